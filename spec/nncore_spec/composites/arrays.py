@@ -1,0 +1,50 @@
+"""General array ops."""
+
+import math
+
+from nncore_spec.primitives import Primitives
+from nncore_spec.types import Array, DType, Gradient, Operand, RowGradient, Shape, TopK
+
+
+class ArrayOps(Primitives):
+    def full(self, shape: Shape, value: float, dtype: DType = "float32") -> Array:
+        """An array that holds `value` everywhere."""
+        zeros = self.cast(self.multiply(self.arange(math.prod(shape)), 0), dtype)
+        return self.reshape(self.add(zeros, value), shape)
+
+    def accumulate(self, target: Array, amount: Operand) -> None:
+        """target ← target + amount."""
+        self.assign(target, self.add(target, amount))
+
+    def transpose(self, x: Array) -> Array:
+        """out[j, i] = x[i, j]."""
+        rows, columns = x.shape
+        places = self.add(self.multiply(self.arange(rows), columns), self._column(self.arange(columns)))
+        return self.gather(self.reshape(x, (rows * columns,)), places)
+
+    def pick(self, x: Array, columns: Array) -> Array:
+        """out[i] = x[i, columns[i]]."""
+        rows, width = x.shape
+        in_range = self.gather(self.arange(width), columns)
+        places = self.add(self.multiply(self.arange(rows), width), in_range)
+        return self.gather(self.reshape(x, (rows * width,)), places)
+
+    def top_k(self, x: Array, k: int) -> TopK:
+        """The k largest of each row, largest first. Ties keep their order, and NaN comes last."""
+        rows, width = x.shape
+        indices = self.slice(self.argsort(self.multiply(x, -1)), 1, 0, k)
+        places = self.add(self._column(self.multiply(self.arange(rows), width)), indices)
+        return TopK(self.gather(self.reshape(x, (rows * width,)), places), indices)
+
+    def densify(self, gradient: RowGradient) -> Array:
+        """The whole table of a row-sparse gradient."""
+        rows, values, table_rows = gradient
+        table = self.full((table_rows, *values.shape[1:]), 0, self.dtype(values))
+        self.scatter_add(table, rows, values)
+        return table
+
+    def _dense_gradient(self, gradient: Gradient) -> Array:
+        return self.densify(gradient) if isinstance(gradient, RowGradient) else gradient
+
+    def _column(self, vector: Array) -> Array:
+        return self.reshape(vector, (*vector.shape, 1))

@@ -1,0 +1,28 @@
+"""The record that describes one op."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from nncore_spec.checking import Call
+
+
+@dataclass(frozen=True)
+class Op:
+    """What the specification says of an op. The signature and formula are those of its method.
+
+    A pattern such as `float[batch, inputs]` gives an array's dtype and shape. `float` is float32 or
+    float64 and `any` is any dtype, the same throughout one call. A name stands for one size throughout
+    the call, `name+` for a size of at least 1, and a final `*name` for any number of sizes.
+    A `?` after the pattern allows None.
+    """
+
+    name: str
+    takes: Mapping[str, str] = field(default_factory=dict)
+    """The pattern of each array argument."""
+    returns: str = "nothing"
+    rule: Callable[["Call"], None] | None = None
+    """What the patterns cannot say. Its docstring says it in words."""
+    changes: tuple[str, ...] = ()
+    """The arguments that the op changes in place."""
