@@ -1,0 +1,5 @@
+"""Tensors, and reverse-mode differentiation over the specification's ops."""
+
+from nncore.autograd.tensor import Tensor, TensorLike
+
+__all__ = ["Tensor", "TensorLike"]

@@ -1,0 +1,61 @@
+"""Backpropagation: the chain rule, applied from a result back to its sources."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from nncore.autograd.rules import RULES
+from nncore_spec import Backend, Gradient, RowGradient
+
+if TYPE_CHECKING:
+    from nncore.autograd.tensor import Tensor
+
+
+def topological_order(root: "Tensor") -> list["Tensor"]:
+    """Every tensor that `root` was computed from, each after its inputs, and `root` last."""
+    order, seen = [], {root}
+    stack = [(root, iter(root.inputs))]
+    while stack:
+        tensor, inputs = stack[-1]
+        source = next((source for source in inputs if source is not None and source not in seen), None)
+        if source is None:
+            order.append(tensor)
+            stack.pop()
+        else:
+            seen.add(source)
+            stack.append((source, iter(source.inputs)))
+    return order
+
+
+def backpropagate(root: "Tensor") -> Iterator[tuple["Tensor", Gradient]]:
+    """Yield each tensor that needs a gradient with ∂root/∂tensor, as soon as that is complete."""
+    ops = root.backend
+    pending = {root: ops.full(root.shape, 1, root.dtype)}
+    for tensor in reversed(topological_order(root)):
+        gradient = pending.pop(tensor, None)
+        if gradient is None:
+            continue
+        yield tensor, gradient
+        if tensor.call is None:
+            continue
+        call = tensor.call._replace(is_root=True) if tensor is root else tensor.call
+        if call.op not in RULES:
+            raise NotImplementedError(f"the op {call.op} has no gradient rule")
+        parts = RULES[call.op](ops, call, as_array(ops, gradient))
+        for source, needed, part in zip(tensor.inputs, call.needs, parts, strict=False):
+            if source is not None and needed and part is not None:
+                pending[source] = add_gradients(ops, pending.get(source), part)
+
+
+def add_gradients(ops: Backend, total: Gradient | None, part: Gradient) -> Gradient:
+    """total + part, which stays row-sparse if both are."""
+    if total is None:
+        return part
+    if isinstance(total, RowGradient) and isinstance(part, RowGradient):
+        rows = ops.concatenate([total.rows, part.rows], 0)
+        return RowGradient(rows, ops.concatenate([total.values, part.values], 0), total.table_rows)
+    return ops.add(as_array(ops, total), as_array(ops, part))
+
+
+def as_array(ops: Backend, gradient: Gradient) -> Gradient:
+    """The gradient in dense form."""
+    return ops.densify(gradient) if isinstance(gradient, RowGradient) else gradient

@@ -1,0 +1,240 @@
+"""The gradient rule of each differentiable op, written in spec ops.
+
+A rule takes the recorded call and the gradient of its output. It returns one gradient for each
+positional argument, and may return None for one that is not needed.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from nncore_spec import Array, Backend, Gradient, RowGradient, Shape
+
+
+class Call(NamedTuple):
+    """One use of an op in a graph."""
+
+    op: str
+    arguments: tuple[Any, ...]
+    """Arrays and numbers."""
+    options: dict[str, Any]
+    result: Any
+    needs: tuple[bool, ...]
+    """Which arguments need a gradient."""
+    is_root: bool = False
+    """Whether backpropagation starts here, so that the gradient of the output is 1."""
+
+
+Gradients = Sequence[Gradient | None]
+Rule = Callable[[Backend, Call, Array], Gradients]
+RULES: dict[str, Rule] = {}
+
+
+def rule(*ops: str) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def _unbroadcast(ops: Backend, gradient: Array, shape: Shape) -> Array:
+    """Sum over the axes along which an array of `shape` was repeated."""
+    while len(gradient.shape) > len(shape):
+        gradient = ops.sum(gradient, 0)
+    for axis, size in enumerate(shape):
+        if size != gradient.shape[axis]:
+            gradient = ops.sum(gradient, axis, keepdims=True)
+    return gradient
+
+
+def _each(ops: Backend, call: Call, *thunks: Callable[[], Array]) -> Gradients:
+    """Work out only the gradients that are needed, each in its argument's shape."""
+    return [
+        _unbroadcast(ops, thunk(), argument.shape) if needed else None
+        for thunk, argument, needed in zip(thunks, call.arguments, call.needs, strict=True)
+    ]
+
+
+def _rows(ops: Backend, table: Array, ids: Array, values: Array) -> RowGradient:
+    entries = math.prod(ids.shape)
+    values = ops.reshape(values, (entries, *table.shape[1:]))
+    return RowGradient(ops.reshape(ids, (entries,)), values, table.shape[0])
+
+
+@rule("add")
+def _add(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    return _each(ops, call, lambda: gradient, lambda: gradient)
+
+
+@rule("subtract")
+def _subtract(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    return _each(ops, call, lambda: gradient, lambda: ops.multiply(gradient, -1))
+
+
+@rule("multiply")
+def _multiply(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    a, b = call.arguments
+    return _each(ops, call, lambda: ops.multiply(gradient, b), lambda: ops.multiply(gradient, a))
+
+
+@rule("divide")
+def _divide(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    of_a = ops.divide(gradient, call.arguments[1])
+    return _each(ops, call, lambda: of_a, lambda: ops.multiply(of_a, ops.multiply(call.result, -1)))
+
+
+@rule("exp")
+def _exp(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    return [ops.multiply(gradient, call.result)]
+
+
+@rule("log")
+def _log(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    return [ops.divide(gradient, call.arguments[0])]
+
+
+@rule("sqrt")
+def _sqrt(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    return [ops.divide(gradient, ops.multiply(call.result, 2))]
+
+
+@rule("sum")
+def _sum(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    x, axis = call.arguments[0], call.options["axis"]
+    kept = tuple(1 if axis in (None, i) else size for i, size in enumerate(x.shape))
+    return [ops.add(ops.full(x.shape, 0, ops.dtype(x)), ops.reshape(gradient, kept))]
+
+
+@rule("reshape")
+def _reshape(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    return [ops.reshape(gradient, call.arguments[0].shape)]
+
+
+@rule("transpose")
+def _transpose(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    return [ops.transpose(gradient)]
+
+
+@rule("concatenate")
+def _concatenate(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    axis, start, parts = call.options["axis"], 0, []
+    for array in call.arguments:
+        parts.append(ops.slice(gradient, axis, start, start + array.shape[axis]))
+        start += array.shape[axis]
+    return parts
+
+
+@rule("matmul")
+def _matmul(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    a, b = call.arguments
+    return _each(
+        ops,
+        call,
+        lambda: ops.matmul(gradient, b, transpose_b=True, **call.options),
+        lambda: ops.matmul(a, gradient, transpose_a=True, **call.options),
+    )
+
+
+@rule("gather")
+def _gather(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    table, ids = call.arguments
+    return [_rows(ops, table, ids, gradient), None]
+
+
+@rule("activate")
+def _activate(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    return [ops.activate_backward(gradient, call.result, **call.options)]
+
+
+@rule("softmax")
+def _softmax(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    expected = ops.sum(ops.multiply(gradient, call.result), 1, keepdims=True)
+    return [ops.multiply(call.result, ops.subtract(gradient, expected))]
+
+
+@rule("log_softmax")
+def _log_softmax(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    return [ops.subtract(gradient, ops.multiply(ops.exp(call.result), ops.sum(gradient, 1, keepdims=True)))]
+
+
+@rule("logsumexp")
+def _logsumexp(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    return [ops.multiply(ops.softmax(call.arguments[0]), ops.reshape(gradient, (*gradient.shape, 1)))]
+
+
+@rule("pick")
+def _pick(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    x, columns = call.arguments
+    rows, width = x.shape
+    picked = ops.equal(ops.reshape(columns, (rows, 1)), ops.arange(width))
+    return [ops.where(picked, ops.reshape(gradient, (rows, 1)), 0), None]
+
+
+@rule("dropout")
+def _dropout(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    return [ops.dropout(gradient, **call.options)]
+
+
+@rule("dense")
+def _dense(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    x, weight, _ = call.arguments
+    return ops.dense_backward(gradient, x, weight, call.result, need_x=call.needs[0], **call.options)
+
+
+@rule("embed")
+def _embed(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    table, ids = call.arguments
+    return [_rows(ops, table, ids, ops.embed_backward(gradient, table.shape[1], **call.options)), None]
+
+
+@rule("embedding_bag")
+def _embedding_bag(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    table, ids = call.arguments
+    return [_rows(ops, table, ids, ops.embedding_bag_backward(gradient, **call.options)), None]
+
+
+@rule("layer_norm")
+def _layer_norm(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    x, weight, _ = call.arguments
+    return ops.layer_norm_backward(gradient, x, weight)
+
+
+@rule("project")
+def _project(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    hidden, weight, _ = call.arguments
+    return _each(
+        ops,
+        call,
+        lambda: ops.matmul(gradient, weight, **call.options),
+        lambda: ops.matmul(gradient, hidden, transpose_a=True, **call.options),
+        lambda: gradient,
+    )
+
+
+@rule("cross_entropy")
+def _cross_entropy(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    return [ops.cross_entropy_backward(gradient, *call.arguments), None]
+
+
+@rule("binary_cross_entropy")
+def _binary_cross_entropy(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    logits, targets = call.arguments
+    return _each(
+        ops,
+        call,
+        lambda: ops.binary_cross_entropy_backward(gradient, logits, targets),
+        lambda: ops.multiply(gradient, ops.multiply(logits, -1)),
+    )
+
+
+@rule("projection_loss", "sampled_projection_loss")
+def _projection_loss(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    """The op has worked out its gradients already. At the root they need no further pass over memory."""
+
+    def scaled(part: Gradient) -> Gradient:
+        if isinstance(part, RowGradient):
+            return part._replace(values=ops.multiply(part.values, gradient))
+        return ops.multiply(part, gradient)
+
+    return [part if call.is_root else scaled(part) for part in call.result[1:]]

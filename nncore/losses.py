@@ -1,0 +1,87 @@
+"""Losses. Each is the mean over the batch, as a tensor that holds one number."""
+
+from nncore.autograd import Tensor, TensorLike
+from nncore.nn.training_step import current_precision
+from nncore_spec import ShapeError
+
+
+def cross_entropy(logits: Tensor, targets: TensorLike, class_weights: TensorLike | None = None) -> Tensor:
+    """−z[y] + log Σ exp z, for (batch, classes) logits z and (batch,) class numbers y.
+
+    With `class_weights`, each example's loss is multiplied by the weight of its class.
+
+    >>> round(cross_entropy(Tensor([[1, 2, 5, 6]]), [2]).item(), 4)
+    1.3314
+    """
+    targets = logits.like(targets, "int64")
+    losses = logits.apply("cross_entropy", logits, targets)
+    if class_weights is not None:
+        losses = losses * logits.like(class_weights).rows(targets)
+    return losses.mean()
+
+
+def negative_log_likelihood(probabilities: Tensor, targets: TensorLike) -> Tensor:
+    """−log p[y], for (batch, classes) probabilities p. On logits, `cross_entropy` is faster and safer."""
+    return -probabilities.apply("pick", probabilities, probabilities.like(targets, "int64")).log().mean()
+
+
+def binary_cross_entropy(logits: Tensor, targets: TensorLike) -> Tensor:
+    """−y log σ(z) − (1 − y) log(1 − σ(z)), summed over the labels of each example.
+
+    Logits are (batch,) or (batch, labels), and targets are 0 or 1 in the same shape.
+
+    >>> round(binary_cross_entropy(Tensor([0, 0]), [1, 0]).item(), 4)
+    0.6931
+    """
+    losses = logits.apply("binary_cross_entropy", logits, _in_shape_of(logits, targets))
+    return losses.sum() / (logits.shape or (1,))[0]
+
+
+def squared_error(predictions: Tensor, targets: TensorLike) -> Tensor:
+    """(ŷ − y)², averaged over all elements."""
+    return ((predictions - _in_shape_of(predictions, targets)) ** 2).mean()
+
+
+def projection_cross_entropy(
+    hidden: Tensor, weight: Tensor, bias: Tensor, targets: TensorLike, penalty: float = 0.0
+) -> Tensor:
+    """`cross_entropy(hidden @ weight.T + bias, targets)` in one pass, plus penalty·(log Σ exp z)²."""
+    targets = hidden.like(targets, "int64")
+    return hidden.apply(
+        "projection_loss", hidden, weight, bias, targets, penalty=penalty, precision=current_precision()
+    )
+
+
+def sampled_cross_entropy(
+    hidden: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    targets: TensorLike,
+    samples: TensorLike,
+    log_inclusion: TensorLike,
+    penalty: float = 0.0,
+) -> Tensor:
+    """An estimate of `projection_cross_entropy` that looks only at the targets and at `samples`.
+
+    `samples` holds distinct classes, and `log_inclusion` the log of each class's chance to be among them.
+    """
+    classes = hidden.like(targets, "int64"), hidden.like(samples, "int64"), hidden.like(log_inclusion)
+    return hidden.apply(
+        "sampled_projection_loss",
+        hidden,
+        weight,
+        bias,
+        *classes,
+        penalty=penalty,
+        precision=current_precision(),
+    )
+
+
+def _in_shape_of(outputs: Tensor, targets: TensorLike) -> Tensor:
+    """Let (batch,) targets go with (batch, 1) outputs, and let nothing broadcast by accident."""
+    targets = outputs.like(targets)
+    if outputs.shape == (*targets.shape, 1):
+        return targets.reshape(*outputs.shape)
+    if outputs.shape != targets.shape:
+        raise ShapeError(f"the targets have shape {targets.shape}, but the outputs have {outputs.shape}")
+    return targets

@@ -1,0 +1,148 @@
+"""The layers. Vectors are rows, so a batch has shape (batch, features)."""
+
+from collections.abc import Callable
+from typing import Any, get_args
+
+import numpy as np
+
+from nncore.autograd import Tensor, TensorLike
+from nncore.nn.module import Module, Seed, parameter, uniform
+from nncore.nn.training_step import current_precision, new_mask
+from nncore_spec import Activation, ArgumentError, Array, DType
+
+
+def _valid_rate(rate: float) -> float:
+    if not 0 <= rate < 1:
+        raise ArgumentError(f"a dropout rate must be at least 0 and below 1, not {rate}")
+    return rate
+
+
+class Dense(Module):
+    """g(xW + b), then dropout: (batch, inputs) → (batch, outputs). One vector gives one vector.
+
+    >>> Dense(3, 4, "relu", seed=0)([[1, 2, 3]]).shape
+    (1, 4)
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        activation: Activation = "linear",
+        *,
+        dropout: float = 0.0,
+        seed: Seed = None,
+        dtype: DType = "float32",
+    ) -> None:
+        if activation not in get_args(Activation):
+            raise ArgumentError(f"the activation must be one of {get_args(Activation)}, not {activation!r}")
+        self.weight = parameter((inputs, outputs), uniform(max(inputs, 1) ** -0.5, seed), dtype)
+        self.bias = parameter((outputs,), np.zeros, dtype)
+        self.activation, self.dropout = activation, _valid_rate(dropout)
+
+    def __call__(self, x: TensorLike) -> Tensor:
+        x = self.weight.like(x)
+        if len(x.shape) == 1:
+            return self(x.reshape(1, -1)).reshape(-1)
+        options = {"activation": self.activation, "mask": new_mask(self.dropout)}
+        return x.apply("dense", x, self.weight, self.bias, precision=current_precision(), **options)
+
+
+class Embedding(Module):
+    """Looks up words and puts their vectors side by side: (batch, words) → (batch, words·width).
+
+    >>> Embedding(100, 8, seed=0)([[5, 7, 5]]).shape
+    (1, 24)
+    """
+
+    def __init__(
+        self,
+        rows: int,
+        width: int,
+        *,
+        dropout: float = 0.0,
+        deviation: float = 0.1,
+        seed: Seed = None,
+        dtype: DType = "float32",
+    ) -> None:
+        self.table = parameter((rows, width), uniform(deviation, seed), dtype)
+        self.dropout = _valid_rate(dropout)
+
+    def __call__(self, ids: TensorLike, mixing: Array | None = None) -> Tensor:
+        """With `mixing`, a backend array of (slots, words) weights, each slot is a weighted sum of words."""
+        ids = self.table.like(ids, "int64")
+        if len(ids.shape) == 1:
+            ids = ids.reshape(-1, 1)
+        return ids.apply("embed", self.table, ids, mixing=mixing, mask=new_mask(self.dropout))
+
+
+class EmbeddingBag(Module):
+    """A weighted sum of rows for each example: a sparse input times a matrix.
+
+    Example b holds the entries from `offsets[b]` up to `offsets[b + 1]`.
+
+    >>> EmbeddingBag(100, 8, seed=0)([5, 7, 9], weights=[0.5, 0.5, 1], offsets=[0, 2, 3]).shape
+    (2, 8)
+    """
+
+    def __init__(
+        self, rows: int, width: int, *, deviation: float = 0.1, seed: Seed = None, dtype: DType = "float32"
+    ) -> None:
+        self.table = parameter((rows, width), uniform(deviation, seed), dtype)
+
+    def __call__(self, ids: TensorLike, weights: TensorLike, offsets: TensorLike) -> Tensor:
+        table, weights = self.table, self.table.like(weights)
+        if weights.requires_grad:
+            raise ArgumentError("the weights of an embedding bag cannot be trained")
+        bags = {"weights": weights.array, "offsets": table.like(offsets, "int64").array}
+        return table.apply("embedding_bag", table, table.like(ids, "int64"), **bags)
+
+
+class Dropout(Module):
+    """In a training step, zeroes each element with probability `rate` and scales up the rest."""
+
+    def __init__(self, rate: float) -> None:
+        self.rate = _valid_rate(rate)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        mask = new_mask(self.rate)
+        return x if mask is None else x.apply("dropout", x, mask=mask)
+
+
+class LayerNorm(Module):
+    """Brings each row to mean 0 and variance 1, then applies a learned scale and shift."""
+
+    def __init__(self, width: int, *, dtype: DType = "float32") -> None:
+        self.weight = parameter((width,), np.ones, dtype)
+        self.bias = parameter((width,), np.zeros, dtype)
+
+    def __call__(self, x: TensorLike) -> Tensor:
+        return self.weight.apply("layer_norm", self.weight.like(x), self.weight, self.bias)
+
+
+class GatedSkip(Module):
+    """h + (tW + b)·sigmoid(tG + c), with t = layer_norm(h): (batch, width) → (batch, width)."""
+
+    def __init__(
+        self, width: int, *, dropout: float = 0.0, seed: Seed = None, dtype: DType = "float32"
+    ) -> None:
+        generator = np.random.default_rng(seed)
+        self.norm = LayerNorm(width, dtype=dtype)
+        self.value = Dense(width, width, dropout=dropout, seed=generator, dtype=dtype)
+        self.gate = Dense(width, width, "sigmoid", seed=generator, dtype=dtype)
+
+    def __call__(self, hidden: TensorLike) -> Tensor:
+        normal = self.norm(hidden)
+        return self.value(normal) * self.gate(normal) + hidden
+
+
+class Sequential(Module):
+    """Layers applied one after another."""
+
+    def __init__(self, *layers: Callable[[Any], Tensor]) -> None:
+        self.layers = layers
+
+    def __call__(self, x: TensorLike) -> Tensor:
+        for layer in self.layers:
+            x = layer(x)
+        return x if isinstance(x, Tensor) else Tensor(x)

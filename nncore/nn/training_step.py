@@ -1,0 +1,75 @@
+"""What layers need to know about the training step that they are in: its random numbers and precision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from nncore.registry import get_backend
+from nncore_spec import Array, Backend, Mask, Precision
+
+
+@dataclass
+class Step:
+    """One training step."""
+
+    clock: Array
+    """int64 (2,): the seed and the step's number."""
+    precision: Precision
+    streams_taken: int = 0
+
+    def new_stream(self) -> int:
+        """A stream of random numbers that nothing else in this step uses."""
+        self.streams_taken += 1
+        return self.streams_taken - 1
+
+
+_current: ContextVar[Step | None] = ContextVar("step", default=None)
+
+
+class Clock:
+    """Counts training steps on the backend. Dropout acts only inside `with clock.step():`.
+
+    >>> from nncore import Tensor, nn
+    >>> dropout, clock = nn.Dropout(0.5), nn.Clock(seed=0)
+    >>> dropout(Tensor([1, 1, 1, 1]))
+    Tensor([1., 1., 1., 1.])
+    >>> with clock.step():
+    ...     set(dropout(Tensor([1] * 100)).numpy().tolist())
+    {0.0, 2.0}
+    """
+
+    def __init__(
+        self,
+        seed: int = 0,
+        precision: Precision | Literal["auto"] = "float32",
+        backend: str | Backend | None = None,
+    ) -> None:
+        self.backend = get_backend(backend)
+        self.precision = self.backend.resolve_precision(precision)
+        self.array = self.backend.from_numpy(np.array([seed, 0], "int64"))
+
+    @contextmanager
+    def step(self) -> Iterator[Step]:
+        """Begin the next step. Inside it, layers draw new masks and multiply at the clock's precision."""
+        step = Step(self.backend.tick(self.array), self.precision)
+        token = _current.set(step)
+        try:
+            yield step
+        finally:
+            _current.reset(token)
+
+
+def current_precision() -> Precision:
+    """The precision of the step under way. Outside training it is float32."""
+    step = _current.get()
+    return "float32" if step is None else step.precision
+
+
+def new_mask(rate: float) -> Mask | None:
+    """A dropout mask of its own for the caller, or None if nothing is to be dropped."""
+    step = _current.get()
+    return None if step is None or rate == 0 else Mask(rate, step.clock, step.new_stream())

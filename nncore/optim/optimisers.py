@@ -1,0 +1,108 @@
+"""SGD with momentum, and AdamW."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nncore.autograd import Tensor
+from nncore.errors import SettingError
+from nncore_spec import Array, Update
+
+
+class Optimiser(ABC):
+    """Moves parameters against their gradients.
+
+    `learning_rate` is a number, or a schedule with a rate for each step whose last one holds from then
+    on. Weight decay acts on matrices, and not on biases and other vectors. With `clip`, gradients whose
+    joint norm is larger are scaled down to it.
+    """
+
+    state_arrays: int
+
+    def __init__(
+        self, parameters: Iterable[Tensor], learning_rate: ArrayLike, weight_decay: float, clip: float | None
+    ) -> None:
+        self.parameters = list(dict.fromkeys(parameters))
+        rates = np.asarray(learning_rate, "float64").reshape(-1)
+        if not self.parameters:
+            raise SettingError("there are no parameters to optimise")
+        if not (rates.size and np.isfinite(rates).all() and rates.min() >= 0):
+            raise SettingError("a learning rate must be a finite number, and not negative")
+        self.backend = ops = self.parameters[0].backend
+        self.weight_decay, self.clip = weight_decay, clip
+        self.rates, self.steps = ops.from_numpy(rates), ops.full((), 0, "int64")
+        self.state = [
+            tuple(ops.full(tensor.shape, 0, tensor.dtype) for _ in range(self.state_arrays))
+            for tensor in self.parameters
+        ]
+
+    def step(self) -> None:
+        """Update each parameter that has a gradient, and clear the gradients."""
+        updates = []
+        for tensor, state in zip(self.parameters, self.state, strict=True):
+            if tensor.gradient is not None:
+                decay = self.weight_decay if len(tensor.shape) > 1 else 0.0
+                updates.append(Update(tensor.array, tensor.gradient, state, decay))
+                tensor.gradient = None
+        if not updates:
+            raise SettingError("no parameter has a gradient; call backward() on the loss first")
+        gradients = [update.gradient for update in updates]
+        self._update(updates, None if self.clip is None else self.backend.clip_scale(gradients, self.clip))
+        self.backend.accumulate(self.steps, 1)
+
+    @abstractmethod
+    def _update(self, updates: list[Update], scale: Array | None) -> None: ...
+
+
+class SGD(Optimiser):
+    """v ← momentum·v + gradient + weight_decay·w, and then w ← w − rate·v.
+
+    >>> w = Tensor([1.0], requires_grad=True)
+    >>> optimiser = SGD([w], learning_rate=0.25)
+    >>> (w * w).sum().backward()
+    >>> optimiser.step()
+    >>> w.item()
+    0.5
+    """
+
+    state_arrays = 1
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        learning_rate: ArrayLike,
+        *,
+        momentum: float = 0.0,
+        weight_decay: float = 0.0,
+        clip: float | None = None,
+    ) -> None:
+        super().__init__(parameters, learning_rate, weight_decay, clip)
+        self.momentum = momentum
+
+    def _update(self, updates: list[Update], scale: Array | None) -> None:
+        self.backend.sgd_step(updates, self.steps, self.rates, self.momentum, scale)
+
+
+class AdamW(Optimiser):
+    """Adam with decoupled weight decay. With `sparse`, embedding rows that a step did not use are skipped."""
+
+    state_arrays = 2
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        learning_rate: ArrayLike = 1e-3,
+        *,
+        betas: tuple[float, float] = (0.9, 0.999),
+        epsilon: float = 1e-8,
+        weight_decay: float = 0.0,
+        clip: float | None = None,
+        sparse: bool = False,
+    ) -> None:
+        super().__init__(parameters, learning_rate, weight_decay, clip)
+        self.betas, self.epsilon, self.sparse = betas, epsilon, sparse
+
+    def _update(self, updates: list[Update], scale: Array | None) -> None:
+        self.backend.adamw_step(updates, self.steps, self.rates, self.betas, self.epsilon, scale, self.sparse)

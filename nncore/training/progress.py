@@ -1,0 +1,47 @@
+"""What the training loop reports."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """The losses at the end of an epoch, or of the run."""
+
+    step: int
+    epoch: float
+    training_loss: float
+    """The mean over the steps since the previous record, with dropout on."""
+    validation_loss: float | None
+
+
+@dataclass(frozen=True)
+class History:
+    """The course of a training run."""
+
+    epochs: tuple[Epoch, ...]
+
+    @property
+    def best(self) -> Epoch:
+        """The epoch whose weights were kept: the first with the lowest validation loss, or else the last."""
+        validated = {
+            epoch: epoch.validation_loss for epoch in self.epochs if epoch.validation_loss is not None
+        }
+        return min(validated, key=validated.__getitem__, default=self.epochs[-1])
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a run stands. It is reported a few times a second."""
+
+    step: int
+    steps: int
+    batch_size: int
+    loss: float
+    """The mean training loss since the previous report."""
+    finished: Epoch | None = None
+    """The epoch that has just ended, if one has."""
+
+
+ProgressCallback: TypeAlias = Callable[[Progress], None]
