@@ -1,0 +1,53 @@
+"""Prints results on standard output and messages on standard error."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+CONTROL_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot steer the terminal or break a line.
+
+    >>> print(printable("red\\x1b[31m"))
+    red\\x1b[31m
+    """
+    return CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    """Print one line on standard error."""
+    print(printable(message), file=sys.stderr)
+
+
+def print_facts(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> None:
+    """Print names and values as aligned lines, or as one JSON object."""
+    if as_json:
+        print(json.dumps(_json_value(facts)))
+        return
+    width = max(map(len, facts), default=0)
+    for name, value in facts.items():
+        if isinstance(value, Mapping):
+            print(printable(f"{indent}{name}"))
+            print_facts(value, as_json, indent + "  ")
+        else:
+            print(printable(f"{indent}{name:{width}}  {_in_words(value)}"))
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_in_words, value)) or "none"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def _json_value(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, Mapping):
+        return {name: _json_value(member) for name, member in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value

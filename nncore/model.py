@@ -1,0 +1,65 @@
+"""What all stored models share: saving, loading, pickling and describing."""
+
+from abc import ABC, abstractmethod
+from importlib import import_module
+from typing import Any, ClassVar, Self
+
+from nncore import model_file
+from nncore.errors import ModelFileError
+from nncore.model_file import Contents, PathLike
+from nncore.registry import use_backend
+from nncore_spec import Backend
+
+KINDS = {
+    "neural-lm": "nncore.lm.neural:NeuralModel",
+    "count-lm": "nncore.lm.count.model:CountModel",
+    "mixed-lm": "nncore.lm.mixture:MixedModel",
+    "text-classifier": "nncore.classify.text_classifier:TextClassifier",
+}
+"""The class of each kind of model. Only the one that a file needs is imported."""
+
+
+class Model(ABC):
+    """A trained model. It pickles by value, and binds to the backend in force where it arrives."""
+
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def contents(self) -> Contents:
+        """The model as plain values and NumPy arrays."""
+
+    @classmethod
+    @abstractmethod
+    def from_contents(cls, contents: Contents) -> Self:
+        """The reverse of `contents`. Raises ValueError, KeyError or TypeError if the parts do not fit."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """The facts that `nncore info` prints."""
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file. If that fails, a file already at `path` stays as it was."""
+        model_file.write(self.contents(), path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, (self.contents(),)
+
+
+def restore(contents: Contents) -> Model:
+    """The model that `contents` describes, on the backend in force."""
+    if contents.kind not in KINDS:
+        raise ValueError(f"this nncore has no model of kind {contents.kind!r}")
+    module, _, name = KINDS[contents.kind].partition(":")
+    model: Model = getattr(import_module(module), name).from_contents(contents)
+    return model
+
+
+def load(path: PathLike, backend: str | Backend | None = None) -> Any:
+    """Open a model file of any kind. The model binds to `backend`, or else to the one in force."""
+    contents = model_file.read(path)
+    with use_backend(backend):
+        try:
+            return restore(contents)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise ModelFileError(f"{path} does not hold a valid model: {cause}") from error

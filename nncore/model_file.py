@@ -1,0 +1,135 @@
+"""The model file: one safetensors file, with a JSON header, a format version and a checksum."""
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+import safetensors.numpy
+import xxhash
+from numpy.typing import NDArray
+
+from nncore.errors import ModelFileError
+
+FORMAT_VERSION = 1
+METADATA_KEY = "nncore"
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Everything that makes up a model, apart from any backend."""
+
+    kind: str
+    header: dict[str, Any]
+    """Plain JSON values."""
+    arrays: dict[str, NDArray[Any]]
+
+    def section(self, prefix: str) -> dict[str, NDArray[Any]]:
+        """The arrays named `prefix.…`, without the prefix."""
+        start = f"{prefix}."
+        return {
+            name.removeprefix(start): array for name, array in self.arrays.items() if name.startswith(start)
+        }
+
+
+def section(prefix: str, arrays: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """Name arrays so that `Contents.section` finds them."""
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def write(contents: Contents, path: PathLike) -> None:
+    """Write the file in one step: if anything fails, a file already at `path` stays as it was."""
+    # safetensors would silently write other layouts wrongly.
+    arrays = {name: np.asarray(array, order="C") for name, array in contents.arrays.items()}
+    _require_finite(arrays, path)
+    described = {"format_version": FORMAT_VERSION, "kind": contents.kind, "header": contents.header}
+    metadata = json.dumps({**described, "checksum": _checksum(described, arrays)}, sort_keys=True)
+    with replacing(path) as file:
+        file.write(safetensors.numpy.save(arrays, {METADATA_KEY: metadata}))
+
+
+def read(path: PathLike) -> Contents:
+    """Read and verify a model file. Nothing in it is run."""
+    try:
+        Path(path).open("rb").close()  # safetensors does not name the cause as the system does.
+        with safetensors.safe_open(path, "numpy") as file:
+            described = json.loads((file.metadata() or {})[METADATA_KEY])
+            if (version := described["format_version"]) > FORMAT_VERSION:
+                raise ModelFileError(
+                    f"{path} has format version {version}, and this nncore reads up to {FORMAT_VERSION}; "
+                    "upgrade nncore"
+                )
+            arrays = file.get_tensors()
+        checksum, contents = (
+            described.pop("checksum"),
+            Contents(described["kind"], described["header"], arrays),
+        )
+    except ModelFileError:
+        raise
+    except OSError as error:
+        raise ModelFileError(f"cannot read {path}: {error.strerror or error}") from error
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
+        raise ModelFileError(f"{path} is not an nncore model file, or is cut short") from error
+    if checksum != _checksum(described, arrays):
+        raise ModelFileError(f"{path} is damaged: its checksum does not match")
+    _require_finite(arrays, path)
+    return contents
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """Open a new file that takes the place of `path` once it has been written whole."""
+    with _draft_beside(path) as (target, draft, file):
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        file.close()
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Raise now if writing `path` later would fail, or would overwrite one of `inputs`."""
+    with _draft_beside(path) as (target, _, _):
+        for source in inputs:
+            if source is not None and target.exists() and Path(source).exists() and target.samefile(source):
+                raise ModelFileError(f"{path} is also an input; choose another output path")
+
+
+@contextmanager
+def _draft_beside(path: PathLike) -> Iterator[tuple[Path, Path, IO[bytes]]]:
+    try:
+        target = Path(os.path.realpath(path))
+        if os.fspath(path) == "-" or (target.exists() and not target.is_file()):
+            raise ModelFileError(f"cannot write {path}: the output must be an ordinary file")
+        draft = target.with_name(f".nncore-{secrets.token_hex(6)}.tmp")
+        try:
+            with draft.open("xb") as file:
+                yield target, draft, file
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise ModelFileError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def _require_finite(arrays: dict[str, NDArray[Any]], path: PathLike) -> None:
+    for name, array in arrays.items():
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise ModelFileError(f"{path}: {name} holds NaN or infinity, which a model file may not")
+
+
+def _checksum(described: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> str:
+    digest = xxhash.xxh3_128(json.dumps(described, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {list(array.shape)}".encode())
+        digest.update(array.reshape(-1).data)
+    return digest.hexdigest()

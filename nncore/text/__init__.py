@@ -1,0 +1,1 @@
+"""Text on the host: reading it, splitting it into tokens, and numbering those."""
