@@ -1,0 +1,130 @@
+"""Finds a kernel's machine code in memory, else on disk, else by compiling it."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import struct
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+from llvmlite import binding
+from platformdirs import user_cache_path
+
+from nncore_backends.numba.machine import target
+from nncore_spec import random
+
+ENVIRONMENT_VARIABLE = "NNCORE_CACHE_DIR"
+CHECKSUM_BYTES = 16
+
+
+def _fingerprint() -> str:
+    """A digest of everything that decides the machine code."""
+    digest = xxhash.xxh3_128(
+        f"{target.TRIPLE} {target.FEATURES} {version('numba')} {binding.llvm_version_info}".encode()
+    )
+    for source in (*sorted(Path(__file__).parents[1].rglob("*.py")), Path(random.__file__)):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()
+
+
+# This is taken as the sources are imported, so that a later edit cannot file old code under a new name.
+FINGERPRINT = _fingerprint()
+
+_addresses: dict[tuple[Callable[..., Any], str], int] = {}
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
+    )  # type: ignore[attr-defined]
+
+
+def directory() -> Path:
+    return Path(os.environ.get(ENVIRONMENT_VARIABLE) or user_cache_path("nncore")) / "kernels" / FINGERPRINT
+
+
+def bind(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[int, list[int]]:
+    """The address of `function` compiled for these arguments, and the words that pass them to it."""
+    words: list[int] = []
+    key = function, _flatten(arguments, words)
+    if key not in _addresses:
+        with _lock:
+            if key not in _addresses:
+                name = f"{function.__module__.rpartition('.')[2]}_{function.__name__}_{key[1]}"
+                _addresses[key] = _link(_object_code(function, arguments, name), name)
+    return _addresses[key], words
+
+
+def _flatten(arguments: Sequence[Any], words: list[int]) -> str:
+    """Append the arguments' fields to `words` as numba lays them out, and return a name for their types."""
+    kinds = ""
+    for argument in arguments:
+        if isinstance(argument, np.ndarray):
+            words += (0, 0, argument.size, argument.itemsize, argument.ctypes.data)
+            words += argument.shape + argument.strides
+            kinds += f"{argument.dtype.kind}{argument.itemsize}x{argument.ndim}"
+        elif isinstance(argument, tuple):
+            kinds += f"_{_flatten(argument, words)}_"
+        elif isinstance(argument, float):
+            words += struct.unpack("q", struct.pack("d", argument))
+            kinds += "r"
+        else:
+            words.append(argument)
+            kinds += "n"
+    return kinds
+
+
+def _object_code(function: Callable[..., Any], arguments: Sequence[Any], name: str) -> bytes:
+    path = directory() / name
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if stored[:CHECKSUM_BYTES] == xxhash.xxh3_128_digest(stored[CHECKSUM_BYTES:]):
+            return stored[CHECKSUM_BYTES:]
+
+    is_kept = _prepare(path.parent)
+    from nncore_backends.numba.machine.compiler import compile_object
+
+    code = compile_object(function, arguments, name)
+    if is_kept:
+        with contextlib.suppress(OSError):
+            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+                draft.write(xxhash.xxh3_128_digest(code) + code)
+            Path(draft.name).replace(path)
+    return code
+
+
+@functools.cache
+def _prepare(folder: Path) -> bool:
+    """Tell the user, once, why there is a wait. Return whether the folder can keep the result."""
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    is_kept = os.access(folder, os.W_OK)
+    outlook = (
+        "later runs will reuse them"
+        if is_kept
+        else f"set {ENVIRONMENT_VARIABLE} to a writable folder to keep them for later runs"
+    )
+    print(f"Compiling kernels for this processor; {outlook}.", file=sys.stderr)
+    return is_kept
+
+
+@functools.cache
+def _engine() -> binding.ExecutionEngine:
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target.target_machine())
+    ctypes.pythonapi.Py_IncRef(
+        ctypes.py_object(engine)
+    )  # Worker threads may still be in this code while the interpreter shuts down.
+    return engine
+
+
+def _link(code: bytes, name: str) -> int:
+    _engine().add_object_file(binding.ObjectFileRef.from_data(code))
+    _engine().finalize_object()
+    return int(_engine().get_function_address(name))

@@ -1,0 +1,225 @@
+"""What kernels may use beyond numba's scalars, loops and array views.
+
+This module only declares. `lowering` gives each function its LLVM code, so a process that finds its
+kernels in the cache never imports numba.
+
+A `Vector` holds `lanes(x)` numbers, and has Python's arithmetic, bitwise and comparison operators. A
+scalar beside a vector is converted to the vector's type. A row is a one-dimensional array whose elements
+are adjacent. Where an argument is called `like`, only its element type matters.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+from nncore_spec import Array, random
+
+Vector: TypeAlias = Any
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+INLINED: dict[Callable[..., Any], bool] = {}
+"""Every function that compiled code may call, and whether its body is copied into each caller."""
+
+
+def inline(function: Function) -> Function:
+    """Let compiled code call `function`, at no cost."""
+    INLINED[function] = True
+    return function
+
+
+def routine(function: Function) -> Function:
+    """Let compiled code call `function`, which is too large to copy into each caller."""
+    INLINED[function] = False
+    return function
+
+
+def kernel(function: Function) -> Function:
+    """Mark a function for `launch`. Its first two arguments are its task's number and the number of tasks."""
+    return routine(function)
+
+
+def primitive(function: Function) -> Function:
+    """Mark a declaration whose code is in `lowering`."""
+    return function
+
+
+for _function in (random.mix, random.keys, random.bits, random.uniform_integer, random.scramble):
+    inline(_function)
+
+
+@inline
+def ceil_divide(count: int, size: int) -> int:
+    return (count + size - 1) // size
+
+
+@inline
+def share(task: int, tasks: int, count: int, unit: int) -> tuple[int, int]:
+    """The start and stop of one task's even share of `count` items. Shares start at multiples of `unit`."""
+    units = ceil_divide(count, unit)
+    return min(units * task // tasks * unit, count), min(units * (task + 1) // tasks * unit, count)
+
+
+# Vectors
+
+
+@primitive
+def lanes(like: Array | Vector) -> Any:
+    """How many numbers a vector holds. It is a constant."""
+
+
+@primitive
+def item_bytes(like: Array | Vector) -> Any:
+    """The size of one element. It is a constant."""
+
+
+@primitive
+def splat(like: Array | Vector, value: float) -> Vector:
+    """`value` in every lane."""
+
+
+@primitive
+def lane_numbers(like: Array | Vector) -> Vector:
+    """0, 1, 2, … as unsigned 32-bit words."""
+
+
+@primitive
+def load(row: Array, start: int, fill: float = 0) -> Vector:
+    """The elements from `start` on, and `fill` in the lanes past the row's end."""
+
+
+@primitive
+def store(row: Array, start: int, vector: Vector) -> None:
+    """Write the lanes that fall before the row's end."""
+
+
+@primitive
+def load_whole(row: Array, start: int) -> Vector:
+    """`load`, where the caller knows that all lanes lie in the row."""
+
+
+@primitive
+def store_whole(row: Array, start: int, vector: Vector) -> None:
+    """`store`, where the caller knows that all lanes lie in the row."""
+
+
+@primitive
+def load_columns(matrix: Array, start: int) -> Any:
+    """The four columns from `start` on, as four vectors. Lanes past the last row repeat that row."""
+
+
+@primitive
+def fma(a: Vector, b: Vector, c: Vector) -> Vector:
+    """a·b + c, in one instruction where there is one."""
+
+
+@primitive
+def select(condition: Vector, a: Vector, b: Vector) -> Vector:
+    """a in the lanes where a comparison holds, and b in the others."""
+
+
+@primitive
+def sqrt(x: Vector) -> Vector:
+    """√x."""
+
+
+@primitive
+def shift_to_exponent(x: Vector) -> Vector:
+    """The floats whose exponent fields are the lowest bits of x."""
+
+
+@primitive
+def lane_sum(x: Vector) -> Any:
+    """The sum of the lanes."""
+
+
+@primitive
+def any_lane(condition: Vector) -> Any:
+    """Whether a comparison holds in any lane."""
+
+
+@primitive
+def lane_max(x: Vector) -> Any:
+    """The largest lane. NaN may be passed over."""
+
+
+# Operands of matrix products. An array of uint32 holds two bfloat16 numbers in each element.
+
+
+@primitive
+def numbers_per_item(like: Array) -> Any:
+    """2 for an array of bfloat16 pairs, and otherwise 1. It is a constant."""
+
+
+@primitive
+def to_operand(like: Array, first: Vector, second: Vector) -> Vector:
+    """Each lane of both vectors as a bfloat16 pair, if `like` holds pairs. Otherwise just `first`."""
+
+
+@primitive
+def unzip(low: Vector, high: Vector) -> Any:
+    """The even lanes and the odd lanes of two vectors laid end to end."""
+
+
+@primitive
+def dot_add(item: Any, operand: Vector, total: Vector) -> Vector:
+    """total + item·operand in each lane, where the product of two pairs is their dot product."""
+
+
+# Memory
+
+
+@primitive
+def registers(like: Array) -> Any:
+    """Room for TILE_ROWS vectors. They stay in registers if every loop over them has a constant length."""
+
+
+@primitive
+def scratch(like: Array, shape: tuple[int, ...]) -> Array:
+    """An uninitialised array on the stack. Keep it small, and make it outside any loop."""
+
+
+@primitive
+def retyped(array: Array, like: Array) -> Array:
+    """The same memory under another element type of the same size."""
+
+
+@primitive
+def prefetch(array: Array, offset: int) -> None:
+    """Start to fetch the memory `offset` bytes after the array's start, which need not exist."""
+
+
+# Threads. Atomic operations are on int64 arrays, and sequentially consistent.
+
+
+@primitive
+def atomic_load(words: Array, index: int) -> Any:
+    """words[index]."""
+
+
+@primitive
+def atomic_swap(words: Array, index: int, value: int) -> Any:
+    """Set words[index], and return its old value."""
+
+
+@primitive
+def atomic_add(words: Array, index: int, amount: int) -> Any:
+    """Add to words[index], and return its old value."""
+
+
+@primitive
+def atomic_replace(words: Array, index: int, expected: int, value: int) -> Any:
+    """Set words[index] only if it equals `expected`, and say whether it did."""
+
+
+@primitive
+def pause() -> None:
+    """Tell the processor that this thread is spinning."""
+
+
+@primitive
+def swap_float_mode(mode: int) -> Any:
+    """Set x86's MXCSR register and return its old value. Other processors need no such thing."""
+
+
+@primitive
+def call(address: int, first: int, second: int) -> Any:
+    """Call a C function that takes up to two words and returns an int."""

@@ -1,0 +1,244 @@
+"""The threads that share a kernel's tasks.
+
+A program is a run of launches, each laid out in words as (length, entry point, tasks, arguments…).
+The calling thread takes a launch's tasks from the front while the workers take them from the back, so
+nobody waits for a thread that has not begun. A thread with nothing to do spins briefly and then sleeps.
+While one caller has the workers, other callers run their tasks alone.
+
+The workers are native threads that never touch the interpreter. They sleep on CPython's portable locks.
+"""
+
+import ctypes
+import functools
+import math
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nncore_backends.numba.machine.cache import bind
+from nncore_backends.numba.machine.language import (
+    atomic_add,
+    atomic_load,
+    atomic_replace,
+    atomic_swap,
+    call,
+    inline,
+    pause,
+    routine,
+    swap_float_mode,
+)
+from nncore_spec import ArgumentError, Array
+
+ENVIRONMENT_VARIABLE = "NNCORE_THREADS"
+MAX_THREADS = 256
+SPINS = 4000
+FLUSH_SUBNORMALS = 0x9FC0
+"""The x86 default mode, but with subnormal numbers, which are many times slower, taken as zero."""
+
+# Places in the shared state. Words that different threads write lie in different cache lines.
+THREADS, ACQUIRE, RELEASE, TAKEN = 0, 1, 2, 16
+UNCLAIMED, ENTRY, WORDS = 32, 33, 34
+UNFINISHED = 48
+SEATS, SEAT_WORDS = 64, 16
+ASLEEP, LOCK = 0, 1
+FRONT = 1 << 32
+"""UNCLAIMED holds the first unclaimed task times FRONT, plus the end of the unclaimed tasks."""
+
+
+@inline
+def _has_tasks(unclaimed: int) -> bool:
+    return unclaimed >> 32 < unclaimed & (FRONT - 1)
+
+
+@inline
+def _may_go_on(state: Array, thread: int) -> bool:
+    """Thread 0 is the caller, which waits for the last task to end. Workers wait for a task to take."""
+    if thread == 0:
+        return bool(atomic_load(state, UNFINISHED) == 0)
+    return _has_tasks(atomic_load(state, UNCLAIMED)) and thread < atomic_load(state, THREADS)
+
+
+@routine
+def _wait(state: Array, thread: int) -> None:
+    seat = SEATS + thread * SEAT_WORDS
+    while True:
+        for _ in range(SPINS):
+            if _may_go_on(state, thread):
+                return
+            pause()
+        atomic_swap(state, seat + ASLEEP, 1)
+        # Whoever else clears the flag also releases the lock, which must then be taken again.
+        if not (_may_go_on(state, thread) and atomic_swap(state, seat + ASLEEP, 0)):
+            while not call(state[ACQUIRE], state[seat + LOCK], 1):
+                pass
+
+
+@inline
+def _wake(state: Array, thread: int) -> None:
+    seat = SEATS + thread * SEAT_WORDS
+    if atomic_load(state, seat + ASLEEP) and atomic_swap(state, seat + ASLEEP, 0):
+        call(state[RELEASE], state[seat + LOCK], 0)
+
+
+@routine
+def _work(state: Array, thread: int) -> None:
+    while True:
+        unclaimed = atomic_load(state, UNCLAIMED)
+        if not _has_tasks(unclaimed):
+            return
+        if atomic_replace(state, UNCLAIMED, unclaimed, unclaimed - 1 if thread else unclaimed + FRONT):
+            call(state[ENTRY], state[WORDS], (unclaimed & (FRONT - 1)) - 1 if thread else unclaimed >> 32)
+            if atomic_add(state, UNFINISHED, -1) == 1:
+                _wake(state, 0)
+
+
+@routine
+def _serve(_: int, state: Array, thread: int) -> None:
+    swap_float_mode(FLUSH_SUBNORMALS)
+    while atomic_load(state, THREADS):
+        _wait(state, thread)
+        _work(state, thread)
+
+
+@inline
+def _share_out(state: Array, entry: int, words: int, tasks: int) -> None:
+    state[ENTRY], state[WORDS], state[UNFINISHED] = entry, words, tasks
+    atomic_swap(state, UNCLAIMED, tasks)
+    for thread in range(1, min(tasks, atomic_load(state, THREADS))):
+        _wake(state, thread)
+    _work(state, 0)
+    _wait(state, 0)
+
+
+@routine
+def _run(times: int, state: Array, program: Array, address: int, failure: Array) -> None:
+    mode = swap_float_mode(FLUSH_SUBNORMALS)
+    for _ in range(times):
+        start = 0
+        while start < len(program) and failure[0] < 0:
+            entry, tasks, words = program[start + 1], program[start + 2], address + 8 * (start + 2)
+            if tasks > 1 and state[THREADS] > 1 and atomic_replace(state, TAKEN, 0, 1):
+                _share_out(state, entry, words, tasks)
+                atomic_swap(state, TAKEN, 0)
+            else:
+                for task in range(tasks):
+                    if call(entry, words, task):
+                        failure[0] = start
+            start += program[start]
+    swap_float_mode(mode)
+
+
+def default_threads() -> int:
+    """NNCORE_THREADS, or else the processors that affinity and any container's quota leave this process."""
+    if setting := os.environ.get(ENVIRONMENT_VARIABLE, "").strip():
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ArgumentError(f"{ENVIRONMENT_VARIABLE} must be a whole number above 0, not {setting!r}")
+        return int(setting)
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(allowed, cgroup_quota(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))))
+
+
+def cgroup_quota(root: Path, membership: Path) -> float:
+    """The processors' worth of time that this process's control groups and their parents allow."""
+    quota = math.inf
+    for line in _read(membership).splitlines():
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for folder in (root / controllers / part for part in (group, *group.parents)):
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            match " ".join(_read(folder / file) for file in files).split():
+                case [time, period] if time.isdecimal():
+                    quota = min(quota, int(time) / int(period))
+    return quota
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
+
+
+def _python_function(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+def _python_address(name: str) -> int:
+    return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
+
+
+@functools.cache
+def _c_function(address: int) -> Callable[[int, int], int]:
+    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int64)(address)
+
+
+def _immortal(words: list[int]) -> Array:
+    """An array that outlives the interpreter, as the workers do."""
+    array = np.array(words, np.int64)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(array))
+    return array
+
+
+class Pool:
+    """Workers start when a program first has more than one task."""
+
+    def __init__(self) -> None:
+        self._threads = 0
+        self._forget_workers()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_workers)
+
+    @property
+    def threads(self) -> int:
+        if not self._threads:
+            self.threads = default_threads()
+        return self._threads
+
+    @threads.setter
+    def threads(self, count: int) -> None:
+        if count < 1:
+            raise ArgumentError(f"the number of threads must be at least 1, not {count}")
+        with self._lock:
+            self._threads = min(count, MAX_THREADS)
+            self._state[THREADS] = max(1, min(self._threads, self._seats))
+
+    def run(self, program: Array, times: int, is_parallel: bool) -> int | None:
+        """Run the program `times` times. If a launch of one task raises, stop and return where it starts."""
+        if is_parallel and self._seats < self.threads:
+            self._start_workers()
+        failure = np.array([-1], np.int64)
+        entry, words = bind(_run, (self._state, program, program.ctypes.data, failure))
+        _c_function(entry)(np.array(words, np.int64).tobytes(), times)
+        return None if failure[0] < 0 else int(failure[0])
+
+    def _forget_workers(self) -> None:
+        self._lock, self._seats = threading.Lock(), 0
+        self._state = _immortal([0] * (SEATS + MAX_THREADS * SEAT_WORDS))
+        self._state[THREADS] = 1
+        self._state[ACQUIRE] = _python_address("PyThread_acquire_lock")
+        self._state[RELEASE] = _python_address("PyThread_release_lock")
+
+    def _start_workers(self) -> None:
+        pointer = ctypes.c_void_p
+        new_lock = _python_function("PyThread_allocate_lock", pointer)
+        acquire = _python_function("PyThread_acquire_lock", ctypes.c_int, pointer, ctypes.c_int)
+        start = _python_function("PyThread_start_new_thread", ctypes.c_long, pointer, pointer)
+        with self._lock:
+            while self._seats < self._threads:
+                lock = new_lock()
+                acquire(lock, 0)
+                self._state[SEATS + self._seats * SEAT_WORDS + LOCK] = lock
+                if self._seats > 0:
+                    entry, words = bind(_serve, (self._state, self._seats))
+                    if start(entry, _immortal(words).ctypes.data) == -1:
+                        self._threads = self._seats  # The system allows no more.
+                        break
+                self._seats += 1
+            self._state[THREADS] = self._threads
+
+
+POOL = Pool()

@@ -1,0 +1,49 @@
+"""The processor that kernels are compiled for, and the shape of the register tile that suits it."""
+
+import os
+
+from llvmlite import binding
+
+
+def _features() -> str:
+    """LLVM's feature list, which numba's own environment variables can narrow."""
+    if "NUMBA_CPU_FEATURES" in os.environ:
+        return os.environ["NUMBA_CPU_FEATURES"]
+    if os.environ.get("NUMBA_CPU_NAME", "").lower() == "generic":
+        return ""
+    try:
+        return str(binding.get_host_cpu_features().flatten())
+    except RuntimeError:  # LLVM cannot list the features of every processor.
+        return ""
+
+
+TRIPLE: str = binding.get_process_triple()
+FEATURES = _features()
+IS_X86 = TRIPLE.startswith("x86_64")
+IS_ARM = TRIPLE.startswith(("aarch64", "arm64"))
+
+
+def has(feature: str) -> bool:
+    return f"+{feature}" in FEATURES.split(",")
+
+
+# A kernel's vector spans two or four registers. A tile's sums, one vector for each of its rows, must
+# leave enough registers free for the operands.
+if has("avx512f"):
+    INSTRUCTIONS, VECTOR_BYTES, TILE_ROWS = "AVX-512", 128, 8
+elif has("avx2"):
+    INSTRUCTIONS, VECTOR_BYTES, TILE_ROWS = "AVX2", 64, 6
+elif IS_ARM:
+    INSTRUCTIONS, VECTOR_BYTES, TILE_ROWS = "NEON", 64, 6
+else:
+    INSTRUCTIONS, VECTOR_BYTES, TILE_ROWS = "generic", 32, 6
+
+HAS_PAIR_DOT = has("avx512f") and has("avx512bf16")
+"""Whether one instruction multiplies and adds pairs of bfloat16 numbers."""
+
+
+def target_machine() -> binding.TargetMachine:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    target = binding.Target.from_triple(TRIPLE)
+    return target.create_target_machine(features=FEATURES, opt=2, codemodel="jitdefault", jit=True)

@@ -1,0 +1,1 @@
+"""The ops, each beside the kernels that compute it."""

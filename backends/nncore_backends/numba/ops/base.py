@@ -1,0 +1,74 @@
+"""What all ops need: result arrays, a number of tasks, and the check of indices."""
+
+import math
+
+import numpy as np
+
+from nncore_backends.numba.machine.language import ceil_divide, kernel
+from nncore_backends.numba.machine.tape import launch
+from nncore_backends.numba.machine.target import VECTOR_BYTES
+from nncore_backends.numpy.backend import ArrayBackend
+from nncore_spec import ArgumentError, Array, Shape
+
+CACHE_LINE = 64
+ALIGNED_FROM_BYTES = 2048
+ELEMENTS_PER_TASK = 16384
+MAX_TASKS = 64
+
+
+def empty(shape: Shape, dtype: np.typing.DTypeLike) -> Array:
+    """An uninitialised array. Unless it is tiny it starts on a cache line, so that vectors straddle none."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < ALIGNED_FROM_BYTES:
+        return np.empty(shape, dtype)
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
+
+
+def empty_like(x: Array) -> Array:
+    return empty(x.shape, x.dtype)
+
+
+def aligned_rows(rows: int, columns: int, dtype: np.typing.DTypeLike) -> Array:
+    """A working matrix whose rows are an odd number of cache lines apart, so its columns use all the cache."""
+    per_line = CACHE_LINE // np.dtype(dtype).itemsize
+    return empty((rows, (ceil_divide(columns, per_line) | 1) * per_line), dtype)[:, :columns]
+
+
+def flat(x: Array) -> Array:
+    return x.reshape(-1)
+
+
+def as_rows(x: Array, axis: int = 1) -> Array:
+    """A matrix whose rows are numbered by the axes before `axis`."""
+    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+
+
+def writable(x: Array) -> Array:
+    """Kernels cannot see NumPy's flag, and writing to a mapped file would kill the process."""
+    if not x.flags.writeable:
+        raise ArgumentError("an array that was brought in with copy=False cannot be changed")
+    return x
+
+
+def lanes_of(x: Array) -> int:
+    return int(VECTOR_BYTES // x.itemsize)
+
+
+def tasks_for(elements: int, most: int = MAX_TASKS) -> int:
+    """How many tasks should share light work on so many elements. The number of threads plays no part."""
+    tasks = max(1, min(elements // ELEMENTS_PER_TASK, most, MAX_TASKS))
+    return 1 << (tasks.bit_length() - 1)
+
+
+@kernel
+def check_indices(task: int, tasks: int, indices: Array, limit: int) -> None:
+    for i in range(len(indices)):
+        if not 0 <= indices[i] < limit:
+            raise IndexError
+
+
+class KernelOps(ArrayBackend):
+    def _require_range(self, indices: Array, limit: int) -> None:
+        """Stop here, in a replay too, unless all indices are in [0, limit). Later kernels trust them."""
+        launch(check_indices, 1, flat(indices), limit, explain=lambda: self._check_range(indices, limit))

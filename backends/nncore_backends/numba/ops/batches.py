@@ -1,0 +1,86 @@
+"""Putting a training batch together."""
+
+import math
+
+import numpy as np
+
+from nncore_backends.numba.machine.language import kernel, share
+from nncore_backends.numba.machine.tape import launch
+from nncore_backends.numba.ops.base import KernelOps, empty, tasks_for, writable
+from nncore_spec import Array
+from nncore_spec.composites.batches import SAMPLE_UNIT
+from nncore_spec.random import WORD, keys, scramble, uniform_integer
+
+SHUFFLE_COST = 64
+"""Placing one example takes about as long as light work on this many elements."""
+
+
+@kernel
+def advance(task: int, tasks: int, now: Array, clock: Array) -> None:
+    now[0], now[1] = clock[0], clock[1]
+    clock[1] += 1
+
+
+@kernel
+def shuffle(task: int, tasks: int, out: Array, count: int, side: int, clock: Array, stream: int) -> None:
+    start, stop = share(task, tasks, len(out), 1)
+    for i in range(start, stop):
+        position = clock[1] * len(out) + i
+        first, second = keys(clock[0], position // count, stream)
+        place = scramble(first, second, position % count, side)
+        while place >= count:
+            place = scramble(first, second, place, side)
+        out[i] = place
+
+
+@kernel
+def look_back(
+    task: int, tasks: int, out: Array, tokens: Array, positions: Array, boundary: int, pad: int
+) -> None:
+    start, stop = share(task, tasks, len(out), 1)
+    width = out.shape[1]
+    for i in range(start, stop):
+        has_ended = False
+        for distance in range(1, width + 1):
+            place = positions[i] - distance
+            has_ended = has_ended or place < 0 or tokens[place] == boundary
+            out[i, width - distance] = pad if has_ended else tokens[place]
+
+
+@kernel
+def sample(task: int, tasks: int, out: Array, cumulative: Array, clock: Array, stream: int) -> None:
+    first, second = keys(clock[0], clock[1], stream)
+    offset, last, found = uniform_integer(first, second, 0), len(cumulative) - 1, 0
+    for j in range(len(out)):
+        # The points rise, so each search gallops on from the last one's end, and then halves its way back.
+        point, reach = j * SAMPLE_UNIT + offset, 1
+        while found + reach <= last and cumulative[found + reach - 1] <= point:
+            reach *= 2
+        while reach > 1:
+            reach //= 2
+            found += reach * (cumulative[min(found + reach, last) - 1] <= point)
+        found = min(found, last)
+        out[j] = found
+
+
+class BatchKernels(KernelOps):
+    def tick(self, clock: Array) -> Array:
+        now = empty((2,), np.int64)
+        launch(advance, 1, now, writable(clock))
+        return now
+
+    def shuffled_batch(self, count: int, size: int, clock: Array, stream: int) -> Array:
+        out, side = empty((size,), np.int64), math.isqrt(count - 1) + 1
+        launch(shuffle, tasks_for(size * SHUFFLE_COST), out, count, side, clock, stream & WORD)
+        return out
+
+    def windows(self, tokens: Array, positions: Array, width: int, boundary: int, pad: int) -> Array:
+        self._require_range(positions, len(tokens))
+        out = empty((len(positions), width), np.int64)
+        launch(look_back, tasks_for(8 * out.size), out, tokens, positions, boundary, pad)
+        return out
+
+    def systematic_sample(self, cumulative: Array, size: int, clock: Array, stream: int) -> Array:
+        out = empty((size,), np.int64)
+        launch(sample, 1, out, cumulative, clock, stream & WORD)
+        return out

@@ -1,0 +1,82 @@
+"""Elementary functions of vectors, accurate to a few units in the last place. NaN stays NaN."""
+
+import math
+
+from nncore_backends.numba.machine.language import (
+    Vector,
+    fma,
+    inline,
+    item_bytes,
+    select,
+    shift_to_exponent,
+    splat,
+)
+
+LN2 = math.log(2)
+LN2_HIGH, LN2_LOW = 0.693359375, -2.1219444005469057e-4
+"""ln 2 in two parts. The first has so few bits that its multiples are exact."""
+INVERSE_FACTORIALS = tuple(1 / math.factorial(n) for n in range(14))
+
+
+@inline
+def at_least(x: Vector, low: Vector) -> Vector:
+    return select(x < low, low, x)
+
+
+@inline
+def at_most(x: Vector, high: Vector) -> Vector:
+    return select(x > high, high, x)
+
+
+@inline
+def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
+    """2ⁿ and eʳ − 1, where x = n·ln 2 + r and |r| ≤ ln 2 / 2. 2ⁿ is 0 or ∞ outside the normal range."""
+    bias, fraction_bits, degree = (127, 23, 7) if item_bytes(x) == 4 else (1023, 52, 13)
+    x = at_least(x, -bias * LN2)
+    # Adding this rounds to an integer, and leaves n plus the exponent's bias in the lowest bits.
+    rounder = float((3 << (fraction_bits - 1)) + bias)
+    shifted = fma(x, 1 / LN2, rounder)
+    n = shifted - rounder
+    r = fma(n, -LN2_LOW, fma(n, -LN2_HIGH, x))
+    series = splat(x, INVERSE_FACTORIALS[degree])
+    for term in range(1, degree):
+        series = fma(series, r, INVERSE_FACTORIALS[degree - term])
+    return shift_to_exponent(shifted), series * r
+
+
+@inline
+def exp_negative(x: Vector) -> Vector:
+    """eˣ for x ≤ 0."""
+    power, rest = _exp_parts(x)
+    return fma(power, rest, power)
+
+
+@inline
+def minus_size(x: Vector) -> Vector:
+    """−|x|."""
+    return at_most(x, 0 - x)
+
+
+@inline
+def sigmoid(x: Vector) -> Vector:
+    small = exp_negative(minus_size(x))
+    return select(x < 0, small, 1) / (1 + small)
+
+
+@inline
+def tanh(x: Vector) -> Vector:
+    """With m = exp(−2|x|) − 1, which is computed without cancellation, |tanh x| = −m / (m + 2)."""
+    power, rest = _exp_parts(2 * minus_size(x))
+    m = fma(power, rest, power - 1)
+    return select(x < 0, m, 0 - m) / (m + 2)
+
+
+@inline
+def log_one_plus(x: Vector) -> Vector:
+    """log(1 + x) for 0 ≤ x ≤ 1, by the series of 2·atanh(x / (2 + x))."""
+    terms = 8 if item_bytes(x) == 4 else 17
+    s = x / (2 + x)
+    series = splat(x, 0)
+    for term in range(terms):
+        series = fma(series, s * s, 2 / (2 * (terms - term) - 1))
+    return series * s

@@ -1,0 +1,213 @@
+"""Losses on logits that are held whole."""
+
+import math
+
+import numpy as np
+
+from nncore_backends.numba.machine.language import (
+    any_lane,
+    fma,
+    inline,
+    kernel,
+    lane_sum,
+    lanes,
+    load,
+    share,
+    splat,
+    store,
+)
+from nncore_backends.numba.machine.tape import launch
+from nncore_backends.numba.ops.activations import EXP_COST, exponentiate, row_tasks, scale
+from nncore_backends.numba.ops.arrays import column_sums, sum_each_row
+from nncore_backends.numba.ops.base import aligned_rows, as_rows, empty, empty_like, flat, tasks_for
+from nncore_backends.numba.ops.functions import at_least, exp_negative, log_one_plus, minus_size, sigmoid
+from nncore_backends.numba.ops.layers import finish_layer
+from nncore_backends.numba.ops.products import ProductKernels
+from nncore_spec import Array, Precision, ProjectionLoss, RowGradient
+
+
+@inline
+def penalised(own: float, top: float, total: float, penalty: float) -> tuple[float, float]:
+    """−own + log Z + penalty·(log Z)² and its slope in log Z, where Z = total·exp(top)."""
+    log_total = math.log(total)
+    loss, log_z = top - own + log_total, top + log_total
+    return (loss + penalty * log_z * log_z, 1 + 2 * penalty * log_z) if penalty else (loss, 1.0)
+
+
+@kernel
+def pick_log_probs(task: int, tasks: int, out: Array, logits: Array, targets: Array, sign: float) -> None:
+    start, stop = share(task, tasks, len(out), 1)
+    for i in range(start, stop):
+        top, total = exponentiate(out[:0], logits[i])
+        out[i] = sign * (logits[i, targets[i]] - top - math.log(total))
+
+
+@kernel
+def softmax_errors(task: int, tasks: int, out: Array, gradient: Array, logits: Array, targets: Array) -> None:
+    start, stop = share(task, tasks, len(out), 1)
+    for i in range(start, stop):
+        _, total = exponentiate(out[i], logits[i])
+        own = out[i, targets[i]] / total
+        scale(out[i], gradient[i] / total)
+        out[i, targets[i]] = (own - 1) * gradient[i]
+
+
+@kernel
+def logits_to_errors(
+    task: int, tasks: int, losses: Array, logits: Array, targets: Array, penalty: float
+) -> None:
+    """Replace the logits with the gradient of the mean loss."""
+    start, stop = share(task, tasks, len(logits), 1)
+    for i in range(start, stop):
+        own = float(logits[i, targets[i]])
+        top, total = exponentiate(logits[i], logits[i])
+        losses[i], slope = penalised(own, top, total, penalty)
+        own_error = (logits[i, targets[i]] * slope / total - 1) / len(logits)
+        scale(logits[i], slope / total / len(logits))
+        logits[i, targets[i]] = own_error
+
+
+@kernel
+def correct_biases(
+    task: int, tasks: int, out: Array, bias: Array, log_inclusion: Array, samples: Array
+) -> None:
+    for j in range(len(samples)):
+        out[j] = bias[samples[j]] - log_inclusion[samples[j]]
+
+
+@kernel
+def sampled_logits_to_errors(
+    task: int,
+    tasks: int,
+    losses: Array,
+    logits: Array,
+    layer: tuple[Array, Array, Array],
+    sample_biases: Array,
+    targets: Array,
+    samples: Array,
+    penalty: float,
+) -> None:
+    """`logits` comes with the samples' products, and one more column for the target. It leaves as errors."""
+    hidden, weight, bias = layer
+    start, stop = share(task, tasks, len(logits), 1)
+    count = len(samples)
+    for i in range(start, stop):
+        row, target, products = logits[i], targets[i], splat(hidden, 0)
+        for j in range(0, hidden.shape[1], lanes(hidden)):
+            products = fma(load(hidden[i], j), load(weight[target], j), products)
+        for j in range(0, count, lanes(row)):
+            store(row, j, load(row, j) + load(sample_biases, j))
+        for first in range(0, count, lanes(samples)):
+            if any_lane(load(samples, first) == target):
+                for j in range(first, min(first + lanes(samples), count)):
+                    if samples[j] == target:
+                        row[j] = -math.inf
+        row[count] = lane_sum(products) + bias[target]
+        own = float(row[count])
+        top, total = exponentiate(row, row)
+        losses[i], slope = penalised(own, top, total, penalty)
+        own_error = (row[count] * slope / total - 1) / len(logits)
+        scale(row, slope / total / len(logits))
+        row[count] = own_error
+
+
+@kernel
+def add_target_gradients(
+    task: int,
+    tasks: int,
+    gradients: tuple[Array, Array, Array],
+    errors: Array,
+    hidden: Array,
+    weight: Array,
+    targets: Array,
+) -> None:
+    of_hidden, of_weight, of_bias = gradients
+    start, stop = share(task, tasks, len(hidden), 1)
+    for i in range(start, stop):
+        of_bias[i] = errors[i]
+        for j in range(0, hidden.shape[1], lanes(hidden)):
+            store(of_hidden[i], j, fma(errors[i], load(weight[targets[i]], j), load(of_hidden[i], j)))
+            store(of_weight[i], j, load(hidden[i], j) * errors[i])
+
+
+@kernel
+def binary_losses(task: int, tasks: int, out: Array, logits: Array, targets: Array) -> None:
+    start, stop = share(task, tasks, len(out), lanes(out))
+    for j in range(start, stop, lanes(out)):
+        z = load(logits, j)
+        store(out, j, at_least(z, 0.0) - z * load(targets, j) + log_one_plus(exp_negative(minus_size(z))))
+
+
+@kernel
+def binary_errors(task: int, tasks: int, out: Array, gradient: Array, logits: Array, targets: Array) -> None:
+    start, stop = share(task, tasks, len(out), lanes(out))
+    for j in range(start, stop, lanes(out)):
+        store(out, j, load(gradient, j) * (sigmoid(load(logits, j)) - load(targets, j)))
+
+
+def mean_of(losses: Array) -> Array:
+    mean = np.empty((), losses.dtype)
+    launch(sum_each_row, 1, flat(mean), as_rows(losses, 0), 1 / len(losses))
+    return mean
+
+
+class LossKernels(ProductKernels):
+    def cross_entropy(self, logits: Array, targets: Array) -> Array:
+        self._require_range(targets, logits.shape[1])
+        out = empty(targets.shape, logits.dtype)
+        launch(pick_log_probs, row_tasks(logits), out, logits, targets, -1.0)
+        return out
+
+    def cross_entropy_backward(self, gradient: Array, logits: Array, targets: Array) -> Array:
+        self._require_range(targets, logits.shape[1])
+        out = empty_like(logits)
+        launch(softmax_errors, row_tasks(logits), out, gradient, logits, targets)
+        return out
+
+    def binary_cross_entropy(self, logits: Array, targets: Array) -> Array:
+        out = empty_like(logits)
+        launch(binary_losses, tasks_for(out.size * EXP_COST), *map(flat, (out, logits, targets)))
+        return out
+
+    def binary_cross_entropy_backward(self, gradient: Array, logits: Array, targets: Array) -> Array:
+        out = empty_like(logits)
+        launch(binary_errors, tasks_for(out.size * EXP_COST), *map(flat, (out, gradient, logits, targets)))
+        return out
+
+    def project(self, hidden: Array, weight: Array, bias: Array, precision: Precision = "float32") -> Array:
+        return finish_layer(self._product(hidden, weight.T, precision), bias)
+
+    def sampled_projection_loss(
+        self,
+        hidden: Array,
+        weight: Array,
+        bias: Array,
+        targets: Array,
+        samples: Array,
+        log_inclusion: Array,
+        penalty: float = 0.0,
+        precision: Precision = "float32",
+    ) -> ProjectionLoss:
+        (batch, width), count, dtype = hidden.shape, len(samples), hidden.dtype
+        rows = self.concatenate([targets, samples], 0)
+        self._require_range(rows, len(weight))
+        sample_rows, sample_biases = self.gather(weight, samples), empty((count,), dtype)
+        launch(correct_biases, 1, sample_biases, bias, log_inclusion, samples)
+
+        logits, losses = aligned_rows(batch, count + 1, dtype), empty((batch,), dtype)
+        errors = self._product(hidden, sample_rows.T, precision, logits[:, :count])
+        inputs = (hidden, weight, bias), sample_biases, targets, samples, float(penalty)
+        launch(sampled_logits_to_errors, row_tasks(logits), losses, logits, *inputs)
+
+        of_hidden = self._product(errors, sample_rows, precision)
+        of_weight, of_bias = empty((batch + count, width), dtype), empty((batch + count,), dtype)
+        self._product(errors.T, hidden, precision, of_weight[batch:])
+        column_sums(errors, of_bias[batch:])
+        inputs = (of_hidden, of_weight, of_bias), logits[:, count], hidden, weight, targets
+        launch(add_target_gradients, tasks_for(hidden.size * 2), *inputs)
+        return ProjectionLoss(
+            mean_of(losses),
+            of_hidden,
+            RowGradient(rows, of_weight, len(weight)),
+            RowGradient(rows, of_bias, len(weight)),
+        )

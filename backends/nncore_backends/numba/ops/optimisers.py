@@ -1,0 +1,277 @@
+"""Optimiser steps, each in one pass over memory. A row-sparse gradient is summed row by row as it is used."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nncore_backends.numba.machine.language import (
+    ceil_divide,
+    fma,
+    inline,
+    kernel,
+    lane_sum,
+    lanes,
+    load,
+    scratch,
+    share,
+    splat,
+    sqrt,
+    store,
+)
+from nncore_backends.numba.machine.tape import launch
+from nncore_backends.numba.ops.arrays import SUMMED_AT_ONCE, ArrayKernels, add_to, row_sum, set_to
+from nncore_backends.numba.ops.base import as_rows, empty, flat, lanes_of, tasks_for, writable
+from nncore_spec import Array, Gradient, RowGradient, Update
+
+NONE = -1
+PIECE = 1024
+"""How many columns of a row-sparse gradient are summed at once."""
+ADAM_COST = 2
+UNSCALED = np.ones(1)
+
+
+class Chains(NamedTuple):
+    """The entries of a row-sparse gradient, linked by row.
+
+    `heads` is a hash table of each named row's first entry, and `following` leads to its next one.
+    """
+
+    rows: Array
+    values: Array
+    heads: Array
+    following: Array
+
+
+class Settings(NamedTuple):
+    steps: Array
+    rates: Array
+    scale: Array
+    beta1: float
+    beta2: float
+    epsilon: float
+    weight_decay: float
+
+
+@inline
+def _slot(chains: Chains, row: int) -> int:
+    """Where the row's first entry is, or would be. Rows below the table's size never collide."""
+    last = len(chains.heads) - 1
+    slot = (row + ((row & ~last) * 0x9E3779B1 >> 24)) & last
+    while chains.heads[slot] != NONE and chains.rows[chains.heads[slot]] != row:
+        slot = (slot + 1) & last
+    return slot
+
+
+@kernel
+def link(task: int, tasks: int, chains: Chains) -> None:
+    set_to(chains.heads, NONE)
+    for entry in range(len(chains.rows) - 1, -1, -1):
+        slot = _slot(chains, chains.rows[entry])
+        chains.following[entry], chains.heads[slot] = chains.heads[slot], entry
+
+
+@inline
+def _sum_chain(room: Array, chains: Chains, entry: int, left: int) -> int:
+    """Sum a chain's values, in the piece of columns from `left` on. Return how much of `room` that fills."""
+    if entry == NONE:
+        return 0
+    total = room[: ceil_divide(min(PIECE, chains.values.shape[1] - left), lanes(room)) * lanes(room)]
+    set_to(total, 0)
+    while entry != NONE:
+        add_to(total, chains.values[entry, left:])
+        entry = chains.following[entry]
+    return len(total)
+
+
+@inline
+def _rate(settings: Settings) -> float:
+    return float(settings.rates[min(settings.steps[0], len(settings.rates) - 1)])
+
+
+@inline
+def _adam_factors(settings: Settings) -> tuple[float, float, float, float]:
+    """The gradient's scale, rate / (1 − β₁ᵗ), 1 / (1 − β₂ᵗ), and rate · weight_decay."""
+    rate, t = _rate(settings), float(settings.steps[0] + 1)
+    mean_share, variance_share = 1 - math.pow(settings.beta1, t), 1 - math.pow(settings.beta2, t)
+    return settings.scale[0], rate / mean_share, 1 / variance_share, rate * settings.weight_decay
+
+
+@inline
+def _adam(
+    weights: Array,
+    mean: Array,
+    variance: Array,
+    gradient: Array,
+    settings: Settings,
+    factors: tuple[float, float, float, float],
+) -> None:
+    """Update one run of weights. An empty gradient counts as zeros."""
+    scale, step, correction, decay = factors
+    beta1, beta2 = settings.beta1, settings.beta2
+    for j in range(0, len(weights), lanes(weights)):
+        g = (load(gradient, j) if len(gradient) else splat(weights, 0)) * scale
+        m = fma(load(mean, j), beta1, g * (1 - beta1))
+        v = fma(load(variance, j), beta2, g * g * (1 - beta2))
+        w = load(weights, j)
+        store(mean, j, m)
+        store(variance, j, v)
+        store(weights, j, w - fma(m / (sqrt(v * correction) + settings.epsilon), step, w * decay))
+
+
+@kernel
+def adam_dense(
+    task: int, tasks: int, weights: Array, mean: Array, variance: Array, gradient: Array, settings: Settings
+) -> None:
+    start, stop = share(task, tasks, len(weights), lanes(weights))
+    part = slice(start, stop)
+    _adam(weights[part], mean[part], variance[part], gradient[part], settings, _adam_factors(settings))
+
+
+@kernel
+def adam_rows(
+    task: int,
+    tasks: int,
+    weights: Array,
+    mean: Array,
+    variance: Array,
+    chains: Chains,
+    settings: Settings,
+    sparse: bool,
+) -> None:
+    """Go through the named rows by their slots if `sparse`, and otherwise through all rows."""
+    room, factors = scratch(weights, (PIECE,)), _adam_factors(settings)
+    start, stop = share(task, tasks, len(chains.heads) if sparse else len(weights), 1)
+    for place in range(start, stop):
+        entry = chains.heads[place if sparse else _slot(chains, place)]
+        if sparse and entry == NONE:
+            continue
+        row = chains.rows[entry] if sparse else place
+        for left in range(0, weights.shape[1], PIECE):
+            part, gradient = slice(left, left + PIECE), room[: _sum_chain(room, chains, entry, left)]
+            _adam(weights[row, part], mean[row, part], variance[row, part], gradient, settings, factors)
+
+
+@kernel
+def sgd(task: int, tasks: int, weights: Array, velocity: Array, gradient: Array, settings: Settings) -> None:
+    start, stop = share(task, tasks, len(weights), lanes(weights))
+    rate, scale = _rate(settings), settings.scale[0]
+    for j in range(start, stop, lanes(weights)):
+        w = load(weights, j)
+        v = fma(load(velocity, j), settings.beta1, fma(w, settings.weight_decay, load(gradient, j) * scale))
+        store(velocity, j, v)
+        store(weights, j, w - v * rate)
+
+
+@inline
+def _squares(row: Array) -> float:
+    total = splat(row, 0)
+    for j in range(0, len(row), lanes(row)):
+        total = fma(load(row, j), load(row, j), total)
+    return float(lane_sum(total))
+
+
+@kernel
+def square_dense(task: int, tasks: int, out: Array, gradient: Array) -> None:
+    start, stop = share(task, tasks, len(gradient), SUMMED_AT_ONCE)
+    total = 0.0
+    for left in range(start, stop, SUMMED_AT_ONCE):
+        total += _squares(gradient[left : left + SUMMED_AT_ONCE])
+    out[task] = total
+
+
+@kernel
+def square_rows(task: int, tasks: int, out: Array, chains: Chains) -> None:
+    room, total = scratch(chains.values, (PIECE,)), 0.0
+    start, stop = share(task, tasks, len(chains.heads), 1)
+    for slot in range(start, stop):
+        if chains.heads[slot] != NONE:
+            for left in range(0, chains.values.shape[1], PIECE):
+                total += _squares(room[: _sum_chain(room, chains, chains.heads[slot], left)])
+    out[task] = total
+
+
+@kernel
+def clip(task: int, tasks: int, out: Array, squares: Array, max_norm: float) -> None:
+    scale = max_norm / math.sqrt(row_sum(squares))
+    out[0] = 1 if scale > 1 else scale
+
+
+class OptimiserKernels(ArrayKernels):
+    def clip_scale(self, gradients: Sequence[Gradient], max_norm: float) -> Array:
+        counts = [tasks_for((g.values if isinstance(g, RowGradient) else g).size) for g in gradients]
+        out, squares, start = np.empty(()), np.empty(sum(counts)), 0
+        for gradient, tasks in zip(gradients, counts, strict=True):
+            if isinstance(gradient, RowGradient):
+                self._require_range(gradient.rows, gradient.table_rows)
+                launch(square_rows, tasks, squares[start:], self._chains(gradient))
+            else:
+                launch(square_dense, tasks, squares[start:], flat(gradient))
+            start += tasks
+        launch(clip, 1, flat(out), squares, float(max_norm))
+        return out
+
+    def sgd_step(
+        self,
+        updates: Sequence[Update],
+        steps: Array,
+        rates: Array,
+        momentum: float = 0.0,
+        scale: Array | None = None,
+    ) -> None:
+        schedule = self._checked_schedule(updates, steps, rates, scale)
+        for parameter, gradient, state, weight_decay in updates:
+            settings = Settings(*schedule, float(momentum), 0.0, 0.0, float(weight_decay))
+            arrays = map(flat, (parameter, *state, self._dense_gradient(gradient)))
+            launch(sgd, tasks_for(parameter.size), *arrays, settings)
+
+    def adamw_step(
+        self,
+        updates: Sequence[Update],
+        steps: Array,
+        rates: Array,
+        betas: tuple[float, float] = (0.9, 0.999),
+        epsilon: float = 1e-8,
+        scale: Array | None = None,
+        sparse: bool = False,
+    ) -> None:
+        schedule = self._checked_schedule(updates, steps, rates, scale)
+        for parameter, gradient, state, weight_decay in updates:
+            settings = Settings(
+                *schedule, float(betas[0]), float(betas[1]), float(epsilon), float(weight_decay)
+            )
+            fills_vectors = math.prod(parameter.shape[1:]) >= 2 * lanes_of(parameter)
+            if isinstance(gradient, RowGradient) and (sparse or fills_vectors):
+                elements = gradient.values.size + 16 * len(gradient.rows) if sparse else parameter.size
+                tables = map(as_rows, (parameter, *state))
+                launch(
+                    adam_rows,
+                    tasks_for(elements * ADAM_COST),
+                    *tables,
+                    self._chains(gradient),
+                    settings,
+                    sparse,
+                )
+            else:
+                arrays = map(flat, (parameter, *state, self._dense_gradient(gradient)))
+                launch(adam_dense, tasks_for(parameter.size * ADAM_COST), *arrays, settings)
+
+    def _checked_schedule(
+        self, updates: Sequence[Update], steps: Array, rates: Array, scale: Array | None
+    ) -> tuple[Array, Array, Array]:
+        """Refuse a bad step before any weight changes, and return the first fields of `Settings`."""
+        self._require_range(steps, np.iinfo(np.int64).max)
+        for parameter, gradient, state, _ in updates:
+            for array in (parameter, *state):
+                writable(array)
+            if isinstance(gradient, RowGradient):
+                self._require_range(gradient.rows, gradient.table_rows)
+        return flat(steps), rates, UNSCALED if scale is None else flat(scale)
+
+    def _chains(self, gradient: RowGradient) -> Chains:
+        rows, values, table_rows = gradient
+        slots = 1 << min(table_rows, 2 * len(rows)).bit_length()
+        chains = Chains(rows, as_rows(values), empty((slots,), np.int64), empty(rows.shape, np.int64))
+        launch(link, 1, chains)
+        return chains

@@ -1,0 +1,147 @@
+"""Op calls at sizes that cross the kernels' tiles, blocks, chunks and tasks."""
+
+import numpy as np
+
+from nncore_spec import Mask, RowGradient, Update
+
+ACTIVATIONS = ("linear", "sigmoid", "tanh", "hard-tanh", "relu")
+CLOCK = np.array([7, 3])
+MASK = Mask(0.3, CLOCK, 5, 11)
+
+
+class Draw:
+    """Seeded arrays. The floats are float32 values in either dtype."""
+
+    def __init__(self, dtype):
+        self.random, self.dtype = np.random.default_rng(0), dtype
+
+    def __call__(self, *shape, scale=1.0):
+        return np.array(self.random.standard_normal(shape) * scale, np.float32).astype(self.dtype)
+
+    def ids(self, limit, *shape):
+        return self.random.integers(0, limit, shape)
+
+    def layer(self, batch, width, classes):
+        return self(batch, width), self(classes, width, scale=0.2), self(classes), self.ids(classes, batch)
+
+    def rows(self, entries, table_rows, *row):
+        return RowGradient(self.ids(table_rows, entries), self(entries, *row), table_rows)
+
+
+def products(b, draw, precision="float32"):
+    shapes = [(1, 333, 97), (3, 1001, 333), (4, 1, 1), (5, 7, 3), (47, 771, 33), (130, 98, 701), (9, 0, 4)]
+    for rows, depth, columns in shapes:
+        for flip_a in (False, True):
+            for flip_b in (False, True):
+                left = draw(depth, rows) if flip_a else draw(rows, depth)
+                right = draw(columns, depth) if flip_b else draw(depth, columns)
+                yield b.matmul(left, right, flip_a, flip_b, precision)
+
+
+def dense_layers(b, draw):
+    for activation in ACTIVATIONS:
+        for mask in (None, MASK):
+            x, weight, y = draw(131, 97), draw(97, 333, scale=0.1), draw(131, 333)
+            yield b.dense(x, weight, draw(333), activation, mask)
+            yield b.dense_backward(draw(131, 333), x, weight, y, activation, mask)
+            yield b.activate(y, activation), b.activate_backward(draw(131, 333), y, activation)
+
+
+def norms(b, draw):
+    for batch, width in [(1, 3), (201, 333)]:
+        yield b.layer_norm(draw(batch, width), draw(width), draw(width))
+        yield b.layer_norm_backward(draw(batch, width), draw(batch, width), draw(width))
+
+
+def projections(b, draw, precision="float32"):
+    for shape in [
+        (1, 33, 1500),
+        (4, 1, 1024),
+        (37, 97, 100),
+        (33, 401, 1153),
+        (531, 35, 2500),
+        (600, 8, 999),
+    ]:
+        layer = draw.layer(*shape)
+        yield b.project(*layer[:3], precision), b.projection_log_probs(*layer, precision)
+        yield b.projection_loss(*layer, 0.0, precision), b.projection_loss(*layer, 0.1, precision)
+
+
+def sampled_projections(b, draw, precision="float32"):
+    for batch, width, classes, count in [(1, 5, 9, 1), (2, 33, 50, 20), (131, 97, 400, 259)]:
+        layer, samples = draw.layer(batch, width, classes), draw.ids(classes, count)
+        yield b.sampled_projection_loss(*layer, samples, -abs(draw(classes)), 0.1, precision)
+
+
+def losses(b, draw):
+    for batch, classes in [(3, 1), (32, 10), (67, 2051)]:
+        logits, targets = draw(batch, classes, scale=5), draw.ids(classes, batch)
+        yield b.softmax(logits), b.log_softmax(logits), b.logsumexp(logits)
+        yield b.cross_entropy(logits, targets), b.cross_entropy_backward(draw(batch), logits, targets)
+        labels = draw.ids(2, batch, classes).astype(logits.dtype)
+        yield b.binary_cross_entropy(logits, labels)
+        yield b.binary_cross_entropy_backward(draw(batch, classes), logits, labels)
+        yield b.top_k(logits.round(), min(classes, 7)), b.top_k(logits.round(), classes)
+
+
+def embeddings(b, draw):
+    table, ids, mixing = draw(50, 97), draw.ids(50, 131, 9), np.maximum(draw(4, 9), 0)
+    for mask in (None, MASK):
+        yield b.embed(table, ids, None, mask), b.embed_backward(draw(131, 9 * 97), 97, None, mask)
+        yield b.embed(table, ids, mixing, mask), b.embed_backward(draw(131, 4 * 97), 97, mixing, mask)
+    offsets = np.sort(draw.ids(900, 41))
+    yield b.embedding_bag(table, draw.ids(50, 900), draw(900), offsets)
+    yield b.embedding_bag_backward(draw(40, 97), draw(900), offsets)
+
+
+def optimisers(b, draw):
+    steps, rates = np.array(3), np.array([0.1, 0.2])
+    for shape in [(5,), (700, 97), (9, 2100), (20000,), (3000, 40)]:
+        gradients = [draw(*shape), draw.rows(300, *shape)]
+        scale = b.clip_scale(gradients, 2.0)
+        yield scale.astype(draw.dtype)
+        for gradient in gradients:
+            for sparse in (False, True):
+                update = Update(draw(*shape), gradient, (draw(*shape), abs(draw(*shape))), 0.1)
+                b.adamw_step([update], steps, rates, (0.9, 0.99), 1e-8, scale if sparse else None, sparse)
+                yield update.parameter, update.state
+            update = Update(draw(*shape), gradient, (draw(*shape),), 0.1)
+            b.sgd_step([update], steps, rates, 0.9, scale)
+            yield update.parameter, update.state
+
+
+def arrays(b, draw):
+    x, cube = draw(131, 333), draw(5, 7, 9)
+    for op in (b.add, b.subtract, b.multiply, b.divide):
+        yield op(x, x[::-1].copy()), op(x, 3), op(2.5, x), op(x, draw(333)), op(draw(131, 1), x)
+        yield op(cube, draw(7, 1)), op(draw(), draw(1, 1))
+    for axis in (None, 0, 1):
+        yield b.sum(x, axis), b.sum(cube, axis, keepdims=True)
+    yield b.concatenate([x, x[:, :5].copy()], 1), b.concatenate([cube, cube], 0), b.slice(cube, 1, 2, 6)
+    yield (
+        b.gather(x, draw.ids(131, 20, 9)),
+        b.full((3, 70), 1.5, draw.dtype),
+        b.densify(draw.rows(500, 20, 333)),
+    )
+
+
+def batches(b, draw):
+    clock, tokens = CLOCK.copy(), draw.ids(6, 999)
+    yield b.tick(clock), clock, b.multiply(b.add(tokens, 2**40), 3)
+    yield b.shuffled_batch(999, 2100, clock, 4), b.windows(tokens, draw.ids(999, 2100), 7, 0, 9)
+    for items, size in [(1, 1), (40, 40), (1000, 77)]:
+        shares = np.cumsum(draw.ids(5, items) + (items == 1))
+        yield b.systematic_sample(shares * (size << 24) // shares[-1], size, clock, 2)
+
+
+GROUPS = (
+    *(products, dense_layers, norms, projections, sampled_projections, losses),
+    *(embeddings, optimisers, arrays, batches),
+)
+
+
+def leaves(value):
+    """Copies of all the arrays in nested results."""
+    if isinstance(value, np.ndarray | int):
+        return [np.array(value)]
+    return [leaf for part in value for leaf in leaves(part)]
