@@ -1,0 +1,39 @@
+# Every target makes the virtual environment and installs what it needs first.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet
+
+.PHONY: demo test test-all lint bench clean
+
+demo: $(VENV)/has-nncore
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/has-test
+	$(BIN)/pytest -m "not slow"
+
+test-all: $(VENV)/has-test $(VENV)/has-peers
+	$(BIN)/pytest -m slow
+
+lint: $(VENV)/has-lint $(VENV)/has-peers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/has-test $(VENV)/has-peers
+	$(BIN)/pytest tests/benchmarks/test_speed.py --benchmark-quiet $(ARGS)
+
+clean:
+	rm -rf $(VENV)
+
+$(VENV)/has-nncore: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) "pip>=25.1"
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/has-%: $(VENV)/has-nncore
+	$(INSTALL) --group $*
+	@touch $@
