@@ -1,8 +1,11 @@
 """The record that describes one op."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING
+
+from nncore_spec.samples import Refusal, Samples, Workload
+from nncore_spec.tolerances import INHERITED, Tolerance
 
 if TYPE_CHECKING:
     from nncore_spec.checking import Call
@@ -26,3 +29,9 @@ class Op:
     """What the patterns cannot say. Its docstring says it in words."""
     changes: tuple[str, ...] = ()
     """The arguments that the op changes in place."""
+    _: KW_ONLY
+    samples: Samples
+    refusals: Sequence[Refusal] = ()
+    tolerance: Tolerance = INHERITED
+    workload: Workload | None = None
+    """None for an op that does too little to time."""

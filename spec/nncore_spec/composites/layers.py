@@ -59,7 +59,9 @@ class LayerOps(ActivationOps):
     ) -> Array:
         """The gradient of each row that `embed` looked up, in the order of its `ids`."""
         batch, slots = gradient.shape[0], gradient.shape[1] // width
-        vectors = self.reshape(self._masked(gradient, mask), (batch, slots, width))
+        # Reshaping alone would hand the caller's own memory back.
+        kept = self.multiply(gradient, 1) if mask is None else self.dropout(gradient, mask)
+        vectors = self.reshape(kept, (batch, slots, width))
         if mixing is not None:
             vectors = self._mix(self.transpose(mixing), vectors)
         return self.reshape(vectors, (batch * vectors.shape[1], width))

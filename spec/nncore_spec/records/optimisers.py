@@ -1,10 +1,37 @@
 """Optimiser steps."""
 
+import math
+from typing import Any
+
+import numpy as np
+
 from nncore_spec.checking import Call
-from nncore_spec.errors import ShapeError
+from nncore_spec.draw import Draw, Rows, Values
+from nncore_spec.errors import ArgumentError, IndexRangeError, ShapeError
 from nncore_spec.op import Op
-from nncore_spec.records.arrays import match_rows
-from nncore_spec.types import RowGradient
+from nncore_spec.records.arrays import match_rows, row_gradient, with_last_row
+from nncore_spec.samples import (
+    BOTH,
+    EDGES,
+    FLOATS,
+    LARGE_SHAPES,
+    ROW_KINDS,
+    SHAPES,
+    WIDTH,
+    WORDS,
+    Arguments,
+    Refusal,
+    Samples,
+    Sweep,
+    crossed,
+    given,
+    large,
+    out_of_range,
+    retyped,
+    small,
+    timed,
+)
+from nncore_spec.types import Gradient, RowGradient, Shape, Update
 
 SCHEDULE = {"steps": "int64[]", "rates": "float64[length+]", "scale": "float64[]?"}
 
@@ -47,8 +74,142 @@ def _adamw_step(call: Call) -> None:
     _updates(call, states=2)
 
 
+COMPANIONS: list[Shape] = [(9,), (3, 17), (), (33, 4), (0,), (257,), (1,)]
+"""The shapes of the tensors after the first, in turn."""
+
+
+def _gradients(
+    draw: Draw,
+    shape: Shape = (7, 5),
+    tensors: int = 3,
+    entries: int | None = 9,
+    rows: Rows = "random",
+    values: Values = "normal",
+) -> list[tuple[Shape, Gradient]]:
+    """With `entries`, the first tensor's gradient is row-sparse, and so is every fourth that has rows."""
+    found = []
+    for i in range(tensors):
+        own = COMPANIONS[(i - 1) % len(COMPANIONS)] if i else shape
+        sparse = entries is not None and i % 4 == 0 and math.prod(own[:1]) > 0 and own != ()
+        kind: Values = "normal" if i else values
+        found.append(
+            (own, row_gradient(draw, own, entries or 0, rows, kind) if sparse else draw.array(own, kind))
+        )
+    return found
+
+
+def _clip_sample(draw: Draw, max_norm: float = 0.5, **settings: Any) -> Arguments:
+    return {"gradients": [gradient for _, gradient in _gradients(draw, **settings)], "max_norm": max_norm}
+
+
+def _step_sample(
+    draw: Draw, states: int, steps: int | None = None, scaled: bool = True, **settings: Any
+) -> Arguments:
+    """Before the first step the state is zero. Otherwise a variance, which comes second, is positive."""
+    updates = []
+    for i, (shape, gradient) in enumerate(_gradients(draw, **settings)):
+        size = 0.0 if steps == 0 else 1.0
+        state = (draw.array(shape, scale=size), draw.between(shape, 0, size))[:states]
+        updates.append(Update(draw.array(shape), gradient, state, weight_decay=(0.1, 0.0, 0.5)[i % 3]))
+    return {
+        "updates": updates,
+        "steps": np.array(draw.random.integers(8) if steps is None else steps),
+        "rates": draw.random.uniform(0.05, 0.5, 6),
+        "scale": draw.random.uniform(0.1, 0.9, ()) if scaled else None,
+    }
+
+
+def _sgd_sample(draw: Draw, momentum: float = 0.9, **settings: Any) -> Arguments:
+    return {**_step_sample(draw, 1, **settings), "momentum": momentum}
+
+
+def _adamw_sample(
+    draw: Draw,
+    betas: tuple[float, float] = (0.9, 0.99),
+    epsilon: float = 1e-8,
+    sparse: bool = False,
+    **settings: Any,
+) -> Arguments:
+    return {**_step_sample(draw, 2, **settings), "betas": betas, "epsilon": epsilon, "sparse": sparse}
+
+
+def _sweeps(**options: Any) -> list[Sweep]:
+    """The layouts of gradients that each op meets, paired with its own options."""
+    return [
+        small(tensors=[0, 1, 9]),
+        small(shape=SHAPES, tensors=1, entries=None, **options),
+        small(shape=[(1,), (7,), (7, 1), (4, 2, 3)], entries=[0, 1, 9, 20], rows=ROW_KINDS, **options),
+        crossed(entries=[None, 9], values=["ties", "wide", "nan", "special"]),
+        large(shape=LARGE_SHAPES, entries=None, **options),
+        large(
+            shape=list(zip(reversed(EDGES), EDGES, strict=True)),
+            entries=EDGES,
+            rows=ROW_KINDS,
+            **options,
+        ),
+        large(shape=[(3,), (70_001,)], entries=[1025, 4097], rows=ROW_KINDS, **options),
+        large(shape=(1031, 65), entries=[2563, 4097], rows=ROW_KINDS, **options),
+        large(shape=(517, 301), tensors=[17, 70, 131], entries=[None, 300, 1025], **options),
+    ]
+
+
+def _in_first_update(updates: list[Update], row: int) -> list[Update]:
+    return [updates[0]._replace(gradient=with_last_row(updates[0].gradient, row)), *updates[1:]]
+
+
+STEP_OPTIONS = {"steps": [0, 1, 4, 5, 6, 100_000], "scaled": BOTH}
+ADAMW_OPTIONS = {"betas": [(0.9, 0.99), (0.9, 0.999), (0.0, 0.5)], "epsilon": [1e-8, 0.01], **STEP_OPTIONS}
+BAD_STEPS = [
+    retyped("rates", "float32"),
+    Refusal(ArgumentError, "updates", "without state", lambda updates: [updates[0]._replace(state=())]),
+    Refusal(IndexRangeError, "steps", "negative", lambda _: np.array(-1)),
+    *out_of_range("updates", 7, _in_first_update),
+]
+CHANGES = ("updates.parameter", "updates.state")
+WHOLE_TABLE = timed(shape=(WORDS, WIDTH), tensors=1, entries=None)
+
 RECORDS = (
-    Op("clip_scale", returns="float64[]", rule=_clip_scale),
-    Op("sgd_step", SCHEDULE, rule=_sgd_step, changes=("updates.parameter", "updates.state")),
-    Op("adamw_step", SCHEDULE, rule=_adamw_step, changes=("updates.parameter", "updates.state")),
+    Op(
+        "clip_scale",
+        returns="float64[]",
+        rule=_clip_scale,
+        samples=Samples(
+            _clip_sample, FLOATS, [small(tensors=1, entries=0), small(max_norm=[1e6, math.inf]), *_sweeps()]
+        ),
+        refusals=[
+            given(ArgumentError, "max_norm", 0.0),
+            *out_of_range("gradients", 7, lambda gradients, row: [with_last_row(gradients[0], row)]),
+        ],
+        workload=WHOLE_TABLE,
+    ),
+    Op(
+        "sgd_step",
+        SCHEDULE,
+        rule=_sgd_step,
+        changes=CHANGES,
+        samples=Samples(_sgd_sample, FLOATS, _sweeps(momentum=[0.0, 0.9], **STEP_OPTIONS)),
+        refusals=BAD_STEPS,
+        workload=WHOLE_TABLE,
+    ),
+    Op(
+        "adamw_step",
+        SCHEDULE,
+        rule=_adamw_step,
+        changes=CHANGES,
+        samples=Samples(
+            _adamw_sample,
+            FLOATS,
+            [
+                crossed(steps=0, entries=[None, 9], values=["ties", "wide"], sparse=BOTH),
+                *_sweeps(sparse=False, **ADAMW_OPTIONS),
+                *_sweeps(sparse=True, **ADAMW_OPTIONS),
+            ],
+        ),
+        refusals=[
+            *BAD_STEPS,
+            *out_of_range("updates", 7, _in_first_update, sparse=True),
+            given(ArgumentError, "betas", (0.9, 1.0)),
+        ],
+        workload=WHOLE_TABLE,
+    ),
 )

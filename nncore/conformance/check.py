@@ -1,0 +1,40 @@
+"""One thing to verify of a backend, and the ways in which that can end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from nncore.registry import get_backend
+from nncore_spec import Backend
+
+
+class Mismatch(Exception):
+    """The backend did something other than what the specification says."""
+
+
+class Skipped(Exception):
+    """The check would prove nothing about this backend. The message says why."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """`verify(backend)` returns if the backend passes, and raises if it does not."""
+
+    subject: str
+    """An op, or a system made of ops such as `gradients`."""
+    case: str
+    verify: Callable[[Backend], None]
+    large: bool = False
+
+
+def require(holds: bool, message: str) -> None:
+    if not holds:
+        raise Mismatch(message)
+
+
+def oracle_for(backend: Backend, large: bool = False) -> Backend:
+    """The backend that says what is right. It is never the one under test."""
+    if not large:
+        return get_backend("numpy" if backend.name == "reference" else "reference")
+    if backend.name == "reference":
+        raise Skipped("too large for pure Python")
+    return get_backend("numpy")

@@ -1,0 +1,47 @@
+"""Compares a backend's array with what it should hold."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.conformance.check import Mismatch, require
+from nncore_spec import Array, Backend
+from nncore_spec.error_model import Estimate
+from nncore_spec.tolerances import MARGIN
+
+
+def download(backend: Backend, name: str, array: Array) -> NDArray[Any]:
+    """The array on the host, once it is known that the backend describes it truly."""
+    found = backend.to_numpy(array)
+    require(isinstance(found, np.ndarray), f"to_numpy of {name} gave a {type(found).__name__}")
+    claimed, actual = (backend.dtype(array), tuple(array.shape)), (found.dtype.name, found.shape)
+    require(claimed == actual, f"{name} claims to be {claimed}, but to_numpy gives {actual}")
+    return found
+
+
+def compare(name: str, found: NDArray[Any], expected: Estimate) -> None:
+    """Raise unless each element is within its allowance. NaN matches NaN and nothing else."""
+    require(found.shape == expected.shape, f"{name} has shape {found.shape}, not {expected.shape}")
+    require(found.dtype == expected.dtype, f"{name} is {found.dtype}, not {expected.dtype}")
+    right = found == expected.value
+    if expected.dtype != "int64" and not right.all():
+        with np.errstate(all="ignore"):
+            right |= np.abs(found - expected.value) <= MARGIN * expected.spread
+        right |= np.isnan(found) & np.isnan(expected.value)
+    if not right.all():
+        wrong = np.argwhere(~right)
+        first = tuple(wrong[0])
+        place = f"{name}{wrong[0].tolist()}" if first else name
+        raise Mismatch(
+            f"{place} is {found[first]}, not {expected.value[first]} ± {MARGIN * expected.spread[first]:.2g}"
+            + (
+                f"; {len(wrong)} of {found.size} are wrong, up to {wrong[-1].tolist()}"
+                if len(wrong) > 1
+                else ""
+            )
+        )
+
+
+def identical(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    return a.shape == b.shape and (a.tobytes() == b.tobytes() or np.array_equal(a, b, equal_nan=True))
