@@ -1,0 +1,117 @@
+"""Writes a graph in Graphviz's DOT language or in Mermaid's."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.autograd import Tensor
+from nncore.errors import SettingError
+from nncore.graph.tracing import MOST_NUMBERS, Edge, Graph, Node, trace_graph
+from nncore_spec import Shape
+
+DOT_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+MERMAID_SYNTAX = re.compile(
+    r"""["#$%&*:;<>@\\_`{|}~!]  # Mermaid's own syntax, HTML and inline Markdown
+    | (?<=\])\(                 # a link
+    | (?<=www)\.                # a bare address
+    | ^[-+\ ] | (?<=\d)[.)](?=\ )  # a list or a block of code
+    """,
+    re.VERBOSE,
+)
+
+
+def draw_graph(
+    result: Tensor,
+    names: Mapping[str, Tensor] | None = None,
+    *,
+    format: Literal["dot", "mermaid"] = "dot",
+    named_only: bool = False,
+) -> str:
+    """The graph that led to `result`, as text for Graphviz or Mermaid.
+
+    Nodes show values and gradients, and edges show local derivatives. `names` and `named_only` are as
+    for `trace_graph`. Whatever a name holds, it is drawn as text.
+
+    >>> w = Tensor(3, requires_grad=True, name="w")
+    >>> square = w * w
+    >>> print(draw_graph(square, {"z": square}, format="mermaid"))
+    flowchart LR
+        n0(["w<br>value 3<br>∂z/∂w = 6"])
+        n1["z = w · w<br>value 9<br>∂z/∂z = 1"]
+        n0 -->|"∂z/∂w = 6"| n1
+    """
+    writers = {"dot": _dot, "mermaid": _mermaid}
+    if format not in writers:
+        raise SettingError(f"the format must be dot or mermaid, not {format!r}")
+    graph = trace_graph(result, names, named_only=named_only)
+    # Nodes go by number, so that a name is never more than a label.
+    return "\n".join(writers[format](graph, {node: f"n{i}" for i, node in enumerate(graph.nodes)}))
+
+
+def _dot(graph: Graph, ids: Mapping[Node, str]) -> Iterator[str]:
+    def label(lines: list[str]) -> str:
+        return '"' + "\\n".join(_visible(line).translate(DOT_ESCAPES) for line in lines) + '"'
+
+    yield "digraph {"
+    yield "    rankdir=LR"
+    for node in graph.nodes:
+        shape = "ellipse" if node.formula is None else "box"
+        yield f"    {ids[node]} [shape={shape}, label={label(_node_lines(node, graph))}]"
+    for edge in graph.edges:
+        yield f"    {ids[edge.source]} -> {ids[edge.target]} [label={label(_edge_lines(edge))}]"
+    yield "}"
+
+
+def _mermaid(graph: Graph, ids: Mapping[Node, str]) -> Iterator[str]:
+    def label(lines: list[str]) -> str:
+        escaped = (MERMAID_SYNTAX.sub(lambda found: f"#{ord(found[0])};", _visible(line)) for line in lines)
+        return '"' + "<br>".join(escaped) + '"'
+
+    yield "flowchart LR"
+    for node in graph.nodes:
+        box = f"[{label(_node_lines(node, graph))}]"
+        yield f"    {ids[node]}({box})" if node.formula is None else f"    {ids[node]}{box}"
+    for edge in graph.edges:
+        arrow = f"-->|{label(lines)}|" if (lines := _edge_lines(edge)) else "-->"
+        yield f"    {ids[edge.source]} {arrow} {ids[edge.target]}"
+
+
+def _node_lines(node: Node, graph: Graph) -> list[str]:
+    lines = [node.name if node.formula is None else f"{node.name} = {node.formula}"]
+    lines.append(f"shape {_size(node.shape)}" if node.value is None else f"value {_numbers(node.value)}")
+    if node.gradient is not None:
+        lines.append(f"∂{graph.nodes[-1].name}/∂{node.name} = {_numbers(node.gradient)}")
+    return lines
+
+
+def _edge_lines(edge: Edge) -> list[str]:
+    if edge.derivative is None:
+        return []
+    size = math.prod(edge.target.shape)
+    jacobian = edge.derivative.reshape(size, -1)
+    if size > 1 and np.array_equal(jacobian, np.diag(jacobian.diagonal())):
+        text = f"diag {_numbers(jacobian.diagonal())}"
+    elif jacobian.size <= MOST_NUMBERS:
+        text = _numbers(jacobian.squeeze())
+    else:
+        text = f"a {_size(jacobian.shape)} matrix"
+    return [f"∂{edge.target.name}/∂{edge.source.name} = {text}"]
+
+
+def _numbers(array: NDArray[Any]) -> str:
+    if array.ndim:
+        return f"[{', '.join(map(_numbers, array))}]"
+    return f"{array + 0:.4g}" if array.dtype.kind == "f" else str(array)  # Adding 0 turns −0 into 0.
+
+
+def _size(shape: Shape) -> str:
+    return "×".join(map(str, shape))
+
+
+def _visible(text: str) -> str:
+    """Replace each character that has no glyph, such as a line break, by its code point."""
+    return "".join(letter if letter.isprintable() else f"U+{ord(letter):04X}" for letter in text)
