@@ -45,7 +45,6 @@ class NumbaBackend(
 
     arange = _left_to_numpy(ArrayBackend.arange)
     argsort = _left_to_numpy(ArrayBackend.argsort)
-    cast = _left_to_numpy(ArrayBackend.cast)
     cumsum = _left_to_numpy(ArrayBackend.cumsum)
     equal = _left_to_numpy(ArrayBackend.equal)
     exp = _left_to_numpy(ArrayBackend.exp)

@@ -68,6 +68,13 @@ def _stretched(x: Array, shape: Shape) -> Array:
     return np.ndarray(shape, x.dtype, x, 0, (0, 0))
 
 
+@kernel
+def convert(task: int, tasks: int, out: Array, x: Array) -> None:
+    start, stop = share(task, tasks, len(x), 1)
+    for i in range(start, stop):
+        out[i] = x[i]
+
+
 @inline
 def add_to(total: Array, row: Array) -> None:
     for j in range(0, len(total), lanes(total)):
@@ -155,6 +162,11 @@ class ArrayKernels(KernelOps):
     def full(self, shape: Shape, value: float, dtype: DType = "float32") -> Array:
         out = empty(shape, dtype)
         fill(out, value)
+        return out
+
+    def cast(self, x: Array, dtype: DType) -> Array:
+        out = empty(x.shape, dtype)
+        launch(convert, tasks_for(x.size), flat(out), flat(x))
         return out
 
     def assign(self, target: Array, source: Array) -> None:

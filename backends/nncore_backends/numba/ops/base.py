@@ -30,7 +30,7 @@ def empty_like(x: Array) -> Array:
 
 
 def aligned_rows(rows: int, columns: int, dtype: np.typing.DTypeLike) -> Array:
-    """A working matrix whose rows are an odd number of cache lines apart, so its columns use all the cache."""
+    """A working matrix. Its rows are an odd number of cache lines apart, so a column can stay in cache."""
     per_line = CACHE_LINE // np.dtype(dtype).itemsize
     return empty((rows, (ceil_divide(columns, per_line) | 1) * per_line), dtype)[:, :columns]
 
