@@ -1,0 +1,99 @@
+import pickle
+
+import numpy as np
+import pytest
+
+import nncore
+from nncore import Tensor
+from nncore.autograd.rules import RULES
+from nncore_spec import ArgumentError, RowGradient, ShapeError
+
+pytestmark = pytest.mark.usefixtures("on_numpy")
+
+
+def test_a_graph_100_000_operations_deep_backpropagates():
+    x = Tensor(1.0, requires_grad=True, dtype="float64")
+    y = x
+    for _ in range(100_000):
+        y = y * 1.00001
+    y.backward()
+    assert x.grad == pytest.approx(1.00001**100_000)
+    del y  # Freeing the chain must not overflow the stack either.
+
+
+def test_a_tensor_used_twice_gets_both_gradients():
+    x = Tensor([2.0, 3.0], requires_grad=True)
+    shared = x * x
+    (shared + shared * x).sum().backward()
+    assert x.grad.tolist() == [16, 33]
+
+
+def test_gradients_add_up_over_backward_calls():
+    x = Tensor([1.0], requires_grad=True)
+    for factor in (2, 3):
+        (x * factor).backward()
+    assert x.grad.tolist() == [5]
+
+
+def test_look_ups_keep_the_gradient_row_sparse_until_a_dense_one_joins():
+    table = Tensor(np.ones((4, 2)), requires_grad=True)
+    (table.rows([1, 1]).sum() + table.rows([3]).sum()).backward()
+    assert isinstance(table.gradient, RowGradient)
+    assert table.grad[:, 0].tolist() == [0, 2, 0, 1]
+    table.sum().backward()
+    assert table.grad[:, 0].tolist() == [1, 3, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda a, b: 2 - a * b + 1 / b,
+        lambda a, b: -(a**5) / np.float32(3),
+        lambda a, b: a @ b,
+        lambda a, b: b @ a.T,
+        lambda a, b: b @ b,
+        lambda a, b: a.mean(-1) * a.sum(),
+        lambda a, b: np.ones(3) * a.reshape(-1, 1, 3),
+    ],
+)
+def test_operators_agree_with_numpy(formula):
+    a, b = np.arange(6.0).reshape(2, 3), np.array([1.0, -2.0, 4.0])
+    result = formula(Tensor(a), Tensor(b))
+    assert result.shape == formula(a, b).shape
+    np.testing.assert_allclose(result.numpy(), formula(a, b), rtol=1e-6)
+
+
+def test_a_tensor_does_not_share_memory_with_its_data():
+    data = np.zeros(2, np.float32)
+    tensor = Tensor(data)
+    data[0] = tensor.numpy()[1] = 1
+    assert tensor.numpy().tolist() == [0, 0]
+
+
+def test_a_tensor_pickles_by_value():
+    with nncore.use_backend("reference"):
+        data = pickle.dumps(Tensor([1, 2], requires_grad=True, dtype="float64"))
+    copy = pickle.loads(data)
+    assert (copy.backend.name, copy.dtype, copy.requires_grad) == ("numpy", "float64", True)
+    assert copy.numpy().tolist() == [1, 2]
+
+
+def test_an_op_without_a_rule_is_named(monkeypatch):
+    monkeypatch.delitem(RULES, "exp")
+    with pytest.raises(NotImplementedError, match="exp has no gradient rule"):
+        Tensor(1.0, requires_grad=True).exp().backward()
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "message"),
+    [
+        (lambda: Tensor([1, 2], requires_grad=True).backward(), ShapeError, "take a sum"),
+        (lambda: Tensor(1).backward(), ArgumentError, "requires_grad"),
+        (lambda: Tensor([0.5], dtype="int64"), ArgumentError, "whole numbers"),
+        (lambda: Tensor([1]) + Tensor([1], backend="reference"), ArgumentError, "another on reference"),
+        (lambda: Tensor([1, 2]) + Tensor([1, 2, 3]), ShapeError, "do not broadcast"),
+    ],
+)
+def test_mistakes_name_their_cause(mistake, error, message):
+    with pytest.raises(error, match=message):
+        mistake()

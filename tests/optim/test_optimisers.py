@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from nncore import SettingError, Tensor, optim
+
+pytestmark = pytest.mark.usefixtures("on_numpy")
+
+
+def descend(optimiser, loss, steps):
+    for _ in range(steps):
+        loss().backward()
+        optimiser.step()
+
+
+def test_momentum_adds_up_earlier_gradients():
+    w = Tensor([0.0], requires_grad=True)
+    descend(optim.SGD([w], 1.0, momentum=0.5), w.sum, 3)
+    assert w.item() == -(1 + 1.5 + 1.75)
+
+
+def test_the_last_rate_of_a_schedule_holds():
+    w = Tensor([0.0], requires_grad=True)
+    descend(optim.SGD([w], [4.0, 2.0, 1.0]), w.sum, 5)
+    assert w.item() == -9
+
+
+def test_clipping_uses_the_joint_norm():
+    a, b = (Tensor([0.0], requires_grad=True) for _ in range(2))
+    descend(optim.SGD([a, b], 1.0, clip=1.0), lambda: 3 * a + 4 * b, 1)
+    assert (a.item(), b.item()) == pytest.approx((-0.6, -0.8))
+
+
+def test_weight_decay_spares_vectors():
+    matrix, vector = Tensor([[1.0]], requires_grad=True), Tensor([1.0], requires_grad=True)
+    descend(optim.AdamW([matrix, vector], 0.5, weight_decay=1.0), lambda: (matrix + vector) * 0, 1)
+    assert (matrix.item(), vector.item()) == (0.5, 1.0)
+
+
+@pytest.mark.parametrize(("sparse", "untouched"), [(True, 1.0), (False, 0.9)])
+def test_sparse_adamw_skips_unused_rows(sparse, untouched):
+    table = Tensor(np.ones((2, 1)), requires_grad=True)
+    descend(optim.AdamW([table], 0.1, weight_decay=1.0, sparse=sparse), lambda: table.rows([0, 0]).sum(), 1)
+    assert table.numpy().ravel() == pytest.approx([0.8, untouched])
+
+
+def test_a_cosine_schedule_is_half_way_down_at_its_middle():
+    rates = optim.schedule(2.0, 110, "cosine", warmup=10)
+    assert (len(rates), rates[0], rates[10], rates[60]) == pytest.approx((110, 0.2, 2, 1))
+
+
+def test_a_step_before_backward_is_an_error():
+    with pytest.raises(SettingError, match="backward"):
+        optim.AdamW([Tensor([1.0], requires_grad=True)]).step()
