@@ -12,6 +12,7 @@ import typer
 from nncore.errors import SettingError
 from nncore.registry import get_backend
 from nncore.settings import Settings, value_type
+from nncore.threads import set_threads
 from nncore_spec import Backend
 
 Command = Callable[..., None]
@@ -39,6 +40,7 @@ QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Print no progr
 def chosen_backend(name: str | None, threads: int | None) -> Backend:
     """The backend that `--backend` and `--threads` ask for."""
     backend = get_backend(name)
+    set_threads(threads)
     if threads is not None:
         backend.set_threads(threads)
     return backend

@@ -19,6 +19,8 @@ class Step:
     clock: Array
     """int64 (2,): the seed and the step's number."""
     precision: Precision
+    first_row: int = 0
+    """Where this process's rows start in the whole minibatch, when several processes share it."""
     streams_taken: int = 0
 
     def new_stream(self) -> int:
@@ -47,15 +49,16 @@ class Clock:
         seed: int = 0,
         precision: Precision | Literal["auto"] = "float32",
         backend: str | Backend | None = None,
+        first_step: int = 0,
     ) -> None:
         self.backend = get_backend(backend)
         self.precision = self.backend.resolve_precision(precision)
-        self.array = self.backend.from_numpy(np.array([seed, 0], "int64"))
+        self.array = self.backend.from_numpy(np.array([seed, first_step], "int64"))
 
     @contextmanager
-    def step(self) -> Iterator[Step]:
+    def step(self, first_row: int = 0) -> Iterator[Step]:
         """Begin the next step. Inside it, layers draw new masks and multiply at the clock's precision."""
-        step = Step(self.backend.tick(self.array), self.precision)
+        step = Step(self.backend.tick(self.array), self.precision, first_row)
         token = _current.set(step)
         try:
             yield step
@@ -72,4 +75,4 @@ def current_precision() -> Precision:
 def new_mask(rate: float) -> Mask | None:
     """A dropout mask of its own for the caller, or None if nothing is to be dropped."""
     step = _current.get()
-    return None if step is None or rate == 0 else Mask(rate, step.clock, step.new_stream())
+    return None if step is None or rate == 0 else Mask(rate, step.clock, step.new_stream(), step.first_row)

@@ -1,10 +1,11 @@
 """SGD with momentum, and AdamW."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from nncore.autograd import Tensor
 from nncore.errors import SettingError
@@ -51,6 +52,19 @@ class Optimiser(ABC):
         gradients = [update.gradient for update in updates]
         self._update(updates, None if self.clip is None else self.backend.clip_scale(gradients, self.clip))
         self.backend.accumulate(self.steps, 1)
+
+    def snapshot(self) -> dict[str, NDArray[Any]]:
+        """A copy of the step count and of the state that the optimiser keeps for each parameter."""
+        return {name: self.backend.to_numpy(array) for name, array in self._arrays().items()}
+
+    def restore(self, snapshot: Mapping[str, NDArray[Any]]) -> None:
+        """Go on from a `snapshot`."""
+        for name, array in self._arrays().items():
+            self.backend.assign(array, self.backend.from_numpy(snapshot[name], copy=False))
+
+    def _arrays(self) -> dict[str, Array]:
+        state = {f"{i}.{j}": array for i, arrays in enumerate(self.state) for j, array in enumerate(arrays)}
+        return {"steps": self.steps, **state}
 
     @abstractmethod
     def _update(self, updates: list[Update], scale: Array | None) -> None: ...

@@ -9,6 +9,8 @@ from nncore.autograd import Tensor, TensorLike
 from nncore.errors import InputError
 from nncore.nn import Module
 from nncore.nn.training_step import Step
+from nncore.registry import use_backend
+from nncore.training.jobs import with_resolved_precision
 from nncore.training.loop import fit
 from nncore.training.progress import History, ProgressCallback
 from nncore.training.settings import TrainingSettings
@@ -41,6 +43,8 @@ def fit_arrays(
     weight = next(iter(net.parameters()), None)
     if weight is None:
         raise InputError("the net has no parameters to train")
+    with use_backend(weight.backend):
+        chosen = with_resolved_precision(chosen)
     inputs, targets = _examples(weight, x, y)
     held_out = None if valid is None else _examples(weight, *valid)
 
@@ -56,7 +60,8 @@ def fit_arrays(
             total += loss(forward(held_out[0].rows(rows)), held_out[1].rows(rows)).item() * len(rows)
         return total / count
 
-    return fit(net, batch_loss, inputs.shape[0], chosen, None if valid is None else validate, progress)
+    data = (tensor.numpy() for tensor in (inputs, targets, *(held_out or ())))
+    return fit(net, batch_loss, inputs.shape[0], chosen, None if valid is None else validate, progress, data)
 
 
 def _examples(weight: Tensor, x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:

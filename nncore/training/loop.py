@@ -1,24 +1,24 @@
-"""Minibatch training with validation and early stopping."""
+"""Minibatch training with validation, early stopping and checkpoints."""
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from typing import Any
 
-from nncore import optim
-from nncore.autograd import Tensor
+from numpy.typing import NDArray
+
 from nncore.errors import DivergenceError, InputError
-from nncore.nn import Clock, Module
-from nncore.nn.training_step import Step
+from nncore.nn import Module
+from nncore.training import checkpoint
+from nncore.training.jobs import current_job
 from nncore.training.progress import Epoch, History, Progress, ProgressCallback
 from nncore.training.settings import TrainingSettings
-from nncore_spec import Array
+from nncore.training.stepping import BatchLoss, make_optimiser, make_stepper
 
 REPORT_SECONDS = 0.2
 BLOW_UP_FACTOR = 1_000
 """A loss this many times the first step's counts as divergence, even while it is finite."""
-
-BatchLoss = Callable[[Array, Step], Tensor]
 
 
 def fit(
@@ -28,65 +28,34 @@ def fit(
     settings: TrainingSettings,
     validate: Callable[[], float] | None = None,
     progress: ProgressCallback | bool = False,
+    data: Iterable[NDArray[Any]] = (),
 ) -> History:
     """Train `net`, and leave it with the weights that had the lowest validation loss.
 
     `batch_loss` gets the numbers of a minibatch's examples, as a backend array, and the step. A backend
     may record it once and replay it, so it must work on backend arrays only and read nothing back.
-    `validate` runs after each epoch. `progress` is True for a progress bar, or a callback.
+    `validate` runs after each epoch. `progress` is True for a progress bar, or a callback. `data` is
+    what those functions read; a `job` compares it with that of its checkpoint and of its other ranks.
     """
-    if progress is True:
-        from nncore.training.progress_bar import progress_bar
-
-        with progress_bar() as show:
-            return fit(net, batch_loss, examples, settings, validate, show)
     if examples < 1:
         raise InputError("there are no examples to train on")
+    job = current_job()
+    with ExitStack() as stack:
+        if progress is True and job.is_leader:
+            from nncore.training.progress_bar import progress_bar
 
-    run = _Run(net, batch_loss, examples, settings, progress or (lambda _: None))
-    epochs: list[Epoch] = []
-    best_loss, best_weights, waited = math.inf, None, 0
-    for end in _epoch_ends(examples, run.batch_size, run.steps):
-        training_loss = run.advance_to(end)
-        loss = None if validate is None else run.require_sane(validate())
-        epochs.append(Epoch(end, end * run.batch_size / examples, training_loss, loss))
-        run.report(epochs[-1])
-        if loss is None:
-            continue
-        if loss < best_loss:
-            best_loss, best_weights, waited = loss, None, 0
-            if end < run.steps:
-                best_weights = net.weights()
-        elif (waited := waited + 1) == settings.patience:
-            break
-    if best_weights is not None:
-        net.load_weights(best_weights)
-    for tensor in net.parameters():  # No loss has yet been computed from the last update.
-        run.require_sane(tensor.detach().sum().item() * 0)
-    return History(tuple(epochs))
-
-
-def _epoch_ends(examples: int, batch_size: int, steps: int) -> Iterator[int]:
-    """The step at which each epoch ends. A batch that straddles two epochs counts for the first."""
-    epoch, end = 0, 0
-    while end < steps:
-        epoch += 1
-        end = min(steps, -(-epoch * examples // batch_size))
-        yield end
-
-
-def _optimiser(net: Module, settings: TrainingSettings, steps: int) -> optim.Optimiser:
-    warmup = min(settings.warmup_steps, steps // 10)
-    rates = optim.schedule(settings.learning_rate, steps, settings.schedule, warmup)
-    shared: dict[str, Any] = {"weight_decay": settings.weight_decay, "clip": settings.clip}
-    if settings.optimiser == "sgd":
-        return optim.SGD(net.parameters(), rates, momentum=settings.momentum, **shared)
-    betas, sparse = (settings.momentum, settings.beta2), settings.optimiser == "sparse-adamw"
-    return optim.AdamW(net.parameters(), rates, betas=betas, sparse=sparse, **shared)
+            progress = stack.enter_context(progress_bar())
+        run = _Run(net, batch_loss, examples, settings, data, progress if callable(progress) else None)
+        if job.catches_ctrl_c:
+            stack.enter_context(job.stopping_at_ctrl_c())
+        while not run.is_finished():
+            run.train_epoch()
+            run.close_epoch(validate)
+    return run.result()
 
 
 class _Run:
-    """The recorded training step, run in bursts between which the host looks at the loss."""
+    """Steps are taken in bursts, between which the host looks at the loss."""
 
     def __init__(
         self,
@@ -94,52 +63,100 @@ class _Run:
         batch_loss: BatchLoss,
         examples: int,
         settings: TrainingSettings,
-        progress: ProgressCallback,
+        data: Iterable[NDArray[Any]],
+        progress: ProgressCallback | None,
     ) -> None:
-        batch_size, steps = settings.plan(examples)
-        optimiser = _optimiser(net, settings, steps)
-        ops = optimiser.backend
-        clock = Clock(settings.seed, settings.precision, ops)
-        loss_sum = ops.full((), 0, "float64")
+        self.net, self.examples, self.settings, self.progress = net, examples, settings, progress
+        self.batch_size, self.steps = settings.plan(examples)
+        self.job, self.state = current_job(), checkpoint.State()
+        self.optimiser = make_optimiser(net, settings, self.steps)
+        path, team = self.job.checkpoint, self.job.team
+        self.identity = checkpoint.identity(net, settings, data) if path or team.size > 1 else {}
+        if path is not None and path.exists():
+            self.state = checkpoint.restore(path, self.identity, net, self.optimiser)
+        starts = team.gather((self.identity, self.state.step))
+        if starts.count(starts[0]) != team.size:
+            raise InputError(
+                "the ranks differ in their data, settings or checkpoint; all must read the same files"
+            )
+        team.broadcast(net)
+        self.take = make_stepper(batch_loss, examples, settings, self.optimiser, team, self.state)
+        self.burst, self.recent_loss, self.saved_at, self.stopping = 1, math.nan, time.monotonic(), False
 
-        def train_step() -> None:
-            with clock.step() as step:
-                batch = ops.shuffled_batch(examples, batch_size, step.clock, step.new_stream())
-                loss = batch_loss(batch, step)
-            loss.backward()
-            optimiser.step()
-            ops.accumulate(loss_sum, ops.cast(loss.array, "float64"))
+    def is_finished(self) -> bool:
+        epochs, patience = self.state.epochs, self.settings.patience
+        if not epochs:
+            return False
+        return self.stopping or epochs[-1].step == self.steps or self.state.epochs_since_best == patience
 
-        self.batch_size, self.steps, self.step = batch_size, steps, 0
-        self._replay, self._loss_sum = ops.record(train_step), Tensor.wrap(ops, loss_sum)
-        self._progress, self._learning_rate = progress, settings.learning_rate
-        self._burst, self._total, self._recent_loss, self._loss_limit = 1, 0.0, 0.0, math.inf
-
-    def advance_to(self, end: int) -> float:
-        """Train up to step `end`, and return the mean loss on the way."""
-        first_step, first_total = self.step, self._total
-        while self.step < end:
-            count, started = min(self._burst, end - self.step), time.perf_counter()
-            self._replay(count)
-            total = self._loss_sum.item()
+    def train_epoch(self) -> None:
+        """Train to the end of the epoch. A batch that straddles two epochs counts for the first."""
+        state = self.state
+        end = min(self.steps, -(-(len(state.epochs) + 1) * self.examples // self.batch_size))
+        while state.step < end and not self.stopping:
+            count, started = min(self.burst, end - state.step), time.perf_counter()
+            loss_sum = self.take(count)
             steps_per_second = count / max(time.perf_counter() - started, 1e-6)
-            self._burst = max(1, int(steps_per_second * REPORT_SECONDS))
-            self._recent_loss, self._total = (total - self._total) / count, total
-            if self.step == 0:
-                self._loss_limit = BLOW_UP_FACTOR * max(1, total)
-            self.step += count
-            self.require_sane(self._recent_loss)
-            if self.step < end:
-                self.report()
-        return (self._total - first_total) / (end - first_step)
+            self.recent_loss = (loss_sum - state.loss_sum) / count
+            if state.step == 0:
+                state.first_loss = loss_sum
+            state.step, state.loss_sum = state.step + count, loss_sum
+            self.require_sane(self.recent_loss)
 
-    def report(self, finished: Epoch | None = None) -> None:
-        self._progress(Progress(self.step, self.steps, self.batch_size, self._recent_loss, finished))
+            # Ranks must agree on when to look up, or one would wait for a step that the others never take.
+            speeds, stops = zip(
+                *self.job.team.gather((steps_per_second, self.job.stop_requested)), strict=True
+            )
+            self.burst = max(1, int(min(speeds) * REPORT_SECONDS))
+            self.stopping = any(stops)
+            self.save_if_due()
+            if state.step < end:
+                self.report(None)
+
+    def close_epoch(self, validate: Callable[[], float] | None) -> None:
+        state = self.state
+        loss = None if validate is None else self.job.team.gather(self.require_sane(validate()))[0]
+        if loss is not None and (state.best_loss is None or loss < state.best_loss):
+            state.best_loss, state.best_weights, state.epochs_since_best = loss, {}, 0
+            if state.step < self.steps:
+                state.best_weights = self.net.weights()
+        elif loss is not None:
+            state.epochs_since_best += 1
+        steps = state.step - (state.epochs[-1].step if state.epochs else 0)
+        training_loss = (state.loss_sum - state.loss_sum_at_last_epoch) / steps
+        state.epochs.append(
+            Epoch(state.step, state.step * self.batch_size / self.examples, training_loss, loss)
+        )
+        state.loss_sum_at_last_epoch = state.loss_sum
+        self.report(state.epochs[-1])
+
+    def result(self) -> History:
+        self.job.interrupted = self.stopping and self.state.step < self.steps
+        if self.state.best_weights:
+            self.net.load_weights(self.state.best_weights)
+        for tensor in self.net.parameters():  # No loss has yet been computed from the last update.
+            self.require_sane(tensor.detach().sum().item() * 0)
+        return History(tuple(self.state.epochs))
+
+    def save_if_due(self) -> None:
+        path = self.job.checkpoint
+        if path is None or not self.job.is_leader:
+            return
+        # A run that is stopped before its first checkpoint is too short to be worth leaving one behind.
+        if time.monotonic() - self.saved_at >= self.job.checkpoint_seconds or (
+            self.stopping and path.exists()
+        ):
+            checkpoint.save(path, self.identity, self.state, self.net, self.optimiser)
+            self.saved_at = time.monotonic()
+
+    def report(self, finished: Epoch | None) -> None:
+        if self.progress is not None:
+            self.progress(Progress(self.state.step, self.steps, self.batch_size, self.recent_loss, finished))
 
     def require_sane(self, loss: float) -> float:
-        if not (math.isfinite(loss) and loss < self._loss_limit):
+        if not (math.isfinite(loss) and loss < BLOW_UP_FACTOR * max(1, self.state.first_loss)):
             raise DivergenceError(
-                f"training diverged by step {self.step:,}: the loss reached {loss:.3g}; "
-                f"try a learning rate below {self._learning_rate:g}"
+                f"training diverged by step {self.state.step:,}: the loss reached {loss:.3g}; "
+                f"try a learning rate below {self.settings.learning_rate:g}"
             )
         return loss

@@ -1,0 +1,63 @@
+"""What every `train` command does around the training itself."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from nncore import training
+from nncore.cli.options import chosen_backend
+from nncore.cli.output import say
+from nncore.model import Model
+from nncore.model_file import check_output
+from nncore.registry import use_backend
+from nncore.threads import thread_count
+
+AnyModel = TypeVar("AnyModel", bound=Model)
+
+INTERRUPTED = 130
+RANK_COUNT_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
+"""Where the `mpiexec` of MPICH and of Open MPI say how many ranks they started."""
+
+ResumeOption = Annotated[bool, typer.Option("--resume", help="Go on from MODEL.checkpoint, if there is one.")]
+CheckpointOption = Annotated[
+    float, typer.Option(min=0, help="Seconds between two writes of MODEL.checkpoint.")
+]
+
+
+def train_and_save(
+    train: Callable[[], AnyModel],
+    output: Path,
+    inputs: Iterable[Path | None],
+    *,
+    backend: str | None,
+    threads: int | None,
+    resume: bool,
+    checkpoint_seconds: float,
+) -> AnyModel:
+    """Call `train` with checkpoints, on all ranks if `mpiexec` started this, and save the model once.
+
+    Only the process that saved a finished model returns. The others exit.
+    """
+    checkpoint, partial = (Path(f"{output}.{ending}") for ending in ("checkpoint", "partial"))
+    mpi = any(os.environ.get(name, "1") != "1" for name in RANK_COUNT_VARIABLES)
+    with training.job(checkpoint, resume=resume, checkpoint_seconds=checkpoint_seconds, mpi=mpi) as job:
+        job.catches_ctrl_c = True
+        if job.is_leader:
+            sources = list(inputs)
+            for path in (output, checkpoint, partial):
+                check_output(path, sources)
+        if threads is None and job.team.neighbours > 1:
+            threads = max(1, min(thread_count(), (os.cpu_count() or 1) // job.team.neighbours))
+        with use_backend(chosen_backend(backend, threads)):
+            model = train()
+        if job.is_leader:
+            model.save(partial if job.interrupted else output)
+    if job.is_leader and job.interrupted:
+        advice = "; --resume goes on from here" if checkpoint.exists() else ""
+        say(f"interrupted: the best model so far is in {partial}, and {output} is untouched{advice}")
+    if job.interrupted or not job.is_leader:
+        raise typer.Exit(INTERRUPTED if job.interrupted else 0)
+    return model

@@ -1,0 +1,120 @@
+"""The circumstances of a training run, whatever the model: checkpoints, other processes, and Ctrl-C."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from nncore import model_file
+from nncore.errors import DivergenceError, SettingError
+from nncore.model_file import PathLike
+from nncore.registry import get_backend
+from nncore.training.checkpoint import stored_precision
+from nncore.training.settings import TrainingSettings
+from nncore.training.team import Team
+
+CHECKPOINT_SECONDS = 60.0
+
+AnySettings = TypeVar("AnySettings", bound=TrainingSettings)
+
+
+@dataclass
+class Job:
+    """What the training loop needs to know about the `job` block that it runs in."""
+
+    checkpoint: Path | None = None
+    checkpoint_seconds: float = CHECKPOINT_SECONDS
+    team: Team = field(default_factory=Team)
+    catches_ctrl_c: bool = False
+    """Whether Ctrl-C during training sets `stop_requested`, in place of raising `KeyboardInterrupt`."""
+    stop_requested: bool = False
+    """Set this, and training soon ends as it normally would, with the best weights so far."""
+    interrupted: bool = False
+    """Whether such a request did cut training short."""
+
+    @property
+    def is_leader(self) -> bool:
+        """Whether this is the one process that reports and writes."""
+        return self.team.rank == 0
+
+    @contextmanager
+    def stopping_at_ctrl_c(self) -> Iterator[None]:
+        """Let the first Ctrl-C request a stop, so that no step is torn. A second one acts as usual."""
+
+        def ask_to_stop(*_: object) -> None:
+            self.stop_requested = True
+            signal.signal(signal.SIGINT, usual)
+
+        usual = signal.signal(signal.SIGINT, ask_to_stop)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, usual)
+
+
+_current: ContextVar[Job | None] = ContextVar("job", default=None)
+
+
+def current_job() -> Job:
+    return _current.get() or Job()
+
+
+@contextmanager
+def job(
+    checkpoint: PathLike | None = None,
+    *,
+    resume: bool = False,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    mpi: bool = False,
+) -> Iterator[Job]:
+    """Train one model inside this block, with checkpoints or on all MPI ranks, and save it there too.
+
+    With `resume`, training goes on from the checkpoint if there is one. The checkpoint is deleted when the
+    block ends well. With `mpi`, an error on one rank ends them all.
+    """
+    running = Job(None if checkpoint is None else Path(checkpoint), checkpoint_seconds, _team(mpi))
+    path = running.checkpoint if running.is_leader else None
+    token = _current.set(running)
+    try:
+        if path is not None:
+            if path.exists() and not resume:
+                raise SettingError(
+                    f"{path} holds an unfinished run; go on with --resume, or delete that file"
+                )
+            model_file.check_output(path)
+        try:
+            yield running
+        except DivergenceError:
+            if path is not None:
+                path.unlink(missing_ok=True)  # Resuming would only diverge again.
+            raise
+        if path is not None and not running.interrupted:
+            path.unlink(missing_ok=True)
+    except BaseException as error:
+        running.team.abort(error)
+        raise
+    finally:
+        _current.reset(token)
+
+
+def with_resolved_precision(settings: AnySettings) -> AnySettings:
+    """Replace a precision of `auto` by that of the run being resumed, or else by the backend's choice."""
+    path = current_job().checkpoint
+    if settings.precision == "auto" and path is not None and path.exists():
+        return replace(settings, precision=stored_precision(path))
+    return replace(settings, precision=get_backend().resolve_precision(settings.precision))
+
+
+def _team(mpi: bool) -> Team:
+    if not mpi:
+        return Team()
+    try:
+        from nncore.training.mpi_team import MpiTeam
+    except (ImportError, RuntimeError) as error:
+        raise SettingError(
+            f"training on MPI needs nncore's `mpi` extra and an MPI library: {str(error).splitlines()[0]}"
+        ) from error
+    return MpiTeam()

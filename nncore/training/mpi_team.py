@@ -1,0 +1,76 @@
+"""Data-parallel training over MPI. Importing this module starts MPI."""
+
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from mpi4py import MPI
+from numpy.typing import NDArray
+
+from nncore.autograd import Tensor
+from nncore.nn import Module
+from nncore.training.team import Team
+from nncore_spec import Array, Backend, NncoreError, RowGradient
+
+T = TypeVar("T")
+
+
+class MpiTeam(Team):
+    """All ranks of the job. Gradients pass through host memory, so MPI need not know about GPUs."""
+
+    def __init__(self) -> None:
+        self._world = MPI.COMM_WORLD
+        self.rank, self.size = self._world.rank, self._world.size
+        local = self._world.Split_type(MPI.COMM_TYPE_SHARED)
+        self.neighbours = local.size
+        local.Free()
+
+    def gather(self, value: T) -> list[T]:
+        return self._world.allgather(value)
+
+    def broadcast(self, net: Module) -> None:
+        weights = net.weights()
+        for values in weights.values():
+            self._world.Bcast(values)
+        net.load_weights(weights)
+
+    def combine(self, parameters: Sequence[Tensor], loss: Tensor, weight: float) -> Tensor:
+        ops = loss.backend
+        for tensor in parameters:
+            if isinstance(tensor.gradient, RowGradient):
+                tensor.gradient = self._joined(ops, tensor.gradient, weight)
+            elif tensor.gradient is not None:
+                tensor.gradient = self._summed(ops, tensor.gradient, weight)
+        return Tensor.wrap(ops, self._summed(ops, loss.array, weight))
+
+    def abort(self, error: BaseException) -> None:
+        if isinstance(error, NncoreError):
+            print(f"nncore: rank {self.rank}: {error}", file=sys.stderr)
+        else:
+            traceback.print_exception(error)
+        sys.stderr.flush()
+        self._world.Abort(1)
+
+    def _summed(self, ops: Backend, array: Array, weight: float) -> Array:
+        values = ops.to_numpy(array)
+        values *= weight
+        self._world.Allreduce(MPI.IN_PLACE, values)
+        self.bytes_sent += values.nbytes
+        return ops.from_numpy(values, copy=False)
+
+    def _joined(self, ops: Backend, gradient: RowGradient, weight: float) -> RowGradient:
+        """Every rank's rows one after another. Each rank first adds up its own repeats."""
+        rows, places = np.unique(ops.to_numpy(gradient.rows), return_inverse=True)
+        values = ops.to_numpy(ops.densify(RowGradient(ops.from_numpy(places), gradient.values, len(rows))))
+        values *= weight
+        counts = np.array(self.gather(len(rows)))
+        joined = (ops.from_numpy(self._concatenated(part, counts), copy=False) for part in (rows, values))
+        return RowGradient(next(joined), next(joined), gradient.table_rows)
+
+    def _concatenated(self, part: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
+        whole = np.empty((counts.sum(), *part.shape[1:]), part.dtype)
+        self._world.Allgatherv(part, (whole, (counts * whole[:1].size).tolist()))
+        self.bytes_sent += part.nbytes
+        return whole

@@ -1,0 +1,62 @@
+"""One training step: draw a minibatch, go forward, backpropagate, and update."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+from nncore import optim
+from nncore.autograd import Tensor
+from nncore.errors import SettingError
+from nncore.nn import Clock, Module
+from nncore.nn.training_step import Step
+from nncore.training.checkpoint import State
+from nncore.training.settings import TrainingSettings
+from nncore.training.team import Team
+from nncore_spec import Array, Backend
+
+BatchLoss: TypeAlias = Callable[[Array, Step], Tensor]
+
+
+def make_optimiser(net: Module, settings: TrainingSettings, steps: int) -> optim.Optimiser:
+    warmup = min(settings.warmup_steps, steps // 10)
+    rates = optim.schedule(settings.learning_rate, steps, settings.schedule, warmup)
+    shared: dict[str, Any] = {"weight_decay": settings.weight_decay, "clip": settings.clip}
+    if settings.optimiser == "sgd":
+        return optim.SGD(net.parameters(), rates, momentum=settings.momentum, **shared)
+    betas, sparse = (settings.momentum, settings.beta2), settings.optimiser == "sparse-adamw"
+    return optim.AdamW(net.parameters(), rates, betas=betas, sparse=sparse, **shared)
+
+
+def make_stepper(
+    batch_loss: BatchLoss,
+    examples: int,
+    settings: TrainingSettings,
+    optimiser: optim.Optimiser,
+    team: Team,
+    start: State,
+) -> Callable[[int], float]:
+    """A function that takes some steps, and returns the sum of the losses of all steps so far."""
+    ops, (batch_size, _) = optimiser.backend, settings.plan(examples)
+    if batch_size < team.size:
+        raise SettingError(f"a batch of {batch_size} cannot be shared among {team.size} processes")
+    own = team.share(batch_size)
+    clock = Clock(settings.seed, settings.precision, ops, first_step=start.step)
+    loss_sum = ops.full((), start.loss_sum, "float64")
+
+    def train_step() -> None:
+        with clock.step(first_row=own.start) as step:
+            batch = ops.shuffled_batch(examples, batch_size, step.clock, step.new_stream())
+            loss = batch_loss(batch if team.size == 1 else ops.slice(batch, 0, own.start, own.stop), step)
+        loss.backward()
+        loss = team.combine(optimiser.parameters, loss, len(own) / batch_size)
+        optimiser.step()
+        ops.accumulate(loss_sum, ops.cast(loss.array, "float64"))
+
+    # A step that talks to other processes cannot be replayed, so it gets the specification's plain loop.
+    run = (ops.record if team.size == 1 else partial(Backend.record, ops))(train_step)
+
+    def take(steps: int) -> float:
+        run(steps)
+        return float(ops.to_numpy(loss_sum))
+
+    return take

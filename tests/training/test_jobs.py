@@ -1,0 +1,101 @@
+import signal
+
+import numpy as np
+import pytest
+
+from nncore import DivergenceError, SettingError, losses, nn, training
+from nncore.training import TrainingSettings
+
+pytestmark = pytest.mark.usefixtures("on_numpy")
+
+X = np.random.default_rng(0).normal(size=(60, 3))
+Y = (X[:, 0] > 0).astype(int)
+VALID = X[:20], np.where(np.arange(20) < 4, 1 - Y[:20], Y[:20])  # Wrong labels, so that training overfits.
+
+
+class Crash(Exception):
+    pass
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    return tmp_path / "run.checkpoint"
+
+
+def train(progress=False, x=X, **changes):
+    net = nn.Sequential(nn.Dense(3, 8, "tanh", dropout=0.2, seed=0), nn.Dense(8, 2, seed=1))
+    settings = {"epochs": 30, "batch_size": 16, "learning_rate": 0.03, **changes}
+    history = training.fit_arrays(net, losses.cross_entropy, x, Y, valid=VALID, progress=progress, **settings)
+    return net.weights(), history
+
+
+def crash(checkpoint, step):
+    def progress(now):
+        if now.step >= step:
+            raise Crash
+
+    with pytest.raises(Crash), training.job(checkpoint, checkpoint_seconds=0):
+        train(progress)
+
+
+@pytest.mark.parametrize("where", ["first step", "best epoch", "after the best epoch"])
+def test_a_resumed_run_ends_as_an_unbroken_one(checkpoint, where):
+    weights, history = train()
+    assert history.best.step < history.epochs[-1].step < 100
+    step = {"first step": 1, "best epoch": history.best.step, "after the best epoch": history.best.step + 5}[
+        where
+    ]
+    crash(checkpoint, step)
+    reports = []
+    with training.job(checkpoint, resume=True):
+        resumed_weights, resumed_history = train(reports.append)
+    assert reports[0].step >= step
+    assert resumed_history == history
+    np.testing.assert_equal(resumed_weights, weights)
+    assert not checkpoint.exists()
+
+
+@pytest.mark.parametrize(("change", "message"), [({"seed": 1}, "seed=0"), ({"x": X + 1}, "other data")])
+def test_resuming_a_different_run_is_refused(checkpoint, change, message):
+    crash(checkpoint, 5)
+    before = checkpoint.read_bytes()
+    with pytest.raises(SettingError, match=message), training.job(checkpoint, resume=True):
+        train(**change)
+    assert checkpoint.read_bytes() == before
+
+
+def test_a_fresh_run_does_not_overwrite_a_checkpoint(checkpoint):
+    crash(checkpoint, 5)
+    with pytest.raises(SettingError, match="--resume"), training.job(checkpoint):
+        train()
+    assert checkpoint.exists()
+
+
+def test_a_resumed_run_keeps_its_precision(checkpoint, monkeypatch):
+    crash(checkpoint, 5)
+    monkeypatch.setattr("nncore_backends.numpy.backend.ArrayBackend.has_reduced_precision", True)
+    assert training.with_resolved_precision(TrainingSettings()).precision == "reduced"
+    with training.job(checkpoint, resume=True):
+        assert training.with_resolved_precision(TrainingSettings()).precision == "float32"
+
+
+def test_a_diverged_run_leaves_no_checkpoint(checkpoint):
+    with pytest.raises(DivergenceError), training.job(checkpoint, checkpoint_seconds=0):
+        train(optimiser="sgd", learning_rate=1e9)
+    assert not checkpoint.exists()
+
+
+def test_ctrl_c_ends_training_early_and_whole(checkpoint):
+    with training.job(checkpoint) as job:
+        job.catches_ctrl_c = True
+        _, history = train(lambda now: now.step == 1 and signal.raise_signal(signal.SIGINT))
+    assert job.interrupted
+    assert history.epochs[-1].step <= 4
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize(("width", "message"), [(60_000, "GB of memory"), (100_000, "the limit is")])
+def test_a_net_that_cannot_fit_is_refused_before_it_is_made(width, message, monkeypatch):
+    monkeypatch.setattr("nncore.training.memory.memory_limit", lambda: 8e9)
+    with pytest.raises(SettingError, match=message):
+        training.build_if_it_fits(lambda: nn.Dense(width, width), TrainingSettings())
