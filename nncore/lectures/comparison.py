@@ -20,7 +20,7 @@ def matches_exact(computed: float, exact: Decimal, dtype: DType) -> bool:
     if isinstance(computed, int):
         return computed == exact
     roundoffs = Decimal(MARGIN * (ELEMENTARY.roundoffs or 0) * UNIT_ROUNDOFF[dtype])
-    return _within(computed, exact, roundoffs * max(1, abs(exact)))
+    return _within(computed, exact, roundoffs * abs(exact).max(1))
 
 
 def matches_printed(computed: float, printed: Decimal, dtype: DType) -> bool:

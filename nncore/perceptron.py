@@ -1,0 +1,122 @@
+"""The perceptron and its online learning rule (H10–11)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nncore import nn
+from nncore.errors import DivergenceError, InputError
+from nncore.linear_classifier import LinearClassifier
+from nncore.settings import Settings, setting
+from nncore_spec import Backend, DType
+
+
+@dataclass(frozen=True, kw_only=True)
+class PerceptronSettings(Settings):
+    """How a perceptron learns."""
+
+    learning_rate: float = setting(1.0, "η in the update rule.", above=0)
+    epochs: int = setting(100, "The most passes that `fit` makes.", at_least=1)
+    bias: Literal["explicit", "constant-input"] = setting(
+        "explicit", "A number b, or the weight of a constant input x₀ = 1."
+    )
+    shuffle: bool = setting(True, "Whether each pass of `fit` takes the examples in a new order.")
+    seed: int = setting(0, "The seed of that order.", at_least=0)
+
+
+class Perceptron(LinearClassifier):
+    """ŷ = +1 if wx + b > 0, else −1. After each example with ŷ ≠ y: w ← w + ηyx and b ← b + ηy.
+
+    Weights start at 0. With more than two classes, each has a unit that learns it against the rest, and
+    the highest score wins. With `bias="constant-input"`, `weight[0]` does the work of b, which stays 0.
+    `settings` are those of `PerceptronSettings`.
+
+    >>> x, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [-1, -1, -1, 1]
+    >>> perceptron = Perceptron(shuffle=False).fit(x, y)
+    >>> perceptron.weight.tolist(), perceptron.bias.item(), perceptron.predict(x).tolist()
+    ([2.0, 1.0], -2.0, [-1, -1, -1, 1])
+    """
+
+    def __init__(
+        self,
+        learning_rate: float = 1.0,
+        *,
+        dtype: DType = "float32",
+        backend: str | Backend | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__(dtype, backend)
+        self.settings = PerceptronSettings.from_mapping({"learning_rate": learning_rate, **settings})
+        self.mistakes: list[int] = []
+        """For each pass so far, how many updates its units made."""
+
+    @property
+    def converged(self) -> bool:
+        """Whether the last pass made no mistake."""
+        return self.mistakes[-1:] == [0]
+
+    def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
+        """Start anew, and pass over the examples until none is wrong or the epochs run out."""
+        inputs, targets = self._begin(x, y)
+        learn, generator = self._learner(inputs, targets), np.random.default_rng(self.settings.seed)
+        order = generator.permutation if self.settings.shuffle else np.arange
+        self.mistakes = []
+        while not self.converged and len(self.mistakes) < self.settings.epochs:
+            self.mistakes.append(learn(order(len(inputs))))
+        return self
+
+    def partial_fit(self, x: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """Learn from each example once, in order. If the first batch may lack a class, give `classes`."""
+        if self._layer is None:
+            inputs, targets = self._begin(x, y, classes)
+        elif classes is None or np.array_equal(np.unique(classes), np.asarray(self.classes)):
+            inputs, targets = self._more(x, y)
+        else:
+            raise InputError("the classes differ from those of earlier training; call fit to start anew")
+        self.mistakes.append(self._learner(inputs, targets)(np.arange(len(inputs))))
+        return self
+
+    def _inputs(self, rows: NDArray[Any]) -> NDArray[Any]:
+        return rows if self.settings.bias == "explicit" else np.insert(rows, 0, 1, axis=1)
+
+    def _learner(self, inputs: NDArray[Any], targets: NDArray[np.int64]) -> Callable[[NDArray[Any]], int]:
+        """A function that applies the rule to the examples in a given order, and counts the mistakes."""
+        layer, ops = self.layer, self.layer.weight.backend
+        weight, bias, units = layer.weight.array, layer.bias.array, layer.bias.shape[0]
+        if isinstance(layer, nn.MultiClassOutput):
+            targets = targets[:, None] == np.arange(units)
+        examples = ops.from_numpy(inputs)
+        should_fire = ops.from_numpy(targets.reshape(-1, units).astype(self.dtype))
+        order, position = ops.arange(len(inputs)), ops.full((1,), 0, "int64")
+        ones, mistakes = ops.full((1, units), 1, self.dtype), ops.full((1, units), 0, self.dtype)
+
+        def step() -> None:
+            example = ops.gather(order, position)
+            x = ops.gather(examples, example)
+            # The slope of ReLU is the step function: 1 above 0, else 0.
+            fires = ops.activate_backward(ones, ops.dense(x, weight, bias), "relu")
+            error = ops.subtract(ops.gather(should_fire, example), fires)  # y where ŷ ≠ y, else 0.
+            change = ops.multiply(error, self.settings.learning_rate)
+            ops.accumulate(weight, ops.matmul(x, change, transpose_a=True))
+            if self.settings.bias == "explicit":
+                ops.accumulate(bias, ops.reshape(change, (units,)))
+            ops.accumulate(mistakes, ops.multiply(error, error))
+            ops.accumulate(position, 1)
+
+        run = ops.record(step)
+
+        def learn(visits: NDArray[Any]) -> int:
+            ops.assign(order, ops.from_numpy(visits))
+            ops.assign(position, ops.multiply(position, 0))
+            ops.assign(mistakes, ops.multiply(mistakes, 0))
+            run(len(visits))
+            if not all(np.isfinite(values).all() for values in layer.weights().values()):
+                raise DivergenceError(
+                    "the weights overflowed; scale the inputs down, or lower the learning rate"
+                )
+            return int(ops.to_numpy(mistakes).sum(dtype=np.int64))
+
+        return learn

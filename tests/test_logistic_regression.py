@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from nncore.logistic_regression import LogisticRegression
+
+pytestmark = pytest.mark.usefixtures("on_numpy")
+
+CORNERS = [[0, 0], [0, 1], [1, 0], [1, 1]]
+
+
+def test_plain_gradient_descent_takes_the_textbook_steps():
+    generator = np.random.default_rng(0)
+    x, y = generator.normal(size=(20, 3)), generator.integers(2, size=20)
+    w, b = np.zeros(3), 0.0
+    for _ in range(5):
+        error = 1 / (1 + np.exp(-(x @ w + b))) - y
+        w, b = w - 0.5 * error @ x / 20, b - 0.5 * error.mean()
+    settings = {"optimiser": "sgd", "momentum": 0, "schedule": "constant", "learning_rate": 0.5, "epochs": 5}
+    model = LogisticRegression(dtype="float64", **settings).fit(x, y)
+    np.testing.assert_allclose([*model.weight, model.bias], [*w, b], rtol=1e-12)
+
+
+def test_probabilities_reach_the_frequencies_of_the_classes():
+    x, y = [[0]] * 4 + [[1]] * 4, list("aabc") + list("abcc")
+    model = LogisticRegression().fit(x, y)
+    np.testing.assert_allclose(
+        model.probabilities([[0], [1]]), [[0.5, 0.25, 0.25], [0.25, 0.25, 0.5]], atol=0.01
+    )
+    assert model.predict([[0], [1]]).tolist() == ["a", "c"]
+
+
+def test_it_learns_and_and_or_but_not_xor():
+    labels = np.array([[0, 0, 0], [0, 1, 1], [0, 1, 1], [1, 1, 0]])
+    model = LogisticRegression().fit(CORNERS, labels)
+    assert (model.predict(CORNERS)[:, :2] == labels[:, :2]).all()
+    np.testing.assert_allclose(model.probabilities(CORNERS)[:, 2], 0.5, atol=0.01)
