@@ -3,24 +3,36 @@
 from nncore import losses, nn, optim, training
 from nncore.autograd import Tensor
 from nncore.errors import DivergenceError, InputError, ModelFileError, SettingError
+from nncore.graph import draw_graph, trace_graph
 from nncore.lm.model import LanguageModel
+from nncore.logistic_regression import LogisticRegression
 from nncore.model import load
+from nncore.parameter_counts import count_based_parameters, ngram_shapes
+from nncore.perceptron import Perceptron
 from nncore.registry import get_backend, use_backend
+from nncore.threshold_unit import mcculloch_pitts
 from nncore_spec import NncoreError
 
 __all__ = [
     "DivergenceError",
     "InputError",
     "LanguageModel",
+    "LogisticRegression",
     "ModelFileError",
     "NncoreError",
+    "Perceptron",
     "SettingError",
     "Tensor",
+    "count_based_parameters",
+    "draw_graph",
     "get_backend",
     "load",
     "losses",
+    "mcculloch_pitts",
+    "ngram_shapes",
     "nn",
     "optim",
+    "trace_graph",
     "training",
     "use_backend",
 ]

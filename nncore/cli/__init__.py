@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from nncore.cli import facts, lm
+from nncore.cli import conform, facts, lectures, lm, vectors
 from nncore.cli.output import say
 from nncore_spec import NncoreError
 
@@ -17,7 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(lm.app, name="lm")
-for command in (facts.info, facts.backends):
+app.add_typer(vectors.app, name="vectors")
+for command in (facts.info, facts.backends, conform.conform, conform.bench, lectures.lectures):
     app.command()(command)
 
 

@@ -1,6 +1,7 @@
 """The op specification that nncore's models call and its backends implement."""
 
 from nncore_spec.backend import Backend
+from nncore_spec.composites.bags import Bags
 from nncore_spec.errors import (
     ArgumentError,
     BackendAbsentError,
@@ -37,6 +38,7 @@ __all__ = [
     "BackendAbsentError",
     "BackendInfo",
     "BackendUnavailableError",
+    "Bags",
     "DType",
     "DTypeError",
     "DeviceMemoryError",

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from nncore_spec.checking import checked
+from nncore_spec.composites.bags import BagOps
 from nncore_spec.composites.batches import BatchOps
-from nncore_spec.composites.layers import LayerOps
 from nncore_spec.composites.losses import LossOps
 from nncore_spec.composites.optimisers import OptimiserOps
 from nncore_spec.records import OPS
 from nncore_spec.types import Precision
 
 
-class Definitions(BatchOps, LayerOps, LossOps, OptimiserOps):
+class Definitions(BatchOps, BagOps, LossOps, OptimiserOps):
     """Every op as the specification declares it: primitives abstract, composites defined."""
 
 
