@@ -1,6 +1,5 @@
 """`nncore lm`: train and use language models."""
 
-import sys
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -8,6 +7,17 @@ from typing import Annotated, Any
 
 import typer
 
+from nncore.cli import lm_scoring
+from nncore.cli.lm_options import (
+    DocumentOption,
+    FieldOption,
+    FormatOption,
+    OnErrorOption,
+    SentencePieceOption,
+    VocabularyOption,
+    load_language_model,
+    skipping,
+)
 from nncore.cli.options import (
     BackendOption,
     EncodingOption,
@@ -21,22 +31,13 @@ from nncore.cli.options import (
     with_settings,
 )
 from nncore.cli.output import print_facts, printable, say
-from nncore.errors import ModelFileError
 from nncore.lm.generation import GenerationSettings
 from nncore.lm.model import LanguageModel
 from nncore.lm.presets import Preset
 from nncore.lm.settings import LanguageModelSettings
-from nncore.model import load
 from nncore.model_file import check_output
 
 app = typer.Typer(help="Train and use language models.", no_args_is_help=True)
-
-
-def load_language_model(path: Path, backend: str | None, threads: int | None) -> LanguageModel:
-    model = load(path, chosen_backend(backend, threads))
-    if not isinstance(model, LanguageModel):
-        raise ModelFileError(f"{path} holds a {model.kind}, not a language model")
-    return model
 
 
 @app.command()
@@ -51,6 +52,14 @@ def train(
         typer.Option(metavar="FILE", help="Validation text. Default: lines held out of the corpus."),
     ] = None,
     preset: Annotated[Preset, typer.Option(help="The net and the recipe to start from.")] = "default",
+    vocabulary: VocabularyOption = None,
+    sentencepiece: SentencePieceOption = None,
+    vectors: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Start the embeddings from a word2vec, GloVe or .vec file."),
+    ] = None,
+    field: FieldOption = None,
+    format: FormatOption = "auto",
     encoding: EncodingOption = "utf-8",
     backend: BackendOption = None,
     threads: ThreadsOption = None,
@@ -58,15 +67,28 @@ def train(
     **settings: Any,
 ) -> None:
     """Train a neural n-gram model."""
-    check_output(output, [corpus, valid])
+    check_output(output, [corpus, valid, vocabulary, sentencepiece, vectors])
     chosen = chosen_backend(backend, threads)
     model = LanguageModel.train(
-        corpus, valid, preset=preset, encoding=encoding, backend=chosen, progress=not quiet, **settings
+        corpus,
+        valid,
+        preset=preset,
+        vocabulary=vocabulary,
+        sentencepiece=sentencepiece,
+        vectors=vectors,
+        encoding=encoding,
+        format=format,
+        field=field,
+        backend=chosen,
+        progress=not quiet,
+        **settings,
     )
     model.save(output)
     if not quiet:
         facts = model.describe()
         summary = f"wrote {output}: {facts['vocabulary']:,} words, {facts['parameters']:,} parameters"
+        if vectors is not None:
+            summary += f", {facts['pretrained_words']:,} words started from {vectors}"
         if facts["validation_perplexity"] is not None:
             summary += f", validation perplexity {facts['validation_perplexity']:.1f}"
         say(f"{summary}, trained on {chosen.name}")
@@ -77,27 +99,26 @@ def evaluate(
     model: ModelArgument,
     file: TextArgument,
     as_json: JsonOption = False,
+    field: FieldOption = None,
+    format: FormatOption = "auto",
+    document: DocumentOption = False,
+    on_error: OnErrorOption = "stop",
     encoding: EncodingOption = "utf-8",
     backend: BackendOption = None,
     threads: ThreadsOption = None,
 ) -> None:
     """Print the perplexity of a text."""
-    print_facts(
-        asdict(load_language_model(model, backend, threads).evaluate(file, encoding=encoding)), as_json
-    )
+    lm = load_language_model(model, backend, threads)
+    with skipping(on_error) as skip:
+        found = lm.evaluate(
+            file, encoding=encoding, format=format, field=field, document=document, on_error=skip
+        )
+    print_facts(asdict(found), as_json)
 
 
-@app.command()
-def score(
-    model: ModelArgument,
-    file: TextArgument,
-    encoding: EncodingOption = "utf-8",
-    backend: BackendOption = None,
-    threads: ThreadsOption = None,
-) -> None:
-    """For each line, print its log probability, tokens, unknown words and perplexity, separated by tabs."""
-    scores = load_language_model(model, backend, threads).scores(file, encoding=encoding)
-    sys.stdout.writelines(f"{s.log_prob:.4f}\t{s.tokens}\t{s.oov}\t{s.perplexity:.4f}\n" for s in scores)
+app.command()(lm_scoring.score)
+app.command("filter")(lm_scoring.filter_records)
+app.command()(lm_scoring.select)
 
 
 @app.command("next")

@@ -1,7 +1,9 @@
 """What every language model can do, given its probabilities for word numbers."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import starmap
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,11 +12,13 @@ from numpy.typing import NDArray
 from nncore.errors import InputError, SettingError
 from nncore.lm.generation import GenerationSettings, draw, likeliest
 from nncore.lm.presets import Preset
-from nncore.lm.results import Evaluation, NextWord, Score, perplexity
+from nncore.lm.results import Evaluation, NextWord, Score, TokenScore, UnnormalisedScore, perplexity
+from nncore.lm.scoring import ScoredBlock, Scorer, score_blocks
+from nncore.lm.windowed import Windowed
 from nncore.model import Model
 from nncore.registry import use_backend
-from nncore.text.corpus import Sentences, encode
-from nncore.text.reading import Text, name_of, read_blocks
+from nncore.text.blocks import Format, Reading, read_records
+from nncore.text.reading import Text, name_of
 from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import END, UNKNOWN, Vocabulary
@@ -39,6 +43,10 @@ class LanguageModel(Model):
     tokenizer: Tokenizer
     vocabulary: Vocabulary
     spelling: SpellingModel | None
+    reach: int = 0
+    """How many tokens of a document's earlier lines the model reads."""
+    scores_on_host = True
+    """Whether blocks of text are best scored on several threads, as no backend does that for them."""
 
     @staticmethod
     def train(
@@ -46,7 +54,12 @@ class LanguageModel(Model):
         valid: Text | None = None,
         *,
         preset: Preset = "default",
+        vocabulary: Text | None = None,
+        sentencepiece: Path | None = None,
+        vectors: Path | None = None,
         encoding: str = "utf-8",
+        format: Format = "auto",
+        field: str | None = None,
         backend: str | Backend | None = None,
         progress: ProgressCallback | bool = False,
         **settings: Any,
@@ -55,11 +68,16 @@ class LanguageModel(Model):
 
         `settings` change the preset; `LanguageModelSettings` lists them. Without `valid`, some lines of
         the corpus are held out. `progress` is True for a progress bar, or a callback.
-        """
-        from nncore.lm.training import train
 
+        `vocabulary` lists the words to know, `sentencepiece` is a model to split text with, and `vectors`
+        is a file that the embeddings start from. `encoding`, `format` and `field` are as in `Reading`.
+        """
+        from nncore.lm.training import Sources, train
+
+        reading = Reading(encoding=encoding, format=format, field=field)
+        sources = Sources(corpus, valid, vocabulary, sentencepiece, vectors, reading)
         with use_backend(backend):
-            return train(corpus, valid, preset, settings, encoding, progress)
+            return train(sources, preset, settings, progress)
 
     @abstractmethod
     def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
@@ -72,18 +90,32 @@ class LanguageModel(Model):
     def next_log_probs(self, prefix: NDArray[np.int64]) -> NDArray[np.floating]:
         """log P(word | `<s>` and the prefix) for every word of the vocabulary, as a new array."""
 
-    def evaluate(self, corpus: Text, *, encoding: str = "utf-8") -> Evaluation:
-        """The perplexity of a corpus, which is read as a stream."""
+    def document_log_probs(
+        self, tokens: NDArray[np.int64], starts: NDArray[np.intp], bos: bool = True
+    ) -> NDArray[np.floating]:
+        """`token_log_probs` for documents that begin at `starts`. A model with `reach` reads across lines."""
+        return self.token_log_probs(tokens, bos)
+
+    def unnormalised(self) -> Windowed:
+        """What scores word numbers without the softmax's sum."""
+        raise SettingError(
+            "only a self-normalised neural model can give unnormalised scores; train one with --preset fast"
+        )
+
+    def evaluate(self, corpus: Text, **reading: Any) -> Evaluation:
+        """The perplexity of a corpus, which is read as a stream.
+
+        Here and below, `reading` may hold `encoding`, `format`, `field`, `document` and `on_error`.
+        """
         total = of_unknown = of_spelling = 0.0
         tokens = oov = 0
-        for lines in read_blocks(corpus, encoding):
-            sentences = self._encode(lines)
-            log_probs = self.token_log_probs(sentences.tokens).astype(np.float64)
-            unknown = sentences.tokens == UNKNOWN
+        for scored in self.scored_blocks(corpus, Reading(**reading)):
+            log_probs = scored.class_log_probs.astype(np.float64)
+            log_probs[scored.bounds[scored.block.skipped]] = 0
             total += float(log_probs.sum())
-            of_unknown += float(log_probs[unknown].sum())
-            of_spelling += float(self._spelling_log_probs(sentences).sum())
-            tokens, oov = tokens + len(log_probs), oov + int(unknown.sum())
+            of_unknown += float(log_probs[scored.sentences.tokens == UNKNOWN].sum())
+            of_spelling += float(scored.spelling_log_probs.sum())
+            tokens, oov = tokens + int(scored.tokens.sum()), oov + int(scored.oov.sum())
         if tokens == 0:
             raise InputError(f"{name_of(corpus)} has no lines to evaluate")
         return Evaluation(
@@ -94,20 +126,40 @@ class LanguageModel(Model):
             oov,
         )
 
-    def scores(
-        self, texts: Text, bos: bool = True, eos: bool = True, *, encoding: str = "utf-8"
-    ) -> Iterator[Score]:
-        """One score for each line, as a stream. `bos` and `eos` say whether lines begin and end sentences."""
-        blocks = read_blocks(texts, encoding)
-        return (score for lines in blocks for score in self._score_block(lines, bos, eos))
+    def scores(self, texts: Text, bos: bool = True, eos: bool = True, **reading: Any) -> Iterator[Score]:
+        """A stream of one score for each record. `bos` and `eos`: whether lines begin and end sentences."""
+        blocks = self.scored_blocks(texts, Reading(**reading), bos, eos)
+        return (score for scored in blocks for score in starmap(Score, scored.totals()))
 
-    def log_probs(self, texts: Text, bos: bool = True, eos: bool = True) -> list[float]:
+    def unnormalised_scores(
+        self, texts: Text, bos: bool = True, eos: bool = True, **reading: Any
+    ) -> Iterator[UnnormalisedScore]:
+        """`scores` without the softmax's sum, and so many times faster, for a self-normalised model."""
+        blocks = self.scored_blocks(texts, Reading(**reading), bos, eos, unnormalised=True)
+        return (score for scored in blocks for score in starmap(UnnormalisedScore, scored.totals()))
+
+    def token_scores(
+        self, texts: Text, bos: bool = True, eos: bool = True, **reading: Any
+    ) -> Iterator[list[TokenScore]]:
+        """The score of each token of each record, as a stream."""
+        blocks = self.scored_blocks(texts, Reading(**reading), bos, eos)
+        return (scored.token_scores(i) for scored in blocks for i in range(len(scored.block.lines)))
+
+    def scored_blocks(
+        self, texts: Text, reading: Reading, bos: bool = True, eos: bool = True, unnormalised: bool = False
+    ) -> Iterator[ScoredBlock]:
+        """All of the above as arrays, for a few thousand records at a time."""
+        scorer = Scorer(self, bos, eos, reading.document, unnormalised)
+        return (scored for [scored] in score_blocks([scorer], read_records(texts, reading)))
+
+    def log_probs(self, texts: Text, bos: bool = True, eos: bool = True, **reading: Any) -> list[float]:
         """The log probability of each text."""
-        return [score.log_prob for score in self.scores(texts, bos, eos)]
+        return [score.log_prob for score in self.scores(texts, bos, eos, **reading)]
 
     def log_prob(self, text: str, bos: bool = True, eos: bool = True) -> float:
         """The log probability of one sentence."""
-        return self.log_probs([text], bos, eos)[0]
+        [block] = read_records([text])
+        return float(Scorer(self, bos, eos).score(block).log_probs[0])
 
     def next_words(self, text: str = "", k: int = 5) -> list[NextWord]:
         """The k likeliest tokens after the start of a sentence, `</s>` and `<unk>` among them."""
@@ -147,27 +199,3 @@ class LanguageModel(Model):
             raise TypeError(f"the text must be a str, not {type(text).__name__}")
         # A last letter keeps a final space from being dropped, where spaces are tokens.
         return self.tokenizer.split(f"{text}x")[:-1] if text[-1:].isspace() else self.tokenizer.split(text)
-
-    def _encode(self, lines: Iterable[str]) -> Sentences:
-        return encode(lines, self.tokenizer, self.vocabulary)
-
-    def _spelling_log_probs(self, sentences: Sentences) -> NDArray[np.float64]:
-        log_probs = np.zeros(len(sentences.tokens))
-        if self.spelling is not None:
-            positions, words = sentences.unseen()
-            log_probs[positions] = self.spelling.log_probs(words)
-        return log_probs
-
-    def _score_block(self, lines: list[str], bos: bool, eos: bool) -> Iterator[Score]:
-        sentences = self._encode(lines)
-        log_probs = self.token_log_probs(sentences.tokens, bos) + self._spelling_log_probs(sentences)
-        ends = sentences.ends
-        starts = np.concatenate([[0], ends[:-1] + 1])
-        if not eos:
-            log_probs[ends] = 0
-        return map(
-            Score,
-            np.add.reduceat(log_probs, starts).tolist(),
-            (ends - starts + eos).tolist(),
-            np.add.reduceat(sentences.tokens == UNKNOWN, starts, dtype=np.int64).tolist(),
-        )

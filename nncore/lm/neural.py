@@ -1,6 +1,7 @@
 """A trained neural n-gram model."""
 
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,22 +9,26 @@ from numpy.typing import NDArray
 
 from nncore import nn
 from nncore.autograd import Tensor
+from nncore.errors import SettingError
 from nncore.lm.model import LanguageModel
-from nncore.lm.network import NgramNet
+from nncore.lm.network import DenseInput, NgramNet
 from nncore.lm.results import perplexity
 from nncore.lm.settings import LanguageModelSettings
+from nncore.lm.unnormalised import Unnormalised
+from nncore.lm.windowed import Windowed, through_net
 from nncore.model_file import Contents, section
 from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
-from nncore.text.vocabulary import END, START, UNKNOWN, Vocabulary
+from nncore.text.vectors import Vectors
+from nncore.text.vocabulary import START, Vocabulary
 from nncore.training import Epoch, History
+from nncore_spec import Array
 
-SCORING_ROWS = 8192
 SCORING_LOGITS = 1 << 22
 """How many logits are worked on at once, on a backend that would hold them all."""
 
 
-class NeuralModel(LanguageModel):
+class NeuralModel(Windowed, LanguageModel):
     """What `LanguageModel.train` returns. It stays on the backend where it was trained or loaded."""
 
     kind = "neural-lm"
@@ -32,30 +37,45 @@ class NeuralModel(LanguageModel):
     def __init__(
         self,
         settings: LanguageModelSettings,
+        tokenizer: Tokenizer,
         vocabulary: Vocabulary,
         spelling: SpellingModel,
         net: NgramNet,
         history: History,
+        pretrained_words: int = 0,
     ) -> None:
-        self.settings, self.vocabulary, self.spelling = settings, vocabulary, spelling
-        self.net, self.history = net, history
-        self.tokenizer = Tokenizer(settings.tokenizer, settings.lowercase)
+        self.settings, self.tokenizer, self.vocabulary, self.spelling = (
+            settings,
+            tokenizer,
+            vocabulary,
+            spelling,
+        )
+        self.net, self.history, self.pretrained_words = net, history, pretrained_words
         self.backend = net.output_bias.backend
+        self.reach = settings.window if settings.document else 0
 
-    def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
+    def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
         ops, net = self.backend, self.net
         streams = ops.implements("projection_log_probs")
-        rows = SCORING_ROWS if streams else min(SCORING_ROWS, max(1, SCORING_LOGITS // len(self.vocabulary)))
-        text, parts = ops.from_numpy(tokens, copy=False), []
-        for start in range(0, len(tokens), rows):
-            stop = min(len(tokens), start + rows)
-            positions = ops.add(ops.arange(stop - start), start)
-            windows = ops.windows(text, positions, self.settings.window, END, START if bos else UNKNOWN)
-            hidden, targets = net(Tensor.wrap(ops, windows)).array, ops.gather(text, positions)
-            parts.append(
-                ops.projection_log_probs(hidden, net.output_weight.array, net.output_bias.array, targets)
-            )
-        return ops.to_numpy(ops.concatenate(parts, 0)) if parts else np.zeros(0, np.float32)
+        rows = None if streams else max(1, SCORING_LOGITS // len(self.vocabulary))
+
+        def score(hidden: Array, targets: Array) -> Array:
+            return ops.projection_log_probs(hidden, net.output_weight.array, net.output_bias.array, targets)
+
+        return through_net(net, score, tokens, self.settings.window, boundary, pad, rows)
+
+    def unnormalised(self) -> Windowed:
+        return self._unnormalised if self.settings.self_normalisation else super().unnormalised()
+
+    @cached_property
+    def _unnormalised(self) -> Unnormalised:
+        return Unnormalised(self.net, self.settings, self.reach)
+
+    def word_vectors(self) -> Vectors:
+        """The embedding of each word. That of `</s>` also stands for `<s>`."""
+        if not isinstance(self.net.input, DenseInput):
+            raise SettingError("a model with one-hot inputs has no word vectors")
+        return Vectors(list(self.vocabulary), self.net.input.embedding.table.numpy())
 
     def next_log_probs(self, prefix: NDArray[np.int64]) -> NDArray[np.floating]:
         ops, net, width = self.backend, self.net, self.settings.window
@@ -72,6 +92,7 @@ class NeuralModel(LanguageModel):
             "kind": self.kind,
             "vocabulary": len(self.vocabulary),
             "parameters": self.net.parameter_count(),
+            "pretrained_words": self.pretrained_words,
             "steps": best.step,
             "validation_perplexity": validation,
             "settings": asdict(self.settings),
@@ -81,10 +102,12 @@ class NeuralModel(LanguageModel):
         header = {
             "settings": asdict(self.settings),
             "history": [asdict(epoch) for epoch in self.history.epochs],
+            "pretrained_words": self.pretrained_words,
         }
         arrays: dict[str, NDArray[Any]] = {
             "vocabulary": self.vocabulary.to_array(),
             "spelling": self.spelling.table,
+            **self.tokenizer.to_arrays(),
         }
         return Contents(self.kind, header, arrays | section("weights", self.net.weights()))
 
@@ -99,4 +122,16 @@ class NeuralModel(LanguageModel):
             net = NgramNet(len(vocabulary), settings)
         net.load_weights(weights)
         history = History(tuple(Epoch(**epoch) for epoch in contents.header["history"]))
-        return cls(settings, vocabulary, SpellingModel(contents.arrays["spelling"]), net, history)
+        tokenizer, spelling = (
+            Tokenizer.from_arrays(settings, contents.arrays),
+            SpellingModel(contents.arrays["spelling"]),
+        )
+        return cls(
+            settings,
+            tokenizer,
+            vocabulary,
+            spelling,
+            net,
+            history,
+            int(contents.header.get("pretrained_words", 0)),
+        )

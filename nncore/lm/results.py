@@ -14,7 +14,7 @@ def perplexity(log_prob: float, tokens: int) -> float:
 
 
 class Score(NamedTuple):
-    """One line's score. It includes `</s>`, and the spelling of unseen words."""
+    """One record's score. It includes `</s>`, and the spelling of unseen words."""
 
     log_prob: float
     tokens: int
@@ -24,6 +24,21 @@ class Score(NamedTuple):
     @property
     def perplexity(self) -> float:
         return perplexity(self.log_prob, self.tokens)
+
+
+class UnnormalisedScore(NamedTuple):
+    """A `Score` made without the softmax's sum. It ranks text, but gives no perplexity."""
+
+    log_prob: float
+    tokens: int
+    oov: int
+
+
+class TokenScore(NamedTuple):
+    token: str
+    log_prob: float
+    """For an unseen word, it includes the spelling."""
+    oov: bool
 
 
 class NextWord(NamedTuple):

@@ -1,116 +1,166 @@
-"""Turns lines into one array of word numbers, in which `</s>` ends each sentence."""
+"""Reads training text once, into one array of word numbers in which `</s>` ends each sentence."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.errors import InputError
-from nncore.text.reading import Text, name_of, read_blocks
+from nncore.errors import InputError, SettingError
+from nncore.text import subwords, token_file
+from nncore.text.blocks import PLAIN, Block, Reading, read_records
+from nncore.text.reading import Text, name_of
+from nncore.text.sentences import encode
+from nncore.text.settings import MAX_VOCABULARY, TextSettings
 from nncore.text.tokenizers import Tokenizer
-from nncore.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN, Vocabulary
+from nncore.text.vocabulary import DOCUMENT_END, END, SPECIAL_WORDS, Vocabulary
+from nncore.text.word_lists import read_vocabulary, vocabulary_of
 
-MAX_HELD_OUT_TOKENS = 50_000
-MIN_HELD_OUT_SENTENCES = 5
+if TYPE_CHECKING:
+    from nncore.text.word_table import WordTable
 
-
-@dataclass(frozen=True)
-class Sentences:
-    """Some lines, ready to be scored."""
-
-    tokens: NDArray[np.int64]
-    words: Sequence[str]
-    """The text of each token."""
-
-    @property
-    def ends(self) -> NDArray[np.intp]:
-        """The position of each sentence's `</s>`."""
-        return np.flatnonzero(self.tokens == END)
-
-    def unseen(self) -> tuple[list[int], list[str]]:
-        """The position and text of each word that is not in the vocabulary. A literal `<unk>` is not one."""
-        positions = [i for i in np.flatnonzero(self.tokens == UNKNOWN).tolist() if self.words[i] != "<unk>"]
-        return positions, [self.words[i] for i in positions]
-
-
-def encode(lines: Iterable[str], tokenizer: Tokenizer, vocabulary: Vocabulary) -> Sentences:
-    words = _words(lines, tokenizer)
-    return Sentences(vocabulary.numbers(words), words)
+MAX_DISTINCT_WORDS = 100_000_000
+MAX_SEEN_WORDS = 200_000
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Training text, with the vocabulary that it gave."""
+    """Training text, with the tokenizer and the vocabulary that it gave."""
 
+    tokenizer: Tokenizer
     vocabulary: Vocabulary
     tokens: NDArray[np.int64]
+    """Memory-mapped. If it was read as documents, each ends in `DOCUMENT_END`."""
     counts: NDArray[np.int64]
     """How often each word of the vocabulary occurs in `tokens`."""
     held_out: NDArray[np.int64] | None
     """Sentences kept for validation. They are not in `tokens`, and add no word to the vocabulary."""
     seen_words: list[str]
-    """Every distinct word of the training text, also those too rare for the vocabulary."""
+    """The distinct words of the text, also those too rare for the vocabulary; an even sample, if many."""
 
 
 def read_corpus(
     text: Text,
-    tokenizer: Tokenizer,
+    settings: TextSettings,
+    reading: Reading = PLAIN,
     *,
-    encoding: str = "utf-8",
-    min_count: int = 1,
-    max_vocabulary: int | None = None,
+    vocabulary: Text | None = None,
+    sentencepiece: Path | None = None,
     holdout: float = 0.0,
     seed: int = 0,
+    resize: Callable[[int], TextSettings] | None = None,
 ) -> Corpus:
-    """Read `text` once, hold out about a share `holdout` of its lines, and number its words by frequency."""
-    first_seen: defaultdict[str, int] = defaultdict(count(len(SPECIAL_WORDS)).__next__)
-    first_seen.update(zip(SPECIAL_WORDS, count(), strict=False))
-    blocks = []
-    for lines in read_blocks(text, encoding):
-        words = _words(lines, tokenizer)
-        blocks.append(np.fromiter(map(first_seen.__getitem__, words), np.int32, len(words)))
-    if len(first_seen) == len(SPECIAL_WORDS):
-        raise InputError(f"{name_of(text)} has no words to train on")
-    tokens, held_out = _hold_out(np.concatenate(blocks), holdout, seed)
-    del blocks
+    """Read `text`, hold out about a share `holdout` of its lines, and number its words by frequency.
 
-    spellings, counts = list(first_seen), np.bincount(tokens, minlength=len(first_seen))
-    # Ties go by spelling, so that the vocabulary does not depend on the order of the lines.
-    seen = sorted(np.flatnonzero(counts[2:]) + 2, key=lambda word: (-counts[word], spellings[word]))
-    kept = [word for word in seen if counts[word] >= min_count][: max_vocabulary and max_vocabulary - 2]
-    if not kept:
-        raise InputError(f"no word occurs {min_count} times in {name_of(text)}; lower min_count")
-    vocabulary = Vocabulary(spellings[word] for word in kept)
-    renumbered = vocabulary.numbers(spellings)
-    return Corpus(
-        vocabulary,
-        renumbered[tokens],
-        np.bincount(renumbered, counts, len(vocabulary)).astype(np.int64),
-        None if held_out is None else renumbered[held_out],
-        [spellings[word] for word in seen],
+    `vocabulary` fixes the words and their order. `sentencepiece` is a model to use instead of training one.
+    `resize` is given the number of tokens, and returns the settings that choose the vocabulary.
+    """
+    from nncore.text.word_table import WordTable
+
+    if sentencepiece is not None and settings.tokenizer != "sentencepiece":
+        raise SettingError(f"a SentencePiece model does not go with the {settings.tokenizer} tokenizer")
+    listed = None if vocabulary is None else read_vocabulary(vocabulary, settings.lowercase, reading.encoding)
+    name, table = name_of(text), WordTable()
+    with _tokenizer_for(read_records(text, reading), settings, sentencepiece, name) as (tokenizer, blocks):
+        tokens = token_file.mapped(_add_words(block, tokenizer, table, reading, name) for block in blocks)
+    if len(table) == len(SPECIAL_WORDS):
+        raise InputError(f"{name} has no words to train on")
+    if reading.document:
+        tokens[-1] = DOCUMENT_END
+    tokens, held_out = token_file.hold_out(tokens, holdout, seed, reading.document)
+
+    counts = token_file.count_words(tokens, len(table))
+    seen = np.flatnonzero(counts[len(SPECIAL_WORDS) :]) + len(SPECIAL_WORDS)
+    if listed is None and tokenizer.kind == "sentencepiece":
+        listed = vocabulary_of(tokenizer.subwords.pieces())
+    chosen = listed or _commonest(table, seen, counts, resize(len(tokens)) if resize else settings, name)
+
+    numbers = _new_numbers(table, chosen)
+    token_file.renumber(tokens, numbers)
+    if held_out is not None:
+        token_file.renumber(held_out, numbers)
+    counts = np.bincount(numbers, counts, len(chosen)).astype(np.int64)
+    seen_words = table.words(seen[:: len(seen) // MAX_SEEN_WORDS + 1])
+    return Corpus(tokenizer, chosen, tokens, counts, held_out, seen_words)
+
+
+def encode_like(corpus: Corpus, blocks: Iterable[Block], document: bool = False) -> NDArray[np.int64]:
+    """More text, such as validation text, numbered as `corpus.tokens` is."""
+    return token_file.mapped(
+        _with_document_ends(
+            encode(block.sentences, corpus.tokenizer, corpus.vocabulary, True).tokens, block, document
+        )
+        for block in blocks
     )
 
 
-def _words(lines: Iterable[str], tokenizer: Tokenizer) -> list[str]:
-    words: list[str] = []
-    for line in lines:
-        words += tokenizer.split(line)
-        words.append("</s>")
-    return words
+@contextmanager
+def _tokenizer_for(
+    blocks: Iterator[Block], settings: TextSettings, sentencepiece: Path | None, name: str
+) -> Iterator[tuple[Tokenizer, Iterator[Block]]]:
+    """The tokenizer and the blocks. If it must learn from them, they wait on disk: a pipe is read once."""
+    if settings.tokenizer != "sentencepiece" or sentencepiece is not None:
+        model = b"" if sentencepiece is None else subwords.read_model(sentencepiece)
+        yield Tokenizer(settings.tokenizer, settings.lowercase, model), blocks
+        return
+    with token_file.scratch_file() as file:
+        split, stored = Tokenizer(lowercase=settings.lowercase).split, 0
+
+        def sentences() -> Iterator[list[str]]:
+            nonlocal stored
+            for block in blocks:
+                pickle.dump(block, file)
+                stored += 1
+                yield from map(split, block.sentences)
+
+        model = subwords.train_model(sentences(), settings.pieces, name)
+        file.seek(0)
+        yield (
+            Tokenizer("sentencepiece", settings.lowercase, model),
+            (pickle.load(file) for _ in range(stored)),
+        )
 
 
-def _hold_out(
-    tokens: NDArray[np.int32], share: float, seed: int
-) -> tuple[NDArray[np.int32], NDArray[np.int32] | None]:
-    """Split off random sentences, unless that would give too few to judge by."""
-    lengths = np.diff(np.flatnonzero(tokens == END), prepend=-1)
-    wanted = int(len(lengths) * min(share, MAX_HELD_OUT_TOKENS / len(tokens)))
-    if wanted < MIN_HELD_OUT_SENTENCES:
-        return tokens, None
-    chosen = np.zeros(len(lengths), bool)
-    chosen[np.random.default_rng(seed).choice(len(lengths), wanted, replace=False)] = True
-    is_held_out = np.repeat(chosen, lengths)
-    return tokens[~is_held_out], tokens[is_held_out]
+def _add_words(
+    block: Block, tokenizer: Tokenizer, table: "WordTable", reading: Reading, name: str
+) -> NDArray[np.int64]:
+    tokens = table.add(tokenizer.spaced(block.sentences))
+    if len(table) > MAX_DISTINCT_WORDS:
+        raise InputError(
+            f"{name} has over {MAX_DISTINCT_WORDS:,} distinct words; use the sentencepiece tokenizer"
+        )
+    return _with_document_ends(tokens, block, reading.document)
+
+
+def _with_document_ends(tokens: NDArray[np.int64], block: Block, document: bool) -> NDArray[np.int64]:
+    if document and block.fields is not None:
+        tokens[np.flatnonzero(tokens == END)[block.last_sentences]] = DOCUMENT_END
+    return tokens
+
+
+def _commonest(
+    table: "WordTable", seen: NDArray[np.intp], counts: NDArray[np.int64], settings: TextSettings, name: str
+) -> Vocabulary:
+    """Ties go by spelling, so that the vocabulary does not depend on the order of the lines."""
+    candidates = seen[counts[seen] >= settings.min_count]
+    if not len(candidates):
+        raise InputError(f"no word occurs {settings.min_count} times in {name}; lower min_count")
+    if settings.max_vocabulary is None and len(candidates) > MAX_VOCABULARY:
+        raise InputError(f"{name} gives over {MAX_VOCABULARY:,} words; set min_count or max_vocabulary")
+    room = min(len(candidates), (settings.max_vocabulary or MAX_VOCABULARY) - len(SPECIAL_WORDS))
+    candidates = candidates[counts[candidates] >= np.partition(counts[candidates], -room)[-room]]
+    ranked = sorted(zip((-counts[candidates]).tolist(), table.words(candidates), strict=True))
+    return Vocabulary(word for _, word in ranked[:room])
+
+
+def _new_numbers(table: "WordTable", vocabulary: Vocabulary) -> NDArray[np.int64]:
+    """The vocabulary's number for each word of the table."""
+    known = table.look_up(vocabulary.to_array().tobytes()).tokens[::2]  # Each word is a line.
+    numbers = np.zeros(len(table), np.int64)
+    numbers[known] = np.arange(len(SPECIAL_WORDS), len(vocabulary))
+    numbers[: len(SPECIAL_WORDS)] = range(len(SPECIAL_WORDS))
+    return numbers

@@ -4,18 +4,34 @@ import codecs
 import io
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, NamedTuple, TypeAlias
 
 from nncore.errors import InputError
 
 Text: TypeAlias = os.PathLike[str] | Iterable[str]
 """A path, where `Path("-")` is standard input, or the lines themselves."""
 
+OnError: TypeAlias = Callable[[InputError], object] | None
+"""Is told of each bad line, which is then skipped. With None, the first bad line raises."""
+
 MAX_LINE_CHARACTERS = 1 << 26
 BLOCK_CHARACTERS = 1 << 18
+
+UNDECODABLE = "\udcff"
+"""Stands for bytes that cannot be decoded. It is half of a surrogate pair, so real text never holds it."""
+codecs.register_error("nncore.mark", lambda error: (UNDECODABLE, error.end))  # type: ignore[attr-defined]
+
+
+class Lines(NamedTuple):
+    """A few hundred kilobytes of lines, without their line endings."""
+
+    first_number: int
+    texts: list[str]
+    skipped: list[int]
+    """The indices of the lines that could not be decoded. Their text is empty."""
 
 
 def name_of(text: Text) -> str:
@@ -25,13 +41,27 @@ def name_of(text: Text) -> str:
     return "standard input" if os.fspath(text) == "-" else os.fspath(text)
 
 
-def read_blocks(text: Text, encoding: str = "utf-8") -> Iterator[list[str]]:
-    """The lines of `text`, without their line feeds, a few hundred kilobytes at a time."""
+def report(error: InputError, on_error: OnError) -> None:
+    """Raise the error of a bad line, unless the caller wants such lines skipped."""
+    if on_error is None:
+        raise error
+    on_error(error)
+
+
+def read_numbered(text: Text, encoding: str = "utf-8", on_error: OnError = None) -> Iterator[Lines]:
+    """The lines of `text` in blocks, with their line numbers."""
     if isinstance(text, str | bytes):
         raise TypeError(
             "a bare string is ambiguous here: pass Path(name) for a file, or a list such as [line] for text"
         )
-    return _file_blocks(Path(text), encoding) if isinstance(text, os.PathLike) else _iterable_blocks(text)
+    return (
+        _file_lines(Path(text), encoding, on_error) if isinstance(text, os.PathLike) else _given_lines(text)
+    )
+
+
+def read_blocks(text: Text, encoding: str = "utf-8") -> Iterator[list[str]]:
+    """The lines of `text`, a few hundred kilobytes at a time."""
+    return (lines.texts for lines in read_numbered(text, encoding))
 
 
 def read_lines(text: Text, encoding: str = "utf-8") -> Iterator[str]:
@@ -40,28 +70,59 @@ def read_lines(text: Text, encoding: str = "utf-8") -> Iterator[str]:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str = "utf-8") -> Iterator[io.TextIOWrapper]:
-    """Open a file, compressed or not. Line endings are left alone, and a byte-order mark is dropped.
-
-    A failure to read or decode it inside the block becomes an `InputError`.
-    """
+def open_binary(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file, compressed or not. A failure to read it inside the block becomes an `InputError`."""
     from xopen import xopen  # It loads every decompressor, which `import nncore` can do without.
 
+    try:
+        with xopen(sys.stdin.buffer if str(path) == "-" else path, "rb", threads=0) as binary:
+            yield binary
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Each decompressor has its own kind of error.
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {name_of(path)}: {cause}") from error
+
+
+@contextmanager
+def open_text(path: Path, encoding: str = "utf-8") -> Iterator[io.TextIOWrapper]:
+    """`open_binary`, decoded. Line endings are left alone, and a byte-order mark is dropped."""
+    with open_binary(path) as binary, _decoded(binary, name_of(path), encoding, "strict") as file:
+        yield file
+
+
+def split_lines(binary: IO[bytes], name: str, encoding: str, on_error: OnError = None) -> Iterator[Lines]:
+    """The lines of an open file. They end in LF or CRLF, or in CR if the file has no LF."""
+    number = 1
+    with _decoded(binary, name, encoding, "nncore.mark") as file:
+        for chunk in _whole_lines(file):
+            if len(chunk) > MAX_LINE_CHARACTERS and len(chunk.partition("\n")[0]) > MAX_LINE_CHARACTERS:
+                raise InputError(f"{name}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
+            if number == 1 and "\0" in chunk and chunk.count("\0") > len(chunk) // 8:
+                raise _undecodable(name, encoding)  # UTF-16 with no byte-order mark passes for UTF-8.
+            texts = (chunk.replace("\r\n", "\n") if "\r" in chunk else chunk).split("\n")[:-1]
+            skipped = (
+                [i for i, text in enumerate(texts) if UNDECODABLE in text] if UNDECODABLE in chunk else []
+            )
+            for index in skipped:
+                report(_undecodable(f"{name}, line {number + index}", encoding), on_error)
+                texts[index] = ""
+            yield Lines(number, texts, skipped)
+            number += len(texts)
+
+
+@contextmanager
+def _decoded(binary: IO[bytes], name: str, encoding: str, errors: str) -> Iterator[io.TextIOWrapper]:
     try:
         codec = codecs.lookup(encoding).name
         "".encode(codec)  # Refuses codecs such as base64, which are not for text.
     except LookupError:
         raise InputError(f"there is no text encoding called {encoding!r}") from None
-    name = name_of(path)
     try:
-        with xopen(sys.stdin.buffer if str(path) == "-" else path, "rb", threads=0) as binary:
-            yield io.TextIOWrapper(binary, "utf-8-sig" if codec == "utf-8" else codec, newline="")
+        with io.TextIOWrapper(binary, "utf-8-sig" if codec == "utf-8" else codec, errors, newline="") as file:
+            yield file
     except UnicodeError as error:
         raise _undecodable(name, encoding) from error
-    except InputError:
-        raise
-    except Exception as error:  # Each decompressor has its own kind of error.
-        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _undecodable(place: str, encoding: str) -> InputError:
@@ -70,38 +131,36 @@ def _undecodable(place: str, encoding: str) -> InputError:
     )
 
 
-def _file_blocks(path: Path, encoding: str) -> Iterator[list[str]]:
-    """A line ends at a line feed. A carriage return is white space, unless the file has no line feed."""
+def _whole_lines(file: IO[str]) -> Iterator[str]:
+    """Chunks that each end in a line feed. A line that is too long is given up on, and comes last."""
     unfinished: list[str] = []
-    lines_read = unfinished_length = 0
-    with open_text(path, encoding) as file:
-        while chunk := file.read(BLOCK_CHARACTERS):
-            if "\0" in chunk and not lines_read and chunk.count("\0") > len(chunk) // 8:
-                raise _undecodable(name_of(path), encoding)
-            *lines, rest = chunk.split("\n")
-            if lines:
-                lines[0] = "".join([*unfinished, lines[0]])
-                lines_read, unfinished, unfinished_length = lines_read + len(lines), [], 0
-                yield lines
-            unfinished.append(rest)
-            unfinished_length += len(rest)
-            if unfinished_length > MAX_LINE_CHARACTERS:
-                raise InputError(
-                    f"{name_of(path)}, line {lines_read + 1}: longer than {MAX_LINE_CHARACTERS:,} characters"
-                )
+    has_line_feed = False
+    while chunk := file.read(BLOCK_CHARACTERS):
+        if end := chunk.rfind("\n") + 1:
+            yield "".join([*unfinished, chunk[:end]])
+            unfinished, has_line_feed = [], True
+        unfinished.append(chunk[end:])
+        if sum(map(len, unfinished)) > MAX_LINE_CHARACTERS:
+            yield "".join(unfinished)
+            return
     if last := "".join(unfinished):
-        yield [last] if lines_read else last.removesuffix("\r").split("\r")
+        yield (last if has_line_feed else last.removesuffix("\r").replace("\r", "\n")) + "\n"
 
 
-def _iterable_blocks(lines: Iterable[str]) -> Iterator[list[str]]:
-    block, length = [], 0
+def _file_lines(path: Path, encoding: str, on_error: OnError) -> Iterator[Lines]:
+    with open_binary(path) as binary:
+        yield from split_lines(binary, name_of(path), encoding, on_error)
+
+
+def _given_lines(lines: Iterable[str]) -> Iterator[Lines]:
+    number, block, length = 1, [], 0
     for line in lines:
         if not isinstance(line, str):
             raise TypeError(f"each line must be a str, not {type(line).__name__}")
         block.append(line)
         length += len(line) + 1
         if length >= BLOCK_CHARACTERS:
-            yield block
-            block, length = [], 0
+            yield Lines(number, block, [])
+            number, block, length = number + len(block), [], 0
     if block:
-        yield block
+        yield Lines(number, block, [])

@@ -34,11 +34,15 @@ class SpellingModel:
     @classmethod
     def estimate(cls, words: Sequence[str]) -> Self:
         """Count each distinct word once, since unseen words look like rare ones."""
-        trigrams, _ = _trigrams(words or [""])
+        trigrams, _ = _trigrams(_spaced(words or [""]))
         return cls(np.stack(np.unique(trigrams, return_counts=True), axis=1).astype(np.int32))
 
     def log_probs(self, words: Sequence[str]) -> NDArray[np.float64]:
         """The log probability of each word's spelling. Words hold no spaces."""
+        return self.log_probs_of_text(_spaced(words))
+
+    def log_probs_of_text(self, words: bytes) -> NDArray[np.float64]:
+        """The same for words in UTF-8, with a space after each."""
         if not words:
             return np.zeros(0)
         trigrams, starts = _trigrams(words)
@@ -75,9 +79,13 @@ def _smooth(
     return np.asarray((counts + weight * lower) / (totals + weight), np.float64)
 
 
-def _trigrams(words: Sequence[str]) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
+def _spaced(words: Sequence[str]) -> bytes:
+    return utf8(" ".join([*words, ""]))
+
+
+def _trigrams(words: bytes) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
     """One trigram for each byte of each word and for the space after it, and where each word's begin."""
-    text = np.frombuffer(utf8(f"  {' '.join(words)} "), np.uint8).astype(np.int32)
+    text = np.frombuffer(b"  " + words, np.uint8).astype(np.int32)
     first, second, third = text[:-2], text[1:-1], text[2:]
     starts_word = second == SPACE
     return (np.where(starts_word, SPACE, first) * BYTES + second) * BYTES + third, np.flatnonzero(starts_word)

@@ -1,12 +1,17 @@
 """Splits lines into tokens."""
 
 import unicodedata
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cache
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any, Self
 
-TokenizerKind: TypeAlias = Literal["whitespace", "words", "chars"]
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.text.settings import TextSettings, TokenizerKind
+from nncore.text.subwords import Subwords
+from nncore.text.vocabulary import utf8
 
 SENTENCE_MARKERS = ("<s>", "</s>")
 SPACE = "▁"
@@ -27,19 +32,67 @@ class Tokenizer:
 
     kind: TokenizerKind = "whitespace"
     lowercase: bool = False
+    sentencepiece: bytes = field(default=b"", repr=False)
+    """The bytes of a SentencePiece model file, for that kind."""
+
+    def __post_init__(self) -> None:
+        if (self.kind == "sentencepiece") != bool(self.sentencepiece):
+            raise ValueError(
+                "the sentencepiece tokenizer needs a SentencePiece model, and no other takes one"
+            )
+
+    @cached_property
+    def subwords(self) -> Subwords:
+        return Subwords(self.sentencepiece)
+
+    def normalise(self, text: str) -> str:
+        text = text.replace("\ufeff", "")
+        return unicodedata.normalize("NFC", text.lower() if self.lowercase else text)
 
     def split(self, line: str) -> list[str]:
-        line = unicodedata.normalize("NFC", line.lower() if self.lowercase else line).replace("\ufeff", "")
+        line = self.normalise(line)
         tokens = line.split()
         if "s>" in line:
             tokens = [token for token in tokens if token not in SENTENCE_MARKERS]
         if self.kind == "whitespace":
             return tokens
+        if self.kind == "sentencepiece":
+            return self.subwords.split(tokens)
         return _finder(self.kind)((SPACE if self.kind == "chars" else " ").join(tokens))
+
+    def spaced(self, lines: Sequence[str]) -> bytes:
+        """The lines as compiled code takes them: UTF-8, with ASCII white space between the tokens.
+
+        Each line ends in a line feed. Sentence markers may be left in.
+
+        >>> Tokenizer().spaced(["a\\u00a0b", "c\\nd"])
+        b'a b\\nc d\\n'
+        """
+        if self.kind != "whitespace":
+            return utf8("".join([" ".join(self.split(line)) + "\n" for line in lines]))
+        text = "\n".join([*lines, ""])
+        if text.count("\n") != len(lines):
+            text = "".join([line.replace("\n", " ") + "\n" for line in lines])
+        text = self.normalise(text)
+        if not text.isascii():
+            for space in _wide_spaces():
+                text = text.replace(space, " ")
+        return utf8(text)
 
     def join(self, tokens: Iterable[str]) -> str:
         """Text that splits into these tokens."""
+        if self.kind == "sentencepiece":
+            return self.subwords.join(tokens)
         return "".join(tokens).replace(SPACE, " ") if self.kind == "chars" else " ".join(tokens)
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """What a model file must hold of the tokenizer, beside its settings."""
+        return {"sentencepiece": np.frombuffer(self.sentencepiece, np.uint8)} if self.sentencepiece else {}
+
+    @classmethod
+    def from_arrays(cls, settings: TextSettings, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        stored = arrays["sentencepiece"].tobytes() if settings.tokenizer == "sentencepiece" else b""
+        return cls(settings.tokenizer, settings.lowercase, stored)
 
 
 @cache
@@ -47,3 +100,9 @@ def _finder(kind: str) -> Callable[[str], list[str]]:
     import regex  # Unlike `re`, it keeps combining marks inside words.
 
     return regex.compile(PATTERNS[kind]).findall
+
+
+@cache
+def _wide_spaces() -> list[str]:
+    """The white space outside ASCII. The last is the ideographic space."""
+    return list(filter(str.isspace, map(chr, range(0x80, 0x3001))))

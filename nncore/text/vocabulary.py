@@ -1,15 +1,21 @@
 """The words that a model knows, and their numbers."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import repeat
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+if TYPE_CHECKING:
+    from nncore.text.word_table import WordTable
+
 UNKNOWN, END = 0, 1
 START = END
 """`<s>` is never predicted and `</s>` is never a context word, so the two share a number."""
+DOCUMENT_END = -END
+"""Takes the place of the last `</s>` of a document, where a window may reach across the others."""
 
 SPECIAL_WORDS = ("<unk>", "</s>")
 
@@ -41,6 +47,13 @@ class Vocabulary:
         """The number of each word, which is that of `<unk>` for an unknown one."""
         return np.fromiter(map(self._numbers.get, words, repeat(UNKNOWN)), np.int64, len(words))
 
+    @cached_property
+    def table(self) -> "WordTable":
+        """The same numbering for compiled code."""
+        from nncore.text.word_table import WordTable
+
+        return WordTable(self.words[len(SPECIAL_WORDS) :])
+
     def to_array(self) -> NDArray[np.uint8]:
         """The known words as UTF-8, each followed by a line feed."""
         return np.frombuffer(
@@ -49,9 +62,17 @@ class Vocabulary:
 
     @classmethod
     def from_array(cls, array: NDArray[np.uint8]) -> Self:
-        return cls(array.tobytes().decode(errors="surrogatepass").split("\n")[:-1])
+        text = from_utf8(array.tobytes())
+        words = text.split("\n")[:-1]
+        if words != text.split():
+            raise ValueError("the vocabulary has a word that is empty or holds white space")
+        return cls(words)
 
 
 def utf8(text: str) -> bytes:
     """Encode any Python string, even one that holds half of a surrogate pair, as text from JSON can."""
     return text.encode(errors="surrogatepass")
+
+
+def from_utf8(data: bytes) -> str:
+    return data.decode(errors="surrogatepass")

@@ -1,0 +1,59 @@
+"""Options that several `nncore lm` commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from nncore.cli.options import chosen_backend
+from nncore.cli.output import say
+from nncore.errors import InputError, ModelFileError
+from nncore.lm.model import LanguageModel
+from nncore.model import load
+from nncore.text.blocks import Format
+from nncore.text.reading import OnError
+
+VocabularyOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A fixed vocabulary, with one word on each line.")
+]
+SentencePieceOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Split text with this SentencePiece model.")
+]
+FieldOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Read JSON Lines, with the text in this field. Default: text."),
+]
+FormatOption = Annotated[
+    Format, typer.Option(help="auto is jsonl with --field, or for a .jsonl, .ndjson or .json file.")
+]
+DocumentOption = Annotated[
+    bool, typer.Option("--document", help="Read the file as one document, for a model trained that way.")
+]
+OnErrorOption = Annotated[
+    Literal["stop", "skip"], typer.Option(help="What to do at a record that cannot be read.")
+]
+
+
+def load_language_model(path: Path, backend: str | None, threads: int | None) -> LanguageModel:
+    model = load(path, chosen_backend(backend, threads))
+    if not isinstance(model, LanguageModel):
+        raise ModelFileError(f"{path} holds a {model.kind}, not a language model")
+    return model
+
+
+@contextmanager
+def skipping(on_error: Literal["stop", "skip"]) -> Iterator[OnError]:
+    """What `--on-error` asks for. Skipped records are counted, and reported at the end."""
+    count, first = 0, ""
+
+    def skip(error: InputError) -> None:
+        nonlocal count, first
+        count, first = count + 1, first or str(error)
+
+    try:
+        yield skip if on_error == "skip" else None
+    finally:
+        if count:
+            say(f"skipped {count:,} bad record{'s' * (count > 1)}; for example, {first}")

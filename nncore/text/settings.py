@@ -1,0 +1,23 @@
+"""The settings that turn text into word numbers, which all language models share."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from nncore.settings import Settings, setting
+
+TokenizerKind: TypeAlias = Literal["whitespace", "words", "chars", "sentencepiece"]
+
+MAX_VOCABULARY = 10_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextSettings(Settings):
+    tokenizer: TokenizerKind = setting("whitespace", "How lines are split into tokens.")
+    pieces: int = setting(
+        8000, "The most pieces that a newly trained SentencePiece model has.", at_least=16, at_most=1_000_000
+    )
+    lowercase: bool = setting(False, "Lower-case all text first.")
+    min_count: int = setting(1, "Words seen less often become <unk>.", at_least=1)
+    max_vocabulary: int | None = setting(
+        None, "Keep this many words, <unk> and </s> included.", at_least=3, at_most=MAX_VOCABULARY
+    )
