@@ -17,7 +17,7 @@ def failures(backend):
     return {(o.example.name, o.dtype): o.problem for o in run_examples(backend) if not o.passed}
 
 
-@pytest.mark.parametrize("backend", ["reference", "numpy", "numba"])
+@pytest.mark.parametrize("backend", ["reference", "numpy", pytest.param("numba", marks=pytest.mark.slow)])
 def test_every_example_passes(backend):
     assert failures(backend) == {}
 
