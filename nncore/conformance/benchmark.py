@@ -53,21 +53,21 @@ def _time(backend: Backend, op: Op, precision: Precision, seconds: float) -> Tim
     variants = op.samples.variants
     case = Case(op, precision if precision in variants else variants[0], op.workload.settings)
     arguments = case.arguments()
-    trial = Trial(backend, op, arguments)
-    own, baseline = _fastest(trial, seconds), _fastest(Trial(get_backend("numpy"), op, arguments), seconds)
+    trial, numpy = Trial(backend, op, arguments), get_backend("numpy")
+    own, baseline = _fastest(backend, trial, seconds), _fastest(numpy, Trial(numpy, op, arguments), seconds)
     rate = (op.workload.flops or _bytes_moved(trial, op.workload.untouched)) / own / 1e9
     unit: Literal["GFLOP/s", "GB/s"] = "GFLOP/s" if op.workload.flops else "GB/s"
     return Timing(op.name, case.name, backend.implements(op.name), own, baseline, rate, unit)
 
 
-def _fastest(trial: Trial, seconds: float) -> float:
+def _fastest(backend: Backend, trial: Trial, seconds: float) -> float:
     """Seconds for each call in the best of several rounds, after one call that may compile."""
 
     def mean_of(calls: int) -> float:
         start = time.perf_counter()
         for _ in range(calls):
             trial.call()
-        trial.backend.synchronize()
+        backend.synchronize()
         return (time.perf_counter() - start) / calls
 
     mean_of(1)

@@ -31,10 +31,14 @@ def require(holds: bool, message: str) -> None:
         raise Mismatch(message)
 
 
-def oracle_for(backend: Backend, large: bool = False) -> Backend:
-    """The backend that says what is right. It is never the one under test."""
-    if not large:
-        return get_backend("numpy" if backend.name == "reference" else "reference")
+def skip_if_pure_python(backend: Backend) -> None:
     if backend.name == "reference":
         raise Skipped("too large for pure Python")
+
+
+def oracle_for(backend: Backend, large: bool = False) -> Backend:
+    """The backend that says what is right. For a small case it is never the one under test."""
+    if not large:
+        return get_backend("numpy" if backend.name == "reference" else "reference")
+    skip_if_pure_python(backend)
     return get_backend("numpy")

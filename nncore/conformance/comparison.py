@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.conformance.check import Mismatch, require
-from nncore_spec import Array, Backend
+from nncore_spec import Array
 from nncore_spec.error_model import Estimate
+from nncore_spec.primitives import Primitives
 from nncore_spec.tolerances import MARGIN
 
 
-def download(backend: Backend, name: str, array: Array) -> NDArray[Any]:
+def download(backend: Primitives, name: str, array: Array) -> NDArray[Any]:
     """The array on the host, once it is known that the backend describes it truly."""
     found = backend.to_numpy(array)
     require(isinstance(found, np.ndarray), f"to_numpy of {name} gave a {type(found).__name__}")

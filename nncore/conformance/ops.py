@@ -16,6 +16,7 @@ from nncore_spec import Array, Backend
 from nncore_spec.cases import TRANSFERS, Case, cases_of
 from nncore_spec.error_model import ErrorModel, Estimate, exact
 from nncore_spec.op import Op
+from nncore_spec.primitives import Primitives
 from nncore_spec.records import OPS
 from nncore_spec.samples import Arguments
 from nncore_spec.tolerances import EXACT
@@ -41,7 +42,7 @@ def op_checks() -> Iterator[Check]:
 class Trial:
     """An op's arguments on a backend, and what the op last returned."""
 
-    def __init__(self, backend: Backend, op: Op, arguments: Arguments) -> None:
+    def __init__(self, backend: Primitives, op: Op, arguments: Arguments) -> None:
         self.backend, self.op = backend, op
         on_host = op.name == "from_numpy"
         self.arguments = arguments if on_host else converted(arguments, backend.from_numpy)
@@ -100,7 +101,8 @@ def _verify_call(case: Case, backend: Backend) -> None:
     found = first.read(first.outputs())
     _compare_all(op, found, expected.outputs())
     for (path, leaf), (_, wanted) in zip(leaves(first.result), leaves(expected.result), strict=True):
-        require(isinstance(wanted, Estimate) or leaf == wanted, f"result.{path} is {leaf}, not {wanted}")
+        if not isinstance(wanted, Estimate):
+            require(leaf == wanted, f"result.{path} is {leaf}, not {wanted}")
     first.require_inputs_intact(arguments, "was changed by the op")
 
     second = Trial(backend, op, converted(arguments, _strided)).call()

@@ -5,8 +5,11 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from nncore.conformance.check import Check, Mismatch, Skipped
+from nncore.conformance.gradients import gradient_checks
 from nncore.conformance.ops import op_checks
 from nncore.conformance.report import Implementation, Outcome, Report, Result
+from nncore.conformance.systems import system_checks
+from nncore.conformance.training import training_checks
 from nncore.errors import SettingError
 from nncore.registry import get_backend
 from nncore_spec import Backend
@@ -15,12 +18,12 @@ from nncore_spec.records import OPS
 
 @cache
 def all_checks() -> list[Check]:
-    return [*op_checks()]
+    return [*op_checks(), *gradient_checks(), *system_checks(), *training_checks()]
 
 
-def subjects() -> list[str]:
+def subjects(quick: bool = False) -> list[str]:
     """Every op, and then every system, that `conform` can be asked for."""
-    return list(dict.fromkeys(check.subject for check in all_checks()))
+    return list(dict.fromkeys(check.subject for check in all_checks() if not (quick and check.large)))
 
 
 def conform(

@@ -1,19 +1,22 @@
 """The running error analysis of `nncore_spec.tolerances`, as a backend that any op can run on."""
 
+import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore_spec.backend import Backend
+from nncore_spec.backend import Backend, Definitions
 from nncore_spec.records import OPS
 from nncore_spec.tolerances import BFLOAT16_ROUNDOFF, MARGIN, UNIT_ROUNDOFF
 from nncore_spec.types import Activation, DType, Precision, Shape
 
 Numbers = NDArray[Any]
+DTYPES: dict[np.dtype[Any], DType] = {np.dtype(name): name for name in get_args(DType)}
 
 
 @dataclass
@@ -35,7 +38,7 @@ Operand = Estimate | float
 def exact(array: Numbers) -> Estimate:
     """An array that carries no error."""
     value = array if array.dtype == np.int64 else array.astype(np.float64)
-    return Estimate(value, np.broadcast_to(0.0, array.shape), array.dtype.name)  # type: ignore[arg-type]
+    return Estimate(value, np.zeros(array.shape), DTYPES[array.dtype])
 
 
 def finite_size(x: Numbers) -> Numbers:
@@ -43,13 +46,11 @@ def finite_size(x: Numbers) -> Numbers:
     return np.where(np.isfinite(x), np.abs(x), 0.0)
 
 
-class ErrorModel(Backend):
+class ErrorModel(Definitions):
     """Runs each composite as it is defined, and each primitive on `oracle` in float64.
 
     Call it with NumPy's floating-point warnings turned off.
     """
-
-    name = "error model"
 
     def __init__(self, oracle: Backend, precision: Precision = "float32") -> None:
         self.oracle, self.precision = oracle, precision
@@ -172,6 +173,8 @@ class ErrorModel(Backend):
 
         size_a, size_b = finite_size(a.value), finite_size(b.value)
         squares = product(self._as_operand(a) ** 2, size_b**2) + product(size_a**2, self._as_operand(b) ** 2)
+        if a.spread.any():  # A row may also be off by one common factor, as it is after a softmax.
+            squares += product(np.copysign(a.spread, a.value), np.copysign(size_b, b.value)) ** 2
         value, depth = self._ask("matmul", a, b, transpose_a, transpose_b), a.shape[0 if transpose_a else 1]
         return self._summed("matmul", value, squares, product(size_a, size_b), depth, a.dtype)
 
@@ -198,9 +201,12 @@ class ErrorModel(Backend):
     def _ask(self, op: str, *arguments: Any) -> Numbers:
         """The oracle's result, or its first argument afterwards if the op works in place."""
         oracle, in_place = self.oracle, bool(OPS[op].changes)
-        given = [oracle.from_numpy(x.value, in_place) if isinstance(x, Estimate) else x for x in arguments]
-        result = getattr(oracle, op)(*given)
-        return oracle.to_numpy(given[0] if in_place else result)
+        upload, compute, download = (
+            _unchecked(type(oracle), name) for name in ("from_numpy", op, "to_numpy")
+        )
+        given = [upload(oracle, x.value, in_place) if isinstance(x, Estimate) else x for x in arguments]
+        result = compute(oracle, *given)
+        return np.asarray(download(oracle, given[0] if in_place else result))
 
     def _as_operand(self, x: Estimate) -> Any:
         """The spread of x as it enters a product or a sum."""
@@ -226,6 +232,13 @@ class ErrorModel(Backend):
             value = np.where(magnitude > limits.max, value * math.inf, value)
             spread = np.where(np.isfinite(value), finite_size(spread), 0.0)
         return Estimate(value, np.asarray(spread + float(limits.tiny)), dtype)
+
+
+@cache
+def _unchecked(backend: type[Backend], op: str) -> Callable[..., Any]:
+    """The op without its argument check, which on small arrays would take most of the time."""
+    method: Callable[..., Any] = inspect.unwrap(getattr(backend, op))
+    return method
 
 
 def _pair(a: Operand, b: Operand) -> tuple[Estimate, Estimate]:

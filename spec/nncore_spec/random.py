@@ -4,6 +4,7 @@ A number is a function of (seed, step, stream, index), built from MurmurHash3's 
 The functions use operators only, so they run on Python ints and on int64 arrays of any library.
 """
 
+import math
 from typing import Any, TypeAlias
 
 Words: TypeAlias = Any
@@ -46,3 +47,12 @@ def scramble(first: Words, second: Words, place: Words, side: int) -> Words:
         shift = (bits(first, second, right * SHUFFLE_ROUNDS + turn) * side) >> 32
         left, right = right, (left + shift) % side
     return left * side + right
+
+
+def shuffled(seed: Words, stream: int, turns: Words, count: int) -> Words:
+    """The example visited at each of `turns`, an int64 array that counts on from epoch to epoch."""
+    epoch_keys, side = keys(seed, turns // count, stream), math.isqrt(count - 1) + 1
+    places = scramble(*epoch_keys, turns % count, side)
+    while (outside := places >= count).any():
+        places += outside * (scramble(*epoch_keys, places, side) - places)
+    return places

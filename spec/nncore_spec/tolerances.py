@@ -3,8 +3,8 @@
 Each element gets its own allowance, from a running error analysis. Let u be the unit roundoff of the
 dtype. Every primitive adds the error that its record states, and passes on the errors of its arguments
 through its derivative. A composite collects the errors of its definition. Inside a sum, errors count as
-independent and add as a root sum of squares. The result is the element's *spread*, and a backend may be
-off by four spreads.
+independent and add as a root sum of squares; a matrix product also allows for its left operand being off by
+a common factor. The result is the element's *spread*, and a backend may be off by four spreads.
 
 A sum of n terms adds √n · u · Σ|term|, which is the probabilistic bound for any order of summation. Every
 rounding also adds the smallest normal number, so subnormal numbers may be flushed to zero. Under
@@ -35,3 +35,10 @@ ELEMENTARY = Tolerance("a spread of 3u · |result|, which admits a polynomial ap
 EXPONENTIAL = Tolerance("a spread of (3 + |x|)u · |result|, which admits computing 2^(x · log₂ e)", 3)
 SUMMED = Tolerance("a spread of √n · u · Σ|term| for a sum of n terms", 1)
 INHERITED = Tolerance("the spread that its definition collects")
+
+FINITE_DIFFERENCE_STEP = 1e-6
+FINITE_DIFFERENCE_TOLERANCE = 1e-7
+"""Relative to the largest slope. In float64 a central difference is off by about step² + u/step, or 10⁻¹⁰."""
+
+LOSS_CURVE_TOLERANCE = {"float32": 2.0**-16, "reduced": 2.0**-6, "float64": 2.0**-45}
+"""Relative, at each step of a short training run: 256 roundoffs, or 4 of bfloat16."""

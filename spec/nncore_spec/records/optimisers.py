@@ -135,6 +135,7 @@ def _adamw_sample(
 
 def _sweeps(**options: Any) -> list[Sweep]:
     """The layouts of gradients that each op meets, paired with its own options."""
+    fixed = {name: value for name, value in options.items() if not isinstance(value, list)}
     return [
         small(tensors=[0, 1, 9]),
         small(shape=SHAPES, tensors=1, entries=None, **options),
@@ -149,7 +150,9 @@ def _sweeps(**options: Any) -> list[Sweep]:
         ),
         large(shape=[(3,), (70_001,)], entries=[1025, 4097], rows=ROW_KINDS, **options),
         large(shape=(1031, 65), entries=[2563, 4097], rows=ROW_KINDS, **options),
-        large(shape=(517, 301), tensors=[17, 70, 131], entries=[None, 300, 1025], **options),
+        large(shape=(517, 301), tensors=9, entries=[None, 1025], **fixed),
+        large(tensors=131, **fixed),
+        large(shape=(1031, 65), tensors=18, entries=2563, rows="skewed", **fixed),
     ]
 
 
