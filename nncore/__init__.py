@@ -4,6 +4,9 @@ from nncore import losses, nn, optim, training
 from nncore.autograd import Tensor
 from nncore.errors import DivergenceError, InputError, ModelFileError, SettingError
 from nncore.graph import draw_graph, trace_graph
+from nncore.lm.count.model import CountModel
+from nncore.lm.incremental import IncrementalScorer
+from nncore.lm.mixture import MixedModel
 from nncore.lm.model import LanguageModel
 from nncore.logistic_regression import LogisticRegression
 from nncore.model import load
@@ -14,10 +17,13 @@ from nncore.threshold_unit import mcculloch_pitts
 from nncore_spec import NncoreError
 
 __all__ = [
+    "CountModel",
     "DivergenceError",
+    "IncrementalScorer",
     "InputError",
     "LanguageModel",
     "LogisticRegression",
+    "MixedModel",
     "ModelFileError",
     "NncoreError",
     "Perceptron",

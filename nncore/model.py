@@ -1,5 +1,6 @@
 """What all stored models share: saving, loading, pickling and describing."""
 
+import re
 from abc import ABC, abstractmethod
 from importlib import import_module
 from typing import Any, ClassVar, Self
@@ -41,22 +42,42 @@ class Model(ABC):
         """Write the model to one file. If that fails, a file already at `path` stays as it was."""
         model_file.write(self.contents(), path)
 
+    @classmethod
+    def load(cls, path: PathLike, backend: str | Backend | None = None) -> Self:
+        """`nncore.load`, for a file that must hold a model of this class."""
+        model = load(path, backend)
+        if not isinstance(model, cls):
+            wanted = re.sub("(?<=.)(?=[A-Z])", " ", cls.__name__).lower()
+            raise ModelFileError(f"{path} holds a {model.kind}, not a {wanted}")
+        return model
+
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (self.contents(),)
 
 
 def restore(contents: Contents) -> Model:
     """The model that `contents` describes, on the backend in force."""
-    if contents.kind not in KINDS:
-        raise ValueError(f"this nncore has no model of kind {contents.kind!r}")
-    module, _, name = KINDS[contents.kind].partition(":")
-    model: Model = getattr(import_module(module), name).from_contents(contents)
+    model: Model = _class_of(contents.kind).from_contents(contents)
     return model
 
 
+def _class_of(kind: str) -> Any:
+    if kind not in KINDS:
+        raise ValueError(f"this nncore has no model of kind {kind!r}")
+    module, _, name = KINDS[kind].partition(":")
+    return getattr(import_module(module), name)
+
+
 def load(path: PathLike, backend: str | Backend | None = None) -> Any:
-    """Open a model file of any kind. The model binds to `backend`, or else to the one in force."""
-    contents = model_file.read(path)
+    """Open a model file of any kind, or an ARPA file. It binds to `backend`, or else to the one in force."""
+    try:
+        contents = model_file.read(path)
+    except ModelFileError:
+        if not (count_model := _class_of("count-lm")).recognises(path):
+            raise
+        contents = None
+    if contents is None:  # Outside the handler, so that a fault in the ARPA file is reported by itself.
+        return count_model.from_arpa(path)
     with use_backend(backend):
         try:
             return restore(contents)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from nncore.cli import count as counting
 from nncore.cli import lm_scoring
 from nncore.cli.lm_options import (
     DocumentOption,
@@ -147,3 +148,7 @@ def generate(
     """Print sentences drawn from the model."""
     for sentence in islice(load_language_model(model, backend, threads).sentences(prompt, **settings), count):
         print(printable(sentence))
+
+
+for command in (counting.count, counting.mix, counting.convert):
+    app.command()(command)

@@ -17,7 +17,7 @@ from nncore_spec import Backend
 
 Command = Callable[..., None]
 
-ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file, or an ARPA file.")]
 TextArgument = Annotated[
     Path,
     typer.Argument(

@@ -1,0 +1,162 @@
+"""`nncore lm count`, `lm convert` and `lm mix`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from nncore.cli.lm_options import (
+    DocumentOption,
+    FieldOption,
+    FormatOption,
+    SentencePieceOption,
+    VocabularyOption,
+    load_language_model,
+)
+from nncore.cli.options import (
+    BackendOption,
+    EncodingOption,
+    OutputOption,
+    QuietOption,
+    TextArgument,
+    ThreadsOption,
+    with_settings,
+)
+from nncore.cli.output import say
+from nncore.errors import ModelFileError, SettingError
+from nncore.lm.count.arpa import has_arpa_name, is_ngram_file
+from nncore.lm.count.model import CountModel
+from nncore.lm.count.settings import CountSettings
+from nncore.lm.mixture import MixedModel
+from nncore.model_file import check_output
+from nncore.text.tokenizers import Tokenizer
+from nncore.threads import set_threads
+
+NO_COMPUTING = "numpy"
+"""The backend for a model that is opened only to be looked at, since it starts fastest."""
+
+CountOutputOption = Annotated[
+    Path,
+    typer.Option(
+        "--output", "-o", metavar="MODEL", help="Where to write. A name in .arpa or .arpa.gz gives ARPA."
+    ),
+]
+
+
+@with_settings(CountSettings, "Settings", show_defaults=True)
+def count(
+    corpus: TextArgument,
+    output: CountOutputOption,
+    like: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Use this model's tokenizer and vocabulary.")
+    ] = None,
+    vocabulary: VocabularyOption = None,
+    sentencepiece: SentencePieceOption = None,
+    field: FieldOption = None,
+    format: FormatOption = "auto",
+    encoding: EncodingOption = "utf-8",
+    threads: ThreadsOption = None,
+    quiet: QuietOption = False,
+    **settings: Any,
+) -> None:
+    """Estimate a Kneser-Ney n-gram model, as KenLM's lmplz does."""
+    check_output(output, [corpus, like, vocabulary, sentencepiece])
+    set_threads(threads)
+    model = CountModel.estimate(
+        corpus,
+        like=None if like is None else load_language_model(like, NO_COMPUTING, threads),
+        vocabulary=vocabulary,
+        sentencepiece=sentencepiece,
+        encoding=encoding,
+        format=format,
+        field=field,
+        **settings,
+    )
+    _write(model, output, quiet)
+
+
+def convert(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A count model, or an ARPA file.")],
+    output: CountOutputOption,
+    tokenizer: Annotated[
+        Literal["whitespace", "words", "chars"] | None,
+        typer.Option(help="How the text behind an ARPA file was split. Default: whitespace."),
+    ] = None,
+    lowercase: Annotated[
+        bool, typer.Option("--lowercase", help="The text behind an ARPA file was lower-cased.")
+    ] = False,
+    sentencepiece: SentencePieceOption = None,
+    threads: ThreadsOption = None,
+    quiet: QuietOption = False,
+) -> None:
+    """Write a count model as ARPA, or an ARPA file as a model file, which loads much faster."""
+    check_output(output, [model, sentencepiece])
+    set_threads(threads)
+    options = {"tokenizer": tokenizer, "lowercase": lowercase, "sentencepiece": sentencepiece}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value}
+    if is_ngram_file(model):
+        _write(CountModel.from_arpa(model, **given), output, quiet)
+        return
+    loaded = CountModel.load(model, NO_COMPUTING)
+    if given:
+        raise SettingError(f"{model} has a tokenizer of its own; --{next(iter(given))} is for ARPA files")
+    _write(loaded, output, quiet)
+
+
+def mix(
+    models: Annotated[
+        list[Path], typer.Argument(metavar="MODEL...", help="Two or more language models or ARPA files.")
+    ],
+    output: OutputOption,
+    valid: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Fit the weights on this text, which no model has seen."),
+    ] = None,
+    weights: Annotated[
+        str | None, typer.Option(metavar="W,W...", help="A weight for each model, instead of --valid.")
+    ] = None,
+    document: DocumentOption = False,
+    field: FieldOption = None,
+    format: FormatOption = "auto",
+    encoding: EncodingOption = "utf-8",
+    backend: BackendOption = None,
+    threads: ThreadsOption = None,
+    quiet: QuietOption = False,
+) -> None:
+    """Mix language models, such as a neural and a count model, into one."""
+    if (valid is None) == (weights is None):
+        raise SettingError("give either --valid, to fit the weights on, or --weights")
+    if has_arpa_name(output):
+        raise ModelFileError(f"a mixture cannot be written as ARPA; choose another name than {output}")
+    check_output(output, [*models, valid])
+    parts = [load_language_model(path, backend, threads) for path in models]
+    if valid is None:
+        mixture = MixedModel(parts, _numbers(weights or ""))
+    else:
+        mixture = MixedModel.fit(
+            parts, valid, document=document, field=field, format=format, encoding=encoding
+        )
+    mixture.save(output)
+    if not quiet:
+        summary = " + ".join(
+            f"{weight:.3f} {path}" for weight, path in zip(mixture.weights, models, strict=True)
+        )
+        if mixture.validation_perplexity is not None:
+            summary += f", validation perplexity {mixture.validation_perplexity:.1f}"
+        say(f"wrote {output}: {summary}")
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise SettingError(f"weights must be numbers separated by commas, not {text!r}") from None
+
+
+def _write(model: CountModel, output: Path, quiet: bool) -> None:
+    model.save(output)
+    if has_arpa_name(output) and model.tokenizer != Tokenizer():
+        say(f"{output} does not record the tokenizer; split text in the same way before scoring with it")
+    if not quiet:
+        sizes = model.trie.sizes
+        say(f"wrote {output}: order {len(sizes)}, {sizes[0]:,} words, {sum(sizes):,} n-grams")

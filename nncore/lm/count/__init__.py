@@ -1,0 +1,1 @@
+"""The count-based n-gram model: Kneser-Ney estimation, back-off scoring and ARPA files."""

@@ -1,0 +1,163 @@
+"""A back-off n-gram model, estimated here or read from an ARPA file."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.errors import InputError, SettingError
+from nncore.lm.count.arpa import has_arpa_name, is_ngram_file
+from nncore.lm.count.settings import CountSettings
+from nncore.lm.count.trie import LN_10, Trie
+from nncore.lm.model import LanguageModel
+from nncore.model_file import Contents, PathLike, section
+from nncore.text.blocks import Format, Reading, read_records
+from nncore.text.corpus import read_corpus
+from nncore.text.reading import Text, name_of
+from nncore.text.sentences import encode
+from nncore.text.tokenizers import Tokenizer
+from nncore.text.vocabulary import END, START, Vocabulary
+
+
+class CountModel(LanguageModel):
+    """Scores as KenLM does: an unseen word costs P(`<unk>`), with nothing for its spelling.
+
+    >>> lm = CountModel.estimate(["the cat sat", "the cat ran", "a dog ran"], order=3)
+    >>> lm.next_words("the", k=1)[0].word
+    'cat'
+    """
+
+    kind = "count-lm"
+    recognises = staticmethod(is_ngram_file)
+    """Whether `nncore.load` should hand a file to `from_arpa`."""
+
+    def __init__(
+        self,
+        settings: CountSettings,
+        tokenizer: Tokenizer,
+        vocabulary: Vocabulary,
+        trie: Trie,
+        discounts: Sequence[Sequence[float]] = (),
+    ) -> None:
+        self.settings, self.tokenizer, self.vocabulary, self.trie = settings, tokenizer, vocabulary, trie
+        self.spelling = None
+        self.discounts = [tuple(map(float, of_length)) for of_length in discounts]
+        """For each length, those of adjusted counts 1, 2 and 3 or more. An ARPA file does not tell them."""
+
+    @classmethod
+    def estimate(
+        cls,
+        corpus: Text,
+        *,
+        like: LanguageModel | None = None,
+        vocabulary: Text | None = None,
+        sentencepiece: Path | None = None,
+        encoding: str = "utf-8",
+        format: Format = "auto",
+        field: str | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Estimate an interpolated modified Kneser-Ney model from a `Path` or from lines.
+
+        `CountSettings` lists the `settings`. `like` is a model whose tokenizer and vocabulary are taken
+        over. The other arguments are as in `LanguageModel.train`.
+        """
+        from nncore.lm.count import kneser_ney
+
+        reading = Reading(encoding=encoding, format=format, field=field)
+        if like is None:
+            chosen = _settings_with(sentencepiece, settings)
+            read = read_corpus(corpus, chosen, reading, vocabulary=vocabulary, sentencepiece=sentencepiece)
+            tokenizer, words, tokens = read.tokenizer, read.vocabulary, read.tokens
+        else:
+            tokenizer, words = like.tokenizer, like.vocabulary
+            chosen = CountSettings.from_mapping(
+                {**settings, "tokenizer": tokenizer.kind, "lowercase": tokenizer.lowercase}
+            )
+            if settings.keys() - {"order", "prune"} or vocabulary is not None or sentencepiece is not None:
+                raise SettingError(
+                    "like fixes the tokenizer and the vocabulary, so only order and prune can be set"
+                )
+            tokens = _tokens_like(like, corpus, reading)
+        trie, discounts = kneser_ney.estimate(tokens, len(words), chosen.order, chosen.prune)
+        return cls(chosen, tokenizer, words, trie, discounts)
+
+    @classmethod
+    def from_arpa(cls, path: PathLike, *, sentencepiece: Path | None = None, **settings: Any) -> Self:
+        """Read an ARPA file, compressed or not.
+
+        The file does not say how its text was split. Unless that was at white space, name the `tokenizer`
+        or the `sentencepiece` model, and `lowercase`.
+        """
+        from nncore.lm.count.arpa_reading import read_arpa
+        from nncore.text.subwords import read_model
+
+        chosen = _settings_with(sentencepiece, settings)
+        if settings.keys() - {"tokenizer", "lowercase"}:
+            raise SettingError("only tokenizer and lowercase can be set for an ARPA file")
+        if (chosen.tokenizer == "sentencepiece") != (sentencepiece is not None):
+            raise SettingError("the sentencepiece tokenizer, and no other, needs a SentencePiece model")
+        pieces = b"" if sentencepiece is None else read_model(sentencepiece)
+        vocabulary, trie = read_arpa(Path(path))
+        tokenizer = Tokenizer(chosen.tokenizer, chosen.lowercase, pieces)
+        return cls(replace(chosen, order=trie.order), tokenizer, vocabulary, trie)
+
+    def save(self, path: PathLike) -> None:
+        """Write a model file, or ARPA if the name ends in `.arpa` or, compressed, in one like `.arpa.gz`."""
+        if has_arpa_name(path):
+            self.save_arpa(path)
+        else:
+            super().save(path)
+
+    def save_arpa(self, path: PathLike) -> None:
+        """Write ARPA, whatever the name. The tokenizer is not stored."""
+        from nncore.lm.count.arpa_writing import write_arpa
+
+        write_arpa(self.vocabulary, self.trie, path)
+
+    def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
+        return np.multiply(self.trie.score(tokens, bos), LN_10, dtype=np.float64)
+
+    def next_log_probs(self, prefix: NDArray[np.int64]) -> NDArray[np.floating]:
+        context = [START, *prefix[-self.trie.order :].tolist()]
+        return np.multiply(self.trie.distribution(context), LN_10, dtype=np.float64)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "vocabulary": len(self.vocabulary),
+            "ngrams": self.trie.sizes,
+            "discounts": {f"{n}-grams": list(values) for n, values in enumerate(self.discounts, 1)} or None,
+            "settings": asdict(self.settings),
+        }
+
+    def contents(self) -> Contents:
+        header = {"settings": asdict(self.settings), "discounts": self.discounts}
+        arrays = {"vocabulary": self.vocabulary.to_array(), **self.tokenizer.to_arrays()}
+        return Contents(self.kind, header, arrays | section("ngrams", self.trie.arrays))
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> Self:
+        settings = CountSettings.from_mapping(contents.header["settings"])
+        vocabulary = Vocabulary.from_array(contents.arrays["vocabulary"])
+        trie = Trie(len(vocabulary), settings.order, contents.section("ngrams"))
+        tokenizer = Tokenizer.from_arrays(settings, contents.arrays)
+        return cls(settings, tokenizer, vocabulary, trie, contents.header["discounts"])
+
+
+def _settings_with(sentencepiece: Path | None, settings: dict[str, Any]) -> CountSettings:
+    implied = {} if sentencepiece is None else {"tokenizer": "sentencepiece"}
+    return CountSettings.from_mapping(implied | settings)
+
+
+def _tokens_like(model: LanguageModel, corpus: Text, reading: Reading) -> NDArray[np.int64]:
+    blocks = [
+        encode(block.sentences, model.tokenizer, model.vocabulary, compiled=True).tokens.copy()
+        for block in read_records(corpus, reading)
+    ]
+    if all((tokens == END).all() for tokens in blocks):
+        raise InputError(f"{name_of(corpus)} has no words to train on")
+    return np.concatenate(blocks)

@@ -1,0 +1,168 @@
+"""Scores text one token at a time from a small state, as a decoder needs."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.lm.count.model import CountModel
+from nncore.lm.count.trie import LN_10
+from nncore.lm.mixture import MixedModel, log_sum
+from nncore.lm.model import LanguageModel
+from nncore.lm.neural import NeuralModel
+from nncore.text.vocabulary import END, START, UNKNOWN
+
+State: TypeAlias = tuple[int, ...]
+"""The numbers of the last words that still matter. Hypotheses with equal states have equal futures."""
+
+CACHED_WORDS = 1 << 16
+CACHED_LOG_PROBS = 1 << 24
+"""How many values a neural model keeps from its latest distributions: 64 MB."""
+
+
+class Step(NamedTuple):
+    log_prob: float
+    """It includes the spelling of an unseen word, as `LanguageModel.log_prob` does."""
+    state: State
+    ngram_length: int
+    """How many tokens the probability rests on, this one included."""
+    oov: bool
+
+
+class IncrementalScorer:
+    """The steps through a sentence and its `</s>` add up to `model.log_prob`. Threads may share a scorer.
+
+    >>> scorer = IncrementalScorer(model := CountModel.estimate(["the cat sat", "the dog ran"]))
+    >>> first = scorer.step(scorer.start(), "the")
+    >>> second = scorer.step(first.state, "cat")
+    >>> total = first.log_prob + second.log_prob + scorer.end(second.state).log_prob
+    >>> abs(total - model.log_prob("the cat")) < 1e-5
+    True
+    """
+
+    def __init__(self, model: LanguageModel) -> None:
+        self.model = model
+        predictor = _predictor(model)
+        self.order = predictor.order
+        """The most tokens that a probability can rest on. A state is shorter than this, or one token."""
+        self._predict = predictor.predict
+        self._look_up = lru_cache(CACHED_WORDS)(self._number_and_spelling)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return IncrementalScorer, (self.model,)
+
+    def start(self, bos: bool = True) -> State:
+        """The state after `<s>`, or without `bos` the state in which nothing is known of earlier words."""
+        return (START,) if bos else ()
+
+    def step(self, state: State, token: str) -> Step:
+        """Score one token, as the model's tokenizer would give it. `<s>` starts afresh and costs nothing."""
+        if token == "<s>":
+            return Step(0.0, self.start(), 1, False)
+        number, spelling = self._look_up(token)
+        log_prob, length, needed = self._predict(state, number)
+        following = (*state, number)[-needed:] if needed else ()
+        return Step(log_prob + spelling, following, length, number == UNKNOWN)
+
+    def end(self, state: State) -> Step:
+        """Score `</s>`. The new state starts the next sentence, of the same document if there is one."""
+        return self.step(state, "</s>")
+
+    def step_word(self, state: State, word: str) -> Step:
+        """Score a word of raw text, which the model's tokenizer may change or split into several tokens."""
+        log_prob, length, oov = 0.0, 0, False
+        for token in self.tokens_of(word, first=state[-1:] == (START,)):
+            step = self.step(state, token)
+            log_prob, state, length, oov = (
+                log_prob + step.log_prob,
+                step.state,
+                step.ngram_length,
+                oov or step.oov,
+            )
+        return Step(log_prob, state, length, oov)
+
+    def tokens_of(self, word: str, first: bool = True) -> list[str]:
+        """The tokens of a word. Unless it is the `first` of its sentence, a token for the space may lead."""
+        tokenizer = self.model.tokenizer
+        if word in ("<s>", "</s>"):
+            return [word]
+        if first or tokenizer.kind != "chars":
+            return tokenizer.split(word) or ["<unk>"]
+        return tokenizer.split(f"x {word}")[1:] or ["<unk>"]
+
+    def _number_and_spelling(self, token: str) -> tuple[int, float]:
+        if not isinstance(token, str):
+            raise TypeError(f"a token must be a str, not {type(token).__name__}")
+        vocabulary, spelling = self.model.vocabulary, self.model.spelling
+        if token in vocabulary or spelling is None:
+            return int(vocabulary.numbers([token])[0]), 0.0
+        return UNKNOWN, float(spelling.log_probs([token]).sum())
+
+
+class _Predictor(NamedTuple):
+    order: int
+    predict: Callable[[State, int], tuple[float, int, int]]
+    """From a context and a word: log P, the n-gram's length, and how many last words matter afterwards.
+
+    The context may be longer than this model needs, when it is part of a mixture.
+    """
+
+
+def _predictor(model: LanguageModel) -> _Predictor:
+    if isinstance(model, CountModel):
+        return _count_predictor(model)
+    if isinstance(model, NeuralModel):
+        return _neural_predictor(model)
+    if isinstance(model, MixedModel):
+        return _mixed_predictor(model)
+    raise TypeError(f"incremental scoring needs a language model, not {type(model).__name__}")
+
+
+def _count_predictor(model: CountModel) -> _Predictor:
+    step, order = model.trie.step, model.trie.order
+
+    def predict(context: State, word: int) -> tuple[float, int, int]:
+        # No n-gram goes on after `</s>`, so earlier sentences in the context drop out by themselves.
+        log10_prob, length, needed = step(context[-order:], word)
+        return log10_prob * LN_10, length, 1 if word == END else needed
+
+    return _Predictor(order, predict)
+
+
+def _neural_predictor(model: NeuralModel) -> _Predictor:
+    width = model.settings.window
+
+    # A decoder tries many words after one state, and the softmax needs them all anyway.
+    @lru_cache(max(1, CACHED_LOG_PROBS // len(model.vocabulary)))
+    def log_probs_after(context: State) -> NDArray[np.floating]:
+        padding = START if context[:1] == (START,) else UNKNOWN
+        return model.next_log_probs(np.array((padding,) * (width - len(context)) + context, np.int64))
+
+    def predict(context: State, word: int) -> tuple[float, int, int]:
+        context = context[-width:]
+        while not model.reach and START in context[1:]:
+            context = context[1:]
+        needed = 1 if word == END and not model.reach else min(width, len(context) + 1)
+        return float(log_probs_after(context)[word]), len(context) + 1, needed
+
+    return _Predictor(width + 1, predict)
+
+
+def _mixed_predictor(model: MixedModel) -> _Predictor:
+    predictors = [_predictor(part.model) for part in model.parts]
+    numbers = [part.numbers.tolist() for part in model.parts]
+
+    def predict(context: State, word: int) -> tuple[float, int, int]:
+        log_probs, lengths, needed = zip(
+            *(
+                predictor.predict(tuple([own[earlier] for earlier in context]), own[word])
+                for predictor, own in zip(predictors, numbers, strict=True)
+            ),
+            strict=True,
+        )
+        shared = [value + part.log_shares[word] for value, part in zip(log_probs, model.parts, strict=True)]
+        return float(log_sum(shared)), max(lengths), max(needed)
+
+    return _Predictor(max(predictor.order for predictor in predictors), predict)

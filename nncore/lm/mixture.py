@@ -1,0 +1,194 @@
+"""A weighted average of the next-word probabilities of several language models."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nncore.errors import InputError, SettingError
+from nncore.lm.model import LanguageModel
+from nncore.lm.neural import NeuralModel
+from nncore.lm.results import perplexity
+from nncore.lm.scoring import Scorer
+from nncore.model import restore
+from nncore.model_file import Contents, section
+from nncore.text.blocks import Reading, read_records
+from nncore.text.reading import Text, name_of
+from nncore.text.spelling import SpellingModel
+from nncore.text.vectors import Vectors
+from nncore.text.vocabulary import SPECIAL_WORDS, UNKNOWN, Vocabulary
+
+MAX_FITTING_ROUNDS = 1000
+FITTING_TOLERANCE = 1e-6
+"""Fitting stops when no weight moves by more than this."""
+
+
+class Part(NamedTuple):
+    """One model of a mixture. Both arrays have an entry for each word of the mixture."""
+
+    model: LanguageModel
+    numbers: NDArray[np.int64]
+    """The word's number in this model."""
+    log_shares: NDArray[np.float64]
+    """The model's weight, times the word's share of P(`<unk>`) if that is its number."""
+
+
+class MixedModel(LanguageModel):
+    """P(word | context) = Σᵢ weightᵢ · Pᵢ(word | context), over every word that any of the models knows.
+
+    A model that lacks a word gives it P(`<unk>`) times the probability of its spelling, and keeps the rest
+    for `<unk>`. So the probabilities sum to 1 whatever the vocabularies are.
+
+    >>> from nncore.lm.count.model import CountModel
+    >>> cats, dogs = CountModel.estimate(["the cat sat"] * 9), CountModel.estimate(["a dog ran"] * 9)
+    >>> mixed = MixedModel.fit([cats, dogs], ["the cat sat"] * 3 + ["a dog ran"])
+    >>> [round(weight, 1) for weight in mixed.weights]
+    [0.8, 0.2]
+    """
+
+    kind = "mixed-lm"
+
+    def __init__(self, models: Sequence[LanguageModel], weights: ArrayLike | None = None) -> None:
+        """`weights` are scaled to sum to 1, and are equal by default."""
+        if len(models) < 2 or not all(isinstance(model, LanguageModel) for model in models):
+            raise SettingError("a mixture needs two or more language models")
+        if any(model.tokenizer != models[0].tokenizer for model in models):
+            raise SettingError(
+                "the models split text differently; give them the same tokenizer and lowercase settings"
+            )
+        self.models = tuple(models)
+        self.weights = _scaled(np.ones(len(models)) if weights is None else weights, len(models))
+        self.tokenizer, self.reach = models[0].tokenizer, max(model.reach for model in models)
+        self.scores_on_host = all(model.scores_on_host for model in models)
+        words = list(dict.fromkeys(word for model in models for word in model.vocabulary))
+        self.vocabulary = Vocabulary(words[len(SPECIAL_WORDS) :])
+        self.spelling = next((model.spelling for model in models if model.spelling is not None), None)
+        self.parts = [self._part(*pair) for pair in zip(models, self.weights, strict=True) if pair[1]]
+        """The models that have any weight."""
+        self.validation_perplexity: float | None = None
+
+    @classmethod
+    def fit(cls, models: Sequence[LanguageModel], valid: Text, **reading: Any) -> Self:
+        """The mixture whose weights make `valid` likeliest. No model should have been trained on that text.
+
+        `reading` is as in `evaluate`.
+        """
+        how, by_model = Reading(**reading), []
+        cls(models)  # Refuses models that do not go together, before any text is read.
+        blocks = list(read_records(valid, how))
+        for weights in np.eye(len(models)):
+            scorer = Scorer(cls(models, weights), document=how.document)
+            scored = [scorer.score(block) for block in blocks]
+            if not any((one.sentences.tokens >= len(SPECIAL_WORDS)).any() for one in scored):
+                raise InputError(f"{name_of(valid)} has no known words to fit the weights on")
+            by_model.append(
+                np.concatenate(
+                    [np.delete(one.class_log_probs, one.bounds[one.block.skipped]) for one in scored]
+                )
+            )
+        log_probs = np.array(by_model)
+        mixture = cls(models, likeliest_weights(log_probs))
+        mixed = log_sum(
+            row + math.log(weight) for row, weight in zip(log_probs, mixture.weights, strict=True) if weight
+        )
+        mixture.validation_perplexity = perplexity(float(mixed.sum()), len(mixed))
+        return mixture
+
+    def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
+        return log_sum(
+            model.token_log_probs(numbers[tokens], bos) + log_shares[tokens]
+            for model, numbers, log_shares in self.parts
+        )
+
+    def document_log_probs(
+        self, tokens: NDArray[np.int64], starts: NDArray[np.intp], bos: bool = True
+    ) -> NDArray[np.floating]:
+        return log_sum(
+            model.document_log_probs(numbers[tokens], starts, bos) + log_shares[tokens]
+            for model, numbers, log_shares in self.parts
+        )
+
+    def next_log_probs(self, prefix: NDArray[np.int64]) -> NDArray[np.floating]:
+        return log_sum(
+            model.next_log_probs(numbers[prefix])[numbers] + log_shares
+            for model, numbers, log_shares in self.parts
+        )
+
+    def word_vectors(self) -> Vectors:
+        """Those of the first neural model."""
+        for model in self.models:
+            if isinstance(model, NeuralModel):
+                return model.word_vectors()
+        raise SettingError("a mixture with no neural model has no word vectors")
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "vocabulary": len(self.vocabulary),
+            "weights": list(self.weights),
+            "validation_perplexity": self.validation_perplexity,
+            "parts": {str(i): model.describe() for i, model in enumerate(self.models, 1)},
+        }
+
+    def contents(self) -> Contents:
+        parts = [model.contents() for model in self.models]
+        header = {
+            "weights": list(self.weights),
+            "validation_perplexity": self.validation_perplexity,
+            "parts": [{"kind": part.kind, "header": part.header} for part in parts],
+        }
+        arrays: dict[str, NDArray[Any]] = {}
+        for i, part in enumerate(parts):
+            arrays |= section(f"parts.{i}", part.arrays)
+        return Contents(self.kind, header, arrays)
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> Self:
+        models: list[Any] = [
+            restore(Contents(part["kind"], part["header"], contents.section(f"parts.{i}")))
+            for i, part in enumerate(contents.header["parts"])
+        ]
+        mixture = cls(models, contents.header["weights"])
+        mixture.validation_perplexity = contents.header["validation_perplexity"]
+        return mixture
+
+    def _part(self, model: LanguageModel, weight: float) -> Part:
+        words = self.vocabulary.words
+        numbers, log_shares = model.vocabulary.numbers(words), np.zeros(len(words))
+        if lacking := np.flatnonzero(numbers == UNKNOWN)[1:].tolist():
+            spelling = model.spelling or self.spelling or SpellingModel.estimate(words[len(SPECIAL_WORDS) :])
+            log_shares[lacking] = spelling.log_probs([words[i] for i in lacking])
+            log_shares[UNKNOWN] = np.log1p(-np.exp(log_shares[lacking]).sum())
+        return Part(model, numbers, log_shares + math.log(weight))
+
+
+def log_sum(log_probs: Iterable[Any]) -> NDArray[np.float64]:
+    """The log of a sum of probabilities, from their logs."""
+    return reduce(np.logaddexp, log_probs)  # type: ignore[no-any-return]
+
+
+def _scaled(weights: ArrayLike, count: int) -> tuple[float, ...]:
+    given = np.asarray(weights, np.float64)
+    if given.shape != (count,):
+        raise SettingError(f"{count} models need {count} weights, not {given.size}")
+    if not (given.min() >= 0 and 0 < given.sum() < np.inf):
+        raise SettingError(f"the weights must be finite, at least 0 and not all 0, not {given.tolist()}")
+    return tuple((given / given.sum()).tolist())
+
+
+def likeliest_weights(log_probs: NDArray[np.floating]) -> NDArray[np.float64]:
+    """Expectation maximisation over (models, tokens). The likelihood is concave, so there is one summit.
+
+    >>> likeliest_weights(np.log([[0.5, 0.5, 0.5, 1e-9], [1e-9, 1e-9, 1e-9, 0.5]])).round(3).tolist()
+    [0.75, 0.25]
+    """
+    probs = np.exp(log_probs - log_probs.max(axis=0), dtype=np.float64)
+    weights = np.full(len(probs), 1 / len(probs))
+    for _ in range(MAX_FITTING_ROUNDS):
+        earlier, weights = weights, weights * (probs / (weights @ probs)).mean(axis=1)
+        if np.abs(weights - earlier).max() < FITTING_TOLERANCE:
+            break
+    return weights
