@@ -62,9 +62,11 @@ class Tensor:
         name: str | None = None,
     ) -> None:
         values = np.asarray(data)
+        if values.dtype.kind not in "biuf":
+            raise ArgumentError(f"a tensor holds real numbers, not values of type {values.dtype}")
         if dtype == "int64" and requires_grad:
             raise ArgumentError("an int64 tensor cannot have a gradient")
-        if dtype == "int64" and values.dtype.kind == "f" and (values != np.trunc(values)).any():
+        if dtype == "int64" and values.dtype.kind == "f" and not _are_whole(values):
             raise ArgumentError("indices and class labels must be whole numbers")
         ops = get_backend(backend)
         self._start(ops, ops.from_numpy(values.astype(dtype, copy=False)), requires_grad)
@@ -146,6 +148,12 @@ class Tensor:
         """The same values, outside any graph."""
         return Tensor.wrap(self.backend, self.array)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.numpy(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
     def __repr__(self) -> str:
         return f"Tensor({np.array2string(self.numpy(), separator=', ', prefix='Tensor(')})"
 
@@ -187,7 +195,7 @@ class Tensor:
 
     def __pow__(self, exponent: int) -> "Tensor":
         """A whole power, by repeated multiplication."""
-        if not isinstance(exponent, int) or exponent < 1:
+        if not isinstance(exponent, Integral) or exponent < 1:
             raise ArgumentError(
                 f"a power must be a whole number from 1 up, not {exponent!r}; use exp and log"
             )
@@ -229,6 +237,8 @@ class Tensor:
     @staticmethod
     def concatenate(tensors: Sequence["Tensor"], axis: int = -1) -> "Tensor":
         """Join tensors along an axis: side by side, by default."""
+        if not tensors:
+            raise ArgumentError("there are no tensors to join")
         return tensors[0].apply("concatenate", *tensors, axis=tensors[0]._axis(axis))
 
     def _axis(self, axis: int | None) -> int | None:
@@ -269,6 +279,10 @@ class Tensor:
         if len(self.shape) in (0, 2):
             return self.apply(op, self)
         return self.apply(op, self.reshape(-1, self.shape[-1])).reshape(*shape)
+
+
+def _are_whole(values: NDArray[Any]) -> bool:
+    return bool(((values == np.trunc(values)) & (np.abs(values) < 2.0**63)).all())
 
 
 def _unpickle(values: NDArray[Any], requires_grad: bool, dtype: DType, name: str | None) -> Tensor:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -43,8 +44,8 @@ def shapes_only() -> Iterator[None]:
 
 def parameter(shape: Shape, values: Callable[[Shape], NDArray[Any]], dtype: DType = "float32") -> Tensor:
     """A trainable tensor that starts as `values(shape)`."""
-    if any(size < 1 for size in shape):
-        raise ShapeError(f"a layer's sizes must be at least 1, not {shape}")
+    if not all(isinstance(size, Integral) and size >= 1 for size in shape):
+        raise ShapeError(f"a layer's sizes must be whole numbers from 1 up, not {shape}")
     if not _allocating.get():
         return Tensor.wrap(get_backend(), Unallocated(shape), requires_grad=True)
     return Tensor(values(shape), requires_grad=True, dtype=dtype)

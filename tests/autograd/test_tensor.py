@@ -89,6 +89,8 @@ def test_an_op_without_a_rule_is_named(monkeypatch):
     [
         (lambda: Tensor([1, 2], requires_grad=True).backward(), ShapeError, "take a sum"),
         (lambda: Tensor(1).backward(), ArgumentError, "requires_grad"),
+        (lambda: Tensor([1, None]), ArgumentError, "real numbers"),
+        (lambda: Tensor([np.inf], dtype="int64"), ArgumentError, "whole numbers"),
         (lambda: Tensor([0.5], dtype="int64"), ArgumentError, "whole numbers"),
         (lambda: Tensor([1]) + Tensor([1], backend="reference"), ArgumentError, "another on reference"),
         (lambda: Tensor([1, 2]) + Tensor([1, 2, 3]), ShapeError, "do not broadcast"),
