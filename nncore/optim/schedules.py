@@ -18,10 +18,11 @@ def schedule(peak: float, steps: int, decay: Decay = "linear", warmup: int = 0) 
     """
     if not 0 <= warmup < steps:
         raise SettingError(f"a schedule of {steps} steps cannot have {warmup} warm-up steps")
-    passed = np.linspace(0, 1, steps - warmup, endpoint=False)
+    # An optimiser keeps to its last rate, so a constant schedule needs it only once.
+    passed = np.linspace(0, 1, 1 if decay == "constant" else steps - warmup, endpoint=False)
     match decay:
         case "constant":
-            share = np.ones(1)
+            share = np.ones_like(passed)
         case "linear":
             share = 1 - passed
         case "cosine":

@@ -125,12 +125,7 @@ class ArrayBackend(Backend):
         return (integers.astype("float32") * 2.0**-random.UNIFORM_BITS).reshape(shape)
 
     def shuffled_batch(self, count: int, size: int, clock: Array, stream: int) -> Array:
-        epochs, places = self.xp.divmod(clock[1:] * size + self.arange(size), count)
-        keys, side = random.keys(clock[:1], epochs, stream), math.isqrt(count - 1) + 1
-        places = random.scramble(*keys, places, side)
-        while (outside := places >= count).any():
-            places = self.xp.where(outside, random.scramble(*keys, places, side), places)
-        return places
+        return random.shuffled(clock[:1], stream, clock[1:] * size + self.arange(size), count)
 
     def _apply(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Array:
         """Call `function` without floating-point warnings, and make its result a C-contiguous array."""
