@@ -7,8 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from tests.benchmarks.contenders import in_bursts
-from tests.benchmarks.contenders.tuning import fastest_scoring
+from tests.benchmarks.contenders.tuning import fastest_scoring, fastest_training
 from tests.benchmarks.workloads import BETAS, DROPOUT, LEARNING_RATE, WEIGHT_DECAY
+
+LOOP_STEPS = 16
 
 
 def initial(*shapes):
@@ -59,7 +61,6 @@ def adamw(weight, gradient, mean, variance, step):
 def training(logits, weights, examples, batch):
     examples = [jnp.asarray(array) for array in examples]
 
-    @partial(jax.jit, donate_argnums=0)
     def step(state, x, y):
         weights, means, variances, count = state
         key = jax.random.fold_in(jax.random.key(0), count)
@@ -72,11 +73,17 @@ def training(logits, weights, examples, batch):
 
     state = (weights, *([jnp.zeros_like(w) for w in weights] for _ in range(2)), jnp.int32(1))
 
-    def call():
-        nonlocal state
-        state = step(state, *examples)
+    def loop(state, x, y):
+        return jax.lax.fori_loop(0, LOOP_STEPS, lambda _, state: step(state, x, y), state)
 
-    return in_bursts(call, lambda: jax.block_until_ready(state))
+    def call(compiled):
+        nonlocal state
+        state = compiled(state, *examples)
+
+    # On a GPU, a loop inside the compiled function can save more dispatch than it costs.
+    forms = {step: 1, loop: LOOP_STEPS} if jax.default_backend() == "gpu" else {step: 1}
+    calls = {partial(call, jax.jit(form, donate_argnums=0)): steps for form, steps in forms.items()}
+    return fastest_training(calls, lambda: jax.block_until_ready(state))
 
 
 def on_device(build):

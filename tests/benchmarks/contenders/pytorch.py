@@ -1,11 +1,13 @@
 """PyTorch with the fused optimiser: eager, or compiled. On a GPU the compiled step is also a CUDA graph."""
 
+from functools import partial
+
 import torch
 from torch import nn
 from torch.nn import functional
 
 from tests.benchmarks.contenders import in_bursts
-from tests.benchmarks.contenders.tuning import fastest_scoring
+from tests.benchmarks.contenders.tuning import fastest_scoring, fastest_training
 from tests.benchmarks.workloads import BETAS, DROPOUT, LEARNING_RATE, WEIGHT_DECAY
 
 
@@ -19,6 +21,27 @@ def lecture_net(work):
         nn.Dropout(DROPOUT),
         nn.Linear(work.hidden, work.vocabulary),
     )
+
+
+def plain_adamw(groups):
+    """An AdamW step in elementwise ops, for the compiler to fuse."""
+    tensors = [
+        (weight, torch.zeros_like(weight), torch.zeros_like(weight), group["weight_decay"])
+        for group in groups
+        for weight in group["params"]
+    ]
+    count = torch.zeros((), device=tensors[0][0].device)
+
+    @torch.no_grad()
+    def update():
+        count.add_(1)
+        for weight, mean, variance, decay in tensors:
+            mean.lerp_(weight.grad, 1 - BETAS[0])
+            variance.lerp_(weight.grad**2, 1 - BETAS[1])
+            spread = (variance / (1 - BETAS[1] ** count)).sqrt() + 1e-8
+            weight.sub_(LEARNING_RATE * (mean / (1 - BETAS[0] ** count) / spread + decay * weight))
+
+    return update
 
 
 def as_graph(step):
@@ -58,12 +81,16 @@ class PyTorch:
             with torch.autocast(device, torch.bfloat16, enabled=precision == "reduced", cache_enabled=False):
                 return functional.cross_entropy(net(x[rows]), y[rows])
 
-        def step():
+        def step(update):
             optimiser.zero_grad()
             loss(torch.randint(len(y), (batch,), device=device)).backward()
-            optimiser.step()
+            update()
 
-        return in_bursts(as_graph(step) if graphed else step, getattr(torch, device).synchronize)
+        # On a GPU, Inductor's code for AdamW can beat the fused optimiser's.
+        updates = [optimiser.step, self.compile(plain_adamw(groups))] if graphed else [optimiser.step]
+        steps = [partial(step, update) for update in updates]
+        forms = dict.fromkeys(map(as_graph, steps) if graphed else steps, 1)
+        return fastest_training(forms, getattr(torch, device).synchronize)
 
     def lecture_training(self, work, device):
         return self.training(lecture_net(work), work.examples(), work.batch, device, work.precision)

@@ -1,7 +1,8 @@
-"""Gives a peer the scoring batch size that suits it best."""
+"""Gives a peer the scoring batch size, and the form of its training step, that suit it best."""
 
 import timeit
 
+from tests.benchmarks.contenders import in_bursts
 from tests.benchmarks.workloads import Job
 
 BATCHES = {"cpu": (128, 512, 2048), "cuda": (4096, 16384)}
@@ -26,3 +27,17 @@ def fastest_scoring(score, work, device):
         return batches[1].size
 
     return Job(advance)
+
+
+def fastest_training(forms, wait):
+    """`forms` maps each function that trains to the number of steps that one call takes."""
+
+    def seconds(form):
+        trial = timeit.repeat(
+            lambda: ([form() for _ in range(16 // forms[form])], wait()), number=1, repeat=9
+        )
+        return min(trial)
+
+    best = min(forms, key=seconds) if len(forms) > 1 else next(iter(forms))
+    calls = in_bursts(best, wait)
+    return Job(lambda: calls.advance() * forms[best])

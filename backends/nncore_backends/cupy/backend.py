@@ -1,0 +1,62 @@
+"""The ops of all the kernel families, on one device."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from nncore_backends.cupy.arithmetic import ArithmeticKernels
+from nncore_backends.cupy.batches import BatchKernels
+from nncore_backends.cupy.device import Device
+from nncore_backends.cupy.layers import LayerKernels
+from nncore_backends.cupy.losses import LossKernels
+from nncore_backends.cupy.optimisers import OptimiserKernels
+from nncore_spec import Array, DeviceMemoryError, NncoreError
+from nncore_spec.records import OPS
+
+
+class CupyBackend(ArithmeticKernels, BatchKernels, LayerKernels, LossKernels, OptimiserKernels):
+    name = "cupy"
+
+    def __init__(self, gpu: Device) -> None:
+        self.gpu, self.xp = gpu, gpu.xp
+        self.device, self.has_reduced_precision = gpu.name, gpu.has_bfloat16
+
+    def from_numpy(self, array: NDArray[Any], copy: bool = True) -> Array:
+        self._refuse_while_recording()
+        return super().from_numpy(array, copy)
+
+    def to_numpy(self, x: Array) -> NDArray[Any]:
+        self._refuse_while_recording()
+        return self.gpu.fetch(x)
+
+    def record(self, step: Callable[[], None]) -> Callable[[int], None]:
+        return self.gpu.record(step)
+
+    def synchronize(self) -> None:
+        self.gpu.synchronize()
+
+    def _refuse_while_recording(self) -> None:
+        if self.gpu.is_recording:
+            raise NncoreError("a recorded step cannot transfer arrays to or from the host")
+
+
+def _explaining_memory(op: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(op)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        try:
+            return op(*arguments, **options)
+        except DeviceMemoryError:
+            raise
+        except MemoryError as error:
+            raise DeviceMemoryError(
+                f"the GPU has too little free memory ({error}); use a smaller batch or model, "
+                "or set NNCORE_BACKEND=numba to use the CPU"
+            ) from error
+
+    return wrapper
+
+
+for _name in OPS.keys() - {"dtype", "reshape", "to_numpy"}:
+    setattr(CupyBackend, _name, _explaining_memory(getattr(CupyBackend, _name)))

@@ -1,0 +1,196 @@
+"""The one layer between the ops and the hardware: launching kernels and matrix products."""
+
+import struct
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore_backends.cupy.schedule import Schedule
+from nncore_backends.cupy.sources import BFLOAT16, Module, kernels
+from nncore_spec import Array, IndexRangeError, Shape
+
+T = TypeVar("T")
+BLOCK = 256
+WARP = 32
+LARGEST_BLOCK = 1024
+SCALARS = {"int": np.int32, "int64": np.int64, "double": np.float64}
+DTYPE_NAMES = {np.dtype(name): name for name in ("float32", "float64", "int64", BFLOAT16)}
+
+
+class Struct(NamedTuple):
+    """A kernel's struct argument. A field is an array, None, an int or a float, and takes eight bytes."""
+
+    fields: Sequence[Any]
+    writes: Sequence[Array] = ()
+    real_dtype: str | None = None
+    """The dtype to compile for, if this is the first argument and no array says."""
+
+
+class Product(NamedTuple):
+    """out[p] = a·b over part p of the depth, after the transposes. Rows of all three may have gaps."""
+
+    a: Array
+    b: Array
+    out: Array
+    transpose_a: bool
+    transpose_b: bool
+
+
+class Recording(Protocol):
+    """A step that is being recorded."""
+
+    schedule: Schedule
+
+    def add(self, start: Callable[[], None], reads: Sequence[Array], writes: Sequence[Array]) -> None:
+        """Record the launch that `start` makes."""
+
+
+class _ThreadState(threading.local):
+    recording: Recording | None = None
+
+
+def ceil_div(size: int, unit: int) -> int:
+    return -(-size // unit)
+
+
+def cells(rows: int, width: int) -> int:
+    """How many threads cover a matrix, when each takes four neighbouring elements of a row."""
+    return rows * ceil_div(width, 4)
+
+
+def team_size(work: int, largest: int = LARGEST_BLOCK) -> int:
+    """The size of a block of whole warps that has a thread for each piece of work, as far as it can."""
+    return min(max(ceil_div(work, WARP), 1) * WARP, largest)
+
+
+class Device(ABC):
+    """Something that runs the kernels. Launches take effect in order, and need not have finished on return."""
+
+    xp: Any
+    """The array module."""
+    name: str
+    processors: int
+    has_bfloat16: bool
+    """Whether it multiplies bfloat16 matrices."""
+    splits_float32: bool
+    """Whether six bfloat16 products take less time here than one in float32."""
+
+    def __init__(self) -> None:
+        self._fault = self.xp.zeros(3, "int64")
+        self._thread = _ThreadState()
+
+    def empty(self, shape: Shape, dtype: Any) -> Array:
+        return self.xp.empty(shape, dtype)
+
+    def run(self, kernel: str, threads: int, *arguments: Any) -> None:
+        """Launch at least that many threads, which do not work together."""
+        self.run_blocks(kernel, ceil_div(threads, BLOCK), BLOCK, *arguments)
+
+    def run_blocks(self, kernel: str, blocks: int, threads: int, *arguments: Any) -> None:
+        """Launch blocks of `threads`. The arrays' dtypes choose the compiled form, and None is a null pointer."""
+        if not blocks:
+            return
+        _, file, parameters = kernels()[kernel]
+        takes_fault = parameters[-1].type == "Fault"
+        pairs = list(zip(parameters[: len(parameters) - takes_fault], arguments, strict=True))
+        arrays = [(p, value) for p, value in pairs if p.is_pointer and value is not None]
+        dtypes = {p.type: DTYPE_NAMES[array.dtype] for p, array in arrays}
+        real = dtypes.get("real") or getattr(arguments[0], "real_dtype", None) or "float32"
+        module = Module(file, real, dtypes.get("operand", real))
+
+        reads = [array for _, array in arrays]
+        writes = [array for p, array in arrays if p.is_written]
+        values: list[Any] = []
+        for parameter, value in pairs:
+            if parameter.is_pointer:
+                values.append(np.uint64(0 if value is None else self.address(value)))
+            elif isinstance(value, Struct):
+                values.append(self._encode(value, reads))
+                writes += value.writes
+            else:
+                with np.errstate(over="ignore"):
+                    values.append(SCALARS.get(parameter.type, np.dtype(real).type)(value))
+        if takes_fault:
+            values.append(np.uint64(self.address(self._fault)))
+        self._submit(partial(self._launch, module, kernel, blocks, threads, tuple(values)), reads, writes)
+
+    def multiply(self, product: Product) -> None:
+        """Launch a matrix product that is not empty."""
+        self._submit(partial(self._multiply, product), [product.a, product.b], [product.out])
+
+    @property
+    def is_recording(self) -> bool:
+        return self._thread.recording is not None
+
+    def once(self, source: Array, key: Hashable, make: Callable[[], T]) -> T:
+        """`make()`, a function of `source` and `key`. A recording reuses the result until `source` is written."""
+        if self._thread.recording is None:
+            return make()
+        known, key = (
+            self._thread.recording.schedule.derived_from(source),
+            (self.address(source), source.shape, key),
+        )
+        if key not in known:
+            known[key] = make()
+        result: T = known[key]
+        return result
+
+    def fetch(self, array: Array) -> NDArray[Any]:
+        """Copy an array to the host, or raise if an index has been out of range since the last transfer."""
+        raised, index, limit = self._download(self._fault)
+        if raised:
+            self._fault.fill(0)
+            raise IndexRangeError(f"index {index} is out of range for {limit} rows")
+        return self._download(array)
+
+    @abstractmethod
+    def record(self, step: Callable[[], None]) -> Callable[[int], None]:
+        """As `Backend.record`."""
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def address(self, array: Array) -> int: ...
+
+    @abstractmethod
+    def _download(self, array: Array) -> NDArray[Any]: ...
+
+    @abstractmethod
+    def _launch(
+        self, module: Module, kernel: str, blocks: int, threads: int, values: tuple[Any, ...]
+    ) -> None: ...
+
+    @abstractmethod
+    def _multiply(self, product: Product) -> None: ...
+
+    @contextmanager
+    def _recording_into(self, recording: Recording) -> Iterator[None]:
+        """Send this thread's launches to the recording."""
+        self._thread.recording = recording
+        try:
+            yield
+        finally:
+            self._thread.recording = None
+
+    def _submit(self, start: Callable[[], None], reads: Sequence[Array], writes: Sequence[Array]) -> None:
+        if self._thread.recording is None:
+            start()
+        else:
+            self._thread.recording.add(start, reads, writes)
+
+    def _encode(self, value: Struct, reads: list[Array]) -> NDArray[np.void]:
+        """The struct's bytes. Its arrays are added to `reads`."""
+        data = bytearray()
+        for field in value.fields:
+            if isinstance(field, self.xp.ndarray):
+                reads.append(field)
+                field = self.address(field)
+            data += struct.pack("d", field) if isinstance(field, float) else struct.pack("q", field or 0)
+        return np.frombuffer(data, f"V{len(data)}")

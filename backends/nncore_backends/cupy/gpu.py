@@ -1,0 +1,137 @@
+"""An NVIDIA GPU, driven through CuPy."""
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import cupy
+from numpy.typing import NDArray
+
+from nncore_backends.cupy import driver
+from nncore_backends.cupy.cublas import Cublas
+from nncore_backends.cupy.device import Device, Product
+from nncore_backends.cupy.schedule import Schedule
+from nncore_backends.cupy.sources import Module
+from nncore_spec import Array
+
+STEPS_PER_GRAPH = 8
+"""Within one graph, a step's batch is put together while the step before it still updates weights."""
+GRAPH_BYTES = 1 << 30
+"""A graph holds fewer steps if their temporary arrays would need more than this."""
+
+
+class Graph:
+    """A captured CUDA graph, with the memory that it uses.
+
+    Each of our launches waits only for those whose arrays it touches, so independent ones run side by side.
+    CuPy's own launches do not say what they touch, so each waits for everything, and everything for it.
+    """
+
+    def __init__(self, stream: Any) -> None:
+        self.schedule = Schedule()
+        self.memory: list[Any] = []
+        self.executable: Any = None
+        self._stream = stream.ptr
+        self._allocator = cupy.cuda.get_allocator()
+        self._last_nodes: list[list[int]] = []
+        """For each launch of the schedule, the graph nodes that end it."""
+
+    def allocate(self, size: int) -> Any:
+        """Memory that nothing else gets while the graph lives."""
+        self.memory.append(self._allocator(size))
+        return self.memory[-1]
+
+    def add(self, start: Callable[[], None], reads: Sequence[Array], writes: Sequence[Array]) -> None:
+        found = driver.capture_dependencies(self._stream)
+        if set(found) != self._nodes(self.schedule.leaves):
+            self.schedule.add_barrier()
+            self._last_nodes.append(found)
+        self._wait_for(self.schedule.add(reads, writes))
+        start()
+        self._last_nodes.append(driver.capture_dependencies(self._stream))
+        self._wait_for(self.schedule.leaves)
+
+    def _nodes(self, launches: Sequence[int]) -> set[int]:
+        return {node for launch in launches for node in self._last_nodes[launch]}
+
+    def _wait_for(self, launches: Sequence[int]) -> None:
+        nodes = [node for launch in sorted(launches, reverse=True) for node in self._last_nodes[launch]]
+        driver.set_capture_dependencies(self._stream, nodes)
+
+
+class Gpu(Device):
+    """CuPy's current device. Launches go to the calling thread's current stream, by default one that all share."""
+
+    xp = cupy
+
+    def __init__(self) -> None:
+        super().__init__()
+        properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
+        self.name = properties["name"].decode()
+        self.processors = properties["multiProcessorCount"]
+        self.has_bfloat16 = properties["major"] >= 8
+        self.splits_float32 = properties["major"] == 9
+        self._cublas = Cublas()
+        self._capture_stream = cupy.cuda.Stream(non_blocking=True)
+        self._capture_lock = threading.Lock()
+
+    def record(self, step: Callable[[], None]) -> Callable[[int], None]:
+        graph = cache(lambda steps: self._capture(step, steps))
+
+        def run(times: int) -> None:
+            if not times:
+                return
+            step_bytes = sum(pointer.mem.size for pointer in graph(1).memory)
+            together = min(max(GRAPH_BYTES // (step_bytes + 1), 1), STEPS_PER_GRAPH)
+            for steps, launches in ((together, times // together), (1, times % together)):
+                for _ in range(launches):
+                    graph(steps).executable.launch()
+
+        return run
+
+    def synchronize(self) -> None:
+        cupy.cuda.get_current_stream().synchronize()
+
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
+    def _download(self, array: Array) -> NDArray[Any]:
+        copy: NDArray[Any] = array.get()
+        return copy
+
+    def _launch(
+        self, module: Module, kernel: str, blocks: int, threads: int, values: tuple[Any, ...]
+    ) -> None:
+        _function(module, kernel)((blocks,), (threads,), values)
+
+    def _multiply(self, product: Product) -> None:
+        self._cublas.multiply(product)
+
+    def _capture(self, step: Callable[[], None], steps: int) -> Graph:
+        stream = self._capture_stream
+        graph = Graph(stream)
+        with (
+            self._capture_lock,
+            stream,
+            cupy.cuda.using_allocator(graph.allocate),
+            self._recording_into(graph),
+        ):
+            stream.begin_capture()
+            try:
+                for _ in range(steps):
+                    step()
+            finally:
+                graph.executable = stream.end_capture()
+        return graph
+
+
+@cache
+def _compiled(module: Module) -> Any:
+    """CuPy keeps the machine code on disk, so only the first run compiles."""
+    return cupy.RawModule(code=module.source(), options=("--std=c++17",))
+
+
+@cache
+def _function(module: Module, kernel: str) -> Any:
+    return _compiled(module).get_function(kernel)

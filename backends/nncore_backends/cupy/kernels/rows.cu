@@ -1,0 +1,53 @@
+// Adding up the repeated rows of a row gradient, in a fixed order and without atomics.
+#include "runs.cuh"
+
+KERNEL find_runs(const int64* sorted_rows, int64 entries, int64 table_rows, int64* heads, int64* ends, Fault* fault) {
+    int64 place = thread_number();
+    if (place >= entries) return;
+    int64 row = sorted_rows[place];
+    bool starts_run = place == 0 || sorted_rows[place - 1] != row;
+    heads[place] = starts_run && in_range(row, table_rows, fault) ? row : -1;
+    ends[place] = count_up_to(sorted_rows, entries, row);
+}
+
+// For each row of the table, the first place of its run, or −1.
+KERNEL locate_rows(const int64* sorted_rows, int64 entries, int64 table_rows, int64* places) {
+    int64 row = thread_number();
+    if (row >= table_rows) return;
+    int64 place = count_up_to(sorted_rows, entries, row - 1);
+    places[row] = place < entries && sorted_rows[place] == row ? place : -1;
+}
+
+// Where the partial sum that starts at `place` ends, if sums are to be `stride` apart. It is 0 if none starts there.
+INLINE int64 end_of_sum(const Runs& runs, int64 place, int64 stride) {
+    bool starts = runs.heads[place] >= 0 || (place & (stride - 1)) == 0;
+    return starts ? smaller(runs.ends[place], (place | (stride - 1)) + 1) : 0;
+}
+
+// Make the first partial sums of `runs`, whose own `sums` is the same array.
+KERNEL sum_entries(Runs runs, const real* values, const int64* order, int64 entries, int64 width, real* sums) {
+    auto [place, column] = cell_of(width);
+    int64 end = place < entries ? end_of_sum(runs, place, runs.stride) : 0;
+    if (!end) return;
+    Quad sum = {};
+#pragma unroll 4
+    for (int64 next = place; next < end; next++) add_to(sum, load(values + order[next] * width, column, width));
+    store(sums + place * width, column, width, sum);
+}
+
+// Join the partial sums in place, so that they are `stride` apart.
+KERNEL join_sums(Runs runs, int64 stride, int64 entries, int64 width, real* sums) {
+    auto [place, column] = cell_of(width);
+    int64 end = place < entries ? end_of_sum(runs, place, stride) : 0;
+    if (end > (place | (runs.stride - 1)) + 1)
+        store(sums + place * width, column, width, runs.total(place, end, column, width));
+}
+
+KERNEL add_runs(Runs runs, int64 entries, int64 width, real* table) {
+    auto [place, column] = cell_of(width);
+    if (place >= entries || runs.heads[place] < 0) return;
+    real* row = table + runs.heads[place] * width;
+    Quad sum = load(row, column, width);
+    add_to(sum, runs.total(place, column, width));
+    store(row, column, width, sum);
+}

@@ -1,0 +1,118 @@
+"""Matrix products.
+
+The fast cuBLAS kernels need rows that are multiples of 16 bytes, so operands are copied into padded
+matrices, and rounded on the way. The first padded column is spare: ones there make a product yield a
+bias's gradient too.
+"""
+
+from typing import NamedTuple
+
+from nncore_backends.cupy.arrays import ArrayKernels
+from nncore_backends.cupy.device import Product, ceil_div, cells
+from nncore_backends.cupy.sources import BFLOAT16
+from nncore_spec import Array, Precision
+
+ALIGNMENT = 8
+TILE = 128
+"""The side of the square of a result that one processor is assumed to compute."""
+SHORTEST_PART = 256
+MOST_PARTS = 16
+
+
+class Packing(NamedTuple):
+    """How a matrix becomes an operand."""
+
+    dtype: str
+    spare: int = 0
+    """What the first padded column holds."""
+    pieces: tuple[int, ...] = (0,)
+    """A row has one segment for each of these: 0 is the rounded value, 1 the rounded remainder, and so on."""
+
+
+def padded(size: int) -> int:
+    return (size // ALIGNMENT + 1) * ALIGNMENT
+
+
+class ProductKernels(ArrayKernels):
+    def matmul(
+        self,
+        a: Array,
+        b: Array,
+        transpose_a: bool = False,
+        transpose_b: bool = False,
+        precision: Precision = "float32",
+    ) -> Array:
+        out = self._like(a, a.shape[transpose_a], b.shape[not transpose_b])
+        dtype = self._operand_dtype(a, precision)
+        if dtype == BFLOAT16:
+            a, b = (self._pack(x, Packing(dtype), padded(len(x))) for x in (a, b))
+            return self._unpack(self._product(a, b, transpose_a, transpose_b), out)
+        self._multiply(a, b, out[None], transpose_a, transpose_b)
+        return out
+
+    def _operand_dtype(self, x: Array, precision: Precision) -> str:
+        rounds = precision == "reduced" and self.gpu.has_bfloat16 and self.dtype(x) == "float32"
+        return BFLOAT16 if rounds else self.dtype(x)
+
+    def _pack(self, x: Array, packing: Packing, height: int, chosen: Array | None = None) -> Array:
+        """x, or its chosen rows, as an operand of `height` rows."""
+
+        def pack() -> Array:
+            width, segments = padded(x.shape[1]), len(packing.pieces)
+            out = self.gpu.empty((height, segments * width), packing.dtype)
+            source = (x, *x.shape, chosen, len(x if chosen is None else chosen))
+            digits = sum(piece * 4**segment for segment, piece in enumerate(packing.pieces))
+            self.gpu.run(
+                "pack", cells(height, width), *source, packing.spare, segments, digits, out, height, width
+            )
+            return out
+
+        return self.gpu.once(x, (packing, height), pack) if chosen is None else pack()
+
+    def _parts(self, rows: int, columns: int, depth: int) -> int:
+        """Into how many parts to cut the depth of a product, so that a small result keeps the GPU busy."""
+        tiles, parts = ceil_div(rows, TILE) * ceil_div(columns, TILE), 1
+        while (
+            2 * parts <= min(MOST_PARTS, depth // SHORTEST_PART)
+            and 2 * parts * tiles <= self.gpu.processors
+            and depth % (2 * parts * ALIGNMENT) == 0
+        ):
+            parts *= 2
+        return parts
+
+    def _product(self, a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False) -> Array:
+        """A product of operands as (parts, rows, columns). The kernel that reads it adds the parts up."""
+        rows, columns, depth = a.shape[transpose_a], b.shape[not transpose_b], b.shape[transpose_b]
+        out = self._sums(a, self._parts(rows, columns, depth), rows, columns)
+        self._multiply(a, b, out, transpose_a, transpose_b)
+        return out
+
+    def _sums(self, operand: Array, *shape: int) -> Array:
+        """An unset array for the result of multiplying such operands."""
+        return self.gpu.empty(shape, "float32" if operand.dtype == BFLOAT16 else operand.dtype)
+
+    def _multiply(
+        self, a: Array, b: Array, out: Array, transpose_a: bool = False, transpose_b: bool = False
+    ) -> None:
+        if not a.size:
+            self._fill(out, 0)
+        elif out.size:
+            self.gpu.multiply(Product(a, b, out, transpose_a, transpose_b))
+
+    def _unpack(self, product: Array, out: Array, spare: Array | None = None) -> Array:
+        """Add the parts and segments of a padded product into `out`, and its spare column into `spare`."""
+        parts, height, columns = product.shape
+        width = padded(out.shape[1])
+        self.gpu.run(
+            "unpack",
+            cells(len(out), width),
+            product,
+            parts,
+            height,
+            columns // width,
+            width,
+            out,
+            *out.shape,
+            spare,
+        )
+        return out
