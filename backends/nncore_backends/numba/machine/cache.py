@@ -51,34 +51,37 @@ def directory() -> Path:
 
 
 def bind(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[int, list[int]]:
-    """The address of `function` compiled for these arguments, and the words that pass them to it."""
+    """The address of `function` compiled for these arguments, and the words that pass them to it.
+
+    The words point to the arrays, so the caller must keep those alive.
+    """
     words: list[int] = []
     key = function, _flatten(arguments, words)
     if key not in _addresses:
         with _lock:
             if key not in _addresses:
-                name = f"{function.__module__.rpartition('.')[2]}_{function.__name__}_{key[1]}"
+                kinds = xxhash.xxh32_hexdigest(repr(key[1]).encode())
+                name = f"{function.__module__.rpartition('.')[2]}_{function.__name__}_{kinds}"
                 _addresses[key] = _link(_object_code(function, arguments, name), name)
     return _addresses[key], words
 
 
-def _flatten(arguments: Sequence[Any], words: list[int]) -> str:
-    """Append the arguments' fields to `words` as numba lays them out, and return a name for their types."""
-    kinds = ""
+def _flatten(arguments: Sequence[Any], words: list[int]) -> tuple[Any, ...]:
+    """Append one word for each array and number to `words`, and return a key for their types."""
+    kinds: list[Any] = []
     for argument in arguments:
         if isinstance(argument, np.ndarray):
-            words += (0, 0, argument.size, argument.itemsize, argument.ctypes.data)
-            words += argument.shape + argument.strides
-            kinds += f"{argument.dtype.kind}{argument.itemsize}x{argument.ndim}"
+            words.append(id(argument))
+            kinds += argument.dtype, argument.ndim
         elif isinstance(argument, tuple):
-            kinds += f"_{_flatten(argument, words)}_"
+            kinds.append(_flatten(argument, words))
         elif isinstance(argument, float):
             words += struct.unpack("q", struct.pack("d", argument))
-            kinds += "r"
+            kinds.append(float)
         else:
             words.append(argument)
-            kinds += "n"
-    return kinds
+            kinds.append(int)
+    return tuple(kinds)
 
 
 def _object_code(function: Callable[..., Any], arguments: Sequence[Any], name: str) -> bytes:

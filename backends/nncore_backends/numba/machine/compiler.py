@@ -5,7 +5,8 @@ assemble each one, and again in every caller. Here that is done once, for the wh
 """
 
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numba
@@ -14,9 +15,10 @@ from llvmlite import binding, ir
 from numba.core import codegen, compiler, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.np.arrayobj import populate_array
 
 from nncore_backends.numba.machine import language, lowering
-from nncore_backends.numba.machine.lowering import I8, I32, I64, Code, Lowered, Type, Value
+from nncore_backends.numba.machine.lowering import I32, I64, Code, Lowered, Type, Value
 from nncore_backends.numba.machine.target import target_machine
 
 
@@ -66,26 +68,36 @@ def _type_of(argument: Any) -> Type:
     return types.float64 if isinstance(argument, float) else types.int64
 
 
-def _entry(name: str, translated: Any) -> ir.Module:
-    """The C function `int name(int64 *words, int64 first)`, which returns 0 unless the kernel raises.
+def _unpack(code: Code, kind: Type, words: Iterator[Value]) -> Value:
+    """One argument, from the next words. An array's word is the address of its NumPy object."""
+    if isinstance(kind, types.BaseTuple):
+        return code.context.make_tuple(code.builder, kind, [_unpack(code, part, words) for part in kind])
+    if not isinstance(kind, types.Array):
+        return code.bitcast(next(words), code.context.get_value_type(kind))
 
-    Numba passes a function the fields of its arrays and tuples one by one. The first comes from `first`,
-    and each of the others from one word.
-    """
-    context = translated.target_context
+    def read(address: Value, count: int) -> list[Value]:
+        first = code.inttoptr(address, I64.as_pointer())
+        return [code.load(code.gep(first, [I64(i)])) for i in range(count)]
+
+    # These fields follow the object's header, and are part of NumPy's stable binary interface.
+    data, _, shape, strides = read(code.add(next(words), I64(object.__basicsize__)), 4)
+    array, item_bytes = code.array(kind), I64(kind.dtype.bitwidth // 8)
+    data = code.inttoptr(data, array.data.type)
+    populate_array(array, data, read(shape, kind.ndim), read(strides, kind.ndim), item_bytes, meminfo=None)
+    return array._getvalue()
+
+
+def _entry(name: str, callee: Any) -> ir.Module:
+    """The C function `int name(int64 *words, int64 first)`, which returns −1 if the callee raises."""
+    context, (_, *kinds) = callee.target_context, callee.signature.args
     module = context.create_module(name)
-    callee = context.declare_function(module, translated.fndesc)
     entry = ir.Function(module, ir.FunctionType(I32, [I64.as_pointer(), I64]), name)
-    builder = ir.IRBuilder(entry.append_basic_block())
-    words, first = entry.args
-    result, exception, _, *fields = callee.function_type.args
-    places = [builder.bitcast(builder.alloca(I8, 16), kind) for kind in (result, exception)]
-    values = [
-        builder.load(builder.bitcast(builder.gep(words, [I64(i)]), kind.as_pointer()))
-        for i, kind in enumerate(fields)
-    ]
-    status = builder.call(callee, [*places, first, *values])
-    builder.ret(builder.zext(builder.icmp_signed(">", status, I32(0)), I32))
+    code, (start, first) = Code(context, ir.IRBuilder(entry.append_basic_block())), entry.args
+    words = (code.load(code.gep(start, [I64(i)]), align=1) for i in itertools.count())
+    values = [first, *(_unpack(code, kind, words) for kind in kinds)]
+    status, result = context.call_internal_no_propagate(code.builder, callee.fndesc, callee.signature, values)
+    result = I32(0) if callee.signature.return_type == types.none else code.trunc(result, I32)
+    code.ret(code.select(status.is_error, I32(-1), result))
     return module
 
 

@@ -88,7 +88,7 @@ def load(row: Array, start: int, fill: float = 0) -> Vector:
 
 @primitive
 def store(row: Array, start: int, vector: Vector) -> None:
-    """Write the lanes that fall before the row's end."""
+    """Write the lanes that fall before the row's end. `start` is not past that end."""
 
 
 @primitive
@@ -102,8 +102,23 @@ def store_whole(row: Array, start: int, vector: Vector) -> None:
 
 
 @primitive
+def item(row: Array, index: int) -> Any:
+    """row[index], without the arithmetic that strides and negative indices need."""
+
+
+@primitive
 def load_columns(matrix: Array, start: int) -> Any:
     """The four columns from `start` on, as four vectors. Lanes past the last row repeat that row."""
+
+
+@primitive
+def join(low: Vector, high: Vector) -> Vector:
+    """A vector twice as wide. Long chains of arithmetic keep the processor busier on one of these."""
+
+
+@primitive
+def halves(x: Vector) -> Any:
+    """The two vectors that were joined."""
 
 
 @primitive
@@ -183,8 +198,13 @@ def retyped(array: Array, like: Array) -> Array:
 
 
 @primitive
-def prefetch(array: Array, offset: int) -> None:
-    """Start to fetch the memory `offset` bytes after the array's start, which need not exist."""
+def address(array: Array) -> Any:
+    """Where the array starts in memory."""
+
+
+@primitive
+def prefetch(address: int) -> None:
+    """Start to fetch the cache line at an address, which need not be valid."""
 
 
 # Threads. Atomic operations are on int64 arrays, and sequentially consistent.

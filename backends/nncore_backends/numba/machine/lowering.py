@@ -97,15 +97,14 @@ class Code:
         vector = self.context.get_value_type(vector_of(kind))
         return self.bitcast(self.address(kind, row, start), vector.as_pointer())
 
-    def lanes_left(self, kind: Type, row: Value, start: Value) -> tuple[Value, Callable[[], Value]]:
-        """Whether a whole vector fits from `start` on, and a way to emit the mask of the lanes that do."""
-        left = self.sub(self.extract_value(self.array(kind, row).shape, 0), start)
-        words = VectorType(types.int32, vector_of(kind).lanes)
+    def items_left(self, kind: Type, row: Value, start: Value) -> Value:
+        return self.sub(self.extract_value(self.array(kind, row).shape, 0), start)
+
+    def first_lanes(self, like: Type, count: Value) -> Value:
+        """A mask of the first `count` lanes."""
+        words = VectorType(types.int32, vector_of(like).lanes)
         numbers = self.context.get_value_type(words)(list(range(words.lanes)))
-        return (
-            self.icmp_signed(">=", left, I64(words.lanes)),
-            lambda: self.icmp_signed("<", numbers, self.spread(left, types.int64, words)),
-        )
+        return self.icmp_signed("<", numbers, self.spread(count, types.int64, words))
 
 
 def suffix(vector: Any) -> str:
@@ -208,31 +207,46 @@ def lane_numbers(like: Type) -> Lowered:
 @lowers
 def load(kind: Type, _: Type, fill_kind: Type = types.int64) -> Lowered:
     def emit(code: Code, row: Value, start: Value, fill: Value = None) -> Value:
-        address, (fits, mask) = code.vector_address(kind, row, start), code.lanes_left(kind, row, start)
+        address, left = code.vector_address(kind, row, start), code.items_left(kind, row, start)
         vector = code.context.get_value_type(vector_of(kind))
         result = cgutils.alloca_once(code.builder, vector)
-        with code.if_else(fits, likely=True) as (whole, part):
+        with code.if_else(code.icmp_signed(">=", left, I64(vector.count)), likely=True) as (whole, part):
             with whole:
                 code.store(code.load(address, align=1), result)
             with part:
                 rest = code.spread(fill or I64(0), fill_kind, vector_of(kind))
-                name = f"masked.load.{suffix(vector)}.p0"
-                code.store(code.intrinsic(name, vector, address, I32(1), mask(), rest), result)
+                name, mask = f"masked.load.{suffix(vector)}.p0", code.first_lanes(kind, left)
+                code.store(code.intrinsic(name, vector, address, I32(1), mask, rest), result)
         return code.load(result)
 
     return vector_of(kind), emit
 
 
+def _store_in_pieces(code: Code, address: Value, vector: Value, count: Value) -> None:
+    """Store a half, a quarter and so on, as the bits of `count` say. Masked stores are slow before AVX-512."""
+    place = code.bitcast(address, vector.type.element.as_pointer())
+    while vector.type.count > 1:
+        low, high = code.halves(vector)
+        size = code.and_(count, I64(low.type.count))
+        is_stored = code.icmp_signed("!=", size, I64(0))
+        with code.if_then(is_stored):
+            code.store(low, code.bitcast(place, low.type.as_pointer()), align=1)
+        vector, place = code.select(is_stored, high, low), code.gep(place, [size])
+
+
 @lowers
 def store(kind: Type, *_: Type) -> Lowered:
     def emit(code: Code, row: Value, start: Value, vector: Value) -> None:
-        address, (fits, mask) = code.vector_address(kind, row, start), code.lanes_left(kind, row, start)
-        with code.if_else(fits, likely=True) as (whole, part):
+        address, left = code.vector_address(kind, row, start), code.items_left(kind, row, start)
+        with code.if_else(code.icmp_signed(">=", left, I64(vector.type.count)), likely=True) as (whole, part):
             with whole:
                 code.store(vector, address, align=1)
             with part:
-                name = f"masked.store.{suffix(vector.type)}.p0"
-                code.intrinsic(name, ir.VoidType(), vector, address, I32(1), mask())
+                if target.has("avx512f"):
+                    name, mask = f"masked.store.{suffix(vector.type)}.p0", code.first_lanes(kind, left)
+                    code.intrinsic(name, ir.VoidType(), vector, address, I32(1), mask)
+                else:
+                    _store_in_pieces(code, address, vector, left)
 
     return types.none, emit
 
@@ -248,6 +262,11 @@ def store_whole(kind: Type, *_: Type) -> Lowered:
         code.store(vector, code.vector_address(kind, row, start), align=1)
 
     return types.none, emit
+
+
+@lowers
+def item(kind: Type, _: Type) -> Lowered:
+    return kind.dtype, lambda code, row, index: code.load(code.address(kind, row, index))
 
 
 @lowers
@@ -276,6 +295,17 @@ def load_columns(kind: Type, _: Type) -> Lowered:
         return code.context.make_tuple(code.builder, result, vectors)
 
     return result, emit
+
+
+@lowers
+def join(vector: Type, _: Type) -> Lowered:
+    return VectorType(vector.dtype, 2 * vector.lanes), lambda code, *parts: code.join(list(parts))
+
+
+@lowers
+def halves(vector: Type) -> Lowered:
+    result = types.UniTuple(VectorType(vector.dtype, vector.lanes // 2), 2)
+    return result, lambda code, x: code.context.make_tuple(code.builder, result, code.halves(x))
 
 
 @lowers
@@ -438,10 +468,15 @@ def retyped(kind: Type, like: Type) -> Lowered:
 
 
 @lowers
-def prefetch(kind: Type, _: Type) -> Lowered:
-    def emit(code: Code, array: Value, offset: Value) -> None:
-        address = code.gep(code.bitcast(code.array(kind, array).data, I8.as_pointer()), [offset])
-        code.intrinsic("prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+def address(kind: Type) -> Lowered:
+    return types.int64, lambda code, array: code.ptrtoint(code.array(kind, array).data, I64)
+
+
+@lowers
+def prefetch(_: Type) -> Lowered:
+    def emit(code: Code, place: Value) -> None:
+        pointer, for_reading, into_l2, of_data = code.inttoptr(place, I8.as_pointer()), I32(0), I32(2), I32(1)
+        code.intrinsic("prefetch.p0", ir.VoidType(), pointer, for_reading, into_l2, of_data)
 
     return types.none, emit
 

@@ -12,6 +12,7 @@ import ctypes
 import functools
 import math
 import os
+import struct
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -21,6 +22,7 @@ import numpy as np
 
 from nncore_backends.numba.machine.cache import bind
 from nncore_backends.numba.machine.language import (
+    address,
     atomic_add,
     atomic_load,
     atomic_replace,
@@ -114,22 +116,30 @@ def _share_out(state: Array, entry: int, words: int, tasks: int) -> None:
     _wait(state, 0)
 
 
+@inline
+def _first_failure(state: Array, program: Array) -> int:
+    """Run the program once, or up to a launch of one task that raises. Return where it stopped."""
+    start = 0
+    while start < len(program):
+        entry, tasks, words = program[start + 1], program[start + 2], address(program[start + 2 :])
+        if tasks > 1 and atomic_load(state, THREADS) > 1 and atomic_replace(state, TAKEN, 0, 1):
+            _share_out(state, entry, words, tasks)
+            atomic_swap(state, TAKEN, 0)
+        else:
+            for task in range(tasks):
+                if call(entry, words, task):
+                    return start
+        start += program[start]
+    return start
+
+
 @routine
-def _run(times: int, state: Array, program: Array, address: int, failure: Array) -> None:
-    mode = swap_float_mode(FLUSH_SUBNORMALS)
-    for _ in range(times):
-        start = 0
-        while start < len(program) and failure[0] < 0:
-            entry, tasks, words = program[start + 1], program[start + 2], address + 8 * (start + 2)
-            if tasks > 1 and state[THREADS] > 1 and atomic_replace(state, TAKEN, 0, 1):
-                _share_out(state, entry, words, tasks)
-                atomic_swap(state, TAKEN, 0)
-            else:
-                for task in range(tasks):
-                    if call(entry, words, task):
-                        failure[0] = start
-            start += program[start]
+def _run(times: int, state: Array, program: Array) -> int:
+    mode, stop = swap_float_mode(FLUSH_SUBNORMALS), len(program)
+    while times > 0 and stop == len(program):
+        stop, times = _first_failure(state, program), times - 1
     swap_float_mode(mode)
+    return stop
 
 
 def default_threads() -> int:
@@ -172,8 +182,10 @@ def _python_address(name: str) -> int:
 
 
 @functools.cache
-def _c_function(address: int) -> Callable[[int, int], int]:
-    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int64)(address)
+def _runner() -> Callable[[bytes, int], int]:
+    """`_run` as a C function. Calling it releases the interpreter's lock."""
+    entry, _ = bind(_run, [np.empty(0, np.int64)] * 2)
+    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int64)(entry)
 
 
 def _immortal(words: list[int]) -> Array:
@@ -206,14 +218,11 @@ class Pool:
             self._threads = min(count, MAX_THREADS)
             self._state[THREADS] = max(1, min(self._threads, self._seats))
 
-    def run(self, program: Array, times: int, is_parallel: bool) -> int | None:
-        """Run the program `times` times. If a launch of one task raises, stop and return where it starts."""
+    def run(self, program: Array, times: int, is_parallel: bool) -> int:
+        """Run the program `times` times. Return its length, or the start of a launch of one task that raised."""
         if is_parallel and self._seats < self.threads:
             self._start_workers()
-        failure = np.array([-1], np.int64)
-        entry, words = bind(_run, (self._state, program, program.ctypes.data, failure))
-        _c_function(entry)(np.array(words, np.int64).tobytes(), times)
-        return None if failure[0] < 0 else int(failure[0])
+        return _runner()(struct.pack("2q", id(self._state), id(program)), times)
 
     def _forget_workers(self) -> None:
         self._lock, self._seats = threading.Lock(), 0

@@ -17,10 +17,10 @@ class Program:
     """Launches that run one after another with no Python between them."""
 
     def __init__(self) -> None:
-        self._words = np.empty(0, np.int64)
+        self._words: list[int] = []
         self._is_parallel = False
-        self._arguments: list[tuple[Any, ...]] = []  # The words hold bare addresses of these.
-        self._explanations: dict[int, Callable[[], None]] = {}
+        self._launches: dict[int, tuple[tuple[Any, ...], Callable[[], None] | None]] = {}
+        """By place in the words, each launch's arguments, which must be kept alive, and its `explain`."""
 
     def add(
         self,
@@ -30,16 +30,16 @@ class Program:
         explain: Callable[[], None] | None,
     ) -> None:
         entry, words = bind(kernel, (tasks, *arguments))
-        if explain is not None:
-            self._explanations[len(self._words)] = explain
-        self._words = np.concatenate([self._words, np.array([len(words) + 2, entry, *words], np.int64)])
+        self._launches[len(self._words)] = arguments, explain
+        self._words += len(words) + 2, entry, *words
         self._is_parallel |= tasks > 1
-        self._arguments.append(arguments)
 
     def __call__(self, times: int = 1) -> None:
-        if (failure := POOL.run(self._words, times, self._is_parallel)) is not None:
-            self._explanations[failure]()
-            raise RuntimeError("an array of indices was changed while an op was reading it")
+        stop = POOL.run(np.array(self._words, np.int64), times, self._is_parallel)
+        if stop < len(self._words):
+            if explain := self._launches[stop][1]:
+                explain()
+            raise RuntimeError("a kernel failed; did another thread change one of its arrays?")
 
 
 class Tape:

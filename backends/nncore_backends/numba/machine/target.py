@@ -38,6 +38,7 @@ elif IS_ARM:
 else:
     INSTRUCTIONS, VECTOR_BYTES, TILE_ROWS = "generic", 32, 6
 
+CACHE_LINE = 64
 HAS_PAIR_DOT = has("avx512f") and has("avx512bf16")
 """Whether one instruction multiplies and adds pairs of bfloat16 numbers."""
 

@@ -7,7 +7,9 @@ import numpy as np
 
 from nncore_backends.numba.machine.language import (
     Vector,
+    halves,
     inline,
+    join,
     kernel,
     lane_max,
     lane_numbers,
@@ -80,11 +82,15 @@ def drop(
     task: int, tasks: int, out: Array, x: Array, clock: Array, stream: int, offset: int, bar: int, gain: float
 ) -> None:
     """out ← gain · x where an element's random integer reaches the bar, and 0 elsewhere."""
-    start, stop = share(task, tasks, len(x), lanes(x))
+    start, stop = share(task, tasks, len(x), 2 * lanes(x))
     first, second = keys(clock[0], clock[1], stream)
-    for j in range(start, stop, lanes(x)):
-        numbers = uniform_integer(first, second, lane_numbers(x) + (offset + j))
-        store(out, j, select(numbers < bar, 0, load(x, j) * gain))
+    for j in range(start, stop, 2 * lanes(x)):
+        after = min(j + lanes(x), len(x))
+        both = join(load(x, j), load(x, after))
+        numbers = uniform_integer(first, second, lane_numbers(both) + (offset + j))
+        low, high = halves(select(numbers < bar, 0, both * gain))
+        store(out, j, low)
+        store(out, after, high)
 
 
 def apply_mask(out: Array, x: Array, mask: Mask | None) -> Array:

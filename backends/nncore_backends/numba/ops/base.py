@@ -6,11 +6,10 @@ import numpy as np
 
 from nncore_backends.numba.machine.language import ceil_divide, kernel
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.machine.target import VECTOR_BYTES
+from nncore_backends.numba.machine.target import CACHE_LINE, VECTOR_BYTES
 from nncore_backends.numpy.backend import ArrayBackend
 from nncore_spec import ArgumentError, Array, Shape
 
-CACHE_LINE = 64
 ALIGNED_FROM_BYTES = 2048
 ELEMENTS_PER_TASK = 16384
 MAX_TASKS = 64

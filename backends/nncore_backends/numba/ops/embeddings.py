@@ -3,6 +3,7 @@
 import numpy as np
 
 from nncore_backends.numba.machine.language import (
+    address,
     fma,
     inline,
     kernel,
@@ -14,9 +15,10 @@ from nncore_backends.numba.machine.language import (
     store,
 )
 from nncore_backends.numba.machine.tape import launch
+from nncore_backends.numba.machine.target import CACHE_LINE
 from nncore_backends.numba.ops.activations import apply_mask
 from nncore_backends.numba.ops.arrays import ArrayKernels, set_to
-from nncore_backends.numba.ops.base import CACHE_LINE, empty, empty_like, tasks_for
+from nncore_backends.numba.ops.base import empty, empty_like, tasks_for
 from nncore_spec import Array, Mask
 
 ENTRIES_AHEAD = 8
@@ -51,7 +53,7 @@ def sum_bags(
         for i in range(offsets[bag], offsets[bag + 1]):
             coming = table[ids[min(i + ENTRIES_AHEAD, len(ids) - 1)]]
             for offset in range(0, len(coming) * coming.itemsize, CACHE_LINE):
-                prefetch(coming, offset)
+                prefetch(address(coming) + offset)
             _add_multiple(out[bag], table[ids[i]], weights[i])
 
 

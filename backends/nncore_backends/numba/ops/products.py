@@ -5,33 +5,38 @@ import functools
 import numpy as np
 
 from nncore_backends.numba.machine.language import (
+    address,
     ceil_divide,
     fma,
+    item_bytes,
     kernel,
     lane_sum,
     lanes,
     load,
+    load_whole,
     numbers_per_item,
-    registers,
+    prefetch,
     scratch,
     share,
     splat,
     store,
+    store_whole,
 )
 from nncore_backends.numba.machine.pool import POOL
 from nncore_backends.numba.machine.tape import launch
 from nncore_backends.numba.machine.target import TILE_ROWS, VECTOR_BYTES
 from nncore_backends.numba.ops.arrays import ArrayKernels, fill
 from nncore_backends.numba.ops.base import empty, lanes_of, tasks_for
-from nncore_backends.numba.ops.tiles import MAX_DEPTH, depth_step, multiply_panels, pack_panels
+from nncore_backends.numba.ops.tiles import ROWS_AHEAD, depth_step, multiply_panels, pack_panels
 from nncore_spec import Array, Precision
 
-MAX_PANELS = 240 * 1024 // (MAX_DEPTH * VECTOR_BYTES)
-"""How many panels a task packs at once, so that they stay in the L2 cache."""
+PACKED_BYTES = 240 * 1024
+"""How much of the right operand a task packs at once, so that it stays in the L2 cache."""
 FEW_ROWS = 3
 """Up to this many rows, packing the right operand costs more than it saves."""
+COLUMNS_AT_ONCE, BYTES_AHEAD = 2048, 2048
 SMALLEST_SHARED_PRODUCT = 500_000
-PACKING_IN_ROWS, READING_IN_PANELS = 8, 0.3
+PACKING_IN_ROWS, READING_IN_PANELS = 8, 1
 """What a task pays to pack its columns and to read its rows, in terms of the multiplying that it does."""
 
 
@@ -47,48 +52,56 @@ def multiply(task: int, tasks: int, out: Array, a: Array, b: Array, row_parts: i
     )
     for k in range(0, len(b), step):
         pack_panels(panels, b[k : k + step, left:right])
-        multiply_panels(out[top:bottom, left:right], a[top:bottom, k : k + step], panels, k > 0)
+        coming = b[k + step : k + 2 * step, left:right]
+        multiply_panels(out[top:bottom, left:right], a[top:bottom, k : k + step], panels, k > 0, coming)
 
 
 @kernel
-def combine_rows(task: int, tasks: int, out: Array, a: Array, b: Array) -> None:
-    """out ← out + a·b, by adding up the rows of b, four at a time."""
-    left, right = share(task, tasks, out.shape[1], lanes(out))
-    whole = len(b) // 4 * 4
-    for k in range(0, whole, 4):
-        for i in range(len(a)):
-            for j in range(left, right, lanes(out)):
-                total = load(out[i], j)
-                for row in range(4):
-                    total = fma(a[i, k + row], load(b[k + row], j), total)
-                store(out[i], j, total)
-    for k in range(whole, len(b)):
-        for i in range(len(a)):
-            for j in range(left, right, lanes(out)):
-                store(out[i], j, fma(a[i, k], load(b[k], j), load(out[i], j)))
+def combine_rows(task: int, tasks: int, out: Array, weights: Array, b: Array) -> None:
+    """out ← Σ weights[k] · b[k], two rows at a time."""
+    room = scratch(out, (COLUMNS_AT_ONCE,))
+    start, stop = share(task, tasks, len(out), lanes(out))
+    for left in range(start, stop, COLUMNS_AT_ONCE):
+        rows = b[:, left : min(left + COLUMNS_AT_ONCE, stop)]
+        for j in range(0, rows.shape[1], lanes(out)):
+            store_whole(room, j, load(rows[-1], j) * weights[-1] if len(b) % 2 else splat(out, 0))
+        for k in range(0, len(b) - 1, 2):
+            upper, lower, first, second = rows[k], rows[k + 1], weights[k], weights[k + 1]
+            for j in range(0, rows.shape[1], lanes(out)):
+                prefetch(address(upper) + j * item_bytes(b) + ROWS_AHEAD * b.strides[0])
+                prefetch(address(lower) + j * item_bytes(b) + ROWS_AHEAD * b.strides[0])
+                store_whole(
+                    room, j, fma(second, load(lower, j), fma(first, load(upper, j), load_whole(room, j)))
+                )
+        for j in range(0, rows.shape[1], lanes(out)):
+            store(out, left + j, load_whole(room, j))
 
 
 @kernel
 def dot_rows(task: int, tasks: int, out: Array, a: Array, b: Array) -> None:
-    """out ← a·bᵀ, by dot products with four rows of b at a time."""
-    start, stop = share(task, tasks, len(b), 4)
-    sums = registers(out)
-    for j in range(start, stop, 4):
+    """out ← a·bᵀ, by dot products. Two far-apart rows of b at a time make two steady streams from memory."""
+    start, stop = share(task, tasks, len(b), 1)
+    half, whole = ceil_divide(stop - start, 2), a.shape[1] // lanes(a) * lanes(a)
+    for upper in range(start, start + half):
+        lower = min(upper + half, stop - 1)
         for i in range(len(a)):
-            for row in range(4):
-                sums[row] = splat(out, 0)
-            for k in range(0, a.shape[1], lanes(a)):
-                x = load(a[i], k)
-                for row in range(4):
-                    sums[row] = fma(x, load(b[min(j + row, stop - 1)], k), sums[row])
-            for row in range(4):
-                out[i, min(j + row, stop - 1)] = lane_sum(sums[row])
+            first, second = splat(a, 0), splat(a, 0)
+            for k in range(0, whole, lanes(a)):
+                prefetch(address(b[upper]) + k * item_bytes(b) + BYTES_AHEAD)
+                prefetch(address(b[lower]) + k * item_bytes(b) + BYTES_AHEAD)
+                first = fma(load_whole(a[i], k), load_whole(b[upper], k), first)
+                second = fma(load_whole(a[i], k), load_whole(b[lower], k), second)
+            out[i, upper] = lane_sum(fma(load(a[i], whole), load(b[upper], whole), first))
+            out[i, lower] = lane_sum(fma(load(a[i], whole), load(b[lower], whole), second))
 
 
 @functools.lru_cache(maxsize=1024)
-def _split(rows: int, panels: int, threads: int) -> tuple[int, int]:
+def _split(rows: int, panels: int, depth: int, threads: int) -> tuple[int, int]:
     """Into how many parts to cut the rows and the panels, so that the last thread is done soonest."""
-    tiles, fewest = ceil_divide(rows, TILE_ROWS), ceil_divide(panels, MAX_PANELS)
+    tiles, fewest = (
+        ceil_divide(rows, TILE_ROWS),
+        ceil_divide(panels, PACKED_BYTES // ((depth_step(depth) + 1) * VECTOR_BYTES)),
+    )
 
     def duration(parts: tuple[int, int]) -> float:
         height, width = ceil_divide(tiles, parts[0]) * TILE_ROWS, ceil_divide(panels, parts[1])
@@ -124,13 +137,12 @@ class ProductKernels(ArrayKernels):
         if out.size == 0 or depth == 0:
             fill(out, 0)
         elif rows <= FEW_ROWS and b.flags.f_contiguous and a.flags.c_contiguous:
-            launch(dot_rows, tasks_for(b.size // 2, columns), out, a, b.T)
-        elif rows <= FEW_ROWS and b.flags.c_contiguous:
-            fill(out, 0)
-            launch(combine_rows, min(tasks_for(b.size // 2, panels), POOL.threads), out, a, b)
+            launch(dot_rows, tasks_for(b.size // 16, columns), out, a, b.T)
+        elif rows == 1 and b.flags.c_contiguous:
+            launch(combine_rows, min(tasks_for(b.size // 2, panels), POOL.threads), out[0], a[0], b)
         else:
             threads = min(POOL.threads, 1 + out.size * depth // SMALLEST_SHARED_PRODUCT)
-            row_parts, column_parts = _split(rows, panels, threads)
+            row_parts, column_parts = _split(rows, panels, depth, threads)
             like = self._operand_like(a, precision)
             launch(multiply, row_parts * column_parts, out, a, b, row_parts, like)
         return out

@@ -12,16 +12,22 @@ import numpy as np
 
 from nncore_backends.numba.machine.language import (
     ceil_divide,
+    halves,
+    inline,
+    join,
     kernel,
     lanes,
     load,
+    load_whole,
     numbers_per_item,
     scratch,
     select,
     share,
     splat,
     store,
+    store_whole,
 )
+from nncore_backends.numba.machine.pool import POOL
 from nncore_backends.numba.machine.tape import launch
 from nncore_backends.numba.ops.activations import row_tasks
 from nncore_backends.numba.ops.arrays import add_to, column_sums, row_sum
@@ -48,10 +54,34 @@ def pack(task: int, tasks: int, panels: Array, b: Array) -> None:
     pack_panels(panels[start:stop], b[:, start * lanes(b) : stop * lanes(b)])
 
 
+@inline
+def _exponentiate(powers: Array, tops: Array, totals: Array, room: Array, bias: Array) -> None:
+    """`room` holds a block's products, and has a row to spare so that classes can be taken in twos."""
+    count, width = len(bias), lanes(room)
+    for j in range(0, room.shape[1], width):
+        top = splat(room, -math.inf)
+        store_whole(room[count], j, top)
+        for c in range(count):
+            logits = load_whole(room[c], j) + bias[c]
+            store_whole(room[c], j, logits)
+            top = at_least(logits, top)
+        store_whole(tops, j, top)
+        top, total = select(top == -math.inf, 0, top), splat(room, 0)  # Impossible classes add nothing.
+        for c in range(0, count, 2):
+            upper, lower = halves(
+                exp_negative(join(load_whole(room[c], j) - top, load_whole(room[c + 1], j) - top))
+            )
+            total += upper + lower
+            if len(powers):
+                store_whole(powers[j // width, c], 0, upper)
+                store_whole(powers[j // width, c + 1], 0, lower)
+        store_whole(totals, j, total)
+
+
 @kernel
-def exponentiate_block(
-    block: int,
-    blocks: int,
+def exponentiate_blocks(
+    task: int,
+    tasks: int,
     powers: Array,
     summary: tuple[Array, Array, Array],
     weight: Array,
@@ -59,30 +89,23 @@ def exponentiate_block(
     hidden_panels: Array,
     targets: Array,
 ) -> None:
-    """Find a block's maxima, its sums of exp(logit − maximum), and the logits of the targets in it.
+    """Find each block's maxima, its sums of exp(logit − maximum), and the logits of the targets in it.
 
-    The terms of those sums go to the block's rows of `powers`, if it has any rows.
+    The terms of those sums go to `powers` (blocks, panels, BLOCK, lanes), unless it has no panels.
     """
     tops, totals, own = summary
-    first, batch = block * BLOCK, len(targets)
-    count = min(BLOCK, len(weight) - first)
-    logits = scratch(weight, (count, (ceil_divide(batch, lanes(weight)) | 1) * lanes(weight)))[:, :batch]
-    multiply_panels(logits, weight[first : first + count], hidden_panels, False)
-    for i in range(batch):
-        if first <= targets[i] < first + count:
-            own[i] = logits[targets[i] - first, i] + bias[targets[i]]
-    for j in range(0, batch, lanes(weight)):
-        top, total = splat(weight, -math.inf), splat(weight, 0)
-        for c in range(count):
-            top = at_least(top, load(logits[c], j) + bias[first + c])
-        store(tops[block], j, top)
-        top = select(top == -math.inf, 0, top)  # A block of impossible classes adds nothing.
-        for c in range(count):
-            power = exp_negative(load(logits[c], j) + bias[first + c] - top)
-            total += power
-            if len(powers):
-                store(powers[first + c], j, power)
-        store(totals[block], j, total)
+    batch, width = len(targets), lanes(weight)
+    panels = ceil_divide(batch, width)
+    room = scratch(weight, (BLOCK + 1, (panels | 1) * width))[:, : panels * width]
+    start, stop = share(task, tasks, len(weight), BLOCK)
+    for first in range(start, stop, BLOCK):
+        last, block = min(first + BLOCK, stop), first // BLOCK
+        logits = room[: last - first]
+        multiply_panels(logits, weight[first:last], hidden_panels, False, weight[last:stop][:BLOCK])
+        _exponentiate(powers[block], tops[block], totals[block], room, bias[first:last])
+        for i in range(batch):
+            if first <= targets[i] < last:
+                own[i] = logits[targets[i] - first, i]
 
 
 @kernel
@@ -137,18 +160,21 @@ def backpropagate_group(
     start, stop = share(group, groups, len(weight), BLOCK)
     for first in range(start, stop, BLOCK):
         last = min(first + BLOCK, stop)
-        errors = room[: last - first, :batch]
-        for c in range(len(errors)):
-            for j in range(0, batch, width):
-                store(errors[c], j, load(powers[first + c], j) * load(factors[first // BLOCK], j))
+        errors, block = room[: last - first, :batch], first // BLOCK
+        for p in range(len(panels)):
+            factor = load_whole(factors[block], p * width)
+            for c in range(len(errors)):
+                store_whole(errors[c], p * width, load_whole(powers[block, p, c], 0) * factor)
         for i in range(batch):
             if first <= targets[i] < last:
                 errors[targets[i] - first, i] -= share_of_loss
         for c in range(len(errors)):
             of_bias[first + c] = row_sum(errors[c]) + (of_bias[first + c] if add else 0)
-        multiply_panels(of_weight[first:last], errors, hidden_panels, add)
+        multiply_panels(of_weight[first:last], errors, hidden_panels, add, weight[first:last])
         pack_panels(panels, errors)
-        multiply_panels(of_hidden[group], weight[first:last].T, panels, first > start)
+        multiply_panels(
+            of_hidden[group], weight[first:last].T, panels, first > start, of_weight[last:stop][:BLOCK]
+        )
 
 
 @kernel
@@ -174,7 +200,9 @@ class Blocks:
         self.rows = ceil_divide(batch, chunks * lanes) * lanes
         self.chunks = [slice(start, start + self.rows) for start in range(0, batch, self.rows)]
         self.count = ceil_divide(len(weight), BLOCK)
-        self.powers = empty((len(weight) if keeps_powers else 0, self.rows), hidden.dtype)
+        self.powers = empty(
+            (self.count, self.rows // lanes if keeps_powers else 0, BLOCK, lanes), hidden.dtype
+        )
         self.tops, self.totals = empty((2, self.count, self.rows), hidden.dtype)
         self._own = empty((self.rows,), hidden.dtype)
         self._panels = self.panels_for(width, self.rows)
@@ -190,8 +218,8 @@ class Blocks:
         summary = self.tops, self.totals, self._own
         launch(pack, tasks_for(hidden.size, len(self._panels)), self._panels, hidden.T)
         launch(
-            exponentiate_block,
-            self.count,
+            exponentiate_blocks,
+            min(self.count, 16 * POOL.threads),
             self.powers,
             summary,
             self.weight,

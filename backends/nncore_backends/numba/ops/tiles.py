@@ -8,9 +8,12 @@ Panels hold the operands' own floats, or pairs of bfloat16 numbers that are neig
 """
 
 from nncore_backends.numba.machine.language import (
+    Vector,
+    address,
     ceil_divide,
     dot_add,
     inline,
+    item,
     item_bytes,
     lanes,
     load,
@@ -28,9 +31,11 @@ from nncore_backends.numba.machine.language import (
     to_operand,
     unzip,
 )
-from nncore_backends.numba.machine.target import TILE_ROWS
+from nncore_backends.numba.machine.target import CACHE_LINE, TILE_ROWS
 from nncore_spec import Array
 
+ROWS_AHEAD = 8
+"""How far ahead of its use a row is fetched from memory."""
 MAX_DEPTH = 384
 """How much of the depth a tile takes at once, so that its rows of the left operand stay in the L1 cache."""
 
@@ -42,16 +47,17 @@ def depth_step(depth: int) -> int:
 
 
 @inline
-def _operand(like: Array, matrix: Array, k: int, start: int) -> Array:
-    """A vector of row k, paired with the one below it if `like` holds pairs."""
-    below = load(matrix[k + 1], start) if k + 1 < len(matrix) else splat(matrix, 0)
-    return to_operand(like, load(matrix[k], start), below)
+def _copy_edge(edge: Array, matrix: Array, start: int) -> None:
+    """Copy the last columns, which are too few for `load_columns`, and fill up with zeros."""
+    for i in range(len(matrix)):
+        for j in range(4):
+            edge[i, j] = matrix[i, start + j] if start + j < matrix.shape[1] else 0
 
 
 @inline
-def _pack_four(panel: Array, k: int, columns: Array, start: int, count: int) -> None:
-    """Fill in the panel's depths k to k + count − 1, from up to four columns of a transposed matrix."""
-    vectors, step = load_columns(columns, start), numbers_per_item(panel)
+def _pack_four(panel: Array, k: int, vectors: Vector, count: int) -> None:
+    """Fill in the panel's depths from k on, with the first `count` of four vectors."""
+    step = numbers_per_item(panel)
     for i in range(0, 4, step):
         if i < count:
             store_whole(panel[(k + i) // step], 0, to_operand(panel, vectors[i], vectors[i + step - 1]))
@@ -63,85 +69,134 @@ def pack_panels(panels: Array, b: Array) -> None:
     depth, columns = b.shape
     width, step = lanes(b), numbers_per_item(panels)
     if b.strides[1] == item_bytes(b):
-        for item in range(ceil_divide(depth, step)):
+        for k in range(0, depth, step):
             for p in range(ceil_divide(columns, width)):
-                store_whole(panels[p, item], 0, _operand(panels, b, item * step, p * width))
+                prefetch(address(b[k]) + ROWS_AHEAD * b.strides[0] + p * width * item_bytes(b))
+                below = load(b[k + 1], p * width) if k + 1 < depth else splat(b, 0)
+                store_whole(panels[p, k // step], 0, to_operand(panels, load(b[k], p * width), below))
         return
 
     edge, whole = scratch(b, (width, 4)), depth // 4 * 4
     for p in range(ceil_divide(columns, width)):
         source = b.T[p * width : (p + 1) * width]
         for k in range(0, whole, 4):
-            _pack_four(panels[p], k, source, k, 4)
+            _pack_four(panels[p], k, load_columns(source, k), 4)
         if whole < depth:
-            for i in range(len(source)):
-                for k in range(4):
-                    edge[i, k] = source[i, whole + k] if whole + k < depth else 0
-            _pack_four(panels[p], whole, edge[: len(source)], 0, depth - whole)
-
-
-@inline
-def _pack_by_depth(packed: Array, a: Array, top: int) -> None:
-    """Pack a tile's rows of a transposed view into (items, TILE_ROWS), with a vector's room to spare."""
-    step = numbers_per_item(packed)
-    for item in range(ceil_divide(a.shape[1], step)):
-        # Each vector runs on into the next items' places, which are written after it.
-        store_whole(packed[item], 0, _operand(packed, a.T, item * step, top))
-
-
-@inline
-def _pack_by_rows(packed: Array, a: Array) -> None:
-    """Pack a tile's rows into (TILE_ROWS, pairs)."""
-    for i in range(len(a)):
-        for k in range(0, a.shape[1], 2 * lanes(a)):
-            even, odd = unzip(load(a[i], k), load(a[i], k + lanes(a)))
-            store_whole(packed[i], k // 2, to_operand(packed, even, odd))
-
-
-@inline
-def _multiply_tiles(out: Array, left: Array, panels: Array, items: int, add: bool, rows: int) -> None:
-    """One row of tiles. `rows` is a constant wherever this is inlined, so the loops over it unroll."""
-    sums = registers(out)
-    for p in range(ceil_divide(out.shape[1], lanes(out))):
-        panel, start = panels[p], p * lanes(out)
-        for i in range(rows):
-            sums[i] = splat(out, 0)
-            prefetch(out[i], (start + lanes(out) - 1) * item_bytes(out))
-        for k in range(items):
-            right = load_whole(panel[k], 0)
-            for i in range(rows):
-                sums[i] = dot_add(left[i, k], right, sums[i])
-        for i in range(rows):
-            store(out[i], start, sums[i] + load(out[i], start) if add else sums[i])
+            _copy_edge(edge, source, whole)
+            _pack_four(panels[p], whole, load_columns(edge[: len(source)], 0), depth - whole)
 
 
 @routine
-def multiply_panels(out: Array, a: Array, panels: Array, add: bool) -> None:
-    """out ← a·b, or out + a·b, where b is packed in `panels`. The depth is at least 1."""
-    by_rows = scratch(panels, (TILE_ROWS, MAX_DEPTH // 2 + lanes(a)))
-    by_depth = scratch(panels, (MAX_DEPTH + lanes(a), TILE_ROWS))
-    step = depth_step(a.shape[1])
+def _transpose(out: Array, matrix: Array) -> None:
+    """out ← matrixᵀ. `out` has room for a multiple of four rows, and for whole vectors in each."""
+    edge = scratch(matrix, (lanes(matrix), 4))
+    for k in range(0, len(matrix), lanes(matrix)):
+        source = matrix[k : k + lanes(matrix)]
+        for start in range(0, matrix.shape[1], 4):
+            if matrix.shape[1] < 4:
+                _copy_edge(edge, source, 0)
+                source = edge[: len(source)]
+            first = min(start, source.shape[1] - 4)
+            vectors = load_columns(source, first)
+            for i in range(4):
+                store_whole(out[first + i], k, vectors[i])
+
+
+@inline
+def _pair_up(pairs: Array, rows: Array) -> None:
+    for i in range(len(rows)):
+        for k in range(0, rows.shape[1], 2 * lanes(rows)):
+            even, odd = unzip(load(rows[i], k), load(rows[i], k + lanes(rows)))
+            store_whole(pairs[i], k // 2, to_operand(pairs, even, odd))
+
+
+@inline
+def _add_products(sums: Vector, left: Array, panel: Array, k: int, rows: int) -> None:
+    right = load_whole(panel, k * lanes(panel))
+    for i in range(rows):
+        sums[i] = dot_add(item(left[i], k), right, sums[i])
+
+
+@inline
+def _multiply_tile(
+    out: Array, left: Array, panel: Array, rows: int, add: bool, coming: int, stride: int
+) -> None:
+    """`rows` is a constant wherever this is inlined, so the loops over it unroll and the sums are registers.
+
+    Every four steps along the depth, one more cache line is fetched: from `coming` on, `stride` bytes apart.
+    """
+    sums, items = registers(out), left.shape[1]
+    for i in range(rows):
+        sums[i] = splat(out, 0)
+        prefetch(address(out[i]) + TILE_ROWS * out.strides[0])
+    for turn in range(items >> 2):
+        prefetch(coming + turn * stride)
+        _add_products(sums, left, panel, 4 * turn, rows)
+        _add_products(sums, left, panel, 4 * turn + 1, rows)
+        _add_products(sums, left, panel, 4 * turn + 2, rows)
+        _add_products(sums, left, panel, 4 * turn + 3, rows)
+    for k in range(items & ~3, items):
+        _add_products(sums, left, panel, k, rows)
+    if add:
+        for i in range(rows):
+            sums[i] += load(out[i], 0)
+    for i in range(rows):
+        store(out[i], 0, sums[i])
+
+
+@routine
+def _multiply_last_rows(out: Array, left: Array, panel: Array, add: bool) -> None:
+    if len(out) & 4:
+        _multiply_tile(out, left, panel, 4, add, address(left), 0)
+        out, left = out[4:], left[4:]
+    if len(out) & 2:
+        _multiply_tile(out, left, panel, 2, add, address(left), 0)
+        out, left = out[2:], left[2:]
+    if len(out) & 1:
+        _multiply_tile(out, left, panel, 1, add, address(left), 0)
+
+
+@inline
+def _as_lines(matrix: Array) -> tuple[int, int, int]:
+    """A matrix's memory as runs of bytes: how many there are, how long, and how far apart."""
+    rows = matrix if matrix.strides[1] == item_bytes(matrix) else matrix.T
+    length = rows.shape[1] * item_bytes(rows)
+    if length == rows.strides[0]:
+        return len(rows) * length // CACHE_LINE, CACHE_LINE, CACHE_LINE
+    return len(rows), length, rows.strides[0]
+
+
+@routine
+def multiply_panels(out: Array, a: Array, panels: Array, add: bool, coming: Array) -> None:
+    """out ← a·b, or out + a·b, where b is packed in `panels`. The depth is at least 1.
+
+    Meanwhile `coming`, a matrix that the caller needs next, is fetched into the cache.
+    """
+    transposed = scratch(a, (TILE_ROWS, MAX_DEPTH + lanes(a)))
+    pairs = scratch(panels, (TILE_ROWS, MAX_DEPTH // 2 + lanes(a)))
+    step, per_item = depth_step(a.shape[1]), numbers_per_item(panels)
+    runs, length, stride = _as_lines(coming)
+    run, offset = 0, 0 if runs else length
     for k in range(0, a.shape[1], step):
-        part, right = a[:, k : k + step], panels[:, k // numbers_per_item(panels) :]
-        items, adds = ceil_divide(part.shape[1], numbers_per_item(panels)), add or k > 0
         for top in range(0, len(out), TILE_ROWS):
+            rows = a[top : top + TILE_ROWS, k : k + step]
             if a.strides[1] != item_bytes(a):
-                _pack_by_depth(by_depth, part, top)
-                left = by_depth.T
-            elif numbers_per_item(panels) == 2:
-                _pack_by_rows(by_rows, part[top : top + TILE_ROWS])
-                left = by_rows
-            else:
-                left = retyped(part[top:], panels)
-            tiles = out[top : top + TILE_ROWS]
-            if len(tiles) == TILE_ROWS:
-                _multiply_tiles(tiles, left, right, items, adds, TILE_ROWS)
-                continue
-            if len(tiles) & 4:
-                _multiply_tiles(tiles, left, right, items, adds, 4)
-                left, tiles = left[4:], tiles[4:]
-            if len(tiles) & 2:
-                _multiply_tiles(tiles, left, right, items, adds, 2)
-                left, tiles = left[2:], tiles[2:]
-            if len(tiles) & 1:
-                _multiply_tiles(tiles, left, right, items, adds, 1)
+                _transpose(transposed, rows.T)
+                rows = transposed[: len(rows), : rows.shape[1]]
+            left = retyped(rows, panels)
+            if per_item == 2:
+                _pair_up(pairs, rows)
+                left = pairs[:, : ceil_divide(rows.shape[1], 2)]
+            for p in range(ceil_divide(out.shape[1], lanes(out))):
+                tile, panel = out[top:, p * lanes(out) :], panels[p, k // per_item]
+                if len(tile) < TILE_ROWS:
+                    _multiply_last_rows(tile, left, panel, add or k > 0)
+                    continue
+                is_fetching = offset < length
+                first = address(coming) + run * stride + offset if is_fetching else address(left)
+                _multiply_tile(
+                    tile, left, panel, TILE_ROWS, add or k > 0, first, stride if is_fetching else 0
+                )
+                run += left.shape[1] >> 2
+                if run >= runs:
+                    run, offset = 0, offset + CACHE_LINE
