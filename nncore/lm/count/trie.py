@@ -17,12 +17,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.text.vocabulary import END
+from nncore.text.vocabulary import END, START
 
 MAX_ORDER = 32
 MAX_LOG10 = 1000.0
 """No value is further from zero. Lower ones all mean a probability of zero."""
 LN_10 = math.log(10)
+ABSENT = -1
+"""In place of a node."""
 
 DTYPES = {"words": np.uint32, "log10_probs": np.float32, "fanouts": np.uint32, "log10_backoffs": np.float32}
 
@@ -89,7 +91,8 @@ class Trie:
 
     def score(self, tokens: NDArray[np.int64], bos: bool) -> NDArray[np.float32]:
         """log₁₀ P(token | its sentence so far), for sentences that are separated by `END`."""
-        return self._kernels.score(*self._tables, np.ascontiguousarray(tokens, np.int64), bool(bos))  # type: ignore[no-any-return]
+        start = START if bos else ABSENT
+        return self._kernels.score(*self._tables, np.ascontiguousarray(tokens, np.int64), start, start)[0]  # type: ignore[no-any-return]
 
     def step(self, context: Sequence[int], word: int) -> tuple[float, int, int]:
         """log₁₀ P(word | context), the length of the n-gram that gave it, and how many words still matter.
@@ -101,8 +104,9 @@ class Trie:
     def distribution(self, context: Sequence[int]) -> NDArray[np.float32]:
         """log₁₀ P(word | context) for every word."""
         log10_probs = self.log10_probs[: self.starts[1]].copy()
-        for node in self._kernels.contexts_after(*self._tables, np.array(context, np.int64)).tolist():
-            if node >= 0:
+        _, nodes = self._kernels.score(*self._tables, np.array(context, np.int64), ABSENT, START)
+        for node in nodes[:-1].tolist():
+            if node != ABSENT:
                 continuations = slice(self.children[node], self.children[node + 1])
                 log10_probs += self.log10_backoffs[node]
                 log10_probs[self.words[continuations]] = self.log10_probs[continuations]

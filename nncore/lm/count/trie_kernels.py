@@ -4,13 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.compiled import kernel
+from nncore.lm.count.trie import ABSENT
 from nncore.text.vocabulary import END, START
 
 Nodes = NDArray[np.int64]
 Words = NDArray[np.uint32]
 Values = NDArray[np.float32]
-
-ABSENT = -1
 
 
 @kernel
@@ -50,75 +49,77 @@ def distinct_pairs(
     return found_parents[:found], found_words[:found], places
 
 
-@kernel(inline=True)
-def _child(children: Nodes, words: Words, node: int, word: int) -> int:
-    """The node that continues `node` with `word`, or `ABSENT`. The binary search has no branch to guess."""
-    place, size = children[node], children[node + 1] - children[node]
-    if size == 0:
-        return ABSENT
-    while size > 1:
-        half = size >> 1
-        place += half * (words[np.uint64(place + half)] <= word)
-        size -= half
-    return place if words[place] == word else ABSENT
+@kernel
+def _search(words: Words, wanted: Nodes, places: Nodes, sizes: Nodes, count: int) -> None:
+    """Many binary searches: move each place to the last word of its range that is not above the wanted.
 
-
-@kernel(inline=True)
-def _advance(
-    children: Nodes, words: Words, probs: Values, backoffs: Values, contexts: Nodes, word: int
-) -> tuple[np.float32, int]:
-    """log₁₀ P(word | context) and the length of the n-gram that gave it.
-
-    contexts[k] is the node of the last k + 1 words, or `ABSENT`; the word is added to them. Every length is
-    tried, because a pruned model may have an n-gram and lack its suffix.
+    All take one step before any takes the next. Their reads of memory then overlap, and no branch is guessed.
     """
-    if not 0 <= word < children[0]:
-        raise IndexError("a word number is outside the vocabulary")
-    total, length = np.float32(0), 0
-    for k in range(len(contexts) - 2, -1, -1):
-        context, node = contexts[k], ABSENT
-        if context != ABSENT:
-            node = _child(children, words, context, word)
-            if length == 0 and node == ABSENT:
-                total += backoffs[context]
-            elif length == 0:
-                total, length = total + probs[node], k + 2
-        contexts[k + 1] = node
-    contexts[0] = word
-    return (total, length) if length else (total + probs[word], 1)
+    open_searches, left = np.empty(count, np.uint64), 0
+    for i in range(count):
+        open_searches[left] = i
+        left += int(sizes[i] > 1)
+    while left:
+        searches, left = left, 0
+        for k in range(searches):
+            search = open_searches[k]
+            half = sizes[search] >> 1
+            places[search] += half * (words[np.uint64(places[search] + half)] <= wanted[search])
+            sizes[search] -= half
+            open_searches[np.uint64(left)] = search
+            left += int(sizes[search] > 1)
 
 
 @kernel
 def score(
-    order: int, children: Nodes, words: Words, probs: Values, backoffs: Values, tokens: Nodes, bos: bool
-) -> Values:
-    """See `Trie.score`."""
-    scores, contexts = np.empty(len(tokens), np.float32), np.empty(order, np.int64)
-    for i in range(len(tokens)):
-        if i == 0 or tokens[i - 1] == END:
-            contexts[:] = ABSENT
-            contexts[0] = START if bos else ABSENT
-        scores[i], _ = _advance(children, words, probs, backoffs, contexts, tokens[i])
-    return scores
+    order: int,
+    children: Nodes,
+    words: Words,
+    probs: Values,
+    backoffs: Values,
+    tokens: Nodes,
+    before: int,
+    after_end: int,
+) -> tuple[Values, Nodes]:
+    """log₁₀ P(token | context) for each token, and the nodes of the last 1, 2, … `order` tokens.
 
+    The unigram `before` precedes the first token, and `after_end` takes the place of an `END`. Either may
+    be `ABSENT`. Each round lengthens the n-grams by a word, in all positions where the context is known. It
+    goes on from the contexts and not from the matches, as a pruned model may lack an n-gram's suffix.
+    """
+    size, count = len(tokens), 0
+    scores, last_nodes = np.empty(size, np.float32), np.full(order, ABSENT, np.int64)
+    work = np.empty((4, size), np.int64)
+    positions, nodes, sizes, wanted = work[0], work[1], work[2], work[3]
+    for i in range(size):
+        if not 0 <= tokens[i] < children[0]:
+            raise IndexError("a word number is outside the vocabulary")
+        scores[i], last_nodes[0] = probs[tokens[i]], tokens[i]
+        positions[count], nodes[count] = i, before
+        count += before != ABSENT
+        before = after_end if tokens[i] == END else tokens[i]
 
-@kernel
-def _walk(
-    order: int, children: Nodes, words: Words, probs: Values, backoffs: Values, tokens: Nodes
-) -> tuple[Nodes, np.float32, int]:
-    """The contexts after the tokens, and what `_advance` said of the last one."""
-    contexts, log10_prob, length = np.full(order, ABSENT, np.int64), np.float32(0), 0
-    for token in tokens:
-        log10_prob, length = _advance(children, words, probs, backoffs, contexts, token)
-    return contexts[:-1], log10_prob, length
-
-
-@kernel
-def contexts_after(
-    order: int, children: Nodes, words: Words, probs: Values, backoffs: Values, tokens: Nodes
-) -> Nodes:
-    """The nodes of the last 1, 2, … order − 1 tokens."""
-    return _walk(order, children, words, probs, backoffs, tokens)[0]
+    for length in range(1, order):
+        for i in range(count):
+            context, position = np.uint64(nodes[i]), np.uint64(positions[i])
+            scores[position] += backoffs[context]
+            nodes[i], wanted[i] = children[context], tokens[position]
+            sizes[i] = children[context + np.uint64(1)] - nodes[i]
+        _search(words, wanted, nodes, sizes, count)
+        searched, count = count, 0
+        for i in range(searched):
+            node, position = (
+                np.uint64(nodes[i] * sizes[i]),
+                np.uint64(positions[i]),
+            )  # An empty range gives 0.
+            found = (sizes[i] > 0) & (words[node] == wanted[i])
+            prob, backed_off, following = probs[node], scores[position], positions[i] + 1
+            scores[position] = prob if found else backed_off
+            if following == size and found:
+                last_nodes[length] = node
+            positions[count], nodes[count] = following, node
+            count += found & (wanted[i] != END) & (following < size)
+    return scores, last_nodes
 
 
 @kernel
@@ -126,10 +127,12 @@ def step(
     order: int, children: Nodes, words: Words, probs: Values, backoffs: Values, tokens: Nodes
 ) -> tuple[np.float32, int, int]:
     """See `Trie.step`. A context that has no continuation and no back-off weight can be forgotten."""
-    contexts, log10_prob, length = _walk(order, children, words, probs, backoffs, tokens)
-    needed = 0
-    for k in range(len(contexts)):
-        node = contexts[k]
-        if node != ABSENT and (children[node] < children[node + 1] or backoffs[node] != 0):
-            needed = k + 1
-    return log10_prob, length, needed
+    scores, nodes = score(order, children, words, probs, backoffs, tokens, np.int64(ABSENT), np.int64(START))
+    length = needed = 0
+    for k in range(order):
+        node = nodes[k]
+        if node != ABSENT:
+            length = k + 1
+            if length < order and (children[node] < children[node + 1] or backoffs[node] != 0):
+                needed = length
+    return scores[-1], length, needed

@@ -1,0 +1,77 @@
+import copy
+import math
+import os
+import pickle
+
+import pytest
+
+from nncore.interop import kenlm
+from nncore.lm.count.arpa import KENLM_BINARY
+from tests.lm.count.models import HELD_OUT, model_of
+
+pytestmark = pytest.mark.usefixtures("on_numpy")
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def opened(kind, name="model"):
+        model_of(kind).save(tmp_path / name)
+        return kenlm.Model(str(tmp_path / name))
+
+    return opened
+
+
+@pytest.mark.parametrize("kind", ["count", "neural", "mixed", "chars"])
+def test_every_way_to_score_agrees_in_base_ten(opened, kind):
+    model, line = opened(kind), f"{HELD_OUT[0]} w1 unheard"
+    expected = model_of(kind).log_prob(line) / math.log(10)
+    assert model.score(line) == model.score(line.encode()) == pytest.approx(expected)
+    assert model.perplexity(line) == pytest.approx(10 ** (-expected / (len(line.split()) + 1)))
+    log_probs, _, oov = zip(*model.full_scores(line), strict=True)
+    assert sum(log_probs) == pytest.approx(expected)
+    assert oov == (*(word not in model for word in line.split()), False)
+    assert oov[-3:] == (False, True, False)
+
+    state, following = kenlm.State(), kenlm.State()
+    model.BeginSentenceWrite(state)
+    for word, log_prob in zip([*line.split(), "</s>"], log_probs, strict=True):
+        assert model.BaseScore(state, word, following) == log_prob
+        state, following = following, state
+
+
+@pytest.mark.parametrize("kind", ["count", "neural"])
+def test_fragments_and_written_markers(opened, kind):
+    model = opened(kind)
+    fragment = model_of(kind).log_prob("w1 w7", bos=False, eos=False) / math.log(10)
+    assert model.score("w1 w7", bos=False, eos=False) == pytest.approx(fragment)
+    assert sum(score[0] for score in model.full_scores("w1 w7", False, False)) == pytest.approx(fragment)
+    assert model.score("<s> w1 w7 </s>", bos=False, eos=False) == pytest.approx(model.score("w1 w7"))
+
+
+def test_states_compare_hash_and_copy(opened):
+    model, state = opened("count"), kenlm.State()
+    model.BeginSentenceWrite(state)
+    start = copy.copy(state)
+    assert len({state, start, copy.deepcopy(state), kenlm.State()}) == 2
+    model.NullContextWrite(state)
+    assert state == kenlm.State() != start
+    assert (state < start) != (start < state)
+
+
+def test_the_facts_of_an_arpa_file(opened, tmp_path):
+    model = opened("count", "a.arpa")
+    assert (model.order, model.path) == (4, os.fsencode(tmp_path / "a.arpa"))
+    assert repr(model) == "<Model from a.arpa>"
+    assert [word in model for word in ("w1", b"w1", "<s>", "</s>", "<unk>", "")] == [True] * 4 + [False] * 2
+    config = kenlm.Config()
+    config.load_method = kenlm.LoadMethod.LAZY
+    for other in (pickle.loads(pickle.dumps(model)), kenlm.Model(model.path, config)):
+        assert other.score("w1 w7") == model.score("w1 w7")
+
+
+def test_what_cannot_be_opened_is_an_os_error(tmp_path):
+    (tmp_path / "lm.binary").write_bytes(KENLM_BINARY + bytes(100))
+    with pytest.raises(OSError, match="use the ARPA file"):
+        kenlm.Model(tmp_path / "lm.binary")
+    with pytest.raises(OSError, match="No such file"):
+        kenlm.Model(tmp_path / "missing.arpa")
