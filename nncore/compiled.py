@@ -9,6 +9,7 @@ cannot write. This one is keyed on all that a kernel reaches, and is simply unus
 
 import contextlib
 import functools
+import importlib
 import os
 import pickle
 import sys
@@ -22,6 +23,7 @@ import numba
 import numpy as np
 import xxhash
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -74,7 +76,9 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         checksum, payload = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
         if checksum != xxhash.xxh3_128_digest(payload):
             return None
-        context.refresh()
+        # Numba would load all that it can compile, SciPy included. Running code needs only these symbols.
+        rtsys.initialize(context)
+        importlib.import_module("numba.cpython.hashing")
         return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, result: Any) -> None:

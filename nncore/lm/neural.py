@@ -14,7 +14,7 @@ from nncore.lm.model import LanguageModel
 from nncore.lm.network import DenseInput, NgramNet
 from nncore.lm.results import perplexity
 from nncore.lm.settings import LanguageModelSettings
-from nncore.lm.unnormalised import Unnormalised
+from nncore.lm.unnormalised import unnormalised
 from nncore.lm.windowed import Windowed, through_net
 from nncore.model_file import Contents, section
 from nncore.text.spelling import SpellingModel
@@ -68,8 +68,8 @@ class NeuralModel(Windowed, LanguageModel):
         return self._unnormalised if self.settings.self_normalisation else super().unnormalised()
 
     @cached_property
-    def _unnormalised(self) -> Unnormalised:
-        return Unnormalised(self.net, self.settings, self.reach)
+    def _unnormalised(self) -> Windowed:
+        return unnormalised(self.net, self.settings, self.reach)
 
     def word_vectors(self) -> Vectors:
         """The embedding of each word. That of `</s>` also stands for `<s>`."""

@@ -8,13 +8,40 @@ from nncore.lm.network_settings import NetworkSettings
 from nncore.lm.windowed import Windowed, through_net
 from nncore_spec import Array
 
+MAX_TABLE_BYTES = 1 << 30
+MAX_TABLE_WIDTH = 1024
+"""Wider layers would leave too few bits for each term of the dot product."""
+MAX_TABLE_CONTEXT = 16
 
-class Unnormalised(Windowed):
-    def __init__(self, net: NgramNet, settings: NetworkSettings, reach: int) -> None:
-        self._net, self._settings, self.reach = net, settings, reach
+
+def unnormalised(net: NgramNet, settings: NetworkSettings, reach: int) -> Windowed:
+    """The fastest way to get this net's logits."""
+    if not suits_tables(settings, words=net.output_bias.shape[0]):
+        return Logits(net, settings.window, reach)
+    from nncore.lm.tables import Tables
+
+    return Tables(net, settings.context, reach)
+
+
+def suits_tables(settings: NetworkSettings, words: int) -> bool:
+    """Whether the net is one ReLU layer over embeddings, and its tables stay within the limits."""
+    return (
+        (settings.inputs, settings.activation, settings.decays, settings.skip_layers)
+        == ("dense", "relu", (), 0)
+        and settings.hidden_size <= MAX_TABLE_WIDTH
+        and settings.context <= MAX_TABLE_CONTEXT
+        and 2 * words * (settings.context + 1) * settings.hidden_size <= MAX_TABLE_BYTES
+    )
+
+
+class Logits(Windowed):
+    """Runs any net on its backend, with only the target's row of the output layer."""
+
+    def __init__(self, net: NgramNet, window: int, reach: int) -> None:
+        self._net, self._window, self.reach = net, window, reach
 
     def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
-        return through_net(self._net, self._logits, tokens, self._settings.window, boundary, pad)
+        return through_net(self._net, self._logits, tokens, self._window, boundary, pad)
 
     def _logits(self, hidden: Array, targets: Array) -> Array:
         net = self._net

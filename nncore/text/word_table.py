@@ -13,9 +13,12 @@ IS_SPACE = np.array([byte < 0x80 and chr(byte).isspace() for byte in range(256)]
 LINE_FEED, SPACE = ord("\n"), ord(" ")
 EMPTY = -1
 
-# FNV-1a, and then a multiplication that brings every byte to bear on the bits that choose a slot.
-HASH_START, HASH_FACTOR = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+# A word's code is its bytes, plus 1, as digits in base 257. That is exact for short words, so only long ones
+# have their bytes compared, and their codes are marked so as never to equal a short one's.
+BASE, EXACT_BYTES, LONG = np.uint64(257), 7, np.uint64(1 << 63)
 SPREAD = np.uint64(0x9E3779B97F4A7C15)
+ONE = np.uint64(1)
+"""Positions are unsigned, which spares each access numba's test for a negative index."""
 
 
 class WordTable:
@@ -30,6 +33,7 @@ class WordTable:
         # Entry 0 is `<s>`, and entry n + 1 is word n. Each is spelt from its offset up to a space.
         self._spellings = np.zeros(0, np.uint8)
         self._offsets = np.zeros(1, np.int64)
+        self._codes = np.zeros(0, np.uint64)
         self._slots = np.full(1, EMPTY, np.int32)
         self._entries = 0
         self._learn(utf8(" ".join(["<s>", *SPECIAL_WORDS, *words, ""])))
@@ -63,6 +67,7 @@ class WordTable:
         if 2 * entries > len(self._slots):
             self._slots = np.full(2 << entries.bit_length(), EMPTY, np.int32)
             self._offsets, self._entries = np.zeros(len(self._slots) // 2 + 1, np.int64), 0
+            self._codes = np.zeros(len(self._slots) // 2, np.uint64)
             self._scan(self._spellings[:used].tobytes(), learn=True)
         return self._scan(words, learn=True).tokens
 
@@ -71,7 +76,7 @@ class WordTable:
             raise ValueError("the text must end in a line feed")
         tokens, positions = np.empty(len(text), np.int64), np.empty(len(text) // 2, np.int64)
         unseen = np.empty(len(text), np.uint8)
-        table = self._slots, self._offsets, self._spellings
+        table = self._slots, self._codes, self._offsets, self._spellings
         count, unseen_count, unseen_bytes, self._entries = _scan(
             np.frombuffer(text, np.uint8), *table, self._entries, learn, tokens, positions, unseen
         )
@@ -82,6 +87,7 @@ class WordTable:
 def _scan(
     text: NDArray[np.uint8],
     slots: NDArray[np.int32],
+    codes: NDArray[np.uint64],
     offsets: NDArray[np.int64],
     spellings: NDArray[np.uint8],
     entries: int,
@@ -91,27 +97,32 @@ def _scan(
     unseen_text: NDArray[np.uint8],
 ) -> tuple[int, int, int, int]:
     """Fill the last three arrays from text that ends in white space. Return their sizes, and the table's."""
-    count = unseen_count = unseen_bytes = stop = 0
-    mask = len(slots) - 1
-    while stop < len(text):
+    count = unseen_count = unseen_bytes = 0
+    mask, stop = len(slots) - 1, np.uint64(0)
+    while stop < np.uint64(len(text)):
         if IS_SPACE[text[stop]]:
             if text[stop] == LINE_FEED:
                 tokens[count] = END
                 count += 1
-            stop += 1
+            stop += ONE
             continue
 
-        start, code = stop, HASH_START
+        start, code = np.int64(stop), np.uint64(0)
         while not IS_SPACE[text[stop]]:
-            code = (code ^ text[stop]) * HASH_FACTOR
-            stop += 1
-        length, slot = stop - start, int(np.int64((code * SPREAD) >> np.uint64(32))) & mask
+            code = code * BASE + text[stop] + ONE
+            stop += ONE
+        length = np.int64(stop) - start
+        code = code | LONG if length > EXACT_BYTES else code
+        slot = np.int64(((code ^ code >> np.uint64(29)) * SPREAD) >> np.uint64(32)) & mask
         while slots[slot] != EMPTY:
-            offset, matched = offsets[slots[slot]], 0
-            while spellings[offset + matched] == text[start + matched] and matched < length:
-                matched += 1
-            if matched == length and spellings[offset + length] == SPACE:
-                break
+            if codes[slots[slot]] == code:
+                if length <= EXACT_BYTES:
+                    break
+                offset, matched = offsets[slots[slot]], 0
+                while matched < length and spellings[offset + matched] == text[start + matched]:
+                    matched += 1
+                if matched == length and spellings[offset + length] == SPACE:
+                    break
             slot = (slot + 1) & mask
 
         entry = int(slots[slot])
@@ -125,6 +136,7 @@ def _scan(
             for i in range(length + 1):
                 spellings[offsets[entries] + i] = text[start + i]
             offsets[entries + 1] = offsets[entries] + length + 1
+            codes[entries] = code
             slots[slot] = entry = entries
             entries += 1
         if entry != 0 and entry != END + 1:  # Literal sentence markers are dropped.
