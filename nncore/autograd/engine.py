@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from nncore.autograd.rules import RULES
+from nncore.autograd.rules import RULES, BagGradient
 from nncore_spec import Backend, Gradient, RowGradient
 
 if TYPE_CHECKING:
@@ -50,12 +50,22 @@ def add_gradients(ops: Backend, total: Gradient | None, part: Gradient) -> Gradi
     """total + part, which stays row-sparse if both are."""
     if total is None:
         return part
+    total, part = as_rows(ops, total), as_rows(ops, part)
     if isinstance(total, RowGradient) and isinstance(part, RowGradient):
         rows = ops.concatenate([total.rows, part.rows], 0)
         return RowGradient(rows, ops.concatenate([total.values, part.values], 0), total.table_rows)
     return ops.add(as_array(ops, total), as_array(ops, part))
 
 
+def as_rows(ops: Backend, gradient: Gradient) -> Gradient:
+    """The gradient as ops take it: that of a bag becomes row-sparse, and any other stays as it is."""
+    if not isinstance(gradient, BagGradient):
+        return gradient
+    values = ops.embedding_bag_backward(gradient.values, gradient.weights, gradient.offsets)
+    return RowGradient(gradient.ids, values, gradient.table_rows)
+
+
 def as_array(ops: Backend, gradient: Gradient) -> Gradient:
     """The gradient in dense form."""
+    gradient = as_rows(ops, gradient)
     return ops.densify(gradient) if isinstance(gradient, RowGradient) else gradient

@@ -25,6 +25,17 @@ class Call(NamedTuple):
     """Whether backpropagation starts here, so that the gradient of the output is 1."""
 
 
+class BagGradient(NamedTuple):
+    """The gradient of an embedding bag's table, before it is spread out to a row for each entry."""
+
+    ids: Array
+    weights: Array
+    offsets: Array
+    values: Array
+    """float (bags, width): the gradient of each bag's sum."""
+    table_rows: int
+
+
 Gradients = Sequence[Gradient | None]
 Rule = Callable[[Backend, Call, Array], Gradients]
 RULES: dict[str, Rule] = {}
@@ -191,7 +202,10 @@ def _embed(ops: Backend, call: Call, gradient: Array) -> Gradients:
 @rule("embedding_bag")
 def _embedding_bag(ops: Backend, call: Call, gradient: Array) -> Gradients:
     table, ids = call.arguments
-    return [_rows(ops, table, ids, ops.embedding_bag_backward(gradient, **call.options)), None]
+    return [
+        BagGradient(ids, call.options["weights"], call.options["offsets"], gradient, table.shape[0]),
+        None,
+    ]
 
 
 @rule("layer_norm")

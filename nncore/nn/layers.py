@@ -1,6 +1,7 @@
 """The layers. Vectors are rows, so a batch has shape (batch, features)."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -88,7 +89,8 @@ class EmbeddingBag(Module):
     def __init__(
         self, rows: int, width: int, *, deviation: float = 0.1, seed: Seed = None, dtype: DType = "float32"
     ) -> None:
-        self.table = parameter((rows, width), uniform(deviation, seed), dtype)
+        values = uniform(deviation, seed) if deviation else partial(np.zeros, dtype=dtype)
+        self.table = parameter((rows, width), values, dtype)
 
     def __call__(self, ids: TensorLike, weights: TensorLike, offsets: TensorLike) -> Tensor:
         table, weights = self.table, self.table.like(weights)

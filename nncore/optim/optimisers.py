@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nncore.autograd import Tensor
+from nncore.autograd.engine import as_rows
+from nncore.autograd.rules import BagGradient
 from nncore.errors import SettingError
-from nncore_spec import Array, Update
+from nncore_spec import Array, RowGradient, Update
 
 
 class Optimiser(ABC):
@@ -38,6 +40,17 @@ class Optimiser(ABC):
             tuple(ops.full(tensor.shape, 0, tensor.dtype) for _ in range(self.state_arrays))
             for tensor in self.parameters
         ]
+        self.plain: dict[Tensor, Array] = {}
+        """The tables of `add_plain`, each with minus its rate at every step."""
+
+    def add_plain(self, table: Tensor, learning_rate: float) -> None:
+        """Also move `table`, by w ← w − rate·gradient, on this schedule scaled to peak at `learning_rate`.
+
+        It gets no state, decay or clipping. For an embedding bag this touches the least memory there is.
+        """
+        rates = self.backend.to_numpy(self.rates)
+        factors = (-learning_rate / rates.max() * rates).astype(table.dtype)
+        self.plain[table] = self.backend.from_numpy(factors)
 
     def step(self) -> None:
         """Update each parameter that has a gradient, and clear the gradients."""
@@ -45,13 +58,27 @@ class Optimiser(ABC):
         for tensor, state in zip(self.parameters, self.state, strict=True):
             if tensor.gradient is not None:
                 decay = self.weight_decay if len(tensor.shape) > 1 else 0.0
-                updates.append(Update(tensor.array, tensor.gradient, state, decay))
+                updates.append(Update(tensor.array, as_rows(self.backend, tensor.gradient), state, decay))
                 tensor.gradient = None
         if not updates:
             raise SettingError("no parameter has a gradient; call backward() on the loss first")
         gradients = [update.gradient for update in updates]
         self._update(updates, None if self.clip is None else self.backend.clip_scale(gradients, self.clip))
+        for table, factors in self.plain.items():
+            self._move_plainly(table, factors)
         self.backend.accumulate(self.steps, 1)
+
+    def _move_plainly(self, table: Tensor, factors: Array) -> None:
+        ops, last = self.backend, factors.shape[0] - 1
+        factor = ops.gather(factors, ops.where(ops.less(self.steps, last), self.steps, last))
+        match table.gradient:
+            case BagGradient(ids, weights, offsets, values):
+                ops.scatter_bags(table.array, ids, weights, offsets, ops.multiply(values, factor))
+            case RowGradient(rows, values):
+                ops.scatter_add(table.array, rows, ops.multiply(values, factor))
+            case gradient if gradient is not None:
+                ops.accumulate(table.array, ops.multiply(gradient, factor))
+        table.gradient = None
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         """A copy of the step count and of the state that the optimiser keeps for each parameter."""

@@ -10,6 +10,7 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 
 from nncore.autograd import Tensor
+from nncore.autograd.rules import BagGradient
 from nncore.nn import Module
 from nncore.training.team import Team
 from nncore_spec import Array, Backend, NncoreError, RowGradient
@@ -39,7 +40,9 @@ class MpiTeam(Team):
     def combine(self, parameters: Sequence[Tensor], loss: Tensor, weight: float) -> Tensor:
         ops = loss.backend
         for tensor in parameters:
-            if isinstance(tensor.gradient, RowGradient):
+            if isinstance(tensor.gradient, BagGradient):
+                tensor.gradient = self._joined_bags(ops, tensor.gradient, weight)
+            elif isinstance(tensor.gradient, RowGradient):
                 tensor.gradient = self._joined(ops, tensor.gradient, weight)
             elif tensor.gradient is not None:
                 tensor.gradient = self._summed(ops, tensor.gradient, weight)
@@ -68,6 +71,19 @@ class MpiTeam(Team):
         counts = np.array(self.gather(len(rows)))
         joined = (ops.from_numpy(self._concatenated(part, counts), copy=False) for part in (rows, values))
         return RowGradient(next(joined), next(joined), gradient.table_rows)
+
+    def _joined_bags(self, ops: Backend, gradient: BagGradient, weight: float) -> BagGradient:
+        """Every rank's bags one after another, without their padding."""
+        ids, weights, offsets, values = map(ops.to_numpy, gradient[:4])
+        used = slice(offsets[0], offsets[-1])
+        entries, bags = np.array(self.gather((len(ids[used]), len(values)))).T
+        whole = (
+            self._concatenated(ids[used], entries),
+            self._concatenated(weights[used], entries),
+            np.concatenate([[0], self._concatenated(np.diff(offsets), bags).cumsum()]),
+            self._concatenated(values * weight, bags),
+        )
+        return BagGradient._make([*(ops.from_numpy(part, copy=False) for part in whole), gradient.table_rows])
 
     def _concatenated(self, part: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
         whole = np.empty((counts.sum(), *part.shape[1:]), part.dtype)

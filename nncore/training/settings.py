@@ -35,6 +35,10 @@ class TrainingSettings(Settings):
     )
     seed: int = setting(0, "The seed of all random numbers.", at_least=0, below=2**32)
 
+    def plain_rates(self) -> dict[str, float]:
+        """The weights, by name, that plain SGD trains in place of the optimiser, with their peak rates."""
+        return {}
+
     def plan(self, examples: int) -> tuple[int, int]:
         """The batch size and the number of steps, for a data set of this size."""
         batch_size = min(self.batch_size, examples)

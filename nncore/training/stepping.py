@@ -21,10 +21,17 @@ def make_optimiser(net: Module, settings: TrainingSettings, steps: int) -> optim
     warmup = min(settings.warmup_steps, steps // 10)
     rates = optim.schedule(settings.learning_rate, steps, settings.schedule, warmup)
     shared: dict[str, Any] = {"weight_decay": settings.weight_decay, "clip": settings.clip}
+    plain = {net.named_weights()[name]: rate for name, rate in settings.plain_rates().items()}
+    parameters = [tensor for tensor in net.parameters() if tensor not in plain]
+    optimiser: optim.Optimiser
     if settings.optimiser == "sgd":
-        return optim.SGD(net.parameters(), rates, momentum=settings.momentum, **shared)
-    betas, sparse = (settings.momentum, settings.beta2), settings.optimiser == "sparse-adamw"
-    return optim.AdamW(net.parameters(), rates, betas=betas, sparse=sparse, **shared)
+        optimiser = optim.SGD(parameters, rates, momentum=settings.momentum, **shared)
+    else:
+        betas, sparse = (settings.momentum, settings.beta2), settings.optimiser == "sparse-adamw"
+        optimiser = optim.AdamW(parameters, rates, betas=betas, sparse=sparse, **shared)
+    for table, rate in plain.items():
+        optimiser.add_plain(table, rate)
+    return optimiser
 
 
 def make_stepper(
@@ -48,7 +55,7 @@ def make_stepper(
             batch = ops.shuffled_batch(examples, batch_size, step.clock, step.new_stream())
             loss = batch_loss(batch if team.size == 1 else ops.slice(batch, 0, own.start, own.stop), step)
         loss.backward()
-        loss = team.combine(optimiser.parameters, loss, len(own) / batch_size)
+        loss = team.combine([*optimiser.parameters, *optimiser.plain], loss, len(own) / batch_size)
         optimiser.step()
         ops.accumulate(loss_sum, ops.cast(loss.array, "float64"))
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nncore import SettingError, Tensor, optim
+from nncore import SettingError, Tensor, nn, optim
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
 
@@ -51,3 +51,17 @@ def test_a_cosine_schedule_is_half_way_down_at_its_middle():
 def test_a_step_before_backward_is_an_error():
     with pytest.raises(SettingError, match="backward"):
         optim.AdamW([Tensor([1.0], requires_grad=True)]).step()
+
+
+@pytest.mark.parametrize("uses", [1, 2], ids=["bag gradient", "row gradient"])
+def test_a_plain_table_follows_its_own_rate_on_the_shared_schedule(uses, on_numpy):
+    bag, bias = nn.EmbeddingBag(4, 2, deviation=0), Tensor([0.0], requires_grad=True)
+    optimiser = optim.AdamW([bias], [0.2, 0.1], weight_decay=0.5)
+    optimiser.add_plain(bag.table, 4.0)
+    for _ in range(3):
+        sum(
+            bag([1, 3, 1, 2], [0.5, 1, 0.25, 9], [0, 2, 3]).sum() + bias.sum() for _ in range(uses)
+        ).backward()
+        optimiser.step()
+    expected = -(4 + 2 + 2) * uses * np.array([0, 0.75, 0, 1])
+    np.testing.assert_allclose(bag.table.numpy(), np.column_stack([expected, expected]))
