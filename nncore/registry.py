@@ -38,7 +38,7 @@ class Registry:
         for name, load in plugins.items():
             try:
                 self._add(name, load())
-            except Exception as error:  # A broken plugin must not take the others down.
+            except (Exception, SystemExit) as error:  # A broken plugin must not take the others down.
                 self._faults[name] = f"the plugin failed to load: {type(error).__name__}: {error}"
 
     def get(self, name: str) -> Backend:
@@ -93,11 +93,16 @@ class Registry:
                 f"and this is version {SPEC_VERSION}; upgrade whichever of the two is older"
             )
         try:
-            return offer.build()
+            backend = offer.build()
         except BackendUnavailableError as error:
             raise type(error)(f"backend {name!r}: {error}") from error
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise BackendUnavailableError(f"backend {name!r}: {type(error).__name__}: {error}") from error
+        if not isinstance(backend, Backend):
+            raise BackendUnavailableError(f"backend {name!r}: its plugin built {backend!r}, not a Backend")
+        if (own := getattr(backend, "name", None)) != name:
+            raise BackendUnavailableError(f"backend {name!r}: its class calls itself {own!r}; set its `name`")
+        return backend
 
 
 @cache

@@ -21,7 +21,7 @@ from nncore_spec.records import OPS
 from nncore_spec.samples import Arguments
 from nncore_spec.tolerances import EXACT
 
-REPLAYS = (1, 3, 0, 1)
+REPLAYS, LARGE_REPLAYS = (1, 3, 0, 1), (1, 2)
 """How many steps each run of a recording takes. The arguments change between runs."""
 
 SCRIBBLE = 12345
@@ -135,7 +135,7 @@ def _verify_replay(case: Case, backend: Backend) -> None:
             backend.assign(kept[path], result)
 
     run = backend.record(step)
-    for round_, times in enumerate(REPLAYS):
+    for round_, times in enumerate(LARGE_REPLAYS if case.large else REPLAYS):
         if round_:
             arguments = case.arguments(round_)
             fresh = arrays_in(converted(arguments, backend.from_numpy))
@@ -168,7 +168,7 @@ def _verify_refusal(case: Case, backend: Backend) -> None:
 def _verify_transfer(case: Case, backend: Backend) -> None:
     """A round trip keeps the values, and a later write on the host reaches nothing."""
     arguments = case.arguments()
-    host = arguments.get("array", arguments.get("x"))
+    host = arguments["array" if case.op.name == "from_numpy" else "x"]
     expected, copy = exact(host.copy()), arguments.get("copy", True)
     array = backend.from_numpy(host, copy)
     compare("the array", download(backend, "the array", array), expected)

@@ -20,7 +20,7 @@ from nncore_spec.random_vectors import SHUFFLE_VECTORS, UNIFORM_VECTORS, Shuffle
 from nncore_spec.records import OPS
 
 THREADS, CALLS = 4, 16
-CONCURRENT = {
+CONCURRENT: dict[str, dict[str, Any]] = {
     "matmul": {"rows": 131, "depth": 259, "columns": 67},
     "dense_backward": {"batch": 131, "inputs": 259, "outputs": 67},
     "projection_log_probs": {"batch": 67, "width": 33, "classes": 1031},

@@ -1,7 +1,7 @@
 """Trains a tiny language model through `record`, and compares its loss with the oracle's at every step."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -50,12 +50,17 @@ def training_checks() -> Iterator[Check]:
 
 
 def _verify(optimiser: str, variant: Variant, backend: Backend) -> None:
-    expected = loss_curve(oracle_for(backend), optimiser, "float64")
+    expected = _expected_curve(oracle_for(backend), optimiser)
     require(expected[-4:].mean() < 0.9 * expected[:4].mean(), "the oracle itself learns nothing")
     spread = LOSS_CURVE_TOLERANCE[variant] * expected / MARGIN
     compare(
         "the loss at step", loss_curve(backend, optimiser, variant), Estimate(expected, spread, "float64")
     )
+
+
+@cache
+def _expected_curve(oracle: Backend, optimiser: str) -> NDArray[np.float64]:
+    return loss_curve(oracle, optimiser, "float64")
 
 
 def loss_curve(ops: Backend, optimiser: str, variant: Variant) -> NDArray[np.float64]:

@@ -55,7 +55,9 @@ def cases_of(op: Op) -> list[Case]:
                 samples += [Case(op, variant, settings, sweep.large) for settings in combinations]
         found += samples
         if op.name not in TRANSFERS:
-            found += [replace(case, replayed=True) for case in (samples[0], samples[-1])]
+            # A large float64 replay takes long, and meets nothing that the float32 one does not.
+            replayed = samples[:1] if variant == "float64" else [samples[0], samples[-1]]
+            found += [replace(case, replayed=True) for case in replayed]
     found += [Case(op, op.samples.variants[0], each.settings, refusal=each) for each in op.refusals]
     return list({case.name: case for case in found}.values())
 

@@ -70,7 +70,7 @@ class ReferenceBackend(ListPrimitives):
         units = list(zip(weight.columns(), bias.elements, strict=True))
         outputs = [g(dot(row, w) + b) for row in x.rows() for w, b in units]
         y = ListArray(outputs, (x.shape[0], len(units)), x.dtype)
-        return y if mask is None else self.dropout(y, mask)  # type: ignore[no-any-return]
+        return y if mask is None else self.dropout(y, mask)
 
     def softmax(self, x: ListArray) -> ListArray:
         return x.like(probability for z in x.rows() for probability in softmax(z))

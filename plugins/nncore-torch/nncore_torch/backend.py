@@ -25,7 +25,7 @@ def _differentiate(
     function: Callable[..., Tensor], inputs: Sequence[Tensor], gradient: Tensor | None = None
 ) -> tuple[Tensor, ...]:
     """The function's value, and then the gradient of each input by torch's autograd."""
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         leaves = [x.detach().requires_grad_() for x in inputs]
         value = function(*leaves)
         return value.detach(), *(part.contiguous() for part in torch.autograd.grad(value, leaves, gradient))

@@ -1,4 +1,4 @@
-"""Making, moving and indexing arrays."""
+"""Making and moving arrays."""
 
 import math
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nncore_spec.checking import CHOICES, Call
-from nncore_spec.draw import Draw, Rows, Values
-from nncore_spec.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError
+from nncore_spec.draw import Draw, Values
+from nncore_spec.errors import ArgumentError, DTypeError, ShapeError
 from nncore_spec.op import Op
 from nncore_spec.samples import (
     ALL_DTYPES,
@@ -18,8 +18,6 @@ from nncore_spec.samples import (
     FLOATS,
     INTEGERS,
     LARGE_SHAPES,
-    LONG,
-    ROW_KINDS,
     SHAPES,
     WIDTH,
     WORDS,
@@ -29,15 +27,13 @@ from nncore_spec.samples import (
     crossed,
     given,
     large,
-    out_of_range,
     retyped,
     small,
     timed,
     too_short,
-    with_last,
 )
-from nncore_spec.tolerances import EXACT, SUMMED
-from nncore_spec.types import DType, RowGradient, Shape
+from nncore_spec.tolerances import EXACT
+from nncore_spec.types import DType, Shape
 
 
 def valid_axis(call: Call, rank: int) -> None:
@@ -53,11 +49,6 @@ def valid_shape(call: Call) -> None:
 def valid_number(call: Call, number: float, dtype: str) -> None:
     fits = dtype != "int64" or isinstance(number, int)
     call.require(fits, f"{number!r} does not go with int64", DTypeError)
-
-
-def match_rows(call: Call, name: str, gradient: RowGradient) -> None:
-    call.match(f"the rows of {name}", gradient.rows, "int64[entries]")
-    call.match(f"the values of {name}", gradient.values, "any[entries, *row]")
 
 
 def _from_numpy(call: Call) -> None:
@@ -102,32 +93,9 @@ def _slice(call: Call) -> None:
     call.require(0 <= start <= stop <= size, f"{start}:{stop} is not within a size of {size}", ShapeError)
 
 
-def _densify(call: Call) -> None:
-    """The gradient has one row of values for each row index."""
-    match_rows(call, "the gradient", call["gradient"])
-
-
-def _top_k(call: Call) -> None:
-    """0 ≤ k ≤ columns."""
-    k, columns = call["k"], call.bound["columns"]
-    call.require(0 <= k <= columns, f"cannot take {k} of {columns} columns", ShapeError)
-
-
 def one_array(draw: Draw, shape: Shape = (5, 9), values: Values = "normal", **options: Any) -> Arguments:
     """The sample of an op that takes one array, x, and options that need no drawing."""
     return {"x": draw.array(shape, values), **options}
-
-
-def row_gradient(
-    draw: Draw, shape: Shape, entries: int, rows: Rows, values: Values = "normal"
-) -> RowGradient:
-    return RowGradient(
-        draw.indices((entries,), shape[0], rows), draw.array((entries, *shape[1:]), values), shape[0]
-    )
-
-
-def with_last_row(gradient: RowGradient, row: int) -> RowGradient:
-    return gradient._replace(rows=with_last(gradient.rows, row))
 
 
 def _host_sample(draw: Draw, shape: Shape = (5, 9), layout: str = "C", copy: bool = True) -> Arguments:
@@ -179,51 +147,9 @@ def _assign_sample(draw: Draw, shape: Shape = (5, 9)) -> Arguments:
     return {"target": draw.array(shape, "special"), "source": draw.array(shape, "special")}
 
 
-def _gather_sample(
-    draw: Draw, table: Shape = (7, 5), indices: Shape = (9,), rows: Rows = "random"
-) -> Arguments:
-    return {"table": draw.array(table, "nan"), "indices": draw.indices(indices, table[0], rows)}
-
-
-def _scatter_sample(
-    draw: Draw,
-    table: int = 7,
-    row: Shape = (5,),
-    entries: int = 12,
-    rows: Rows = "random",
-    values: Values = "normal",
-) -> Arguments:
-    gradient = row_gradient(draw, (table, *row), entries, rows, values)
-    return {"target": draw.array((table, *row)), "indices": gradient.rows, "values": gradient.values}
-
-
-def _densify_sample(draw: Draw, **settings: Any) -> Arguments:
-    sample = _scatter_sample(draw, **settings)
-    return {"gradient": RowGradient(sample["indices"], sample["values"], len(sample["target"]))}
-
-
-def _pick_sample(draw: Draw, rows: int = 5, width: int = 7) -> Arguments:
-    return {"x": draw.array((rows, width), "special"), "columns": draw.indices((rows,), width)}
-
-
-def _top_k_sample(
-    draw: Draw, rows: int = 3, columns: int = 9, k: int = 4, values: Values = "normal"
-) -> Arguments:
-    return one_array(draw, (rows, columns), values, k=k)
-
-
 EVERY_SHAPE = [small(shape=SHAPES), large(shape=LARGE_SHAPES)]
 LAYOUTS = ["C", "transposed", "reversed", "strided", "broadcast"]
 RESHAPES = [((), (1, 1)), ((1,), ()), ((0, 3), (5, 0)), ((12,), (3, 4)), ((2, 3, 4), (24,)), ((2, 3), (2, 3))]
-SORTED = ["normal", "ties", "special", "huge"]
-SCATTERED = [
-    crossed(row=[(), (0,), (1,), (2, 3)], entries=[0, 1, 9]),
-    small(table=[1, 3, 20], rows=ROW_KINDS, values=["normal", "special", "huge"]),
-    large(table=EDGES, row=[(size,) for size in EDGES], entries=EDGES, rows=ROW_KINDS),
-    large(table=[3, 70_001], row=(), entries=LONG, rows=ROW_KINDS),
-    large(table=1031, row=[(33,), (129,)], entries=[2563, 4097], rows=ROW_KINDS),
-]
-TABLE_UPDATE = {"table": WORDS, "row": (WIDTH,), "entries": BATCH * CONTEXT, "rows": "skewed"}
 
 RECORDS = (
     Op(
@@ -374,105 +300,5 @@ RECORDS = (
         refusals=[too_short("source"), retyped("source", "float64")],
         tolerance=EXACT,
         workload=timed(shape=(WORDS, WIDTH)),
-    ),
-    Op(
-        "gather",
-        {"table": "any[rows, *row]", "indices": "int64[*shape]"},
-        "any[*shape, *row]",
-        samples=Samples(
-            _gather_sample,
-            ALL_DTYPES,
-            [
-                crossed(table=[(1,), (7,), (7, 0), (4, 2, 3)], indices=[(), (0,), (9,), (2, 3)]),
-                small(table=(0, 3), indices=(0,)),
-                large(
-                    table=[(70_001,), *((300, size) for size in EDGES)],
-                    indices=[(size,) for size in EDGES],
-                    rows=ROW_KINDS,
-                ),
-                large(table=(1031, 129), indices=(515, 3)),
-            ],
-        ),
-        refusals=[
-            retyped("indices", "float32"),
-            *out_of_range("indices", 7),
-            *out_of_range("indices", 7, table=(7, 65), indices=(4097,)),
-            Refusal(IndexRangeError, "table", "empty", lambda table: table[:0]),
-        ],
-        tolerance=EXACT,
-        workload=timed(table=(WORDS, WIDTH), indices=(BATCH, CONTEXT), untouched="table"),
-    ),
-    Op(
-        "scatter_add",
-        {"target": "any[rows, *row]", "indices": "int64[entries]", "values": "any[entries, *row]"},
-        changes=("target",),
-        samples=Samples(_scatter_sample, ALL_DTYPES, SCATTERED),
-        refusals=[
-            too_short("values"),
-            *out_of_range("indices", 7),
-            *out_of_range("indices", 7, row=(65,), entries=4097),
-        ],
-        tolerance=SUMMED,
-        workload=timed(untouched="target", **TABLE_UPDATE),
-    ),
-    Op(
-        "densify",
-        returns="any[table_rows, *row]",
-        rule=_densify,
-        samples=Samples(_densify_sample, ALL_DTYPES, SCATTERED),
-        refusals=out_of_range("gradient", 7, with_last_row),
-        workload=timed(**TABLE_UPDATE),
-    ),
-    Op(
-        "pick",
-        {"x": "any[rows, width]", "columns": "int64[rows]"},
-        "any[rows]",
-        samples=Samples(
-            _pick_sample,
-            ALL_DTYPES,
-            [crossed(rows=[0, 1, 9], width=[1, 4]), large(rows=[33, 257, 1025], width=[3, 65, 130])],
-        ),
-        refusals=[too_short("columns"), *out_of_range("columns", 7)],
-        tolerance=EXACT,
-        workload=timed(rows=BATCH, width=WORDS, untouched="x"),
-    ),
-    Op(
-        "argsort",
-        {"x": "any[first, *rest]"},
-        "int64[first, *rest]",
-        samples=Samples(
-            one_array,
-            ALL_DTYPES,
-            [
-                small(shape=SHAPES[1:], values=SORTED),
-                small(shape=(3, 40), values=SORTED),
-                large(shape=[(4097,), (3, 1025), (257, 33)], values=SORTED),
-            ],
-        ),
-        tolerance=EXACT,
-        workload=timed(shape=(8, WORDS)),
-    ),
-    Op(
-        "top_k",
-        {"x": "float[rows, columns]"},
-        "float[rows, k], int64[rows, k]",
-        _top_k,
-        samples=Samples(
-            _top_k_sample,
-            FLOATS,
-            [
-                crossed(k=[0, 1, 4, 9], values=[*SORTED, "masked"]),
-                crossed(rows=[0, 2], columns=[0, 1], k=0),
-                large(
-                    rows=[1, 3, 65],
-                    columns=[257, 1025, 4097],
-                    k=[1, 2, 5, 31, 32, 33, 64, 65, 257],
-                    values=SORTED,
-                ),
-            ],
-        ),
-        refusals=[given(ShapeError, "k", 10), given(ShapeError, "k", -1)],
-        tolerance=EXACT,
-        workload=timed(rows=64, columns=WORDS, k=10),
     ),
 )

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore_spec.checking import Call
-from nncore_spec.draw import Draw, Values
+from nncore_spec.draw import Draw, Rows, Values
 from nncore_spec.errors import ShapeError
 from nncore_spec.op import Op
 from nncore_spec.records.activations import UNKNOWN_ACTIVATION, outputs_of, uniform_numbers
@@ -51,7 +51,7 @@ def _embed_backward(call: Call) -> None:
     call.require(fits, f"{columns} columns do not hold the slots at width {width}", ShapeError)
 
 
-def _embedding_bag_backward(call: Call) -> None:
+def one_more_edge(call: Call) -> None:
     """edges = bags + 1."""
     bags, edges = call.bound["bags"], call.bound["edges"]
     call.require(edges == bags + 1, f"{bags} bags need {bags + 1} offsets, not {edges}", ShapeError)
@@ -135,7 +135,7 @@ def _bags(draw: Draw, bags: int, entries: int, padded: bool) -> Arguments:
     return {"weights": draw.array((entries,)), "offsets": offsets}
 
 
-def _bag_sample(
+def bag_sample(
     draw: Draw,
     rows: int = 11,
     width: int = 5,
@@ -143,9 +143,10 @@ def _bag_sample(
     entries: int = 13,
     padded: bool = True,
     values: Values = "normal",
+    ids: Rows = "random",
 ) -> Arguments:
-    table, ids = draw.array((rows, width), values), draw.indices((entries,), rows)
-    return {"table": table, "ids": ids, **_bags(draw, bags, entries, padded)}
+    table = draw.array((rows, width), values)
+    return {"table": table, "ids": draw.indices((entries,), rows, ids), **_bags(draw, bags, entries, padded)}
 
 
 def _bag_backward_sample(
@@ -185,7 +186,7 @@ DENSE_SWEEPS = [
     large(batch=[1, 35], inputs=4097, outputs=[2, 70]),
     large(batch=521, inputs=1031, outputs=301, activation=["relu", "tanh"], rate=[None, 0.1]),
 ]
-HIDDEN_LAYER = {"batch": BATCH, "inputs": CONTEXT * WIDTH, "outputs": WIDTH, "rate": 0.1}
+HIDDEN_LAYER: dict[str, Any] = {"batch": BATCH, "inputs": CONTEXT * WIDTH, "outputs": WIDTH, "rate": 0.1}
 HIDDEN_FLOPS = 2 * BATCH * CONTEXT * WIDTH * WIDTH
 EMBED_SWEEPS = [
     crossed(batch=[0, 1], words=[0, 1, 3], slots=[None, 2]),
@@ -200,8 +201,9 @@ BAG_SWEEPS = [
     large(width=EDGES, bags=EDGES, entries=EDGES, padded=BOTH),
     large(width=[16, 65], bags=[1, 3, 521], entries=[4097, 10_007], padded=BOTH),
 ]
+BAD_IDS = [*out_of_range("ids", 11), *out_of_range("ids", 11, entries=4097, bags=131, padded=False)]
 BAD_OFFSETS = out_of_range("offsets", 14)
-DOCUMENTS = {"width": 128, "bags": BATCH, "entries": 40 * BATCH, "padded": False}
+DOCUMENTS: dict[str, Any] = {"width": 128, "bags": BATCH, "entries": 40 * BATCH, "padded": False}
 NORM_SWEEPS = [
     crossed(batch=[0, 1], width=[1, 2, 9]),
     crossed(width=[9, 70], values=["ties", "low", "huge", "nan", "special"]),
@@ -253,11 +255,10 @@ RECORDS = (
         "embedding_bag",
         {**TABLE, "ids": "int64[entries]", **BAGS},
         "float[edges − 1, width]",
-        samples=Samples(_bag_sample, FLOATS, [large(rows=70_001, entries=1025), *BAG_SWEEPS]),
+        samples=Samples(bag_sample, FLOATS, [large(rows=70_001, entries=1025), *BAG_SWEEPS]),
         refusals=[
             too_short("weights"),
-            *out_of_range("ids", 11),
-            *out_of_range("ids", 11, entries=4097, bags=131, padded=False),
+            *BAD_IDS,
             *BAD_OFFSETS,
         ],
         workload=timed(rows=WORDS, **DOCUMENTS),
@@ -266,7 +267,7 @@ RECORDS = (
         "embedding_bag_backward",
         {"gradient": "float[bags, width]", **BAGS},
         "float[entries, width]",
-        _embedding_bag_backward,
+        one_more_edge,
         samples=Samples(_bag_backward_sample, FLOATS, BAG_SWEEPS),
         refusals=[too_short("offsets"), *BAD_OFFSETS],
         workload=timed(**DOCUMENTS),

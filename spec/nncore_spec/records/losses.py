@@ -131,7 +131,7 @@ BAD_TARGETS = [
 ]
 TRAINING_OPTIONS = {"targets": ["random", "random", "skewed", "same", "runs"], "penalty": [0.0, 0.0, 0.1]}
 NO_BATCH = small(batch=0)
-LECTURE = {"batch": BATCH, "width": WIDTH, "classes": WORDS}
+LECTURE: dict[str, Any] = {"batch": BATCH, "width": WIDTH, "classes": WORDS}
 PROJECTION_FLOPS = 2 * BATCH * WIDTH * WORDS
 
 RECORDS = (

@@ -9,7 +9,7 @@ from nncore_spec.checking import Call
 from nncore_spec.draw import Draw, Rows, Values
 from nncore_spec.errors import ArgumentError, IndexRangeError, ShapeError
 from nncore_spec.op import Op
-from nncore_spec.records.arrays import match_rows, row_gradient, with_last_row
+from nncore_spec.records.indexing import match_rows, row_gradient, with_last_row
 from nncore_spec.samples import (
     BOTH,
     EDGES,
