@@ -28,15 +28,15 @@ from nncore.cli.options import (
     QuietOption,
     TextArgument,
     ThreadsOption,
-    chosen_backend,
     with_settings,
 )
 from nncore.cli.output import print_facts, printable, say
+from nncore.cli.training import CheckpointOption, ResumeOption, train_and_save
 from nncore.lm.generation import GenerationSettings
 from nncore.lm.model import LanguageModel
 from nncore.lm.presets import Preset
 from nncore.lm.settings import LanguageModelSettings
-from nncore.model_file import check_output
+from nncore.training.jobs import CHECKPOINT_SECONDS
 
 app = typer.Typer(help="Train and use language models.", no_args_is_help=True)
 
@@ -59,6 +59,12 @@ def train(
         Path | None,
         typer.Option(metavar="FILE", help="Start the embeddings from a word2vec, GloVe or .vec file."),
     ] = None,
+    start_from: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="Train this model further, keeping its shape and words."),
+    ] = None,
+    resume: ResumeOption = False,
+    checkpoint_seconds: CheckpointOption = CHECKPOINT_SECONDS,
     field: FieldOption = None,
     format: FormatOption = "auto",
     encoding: EncodingOption = "utf-8",
@@ -68,23 +74,22 @@ def train(
     **settings: Any,
 ) -> None:
     """Train a neural n-gram model."""
-    check_output(output, [corpus, valid, vocabulary, sentencepiece, vectors])
-    chosen = chosen_backend(backend, threads)
-    model = LanguageModel.train(
-        corpus,
-        valid,
-        preset=preset,
-        vocabulary=vocabulary,
-        sentencepiece=sentencepiece,
-        vectors=vectors,
-        encoding=encoding,
-        format=format,
-        field=field,
-        backend=chosen,
-        progress=not quiet,
-        **settings,
+    files = {
+        "vocabulary": vocabulary,
+        "sentencepiece": sentencepiece,
+        "vectors": vectors,
+        "start_from": start_from,
+    }
+    options = {"preset": preset, "encoding": encoding, "format": format, "field": field, **files, **settings}
+    model = train_and_save(
+        lambda: LanguageModel.train(corpus, valid, progress=not quiet, **options),
+        output,
+        [corpus, valid, *files.values()],
+        backend=backend,
+        threads=threads,
+        resume=resume,
+        checkpoint_seconds=checkpoint_seconds,
     )
-    model.save(output)
     if not quiet:
         facts = model.describe()
         summary = f"wrote {output}: {facts['vocabulary']:,} words, {facts['parameters']:,} parameters"
@@ -92,7 +97,7 @@ def train(
             summary += f", {facts['pretrained_words']:,} words started from {vectors}"
         if facts["validation_perplexity"] is not None:
             summary += f", validation perplexity {facts['validation_perplexity']:.1f}"
-        say(f"{summary}, trained on {chosen.name}")
+        say(f"{summary}, trained on {model.backend.name}")
 
 
 @app.command("eval")

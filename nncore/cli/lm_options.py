@@ -9,9 +9,8 @@ import typer
 
 from nncore.cli.options import chosen_backend
 from nncore.cli.output import say
-from nncore.errors import InputError, ModelFileError
+from nncore.errors import InputError
 from nncore.lm.model import LanguageModel
-from nncore.model import load
 from nncore.text.blocks import Format
 from nncore.text.reading import OnError
 
@@ -37,10 +36,7 @@ OnErrorOption = Annotated[
 
 
 def load_language_model(path: Path, backend: str | None, threads: int | None) -> LanguageModel:
-    model = load(path, chosen_backend(backend, threads))
-    if not isinstance(model, LanguageModel):
-        raise ModelFileError(f"{path} holds a {model.kind}, not a language model")
-    return model
+    return LanguageModel.load(path, chosen_backend(backend, threads))
 
 
 @contextmanager

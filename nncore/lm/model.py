@@ -1,5 +1,6 @@
 """What every language model can do, given its probabilities for word numbers."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import starmap
@@ -19,6 +20,7 @@ from nncore.model import Model
 from nncore.registry import use_backend
 from nncore.text.blocks import Format, Reading, read_records
 from nncore.text.reading import Text, name_of
+from nncore.text.sentences import encode
 from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import END, UNKNOWN, Vocabulary
@@ -57,6 +59,7 @@ class LanguageModel(Model):
         vocabulary: Text | None = None,
         sentencepiece: Path | None = None,
         vectors: Path | None = None,
+        start_from: "NeuralModel | Path | None" = None,
         encoding: str = "utf-8",
         format: Format = "auto",
         field: str | None = None,
@@ -70,12 +73,18 @@ class LanguageModel(Model):
         the corpus are held out. `progress` is True for a progress bar, or a callback.
 
         `vocabulary` lists the words to know, `sentencepiece` is a model to split text with, and `vectors`
-        is a file that the embeddings start from. `encoding`, `format` and `field` are as in `Reading`.
+        is a file that the embeddings start from. `start_from` is a model to train further, which itself
+        stays as it is. `encoding`, `format` and `field` are as in `Reading`.
         """
+        from nncore.lm.neural import NeuralModel
         from nncore.lm.training import Sources, train
 
+        if isinstance(start_from, LanguageModel) and not isinstance(start_from, NeuralModel):
+            raise SettingError("training can start only from a neural model")
+        if not isinstance(start_from, NeuralModel | None):
+            start_from = NeuralModel.load(start_from, backend)
         reading = Reading(encoding=encoding, format=format, field=field)
-        sources = Sources(corpus, valid, vocabulary, sentencepiece, vectors, reading)
+        sources = Sources(corpus, valid, vocabulary, sentencepiece, vectors, start_from, reading)
         with use_backend(backend):
             return train(sources, preset, settings, progress)
 
@@ -158,8 +167,11 @@ class LanguageModel(Model):
 
     def log_prob(self, text: str, bos: bool = True, eos: bool = True) -> float:
         """The log probability of one sentence."""
-        [block] = read_records([text])
-        return float(Scorer(self, bos, eos).score(block).log_probs[0])
+        sentence = encode([_checked(text)], self.tokenizer, self.vocabulary)
+        total = math.fsum(self.token_log_probs(sentence.tokens, bos)[: None if eos else -1].tolist())
+        if self.spelling is not None and sentence.unseen_text:
+            total += float(self.spelling.log_probs_of_text(sentence.unseen_text).sum())
+        return total
 
     def next_words(self, text: str = "", k: int = 5) -> list[NextWord]:
         """The k likeliest tokens after the start of a sentence, `</s>` and `<unk>` among them."""
@@ -195,7 +207,12 @@ class LanguageModel(Model):
             yield self.tokenizer.join(words)
 
     def _prefix(self, text: str) -> list[str]:
-        if not isinstance(text, str):
-            raise TypeError(f"the text must be a str, not {type(text).__name__}")
+        has_space = _checked(text)[-1:].isspace() and self.tokenizer.kind == "chars"
         # A last letter keeps a final space from being dropped, where spaces are tokens.
-        return self.tokenizer.split(f"{text}x")[:-1] if text[-1:].isspace() else self.tokenizer.split(text)
+        return self.tokenizer.split(f"{text}x")[:-1] if has_space else self.tokenizer.split(text)
+
+
+def _checked(text: str) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"the text must be a str, not {type(text).__name__}")
+    return text

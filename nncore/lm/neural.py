@@ -1,5 +1,7 @@
 """A trained neural n-gram model."""
 
+import threading
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any, Self
@@ -53,6 +55,7 @@ class NeuralModel(Windowed, LanguageModel):
         self.net, self.history, self.pretrained_words = net, history, pretrained_words
         self.backend = net.output_bias.backend
         self.reach = settings.window if settings.document else 0
+        self._of_thread = threading.local()
 
     def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
         ops, net = self.backend, self.net
@@ -78,12 +81,34 @@ class NeuralModel(Windowed, LanguageModel):
         return Vectors(list(self.vocabulary), self.net.input.embedding.table.numpy())
 
     def next_log_probs(self, prefix: NDArray[np.int64]) -> NDArray[np.floating]:
-        ops, net, width = self.backend, self.net, self.settings.window
+        width = self.settings.window
         window = np.full((1, width), START, np.int64)
         window[0, max(0, width - len(prefix)) :] = prefix[-width:]
-        hidden = net(Tensor.wrap(ops, ops.from_numpy(window, copy=False))).array
-        logits = ops.project(hidden, net.output_weight.array, net.output_bias.array)
-        return ops.to_numpy(ops.log_softmax(logits)).reshape(-1)
+        if not hasattr(self._of_thread, "predict"):
+            self._of_thread.predict = self._recorded_prediction()
+        log_probs: NDArray[np.floating] = self._of_thread.predict(window)
+        return log_probs
+
+    def _recorded_prediction(self) -> Callable[[NDArray[np.int64]], NDArray[np.floating]]:
+        """For one window, Python's work on each op would outweigh the arithmetic. So the ops are replayed."""
+        ops, net = self.backend, self.net
+        words = ops.full((1, self.settings.window), START, "int64")
+        log_probs = ops.full((1, len(self.vocabulary)), 0)
+
+        def step() -> None:
+            logits = ops.project(
+                net(Tensor.wrap(ops, words)).array, net.output_weight.array, net.output_bias.array
+            )
+            ops.assign(log_probs, ops.log_softmax(logits))
+
+        run = ops.record(step)
+
+        def predict(window: NDArray[np.int64]) -> NDArray[np.floating]:
+            ops.assign(words, ops.from_numpy(window, copy=False))
+            run(1)
+            return ops.to_numpy(log_probs).reshape(-1)
+
+        return predict
 
     def describe(self) -> dict[str, Any]:
         best = self.history.best

@@ -49,7 +49,7 @@ def read_corpus(
     reading: Reading = PLAIN,
     *,
     vocabulary: Text | None = None,
-    sentencepiece: Path | None = None,
+    sentencepiece: Path | bytes | None = None,
     holdout: float = 0.0,
     seed: int = 0,
     resize: Callable[[int], TextSettings] | None = None,
@@ -63,7 +63,8 @@ def read_corpus(
 
     if sentencepiece is not None and settings.tokenizer != "sentencepiece":
         raise SettingError(f"a SentencePiece model does not go with the {settings.tokenizer} tokenizer")
-    listed = None if vocabulary is None else read_vocabulary(vocabulary, settings.lowercase, reading.encoding)
+    if vocabulary is not None and not isinstance(vocabulary, Vocabulary):
+        vocabulary = read_vocabulary(vocabulary, settings.lowercase, reading.encoding)
     name, table = name_of(text), WordTable()
     with _tokenizer_for(read_records(text, reading), settings, sentencepiece, name) as (tokenizer, blocks):
         tokens = token_file.mapped(_add_words(block, tokenizer, table, reading, name) for block in blocks)
@@ -75,9 +76,9 @@ def read_corpus(
 
     counts = token_file.count_words(tokens, len(table))
     seen = np.flatnonzero(counts[len(SPECIAL_WORDS) :]) + len(SPECIAL_WORDS)
-    if listed is None and tokenizer.kind == "sentencepiece":
-        listed = vocabulary_of(tokenizer.subwords.pieces())
-    chosen = listed or _commonest(table, seen, counts, resize(len(tokens)) if resize else settings, name)
+    if vocabulary is None and tokenizer.kind == "sentencepiece":
+        vocabulary = vocabulary_of(tokenizer.subwords.pieces())
+    chosen = vocabulary or _commonest(table, seen, counts, resize(len(tokens)) if resize else settings, name)
 
     numbers = _new_numbers(table, chosen)
     token_file.renumber(tokens, numbers)
@@ -100,11 +101,12 @@ def encode_like(corpus: Corpus, blocks: Iterable[Block], document: bool = False)
 
 @contextmanager
 def _tokenizer_for(
-    blocks: Iterator[Block], settings: TextSettings, sentencepiece: Path | None, name: str
+    blocks: Iterator[Block], settings: TextSettings, sentencepiece: Path | bytes | None, name: str
 ) -> Iterator[tuple[Tokenizer, Iterator[Block]]]:
     """The tokenizer and the blocks. If it must learn from them, they wait on disk: a pipe is read once."""
     if settings.tokenizer != "sentencepiece" or sentencepiece is not None:
-        model = b"" if sentencepiece is None else subwords.read_model(sentencepiece)
+        given = sentencepiece or b""
+        model = given if isinstance(given, bytes) else subwords.read_model(Path(given))
         yield Tokenizer(settings.tokenizer, settings.lowercase, model), blocks
         return
     with token_file.scratch_file() as file:

@@ -22,7 +22,7 @@ BLOCK_CHARACTERS = 1 << 18
 
 UNDECODABLE = "\udcff"
 """Stands for bytes that cannot be decoded. It is half of a surrogate pair, so real text never holds it."""
-codecs.register_error("nncore.mark", lambda error: (UNDECODABLE, error.end))  # type: ignore[attr-defined]
+codecs.register_error("nncore.mark", lambda error: (UNDECODABLE, error.end))
 
 
 class Lines(NamedTuple):

@@ -74,7 +74,8 @@ def read_vectors(
     """
     name, normalise = name_of(path), Tokenizer(lowercase=lowercase).normalise
     rows: dict[str, NDArray[np.float32]] = {}
-    unchanged, width = set(), 0
+    unchanged: set[str] = set()
+    width = 0
     with open_binary(path) as opened:
         file = io.BufferedReader(opened, MAX_WORD_BYTES)  # type: ignore[type-var]
         entries = (
@@ -110,7 +111,7 @@ def _is_binary(start: bytes, name: str) -> bool:
     return re.search(rb"[^\t\n\r -~]", start[found.end() :][: 4 * int(found[2])]) is not None
 
 
-def _binary_entries(file: io.BufferedReader, name: str) -> Iterator[_Entry]:
+def _binary_entries(file: IO[bytes], name: str) -> Iterator[_Entry]:
     count, width = map(int, file.readline().split())
     _check_width(width, name)
     for number in range(1, count + 1):

@@ -131,7 +131,8 @@ def _scan(
                 unseen_text[unseen_bytes + i] = text[start + i]
             unseen_text[unseen_bytes + length] = SPACE
             unseen_positions[unseen_count] = count
-            unseen_count, unseen_bytes, entry = unseen_count + 1, unseen_bytes + length + 1, UNKNOWN + 1
+            unseen_count, entry = unseen_count + 1, UNKNOWN + 1
+            unseen_bytes += int(length) + 1
         elif entry == EMPTY:
             for i in range(length + 1):
                 spellings[offsets[entries] + i] = text[start + i]
