@@ -16,15 +16,17 @@ def download(backend: Primitives, name: str, array: Array) -> NDArray[Any]:
     """The array on the host, once it is known that the backend describes it truly."""
     found = backend.to_numpy(array)
     require(isinstance(found, np.ndarray), f"to_numpy of {name} gave a {type(found).__name__}")
-    claimed, actual = (backend.dtype(array), tuple(array.shape)), (found.dtype.name, found.shape)
-    require(claimed == actual, f"{name} claims to be {claimed}, but to_numpy gives {actual}")
+    claimed, actual = (backend.dtype(array), tuple(array.shape)), (found.dtype, found.shape)
+    if claimed != actual:
+        raise Mismatch(f"{name} claims to be {claimed}, but to_numpy gives {actual}")
     return found
 
 
 def compare(name: str, found: NDArray[Any], expected: Estimate) -> None:
     """Raise unless each element is within its allowance. NaN matches NaN and nothing else."""
     require(found.shape == expected.shape, f"{name} has shape {found.shape}, not {expected.shape}")
-    require(found.dtype == expected.dtype, f"{name} is {found.dtype}, not {expected.dtype}")
+    if found.dtype != expected.dtype:
+        raise Mismatch(f"{name} is {found.dtype}, not {expected.dtype}")
     right = found == expected.value
     if expected.dtype != "int64" and not right.all():
         with np.errstate(all="ignore"):

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nncore_spec import Array, Backend, DType, IndexRangeError, Operand, Precision, Shape, random
+
+DTYPE_NAMES: dict[np.dtype[Any], DType] = {np.dtype(name): name for name in get_args(DType)}
 
 
 class Opaque:
@@ -50,8 +52,7 @@ class MinimalBackend(Backend):
         return np.array(x._held)
 
     def dtype(self, x: Array) -> DType:
-        name: DType = x._held.dtype.name
-        return name
+        return DTYPE_NAMES[x._held.dtype]
 
     def cast(self, x: Array, dtype: DType) -> Array:
         return _run(np.ndarray.astype, x, dtype)
