@@ -33,6 +33,8 @@ class Optimiser(ABC):
             raise SettingError("there are no parameters to optimise")
         if not (rates.size and np.isfinite(rates).all() and rates.min() >= 0):
             raise SettingError("a learning rate must be a finite number, and not negative")
+        if not (weight_decay >= 0 and (clip is None or clip > 0)):
+            raise SettingError("weight_decay must not be negative, and clip must be above 0")
         self.backend = ops = self.parameters[0].backend
         self.weight_decay, self.clip = weight_decay, clip
         self.rates, self.steps = ops.from_numpy(rates), ops.full((), 0, "int64")
@@ -97,6 +99,12 @@ class Optimiser(ABC):
     def _update(self, updates: list[Update], scale: Array | None) -> None: ...
 
 
+def _share(name: str, value: float) -> float:
+    if not 0 <= value < 1:
+        raise SettingError(f"{name} must be at least 0 and below 1, not {value}")
+    return value
+
+
 class SGD(Optimiser):
     """v ← momentum·v + gradient + weight_decay·w, and then w ← w − rate·v.
 
@@ -120,7 +128,7 @@ class SGD(Optimiser):
         clip: float | None = None,
     ) -> None:
         super().__init__(parameters, learning_rate, weight_decay, clip)
-        self.momentum = momentum
+        self.momentum = _share("momentum", momentum)
 
     def _update(self, updates: list[Update], scale: Array | None) -> None:
         self.backend.sgd_step(updates, self.steps, self.rates, self.momentum, scale)
@@ -143,7 +151,8 @@ class AdamW(Optimiser):
         sparse: bool = False,
     ) -> None:
         super().__init__(parameters, learning_rate, weight_decay, clip)
-        self.betas, self.epsilon, self.sparse = betas, epsilon, sparse
+        self.betas = _share("a beta", betas[0]), _share("a beta", betas[1])
+        self.epsilon, self.sparse = epsilon, sparse
 
     def _update(self, updates: list[Update], scale: Array | None) -> None:
         self.backend.adamw_step(updates, self.steps, self.rates, self.betas, self.epsilon, scale, self.sparse)

@@ -65,3 +65,17 @@ def test_a_plain_table_follows_its_own_rate_on_the_shared_schedule(uses, on_nump
         optimiser.step()
     expected = -(4 + 2 + 2) * uses * np.array([0, 0.75, 0, 1])
     np.testing.assert_allclose(bag.table.numpy(), np.column_stack([expected, expected]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "option"),
+    [
+        (optim.SGD, {"clip": 0}),
+        (optim.SGD, {"momentum": 1}),
+        (optim.AdamW, {"weight_decay": -1}),
+        (optim.AdamW, {"betas": (0.9, -0.1)}),
+    ],
+)
+def test_options_out_of_range_are_refused(kind, option):
+    with pytest.raises(SettingError, match=next(iter(option)).removesuffix("s")):
+        kind([Tensor([1.0], requires_grad=True)], 0.1, **option)
