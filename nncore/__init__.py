@@ -2,6 +2,7 @@
 
 from nncore import losses, nn, optim, training
 from nncore.autograd import Tensor
+from nncore.classify.text_classifier import TextClassifier
 from nncore.errors import DivergenceError, InputError, ModelFileError, SettingError
 from nncore.graph import draw_graph, trace_graph
 from nncore.lm.count.model import CountModel
@@ -29,6 +30,7 @@ __all__ = [
     "Perceptron",
     "SettingError",
     "Tensor",
+    "TextClassifier",
     "count_based_parameters",
     "draw_graph",
     "get_backend",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from nncore.cli import conform, facts, lectures, lm, vectors
+from nncore.cli import classify, conform, facts, lectures, lm, vectors
 from nncore.cli.output import say
 from nncore_spec import NncoreError
 
@@ -17,6 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(lm.app, name="lm")
+app.add_typer(classify.app, name="classify")
 app.add_typer(vectors.app, name="vectors")
 for command in (facts.info, facts.backends, conform.conform, conform.bench, lectures.lectures):
     app.command()(command)

@@ -1,0 +1,56 @@
+"""Keeps the inputs of all examples on the backend, and puts batches of a fixed shape together there."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.classify.network import Batch
+from nncore.classify.ragged import Ragged
+from nncore_spec import Array, Backend, Bags
+
+
+class Inputs:
+    """`levels` are bags in NumPy arrays: each example's, then those that their ids stand for, and so on."""
+
+    def __init__(self, ops: Backend, levels: Sequence[Bags], numbers: NDArray[np.floating] | None) -> None:
+        self._ops = ops
+        self._levels = [Bags(*(ops.from_numpy(array, copy=False) for array in bags)) for bags in levels]
+        self._numbers = None if numbers is None else ops.from_numpy(numbers, copy=False)
+        self._sizes = [_entries(levels[: depth + 1]) for depth in range(len(levels))]
+
+    def room_for_any(self, count: int) -> list[int]:
+        """For each level, how many entries to allow for `count` examples drawn at random.
+
+        The worst case would be mostly padding. A batch beyond this bound, six standard deviations and
+        twice the longest example above the mean, is very rare, and only loses its last entries for one step.
+        """
+        return [
+            int(min(count * s.max(), count * s.mean() + 6 * math.sqrt(count) * s.std() + 2 * s.max()))
+            for s in self._sizes
+        ]
+
+    def exactly(self, examples: NDArray[np.int64]) -> Batch:
+        """The batch of these examples, outside a training step."""
+        room = [int(sizes[examples].sum()) for sizes in self._sizes]
+        return self.select(self._ops.from_numpy(examples), room)
+
+    def select(self, examples: Array, room: Sequence[int]) -> Batch:
+        """The batch of the examples whose numbers are in this backend array."""
+        ops, bags = self._ops, None
+        for level, entries in zip(self._levels, room, strict=True):
+            if bags is None:
+                bags = ops.gather_bags(*level, examples, ops.full(examples.shape, 1), entries)
+            else:
+                inner = ops.gather_bags(*level, bags.ids, bags.weights, entries)
+                bags = inner._replace(offsets=ops.gather(inner.offsets, bags.offsets))
+        return Batch(bags, None if self._numbers is None else ops.gather(self._numbers, examples))
+
+
+def _entries(levels: Sequence[Bags]) -> NDArray[np.int64]:
+    """How many entries of the last level each example leads to."""
+    sizes: NDArray[np.int64] = np.diff(levels[-1].offsets)
+    for bags in reversed(levels[:-1]):
+        sizes = Ragged(bags.ids, bags.offsets).sums(sizes[bags.ids])
+    return sizes

@@ -1,0 +1,1 @@
+"""Reads examples from labelled lines, tables, JSON Lines and Python values."""

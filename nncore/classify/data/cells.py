@@ -1,0 +1,115 @@
+"""Reads one cell as a label, a text or a number. A cell that is none of these raises ValueError."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+LABEL_PREFIX = "__label__"
+MAX_LABEL_CHARACTERS = 500
+LARGEST_NUMBER = 1e150
+"""Its square is finite too."""
+
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
+MARKS = {"point": ".", "comma": ","}
+NUMBER_FORMS = {
+    name: re.compile(
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}'’ \xa0\u202f]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:[eE][-+]?\d+)?"
+    )
+    for name, mark, other in (("point", ".", ","), ("comma", ",", "."))
+}
+"""A number with each decimal mark, whose thousands may be set apart."""
+
+
+def shown(value: object) -> str:
+    """A user's value, short enough for a message."""
+    return text if len(text := repr(value)) <= 60 else f"{text[:57]}..."
+
+
+@lru_cache(4096)
+def label_of(text: str) -> str:
+    label = unicodedata.normalize("NFC", text.strip().removeprefix(LABEL_PREFIX))
+    if len(label) > MAX_LABEL_CHARACTERS:
+        raise ValueError(f"the label {shown(label)} is over {MAX_LABEL_CHARACTERS} characters long")
+    return label
+
+
+def labels_of(cell: Any, separator: str | None = None) -> tuple[str, ...]:
+    """The distinct labels in a string, a number, or a list of those.
+
+    >>> labels_of("hot | sour soup|hot", "|"), labels_of([1, 2.0, True]), labels_of(None)
+    (('hot', 'sour soup'), ('1', '2', 'true'), ())
+    """
+    if isinstance(cell, str):
+        parts: Iterable[str] = cell.split(separator) if separator else (cell,)
+    elif isinstance(cell, set | frozenset):
+        parts = sorted(map(_spelt, cell))
+    else:
+        parts = map(_spelt, cell if isinstance(cell, list | tuple | np.ndarray) else (cell,))
+    return tuple(dict.fromkeys(filter(None, map(label_of, parts))))
+
+
+def text_of(cell: Any, impute: bool) -> str:
+    if isinstance(cell, str):
+        return cell
+    if not (text := _spelt(cell)) and not impute:
+        raise ValueError("the text is missing; --impute takes it to be empty")
+    return text
+
+
+def _spelt(cell: Any) -> str:
+    if isinstance(cell, str):
+        return str(cell)
+    if isinstance(cell, bool | np.bool_):
+        return str(cell).lower()
+    if isinstance(cell, Real):
+        return "" if cell != cell else str(cell).removesuffix(".0")
+    if cell is None:
+        return ""
+    raise ValueError(f"{shown(cell)} is neither a string nor a number")
+
+
+def is_missing(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return cell.strip().lower() in MISSING
+    return cell is None or (isinstance(cell, Real) and cell != cell)
+
+
+def possible_marks(cell: str) -> list[str]:
+    """The decimal marks under which this is a number.
+
+    >>> possible_marks("1,5"), possible_marks("1,500"), possible_marks("one")
+    (['comma'], ['point', 'comma'], [])
+    """
+    return [name for name, form in NUMBER_FORMS.items() if form.fullmatch(cell.strip().replace("−", "-"))]
+
+
+def is_number(cell: Any) -> bool:
+    return bool(possible_marks(cell)) if isinstance(cell, str) else isinstance(cell, Real | np.bool_)
+
+
+def number_of(cell: Any, decimal: str, impute: bool) -> float:
+    """The cell's value, or NaN for a missing one. With `decimal` still `auto`, 1,500 is refused."""
+    if is_missing(cell):
+        if not impute:
+            raise ValueError("the value is missing; --impute takes the column's mean in its place")
+        return math.nan
+    if not is_number(cell):
+        raise ValueError(f"{shown(cell)} is not a number")
+    if isinstance(cell, str):
+        if decimal == "auto" and "," in cell:
+            raise ValueError(f"the comma in {shown(cell)} may mark thousands; give --decimal comma or point")
+        mark = "point" if decimal == "auto" else decimal
+        if mark not in possible_marks(cell):
+            raise ValueError(f"{shown(cell)} is not a number with a decimal {mark}; see --decimal")
+        digits = re.sub(rf"[^-+\deE{MARKS[mark]}]", "", cell.replace("−", "-"))
+        cell = float(digits.replace(",", "."))
+    if abs(cell) > LARGEST_NUMBER:
+        raise ValueError(f"the value is infinite, or beyond ±{LARGEST_NUMBER:g}")
+    return float(cell)

@@ -1,0 +1,130 @@
+"""Decides which columns hold the label, the text and the numbers."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from nncore.classify.data.cells import is_missing, is_number, shown
+from nncore.classify.data.settings import Columns
+from nncore.errors import InputError
+
+LABEL_NAMES = (
+    ("label", "labels"),
+    ("category", "class", "target", "intent", "tag", "tags", "sentiment", "topic"),
+)
+TEXT_NAMES = (
+    ("text",),
+    ("sentence", "content", "body", "review", "message", "comment", "utterance", "question"),
+)
+"""The usual names, in two ranks. Two names of the same rank in one file are ambiguous."""
+ROW_NUMBER_NAMES = ("", "id", "idx", "index", "unnamed: 0")
+NAMES_SHOWN = 12
+
+
+@lru_cache(4096)
+def folded(name: str) -> str:
+    """A column's name without regard to case, spacing or the form of its accents."""
+    return " ".join(unicodedata.normalize("NFC", name.casefold()).replace("\ufeff", "").split())
+
+
+def expected_names(*wishes: Columns | None) -> set[str]:
+    """The folded names by which a header may be recognised."""
+    names = [name for rank in (*LABEL_NAMES, *TEXT_NAMES) for name in rank]
+    for columns in filter(None, wishes):
+        names += [columns.label_column or "", *columns.text_columns, *columns.number_columns]
+    return set(map(folded, names))
+
+
+@dataclass(frozen=True)
+class Header:
+    """The names in a file, where they stand, and a function that gives the first cells under a name."""
+
+    names: Sequence[str]
+    place: str
+    sample: Callable[[str], list[Any]]
+
+    def choose(self, given: Columns, trained: Columns | None, labelled: bool) -> Columns:
+        """What the user has `given`, else what the model was `trained` with, else what the names suggest."""
+        label = self._label(given, trained) if labelled else None
+        texts = self._require(given.text_columns, "--text-columns")
+        numbers = self._require(given.number_columns, "--number-columns")
+        if trained is not None:
+            numbers = numbers or self._require(trained.number_columns, "--number-columns")
+            if trained.text_columns and not texts:
+                texts = self._found(trained.text_columns) or self._text({label, *numbers})
+            if (len(numbers), bool(texts)) != (len(trained.number_columns), bool(trained.text_columns)):
+                raise self._error(
+                    f"the model reads {len(trained.number_columns)} columns of numbers and "
+                    f"{'some' if trained.text_columns else 'none'} of text, which are not the columns chosen"
+                )
+        elif not texts and not numbers:
+            others = self._others({label})
+            if others and all(map(self._holds_numbers, others)) and not self._found(TEXT_NAMES[0]):
+                numbers = self._require(others, "--number-columns")
+            else:
+                texts = self._text({label})
+        if label in (*texts, *numbers):
+            raise self._error(f"the column {label!r} cannot be both the label and an input")
+        return replace(given, label_column=label, text_columns=texts, number_columns=numbers)
+
+    def _label(self, given: Columns, trained: Columns | None) -> str:
+        if given.label_column is not None:
+            return self._require([given.label_column], "--label-column")[0]
+        learnt = () if trained is None or trained.label_column is None else (trained.label_column,)
+        inputs = {*self._found(given.text_columns), *self._found(given.number_columns)}
+        if usual := self._usual((learnt, *LABEL_NAMES), inputs, "the label", "--label-column"):
+            return usual[0]
+        inputs = inputs or set(self._usual(TEXT_NAMES, (), "the text", "--text-columns"))
+        if inputs and len(others := self._others(inputs)) == 1:
+            return self._require(others, "--label-column")[0]
+        raise self._error("cannot tell which column holds the label; name it with --label-column")
+
+    def _text(self, taken: set[str | None]) -> tuple[str, ...]:
+        if usual := self._usual(TEXT_NAMES, taken, "the text", "--text-columns"):
+            return usual
+        if len(others := self._others(taken)) == 1:
+            return self._require(others, "--text-columns")
+        raise self._error(
+            "cannot tell which columns to read; name them with --text-columns or --number-columns"
+        )
+
+    def _usual(self, ranks: Sequence[Sequence[str]], taken: Any, role: str, option: str) -> tuple[str, ...]:
+        for rank in ranks:
+            wanted = set(map(folded, rank))
+            found = tuple(name for name in self.names if folded(name) in wanted and name not in taken)
+            if len(found) > 1:
+                raise self._error(f"{role} may be in {found[0]!r} or in {found[1]!r}; choose with {option}")
+            if found:
+                return found
+        return ()
+
+    def _others(self, taken: Any) -> list[str]:
+        return [name for name in self.names if name not in taken and folded(name) not in ROW_NUMBER_NAMES]
+
+    def _holds_numbers(self, name: str) -> bool:
+        cells = [cell for cell in self.sample(name) if not is_missing(cell)]
+        return 2 * sum(map(is_number, cells)) >= len(cells)
+
+    def _found(self, wanted: Sequence[str]) -> tuple[str, ...]:
+        """The file's spelling of the wanted names, or nothing unless it has them all."""
+        present = set(map(folded, self.names))
+        return self._require(wanted, "") if present.issuperset(map(folded, wanted)) else ()
+
+    def _require(self, wanted: Sequence[str], option: str) -> tuple[str, ...]:
+        spellings: dict[str, list[str]] = {}
+        for name in self.names:
+            spellings.setdefault(folded(name), []).append(name)
+        for name in wanted:
+            if folded(name) not in spellings:
+                raise self._error(f"there is no column {shown(name)}; see {option}")
+            if len(spellings[folded(name)]) > 1:
+                raise self._error(f"two columns are called {shown(name)}; rename one")
+        return tuple(spellings[folded(name)][0] for name in wanted)
+
+    def _error(self, problem: str) -> InputError:
+        more = ", ..." if len(self.names) > NAMES_SHOWN else ""
+        return InputError(
+            f"{self.place}: {problem} (it has {', '.join(map(shown, self.names[:NAMES_SHOWN]))}{more})"
+        )

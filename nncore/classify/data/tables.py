@@ -1,0 +1,89 @@
+"""Reads CSV and TSV files as rows of cells under a header."""
+
+import csv
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from nncore.classify.data.columns import folded
+from nncore.classify.data.settings import DataSettings
+from nncore.errors import InputError
+from nncore.text.reading import MAX_LINE_CHARACTERS, Text, name_of, read_lines
+
+DELIMITERS = ",;\t|"
+TITLE_LINES = 30
+"""How far down the header may stand."""
+SNIFFED_CHARACTERS = 2_000
+
+
+class Row(NamedTuple):
+    number: int
+    """The line where it starts."""
+    cells: Any
+    """A list, or a mapping from folded names."""
+
+
+def read_table(
+    text: Text, settings: DataSettings, expected: Collection[str]
+) -> tuple[list[str], int, Iterator[Row]]:
+    """The column names, their line, and the rows below that are not blank.
+
+    The header is the first line with the most of the `expected` folded names, which passes over a title.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    lines, name = read_lines(text, settings.encoding), name_of(text)
+    top = list(islice(lines, TITLE_LINES))
+    candidates = {i: _dialect(line, settings) for i, line in enumerate(top) if line.strip(f"{DELIMITERS} ")}
+    if not candidates:
+        raise InputError(f"{name} has no header in its first {TITLE_LINES} lines")
+
+    def merit(index: int) -> tuple[int, bool]:
+        cells = next(csv.reader([top[index].replace("\r", " ")], **candidates[index]))
+        names = set(map(folded, cells)) - {""}
+        return len(names.intersection(expected)), len(names) > 1
+
+    start = max(candidates, key=merit)
+    rows = _rows(chain(top[start:], lines), start + 1, candidates[start], name)
+    header = next(rows, None)
+    if header is None:
+        raise InputError(f"{name} has no header")
+    return [cell.strip() for cell in header.cells], header.number, _body(rows, header.cells, name)
+
+
+def _dialect(header: str, settings: DataSettings) -> dict[str, Any]:
+    delimiter = settings.delimiter
+    if delimiter is None:
+        try:
+            delimiter = csv.Sniffer().sniff(header[:SNIFFED_CHARACTERS], DELIMITERS).delimiter
+        except csv.Error:  # There is one column.
+            delimiter = "\t" if settings.format == "tsv" else ","
+    quoting = csv.QUOTE_MINIMAL if settings.quotes else csv.QUOTE_NONE
+    return {"delimiter": delimiter, "quoting": quoting, "skipinitialspace": delimiter != " "}
+
+
+def _rows(lines: Iterable[str], first_number: int, dialect: dict[str, Any], name: str) -> Iterator[Row]:
+    reader = csv.reader((line.replace("\r", " ") + "\n" for line in lines), strict=True, **dialect)
+    number = first_number
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield Row(number, cells)
+            number = first_number + reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f"{name}, line {number}: a quoted cell does not end as it should ({error}); "
+            "if quotes are ordinary text in this file, give --no-quotes"
+        ) from None
+
+
+def _body(rows: Iterator[Row], header: list[str], name: str) -> Iterator[Row]:
+    width = max(index for index, cell in enumerate(header, 1) if cell.strip())
+    for row in rows:
+        if len(row.cells) < width or any(map(str.strip, row.cells[width:])):
+            raise InputError(
+                f"{name}, line {row.number} has {len(row.cells)} cells, but the header names {width}; "
+                "put quotes around a cell that holds the delimiter, or name the right one with --delimiter"
+            )
+        # Joined files repeat their header, and its byte-order mark too.
+        if row.cells[1:] != header[1:] or row.cells[0].strip('\ufeff"') != header[0]:
+            yield row

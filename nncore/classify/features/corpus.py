@@ -1,0 +1,100 @@
+"""Training texts in two steps: each text is a bag of terms, and each term a bag of features.
+
+A term is a word or a word n-gram. It is a feature itself, and a word has its character n-grams too. These
+are found and kept once for each distinct word, so the corpus takes a few times the memory of its text.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.classify.features.key_table import KeyTable
+from nncore.classify.features.keys import Integers, Keys, split_terms
+from nncore.classify.ragged import Ragged
+from nncore.classify.settings import FeatureSettings
+from nncore_spec import Bags
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Terms are numbered from 1. Term 0 has no features, so that it can pad a batch."""
+
+    texts: Ragged
+    """The terms of each text."""
+    terms: Ragged
+    """The features of each term."""
+    keys: Keys
+    """The key of each feature."""
+    own_terms: Integers
+    """For each feature, the term that stands for it and for any character n-grams that it has."""
+    is_word: NDArray[np.bool_]
+    is_characters: NDArray[np.bool_]
+    """Which features are words, and which are character n-grams."""
+
+    def counts(self, examples: Integers) -> NDArray[np.float64]:
+        """How often each feature occurs in these texts."""
+        is_chosen = np.zeros(len(self.texts), bool)
+        is_chosen[examples] = True
+        by_term = np.bincount(self.texts.ids[self.texts.spread(is_chosen)], minlength=len(self.terms))
+        return np.bincount(self.terms.ids, self.terms.spread(by_term), len(self.keys)).astype(np.float64)
+
+    def keeping(self, features: NDArray[np.bool_]) -> Self:
+        """The corpus with only these features, numbered anew."""
+        return replace(
+            self,
+            terms=self.terms.keeping(features[self.terms.ids]).renumbered(np.cumsum(features) - 1),
+            keys=self.keys[features],
+            own_terms=self.own_terms[features],
+            is_word=self.is_word[features],
+            is_characters=self.is_characters[features],
+        )
+
+    def levels(self, weights: NDArray[np.float32]) -> tuple[Bags, Bags]:
+        """The bags of both steps, weighted so that the squared weights of a text's features sum to 1."""
+        terms = Bags(self.terms.ids, weights[self.terms.ids], self.terms.offsets)
+        squares = self.terms.sums(np.square(terms.weights))
+        lengths = np.sqrt(self.texts.sums(squares[self.texts.ids]))
+        scales = (1 / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+        return Bags(self.texts.ids, self.texts.spread(scales), self.texts.offsets), terms
+
+
+class CorpusBuilder:
+    """Takes texts block by block. The features of `known` come first, and are not taken apart."""
+
+    def __init__(self, settings: FeatureSettings, known: Keys | None = None) -> None:
+        self._settings, self._table = settings, KeyTable()
+        self._texts: list[Ragged] = []
+        self._words: list[Integers] = []
+        self._characters: list[Ragged] = []
+        if known is not None:
+            self._table.add(known)
+
+    def add(self, texts: Sequence[str]) -> Keys:
+        """Add the texts. The result is a fingerprint of each, which is equal for those that read alike."""
+        settings, before = self._settings, len(self._table)
+        terms = split_terms(texts, settings.lowercase, settings.word_ngrams)
+        numbers = self._table.add(terms.keys)
+        self._texts.append(Ragged(numbers + 1, terms.offsets))
+
+        places = np.empty(len(self._table) - before, np.int64)  # Where each new term occurs.
+        new = np.flatnonzero(numbers >= before)
+        places[numbers[new] - before] = new
+        words = places[terms.spans[places, 1] > 0]
+        keys, offsets = terms.character_keys(words, settings.min_characters, settings.max_characters)
+        self._words.append(numbers[words])
+        self._characters.append(Ragged(self._table.add(keys), offsets))
+        return self._texts[-1].sums(terms.keys)
+
+    def finish(self) -> Corpus:
+        count, characters = len(self._table), Ragged.joined(self._characters)
+        is_word, sizes = np.zeros(count, bool), np.zeros(count, np.int64)
+        is_word[np.concatenate(self._words)] = True
+        sizes[is_word] = characters.sizes
+        ids = np.insert(characters.ids, np.cumsum(sizes) - sizes, np.arange(count))
+        terms = Ragged.of_sizes(ids, np.concatenate([[0], sizes + 1]))
+        is_characters = np.bincount(characters.ids, minlength=count) > 0
+        texts, self._texts = Ragged.joined(self._texts), []
+        return Corpus(texts, terms, self._table.keys, np.arange(1, count + 1), is_word, is_characters)

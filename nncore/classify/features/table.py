@@ -1,0 +1,74 @@
+"""The embedding table of one training run: which features get a row, and what is kept of it afterwards."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.classify.features.corpus import Corpus
+from nncore.classify.features.keys import Integers
+from nncore.classify.features.known import KnownFeatures
+from nncore.classify.features.pretrained import PretrainedWords
+from nncore.classify.features.weighting import feature_weights
+from nncore.classify.ragged import Ragged
+from nncore.classify.settings import ClassifierSettings
+from nncore.errors import DivergenceError
+from nncore_spec import Array, Backend, Bags
+
+SMALL_TABLE = 6_000_000
+"""Up to this many numbers, a table has room for the n-grams that occur only once."""
+
+
+class FeatureTable:
+    """The features of a model to start from come first, and keep their weights."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        examples: Integers,
+        width: int,
+        settings: ClassifierSettings,
+        known: KnownFeatures | None,
+        pretrained: PretrainedWords | None,
+    ) -> None:
+        counts = corpus.counts(examples)
+        fewest = settings.min_count or (1 if np.count_nonzero(counts) * width <= SMALL_TABLE else 2)
+        keep = counts >= np.where(corpus.is_word, 1, fewest)
+        if keep.sum() > settings.max_features:
+            keep[np.argsort(-counts * keep, kind="stable")[settings.max_features :]] = False
+        if pretrained is not None:
+            keep |= pretrained.among(corpus.keys)
+        keep[: 0 if known is None else len(known)] = True
+        self.corpus, self._settings = corpus.keeping(keep), settings
+        self._known, self._pretrained = known, pretrained
+        self._weights = np.zeros(len(self), np.float32)
+
+    def __len__(self) -> int:
+        return len(self.corpus.keys)
+
+    def weigh(self, labels: Ragged, examples: Integers) -> tuple[Bags, Bags]:
+        """Weigh the features by these examples, and return the two levels of bags of all texts."""
+        self._weights = weights = feature_weights(self.corpus, labels, examples)
+        if self._pretrained is not None:
+            seen = weights[self.corpus.is_word & (weights > 0)]
+            unseen = self._pretrained.among(self.corpus.keys) & (weights == 0)
+            weights[unseen] = np.median(seen) if len(seen) else 1
+        if self._known is not None:
+            weights[: len(self._known)] = self._known.weights
+        return self.corpus.levels(weights)
+
+    def folded(self, ops: Backend, table: Array) -> tuple[KnownFeatures, NDArray[np.float32]]:
+        """The features and rows of the finished model, in which a word's row includes its character n-grams.
+
+        The rows are rounded to float16, as in a model file, so that saving changes no prediction.
+        """
+        used = self._weights > 0
+        parts = self.corpus.terms.take(self.corpus.own_terms[used])
+        weights = self._weights[parts.ids]
+        lengths = np.sqrt(parts.sums(np.square(weights)))
+        bags = parts.ids, weights / parts.spread(lengths), parts.offsets
+        rows = ops.to_numpy(ops.embedding_bag(table, *(ops.from_numpy(array, copy=False) for array in bags)))
+        if max(rows.max(), -rows.min()) > np.finfo(np.float16).max:
+            raise DivergenceError(
+                "training diverged: the features' vectors blew up; try a lower bag_learning_rate"
+            )
+        features = KnownFeatures(self.corpus.keys[used], lengths, self._settings)
+        return features, rows.astype(np.float16).astype(np.float32)

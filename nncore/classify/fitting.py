@@ -1,0 +1,84 @@
+"""Fits a classifier's net to examples that stay on the backend."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore import training
+from nncore.autograd import Tensor
+from nncore.classify.batches import Inputs
+from nncore.classify.network import ClassifierNet
+from nncore.classify.objective import Objective
+from nncore.classify.ragged import Ragged
+from nncore.classify.settings import NetSettings, Task
+from nncore.nn.training_step import Step
+from nncore.training import History, ProgressCallback
+from nncore.training.stepping import BatchLoss
+from nncore_spec import Array, Bags
+
+SCORING_ROWS = 512
+
+
+class Fitting:
+    """A net, with the labels and inputs of all examples. Methods take the numbers of the examples to use."""
+
+    def __init__(
+        self,
+        net: ClassifierNet,
+        labels: Ragged,
+        class_weights: NDArray[np.float64],
+        task: Task,
+        settings: NetSettings,
+    ) -> None:
+        self.net, self._labels, self._ops = net, labels, net.output_bias.backend
+        most_rows = max(SCORING_ROWS, settings.batch_size)
+        self._objective = Objective(self._ops, labels, class_weights, task, settings.loss, most_rows)
+
+    def read(self, levels: Sequence[Bags], numbers: NDArray[np.float32] | None) -> None:
+        """Take the inputs, as `Inputs` does. This must come before all but `start_from_priors`."""
+        self._inputs = Inputs(self._ops, levels, numbers)
+        self._arrays: list[NDArray[Any]] = [array for bags in levels for array in bags]
+        self._arrays += [*self._labels.arrays, *([] if numbers is None else [numbers])]
+
+    def start_from_priors(self, examples: NDArray[np.int64]) -> None:
+        """Set the output's bias by how common each label is, which saves the first few hundred steps."""
+        bias = self.net.output_bias
+        self._ops.assign(bias.array, bias.like(self._objective.constant_scores(examples)).array)
+
+    def batch_loss(self, examples: NDArray[np.int64]) -> BatchLoss:
+        """What the training loop takes: the loss of a batch of places in `examples`."""
+        numbers, room = self._ops.from_numpy(examples), cache(self._inputs.room_for_any)
+
+        def loss(batch: Array, _: Step) -> Tensor:
+            chosen = self._ops.gather(numbers, batch)
+            return self._objective(self.net(self._inputs.select(chosen, room(batch.shape[0]))), chosen)
+
+        return loss
+
+    def fit(
+        self,
+        examples: NDArray[np.int64],
+        settings: NetSettings,
+        validate: Callable[[], float] | None = None,
+        progress: ProgressCallback | bool = False,
+    ) -> History:
+        loss, data = self.batch_loss(examples), [examples, *self._arrays]
+        return training.fit(self.net, loss, len(examples), settings, validate, progress, data)
+
+    def loss_on(self, examples: NDArray[np.int64]) -> float:
+        """The mean loss, without dropout."""
+        total = 0.0
+        for chunk, scores in self._scored(examples):
+            total += len(chunk) * self._objective(scores, self._ops.from_numpy(chunk)).item()
+        return total / len(examples)
+
+    def scores(self, examples: NDArray[np.int64]) -> NDArray[np.float32]:
+        return np.concatenate([scores.numpy() for _, scores in self._scored(examples)])
+
+    def _scored(self, examples: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], Tensor]]:
+        for start in range(0, len(examples), SCORING_ROWS):
+            chunk = examples[start : start + SCORING_ROWS]
+            yield chunk, self.net(self._inputs.exactly(chunk)).detach()

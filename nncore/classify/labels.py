@@ -1,0 +1,90 @@
+"""What the labels decide: the task, and the weight of each class."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.classify.data.cells import label_of
+from nncore.classify.ragged import Ragged
+from nncore.classify.settings import Task
+from nncore.errors import InputError, SettingError
+
+MAX_LABELS, MAX_LABELS_PER_EXAMPLE = 100_000, 1_000
+STRAY_SHARE, STRAY_COUNT, PLAINLY_MULTI_LABEL_SHARE = 0.03, 5, 0.25
+
+
+class LabelNumbers:
+    """Numbers the labels of examples as they are read."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._numbers: dict[str, int] = {}
+        self._parts: list[Ragged] = []
+
+    def add(self, label_sets: Sequence[Sequence[str]]) -> None:
+        numbers = self._numbers
+        ids = [numbers.setdefault(label, len(numbers)) for labels in label_sets for label in labels]
+        if len(numbers) > MAX_LABELS:
+            raise InputError(f"{self._source} has over {MAX_LABELS:,} different labels, which is the limit")
+        sizes = list(map(len, label_sets))
+        if max(sizes) > MAX_LABELS_PER_EXAMPLE:
+            raise InputError(
+                f"{self._source} has an example with {max(sizes):,} labels; "
+                f"the limit is {MAX_LABELS_PER_EXAMPLE:,}"
+            )
+        self._parts.append(Ragged.of_sizes(ids, sizes))
+
+    def finish(self) -> tuple[list[str], Ragged]:
+        """The names, and the numbers of each example's labels."""
+        return list(self._numbers), Ragged.joined(self._parts)
+
+
+def is_multi_label(sizes: NDArray[np.int64]) -> bool:
+    """Whether so many examples have several labels that they cannot be slips.
+
+    >>> is_multi_label(np.array([1, 2, 1])), is_multi_label(np.array([2] * 4 + [1] * 50))
+    (True, False)
+    """
+    several = int((sizes > 1).sum())
+    share = several / len(sizes)
+    return share >= PLAINLY_MULTI_LABEL_SHARE or (share > STRAY_SHARE and several > STRAY_COUNT)
+
+
+def single_label_task(wanted: Task, names: Sequence[str], source: str) -> Task:
+    if len(names) < 2:
+        raise InputError(f"{source} has only the label {names[0]!r}; a classifier needs at least two")
+    if wanted == "binary" and len(names) > 2:
+        raise SettingError(f"a binary task has two labels, but {source} has {len(names):,}")
+    return "binary" if len(names) == 2 and wanted != "multi-class" else "multi-class"
+
+
+def balanced_weights(counts: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Weights under which every class counts the same in all, and the mean example counts 1."""
+    weights: NDArray[np.float64] = counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
+    return weights
+
+
+def class_weights(wishes: Sequence[str], names: Sequence[str], labels: Ragged) -> NDArray[np.float64]:
+    """The weight of each label, from wishes such as `balanced` and `spam=3`, which multiply.
+
+    >>> class_weights(["balanced", "b=2"], ["a", "b"], Ragged.of_sizes([0, 0, 0, 0, 1], [1] * 5)).tolist()
+    [0.625, 5.0]
+    """
+    weights = np.ones(len(names))
+    for wish in wishes:
+        if wish == "balanced":
+            weights *= balanced_weights(np.bincount(labels.ids, minlength=len(names)))
+            continue
+        written, _, number = wish.rpartition("=")
+        try:
+            name, weight = label_of(written), float(number)
+        except ValueError:
+            name, weight = "", math.nan
+        if not (name and 0 < weight < math.inf):
+            raise SettingError(f"a class weight is balanced, or LABEL=WEIGHT above 0, not {wish!r}")
+        if name not in names:
+            raise SettingError(f"there is a class weight for {name!r}, but no example has that label")
+        weights[names.index(name)] *= weight
+    return weights

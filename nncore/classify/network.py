@@ -1,0 +1,61 @@
+"""The classifier's net: an embedding bag and a row of numbers feed fully connected layers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nncore import nn
+from nncore.autograd import Tensor
+from nncore.classify.settings import NetSettings
+from nncore_spec import Activation, Array, Bags
+
+
+class Batch(NamedTuple):
+    """Examples as backend arrays. A part is None if the net does not read it."""
+
+    bags: Bags | None
+    numbers: Array | None
+
+
+class ClassifierNet(nn.Module):
+    """h = g(Σ weight·table[feature] + numbers·W + b), further hidden layers, and then `units` scores.
+
+    With no hidden layer, the sum inside g is the scores. `features` or `columns` may be 0.
+    """
+
+    def __init__(self, features: int, columns: int, units: int, settings: NetSettings) -> None:
+        widths, generator = (*settings.hidden, units), np.random.default_rng(settings.seed)
+        self.activation: Activation = settings.activation if settings.hidden else "linear"
+        self.dropout = nn.Dropout(settings.dropout if settings.hidden else 0)
+        self.bag = nn.EmbeddingBag(features, widths[0], deviation=0) if features else None
+        self.dense = self.bias = self.rest = None
+        if not columns:
+            # The table starts at zero, where ReLU would pass no gradient back without this small bias.
+            self.bias = nn.parameter(widths[:1], lambda shape: np.full(shape, 0.01))
+        elif features:
+            self.dense = nn.Dense(columns, widths[0], seed=generator)
+        else:
+            self.dense = nn.Dense(
+                columns, widths[0], self.activation, dropout=self.dropout.rate, seed=generator
+            )
+        if settings.hidden:
+            activations: list[Activation] = [*[settings.activation] * (len(widths) - 2), "linear"]
+            self.rest = nn.FeedForward(widths, activations, dropout=settings.dropout, seed=generator)
+
+    @property
+    def output_bias(self) -> Tensor:
+        last = self.dense if self.rest is None else self.rest.layers[-1]
+        bias = self.bias if last is None else last.bias
+        assert bias is not None
+        return bias
+
+    def __call__(self, batch: Batch) -> Tensor:
+        """(examples, units) scores."""
+        ops = self.output_bias.backend
+        hidden = self.bias if self.dense is None else self.dense(Tensor.wrap(ops, batch.numbers))
+        assert hidden is not None
+        if self.bag is not None:
+            assert batch.bags is not None
+            hidden = self.bag(*(Tensor.wrap(ops, array) for array in batch.bags)) + hidden
+            hidden = self.dropout(hidden.activate(self.activation))
+        return hidden if self.rest is None else self.rest(hidden)

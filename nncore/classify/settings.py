@@ -1,0 +1,139 @@
+"""The settings of a classifier, and the defaults that follow from the data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from nncore.errors import SettingError
+from nncore.settings import Settings, setting
+from nncore.training import TrainingSettings
+from nncore_spec import Activation
+
+Task: TypeAlias = Literal["auto", "binary", "multi-class", "multi-label"]
+Loss: TypeAlias = Literal["hinge", "cross-entropy", "perceptron"]
+
+MAX_WIDTH, MAX_LAYERS = 65_536, 64
+WIDTHS = ((300, 192), (50, 128), (16, 64), (4, 32), (0, 16))
+"""From how many labels on a text model's hidden layer has which width."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureSettings(Settings):
+    """How a text becomes features."""
+
+    lowercase: bool = setting(True, "Lower-case all text first. On by default.")
+    word_ngrams: int = setting(2, "The longest word n-gram. Default: 2.", at_least=1, at_most=8)
+    min_characters: int = setting(2, "The shortest character n-gram. Default: 2.", at_least=1, at_most=16)
+    max_characters: int = setting(
+        5, "The longest character n-gram, or 0 for none. Default: 5.", at_least=0, at_most=16
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if 0 < self.max_characters < self.min_characters:
+            raise SettingError("max_characters must be 0, or at least min_characters")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetSettings(TrainingSettings):
+    """How a classifier's net is shaped and fitted."""
+
+    hidden: tuple[int, ...] = setting(
+        (),
+        "The widths of an mlp's hidden layers. Default: one, sized to the labels.",
+        at_least=1,
+        at_most=MAX_WIDTH,
+    )
+    activation: Activation = setting("relu", "Of the hidden layers. Default: relu.")
+    dropout: float = setting(0.0, "The share of hidden units dropped. Default: 0.2.", at_least=0, below=1)
+    loss: Loss = setting("cross-entropy", "Default: hinge for an mlp, and cross-entropy for logistic.")
+    bag_learning_rate: float | None = setting(
+        None, "The peak rate, for each example, of the plain SGD that trains the features' vectors.", above=0
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.hidden) > MAX_LAYERS:
+            raise SettingError(f"there may be {MAX_LAYERS} hidden layers at most, not {len(self.hidden):,}")
+
+    def plain_rates(self) -> dict[str, float]:
+        rate = self.bag_learning_rate
+        return {} if rate is None else {"bag.table": rate * self.batch_size}  # The loss is a batch's mean.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifierSettings(FeatureSettings, NetSettings):
+    """All that decides a classifier, apart from its data. `for_data` gives the defaults not shown here."""
+
+    model: Literal["mlp", "logistic", "perceptron"] = setting("mlp", "Default: mlp. The others are linear.")
+    task: Task = setting("auto", "Default: auto, where the labels decide.")
+    class_weights: tuple[str, ...] = setting((), "balanced, or weights such as spam=3.")
+    holdout: float = setting(
+        0.1,
+        "Share of examples held out when there is no validation file. Default: 0.1.",
+        at_least=0,
+        at_most=0.5,
+    )
+    final_share: float = setting(
+        0.3,
+        "After calibration, train on for this share of the epochs with the held-out examples. Default: 0.3.",
+        at_least=0,
+        at_most=1,
+    )
+    name_examples: int = setting(
+        2,
+        "How often each label's own name is added as an example of it. Default: 2.",
+        at_least=0,
+        at_most=100,
+    )
+    min_count: int | None = setting(
+        None, "Leave out n-grams seen less often. Default: 1 while the table is small, else 2.", at_least=1
+    )
+    max_features: int = setting(
+        2_000_000, "Keep this many features, the commonest. Default: 2,000,000.", at_least=1, at_most=1 << 30
+    )
+    vector_words: int = setting(
+        100_000, "How many words to take from the top of a vector file. Default: 100,000.", at_least=1
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model != "mlp" and self.hidden:
+            raise SettingError(
+                f"the {self.model} model has no hidden layers; leave out hidden, or choose mlp"
+            )
+
+
+def for_data(
+    changes: Mapping[str, Any], examples: int, labels: int, has_text: bool, least_width: int
+) -> ClassifierSettings:
+    """The defaults for data of this size and kind, with the user's `changes` on top."""
+    model = ClassifierSettings.from_mapping(changes).model
+    loss = changes.get("loss", {"mlp": "hinge", "logistic": "cross-entropy"}.get(model, model))
+    batch_size = min(changes.get("batch_size", 64), examples)
+    if has_text:
+        # Large sets overfit within a few passes, and tiny ones need a few hundred steps all the same.
+        epochs = max(min(8, max(2.5, 90_000 / examples)), min(50, 300 * batch_size / examples))
+        width = next(width for fewest, width in WIDTHS if labels >= fewest)
+    else:
+        epochs, width = min(200, max(10, 300_000 / examples)), 128
+    epochs = changes.get("epochs", round(epochs, 1))
+    defaults: dict[str, Any] = {
+        "loss": loss,
+        "epochs": epochs,
+        "patience": max(3, int(epochs) // 3),
+        "warmup_steps": 20,
+        "beta2": 0.99,
+        "learning_rate": 0.004 if loss == "hinge" else 0.008,
+        "bag_learning_rate": 0.4 if loss == "hinge" else 1.5,
+    }
+    if model == "mlp":
+        defaults |= {"hidden": (max(width, least_width),), "dropout": 0.2}
+    elif model == "logistic":
+        defaults |= {"learning_rate": 0.02, "bag_learning_rate": 4.0}
+    else:
+        defaults |= {"optimiser": "sgd", "momentum": 0.0, "learning_rate": 1.0, "bag_learning_rate": 1.0}
+    chosen = {**defaults, **changes, "batch_size": batch_size}
+    if model == "mlp" and not chosen["hidden"]:
+        raise SettingError("an mlp needs a hidden layer; for none, choose the model logistic")
+    return ClassifierSettings.from_mapping(chosen if has_text else {**chosen, "bag_learning_rate": None})

@@ -1,0 +1,255 @@
+"""A trained classifier of texts, of rows of numbers, or of both."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore import nn
+from nncore.classify.calibration import Calibration
+from nncore.classify.data.examples import Examples
+from nncore.classify.data.reader import Data, Reader, name_of, paired
+from nncore.classify.data.settings import Columns
+from nncore.classify.evaluation import Evaluation, Tally
+from nncore.classify.network import Batch, ClassifierNet
+from nncore.classify.objective import units_for
+from nncore.classify.ranking import Prediction, Ranking, check_choice, rank
+from nncore.classify.scaling import Scaling
+from nncore.classify.settings import ClassifierSettings
+from nncore.errors import InputError
+from nncore.model import Model
+from nncore.model_file import Contents, PathLike, section
+from nncore.registry import use_backend
+from nncore.settings import Settings, setting
+from nncore.threads import in_threads
+from nncore.training import Epoch, History, ProgressCallback
+from nncore_spec import Array, Backend, Bags
+
+if TYPE_CHECKING:
+    from nncore.classify.features.known import KnownFeatures
+
+Result = TypeVar("Result")
+
+SCORING_FLOATS = 1 << 20
+"""How many numbers the widest layer holds at once."""
+STORED_AS = {"bag.table": np.float16}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin(Settings):
+    """What a model was trained on."""
+
+    examples: int = setting(1, "Examples in the training data.", at_least=1)
+    validated: int = setting(0, "Examples for early stopping and calibration.", at_least=0)
+    strays: int = setting(
+        0, "Examples of a single-label task that lost all labels but the first.", at_least=0
+    )
+
+
+class TextClassifier(Model):
+    """Made by `train` or `nncore.load`. It stays on the backend where it was trained or loaded.
+
+    Data is a `Path`, or one item for each example: a string, a dict, or a row of numbers. Labels are
+    `__label__x` in the string, a field of the dict, the second part of a pair, or given apart in `labels`.
+    `options` are the settings of `DataSettings`.
+
+    >>> classifier = TextClassifier.train([("a fine film", "good"), ("a dull film", "bad")], backend="numpy")
+    >>> classifier.task, classifier.predict(["so dull"])[0][0].label
+    ('binary', 'bad')
+    """
+
+    kind = "text-classifier"
+
+    def __init__(
+        self,
+        settings: ClassifierSettings,
+        labels: Sequence[str],
+        columns: Columns,
+        features: "KnownFeatures | None",
+        scaling: Scaling | None,
+        net: ClassifierNet,
+        calibration: Calibration,
+        origin: Origin,
+        history: History,
+    ) -> None:
+        self.settings, self.labels, self.columns = settings, tuple(labels), columns
+        self.features, self.scaling, self.net = features, scaling, net
+        self.calibration, self.origin, self.history = calibration, origin, history
+        self.task, self.backend = settings.task, net.output_bias.backend
+
+    @staticmethod
+    def train(
+        data: Data,
+        valid: Data | None = None,
+        *,
+        labels: Iterable[Any] | None = None,
+        vectors: PathLike | None = None,
+        start_from: "TextClassifier | PathLike | None" = None,
+        backend: str | Backend | None = None,
+        progress: ProgressCallback | bool = False,
+        **settings: Any,
+    ) -> "TextClassifier":
+        """Train a classifier. `settings` are those of `ClassifierSettings` and `DataSettings`.
+
+        `valid` takes the place of the held-out part. `vectors` is a file of pretrained word vectors.
+        """
+        from nncore.classify.training import train
+
+        with use_backend(backend):
+            if not isinstance(start_from, TextClassifier | None):
+                start_from = TextClassifier.load(start_from)
+            path = None if vectors is None else Path(vectors)
+            return train(paired(data, labels), valid, settings, path, start_from, progress)
+
+    @property
+    def threshold(self) -> float | None:
+        """The least probability of a label that a multi-label model predicts by default."""
+        return self.calibration.threshold if self.task == "multi-label" else None
+
+    def predict(
+        self, texts: Data, k: int | None = None, threshold: float | None = None, **options: Any
+    ) -> list[list[Prediction]]:
+        """For each example, its likeliest labels: at most k, each with at least the threshold's probability.
+
+        With neither, that is the top label, or in a multi-label task all that reach the fitted threshold.
+        """
+        blocks = self.map_rankings(lambda found: found.predictions(self.labels), texts, k, threshold, options)
+        return [row for block in blocks for row in block]
+
+    def map_rankings(
+        self,
+        use: Callable[[Ranking], Result],
+        texts: Data,
+        k: int | None,
+        threshold: float | None,
+        options: Mapping[str, Any],
+    ) -> Iterator[Result]:
+        """`predict` as a stream: call `use` on each block's ranking, on several threads but in order."""
+        check_choice(k, threshold)
+        blocks = self._blocks(texts, options, labelled=False)
+        return in_threads(lambda block: use(self._rank(self._logits(block), k, threshold)), blocks)
+
+    def probabilities(self, texts: Data, **options: Any) -> NDArray[np.float32]:
+        """An (examples, labels) matrix, with its columns in the order of `labels`."""
+        ops = self.backend
+
+        def of(block: Examples) -> NDArray[np.float32]:
+            logits = self._logits(block)
+            return ops.to_numpy(
+                ops.softmax(logits) if self.threshold is None else ops.activate(logits, "sigmoid")
+            )
+
+        parts = in_threads(of, self._blocks(texts, options, labelled=False))
+        return np.concatenate([np.zeros((0, len(self.labels)), np.float32), *parts]).clip(0, 1)
+
+    def evaluate(
+        self,
+        data: Data,
+        k: int = 1,
+        threshold: float | None = None,
+        *,
+        labels: Iterable[Any] | None = None,
+        **options: Any,
+    ) -> Evaluation:
+        """Precision and recall at k, and the F1 figures of what `predict` gives with this threshold."""
+        check_choice(k, threshold)
+
+        def ranked(block: Examples) -> tuple[Sequence[Sequence[str]], Ranking, Ranking]:
+            logits = self._logits(block)
+            return block.labels or [], self._rank(logits, k, None), self._rank(logits, None, threshold)
+
+        tally = Tally(self.labels, k, self.threshold if threshold is None else threshold)
+        for found in in_threads(ranked, self._blocks(paired(data, labels), options, labelled=True)):
+            tally.add(*found)
+        if not tally.examples:
+            raise InputError(f"{name_of(data)} has no examples")
+        result = tally.result()
+        if not result.matrix:
+            raise InputError(f"{name_of(data)} has no labels, from line 1 to its end")
+        return result
+
+    def _blocks(self, data: Data, options: Mapping[str, Any], labelled: bool) -> Iterator[Examples]:
+        reader = Reader(data, options, self.columns, labelled, labels_optional=self.task == "multi-label")
+        rows = max(1, SCORING_FLOATS // max((len(self.labels), *self.settings.hidden)))
+        return (block[start : start + rows] for block in reader for start in range(0, len(block), rows))
+
+    def _logits(self, block: Examples) -> Array:
+        """(examples, labels): what the softmax or the sigmoids turn into calibrated probabilities."""
+        ops, bags, numbers = self.backend, None, None
+        if self.features is not None and block.texts is not None:
+            bags = Bags(*(ops.from_numpy(array, copy=False) for array in self.features.bags(block.texts)))
+        if self.scaling is not None and block.numbers is not None:
+            numbers = ops.from_numpy(self.scaling.apply(block.numbers), copy=False)
+        logits = ops.multiply(self.net(Batch(bags, numbers)).array, self.calibration.scale)
+        if self.task != "multi-class":
+            ops.accumulate(logits, self.calibration.shift)
+        return ops.concatenate([ops.full(logits.shape, 0), logits], 1) if self.task == "binary" else logits
+
+    def _rank(self, logits: Array, k: int | None, threshold: float | None) -> Ranking:
+        if k is None and threshold is None:
+            k, threshold = (1, None) if self.threshold is None else (None, self.threshold)
+        return rank(self.backend, logits, self.threshold is None, k, threshold or 0)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "task": self.task,
+            "labels": len(self.labels),
+            "features": len(self.features or ()),
+            "parameters": self.net.parameter_count(),
+            "threshold": self.threshold,
+            "trained_on": asdict(self.origin),
+            "columns": asdict(self.columns),
+            "settings": asdict(self.settings),
+        }
+
+    def contents(self) -> Contents:
+        header: dict[str, Any] = {
+            name: asdict(getattr(self, name)) for name in ("settings", "columns", "calibration", "origin")
+        }
+        header |= {"labels": list(self.labels), "history": [asdict(epoch) for epoch in self.history.epochs]}
+        weights = {name: a.astype(STORED_AS.get(name, np.float32)) for name, a in self.net.weights().items()}
+        arrays = section("weights", weights)
+        if self.features is not None:
+            arrays |= section("features", self.features.to_arrays())
+        if self.scaling is not None:
+            arrays |= section("scaling", vars(self.scaling))
+        return Contents(self.kind, header, arrays)
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> Self:
+        header, features, scaling = contents.header, None, None
+        settings = ClassifierSettings.from_mapping(header["settings"])
+        columns, labels = Columns.from_mapping(header["columns"]), header["labels"]
+        if not (isinstance(labels, list) and all(isinstance(label, str) for label in labels)):
+            raise ValueError("the labels are not a list of names")
+        fits = {"binary": len(labels) == 2, "multi-class": len(labels) > 1, "multi-label": len(labels) > 0}
+        if not fits.get(settings.task) or len(set(labels)) != len(labels):
+            raise ValueError(f"the labels do not suit a task that is {settings.task}")
+        if columns.text_columns:
+            from nncore.classify.features.known import KnownFeatures
+
+            features = KnownFeatures.from_arrays(contents.section("features"), settings)
+        if columns.number_columns:
+            scaling = Scaling(**contents.section("scaling"))
+            if len(scaling.means) != len(columns.number_columns):
+                raise ValueError("the scaling does not fit the numeric columns")
+        elif features is None:
+            raise ValueError("the model reads neither text nor numbers")
+
+        weights = contents.section("weights")
+        if any(array.dtype != STORED_AS.get(name, np.float32) for name, array in weights.items()):
+            raise ValueError("a weight has the wrong dtype")
+        with nn.shapes_only():
+            sizes = len(features or ()), len(columns.number_columns), units_for(settings.task, len(labels))
+            net = ClassifierNet(*sizes, settings)
+        net.load_weights({name: array.astype(np.float32) for name, array in weights.items()})
+        calibration, origin = (
+            Calibration.from_mapping(header["calibration"]),
+            Origin.from_mapping(header["origin"]),
+        )
+        history = History(tuple(Epoch(**epoch) for epoch in header["history"]))
+        return cls(settings, labels, columns, features, scaling, net, calibration, origin, history)

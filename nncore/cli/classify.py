@@ -1,0 +1,199 @@
+"""`nncore classify`: train and use classifiers."""
+
+import json
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nncore import plots
+from nncore.classify.data.cells import is_number
+from nncore.classify.data.settings import DataSettings
+from nncore.classify.evaluation import Evaluation
+from nncore.classify.ranking import Ranking
+from nncore.classify.settings import ClassifierSettings
+from nncore.classify.text_classifier import TextClassifier
+from nncore.cli.options import (
+    BackendOption,
+    JsonOption,
+    OutputOption,
+    QuietOption,
+    ThreadsOption,
+    chosen_backend,
+    with_settings,
+)
+from nncore.cli.output import print_facts, printable, say
+from nncore.cli.training import CheckpointOption, ResumeOption, train_and_save
+from nncore.training.jobs import CHECKPOINT_SECONDS
+
+app = typer.Typer(help="Train and use classifiers of texts and tables.", no_args_is_help=True)
+
+FORMULA = re.compile("[-+=@].")
+COLUMNS_SHOWN = 6
+
+ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A classifier's model file.")]
+DataArgument = Annotated[
+    Path, typer.Argument(metavar="DATA", help="Lines with __label__x, CSV, TSV or JSON Lines; - is stdin.")
+]
+ThresholdOption = Annotated[
+    float | None,
+    typer.Option(
+        metavar="P", help="The least probability of a label. Multi-label default: fitted in training."
+    ),
+]
+
+
+@app.command()
+@with_settings(DataSettings, "Reading")
+@with_settings(ClassifierSettings, "Settings (those with no default shown follow from the data)")
+def train(
+    data: DataArgument,
+    output: OutputOption,
+    valid: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Validation examples. Default: some held out of DATA.")
+    ] = None,
+    vectors: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Pretrained word vectors: word2vec, GloVe or .vec.")
+    ] = None,
+    start_from: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Go on training this classifier, on new examples.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the learning curve: .png, .svg or .pdf.")
+    ] = None,
+    resume: ResumeOption = False,
+    checkpoint_seconds: CheckpointOption = CHECKPOINT_SECONDS,
+    backend: BackendOption = None,
+    threads: ThreadsOption = None,
+    quiet: QuietOption = False,
+    **settings: Any,
+) -> None:
+    """Train a binary, multi-class or multi-label classifier."""
+    inputs = [data, valid, vectors, start_from]
+    plots.check_plot(plot, [*inputs, output])
+    model = train_and_save(
+        lambda: TextClassifier.train(
+            data, valid, vectors=vectors, start_from=start_from, progress=not quiet, **settings
+        ),
+        output,
+        inputs,
+        backend=backend,
+        threads=threads,
+        resume=resume,
+        checkpoint_seconds=checkpoint_seconds,
+    )
+    if plot is not None:
+        plots.learning_curve(model.history, plot)
+    if not quiet:
+        _summarise(model, output)
+
+
+def _summarise(model: TextClassifier, output: Path) -> None:
+    columns, origin = model.columns, model.origin
+    if columns.label_column is not None:
+        names = (*columns.text_columns, *columns.number_columns)
+        more = f" and {len(names) - COLUMNS_SHOWN:,} more" * (len(names) > COLUMNS_SHOWN)
+        say(f"label column: {columns.label_column}; input columns: {', '.join(names[:COLUMNS_SHOWN])}{more}")
+    if origin.strays:
+        say(
+            f"{origin.strays:,} of {origin.examples:,} examples had several labels, and only the first was "
+            "used; --task multi-label uses them all"
+        )
+    if not origin.validated:
+        say("no examples were held out, so the probabilities are not calibrated")
+    threshold = "" if model.threshold is None else f", threshold {model.threshold:.3f}"
+    say(
+        f"wrote {output}: {model.task} {model.settings.model}, {len(model.labels):,} labels{threshold}, "
+        f"{origin.examples:,} examples, {model.net.parameter_count():,} parameters, "
+        f"trained on {model.backend.name}"
+    )
+
+
+@app.command("eval")
+@with_settings(DataSettings, "Reading")
+def evaluate(
+    model: ModelArgument,
+    data: DataArgument,
+    k: Annotated[
+        int, typer.Option("-k", min=1, help="How many labels precision and recall at k look at.")
+    ] = 1,
+    threshold: ThresholdOption = None,
+    confusions: Annotated[
+        int, typer.Option(min=0, help="How many of the commonest confusions to list.")
+    ] = 10,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the confusion matrix: .png, .svg or .pdf.")
+    ] = None,
+    as_json: JsonOption = False,
+    backend: BackendOption = None,
+    threads: ThreadsOption = None,
+    **options: Any,
+) -> None:
+    """Print precision, recall and F1, overall and for each label, and the commonest confusions."""
+    plots.check_plot(plot, [model, data])
+    found = TextClassifier.load(model, chosen_backend(backend, threads)).evaluate(
+        data, k, threshold, **options
+    )
+    if plot is not None:
+        plots.confusion_matrix(found, plot)
+    overall = {name: value for name, value in vars(found).items() if name not in ("labels", "matrix")}
+    if as_json:
+        labels = {label: asdict(figures) for label, figures in found.labels.items()}
+        mistakes = [pair._asdict() for pair in found.confusions(confusions)]
+        print_facts({**overall, "labels": labels, "confusions": mistakes}, as_json)
+    else:
+        print_facts(overall, as_json)
+        _print_details(found, confusions)
+
+
+def _print_details(found: Evaluation, confusions: int) -> None:
+    print("\nprecision  recall      f1  examples  label")
+    for label, of in found.labels.items():
+        print(f"{of.precision:9.4f}  {of.recall:6.4f}  {of.f1:6.4f}  {of.examples:8}  {printable(label)}")
+    if mistakes := found.confusions(confusions):
+        print("\nexamples  true label -> predicted")
+        for true, predicted, examples in mistakes:
+            print(printable(f"{examples:8}  {true} -> {predicted}"))
+
+
+@app.command()
+@with_settings(DataSettings, "Reading")
+def predict(
+    model: ModelArgument,
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A text on each line, CSV, TSV or JSON Lines; - is stdin.")
+    ],
+    k: Annotated[
+        int | None, typer.Option("-k", min=1, help="The most labels to print for an example.")
+    ] = None,
+    threshold: ThresholdOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+    backend: BackendOption = None,
+    threads: ThreadsOption = None,
+    **options: Any,
+) -> None:
+    """For each example, print its likeliest labels and their probabilities, separated by tabs."""
+    from nncore.classify.prediction_lines import PredictionLines
+
+    classifier = TextClassifier.load(model, chosen_backend(backend, threads))
+    labels = classifier.labels
+    write = _json_lines(labels) if as_json else PredictionLines([_as_cell(label) for label in labels])
+    for text in classifier.map_rankings(write, file, k, threshold, options):
+        print(text, end="", file=sys.stdout, flush=True)
+
+
+def _json_lines(names: tuple[str, ...]) -> Callable[[Ranking], str]:
+    def line(row: list[Any]) -> str:
+        labels, probabilities = [found.label for found in row], [round(found.probability, 6) for found in row]
+        return json.dumps({"labels": labels, "probabilities": probabilities}) + "\n"
+
+    return lambda ranking: "".join(map(line, ranking.predictions(names)))
+
+
+def _as_cell(label: str) -> str:
+    """A label that neither breaks its line nor becomes a formula in a spreadsheet."""
+    return printable(f"'{label}" if FORMULA.match(label) and not is_number(label) else label)

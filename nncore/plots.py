@@ -1,0 +1,103 @@
+"""Draws learning curves and confusion matrices. It needs the `plot` extra, and loads it only to draw."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nncore.errors import SettingError
+from nncore.model_file import PathLike, check_output, replacing
+from nncore.training import History
+
+if TYPE_CHECKING:
+    from nncore.classify.evaluation import Evaluation
+
+FORMATS = ("png", "svg", "pdf")
+MOST_LABELS, LONGEST_LABEL = 30, 32
+
+
+def check_plot(path: PathLike | None, others: Iterable[PathLike | None] = ()) -> None:
+    """Raise now if drawing to `path` later would fail, or would overwrite one of the `others`."""
+    if path is not None:
+        _format_of(path)
+        if any(other is not None and Path(other).resolve() == Path(path).resolve() for other in others):
+            raise SettingError(f"{path} is also an input or the model; choose another path for the plot")
+        check_output(path, others)
+        _new_axes(1, 1)
+
+
+def learning_curve(history: History, path: PathLike | None = None) -> Any:
+    """A matplotlib figure of the losses after each epoch. With `path`, it is also saved there."""
+    axes = _new_axes(6.4, 4.2)
+    epochs = [epoch.epoch for epoch in history.epochs]
+    axes.plot(epochs, [epoch.training_loss for epoch in history.epochs], ".-", label="training")
+    if history.best.validation_loss is not None:
+        axes.plot(epochs, [epoch.validation_loss for epoch in history.epochs], ".-", label="validation")
+        axes.axvline(history.best.epoch, color="grey", linestyle=":", label="best epoch")
+    axes.set(xlabel="epoch", ylabel="loss", title="Learning curve")
+    axes.legend()
+    return _saved(axes.figure, path)
+
+
+def confusion_matrix(evaluation: "Evaluation", path: PathLike | None = None) -> Any:
+    """A matplotlib figure of true labels against top labels. Of many labels, it shows the most confused."""
+    totals: Counter[str] = Counter()
+    mistakes: Counter[str] = Counter()
+    for true, predicted, examples in evaluation.matrix:
+        totals[true] += examples
+        for label in (true, predicted):
+            mistakes[label] += examples * (true != predicted)
+    labels = sorted(label for label, _ in mistakes.most_common(MOST_LABELS))
+    counts = np.zeros((len(labels), len(labels)), int)
+    for true, predicted, examples in evaluation.matrix:
+        if true in labels and predicted in labels:
+            counts[labels.index(true), labels.index(predicted)] = examples
+    shares = counts / np.array([[max(1, totals[label])] for label in labels])
+
+    side = 4.5 + 0.25 * len(labels)
+    axes = _new_axes(side + 1, side)
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    axes.figure.colorbar(image, shrink=0.7, label="share of the true label")
+    for row, column in zip(*counts.nonzero(), strict=True):
+        colour = "white" if shares[row, column] > 0.5 else "black"
+        axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, fontsize=7)
+    # A label between dollar signs would otherwise be read as a formula.
+    names = [_legible(label) for label in labels]
+    axes.set_xticks(
+        range(len(labels)), names, rotation=45, ha="right", rotation_mode="anchor", parse_math=False
+    )
+    axes.set_yticks(range(len(labels)), names, parse_math=False)
+    part = f": the {len(labels)} most confused of {len(mistakes):,} labels" * (len(labels) < len(mistakes))
+    axes.set(xlabel="predicted", ylabel="true", title=f"Confusion matrix{part}")
+    return _saved(axes.figure, path)
+
+
+def _legible(label: str) -> str:
+    label = "".join(character if character.isprintable() else " " for character in label)
+    return label if len(label) <= LONGEST_LABEL else f"{label[: LONGEST_LABEL - 1]}…"
+
+
+def _new_axes(width: float, height: float) -> Any:
+    try:
+        from matplotlib.figure import Figure
+    except ImportError as error:
+        raise SettingError("drawing needs matplotlib; install nncore with its `plot` extra") from error
+    return Figure((width, height), dpi=120, layout="constrained").add_subplot()
+
+
+def _format_of(path: PathLike) -> str:
+    if (ending := Path(path).suffix.lower().removeprefix(".")) not in FORMATS:
+        raise SettingError(f"cannot draw to {path}: its name must end in .{', .'.join(FORMATS)}")
+    return ending
+
+
+def _saved(figure: Any, path: PathLike | None) -> Any:
+    if path is not None:
+        with replacing(path) as file, warnings.catch_warnings():
+            # Matplotlib warns for each character that its font lacks, and draws a box.
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support", UserWarning)
+            figure.savefig(file, format=_format_of(path))
+    return figure
