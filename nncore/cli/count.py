@@ -18,7 +18,6 @@ from nncore.cli.options import (
     EncodingOption,
     OutputOption,
     QuietOption,
-    TextArgument,
     ThreadsOption,
     with_settings,
 )
@@ -45,7 +44,9 @@ CountOutputOption = Annotated[
 
 @with_settings(CountSettings, "Settings", show_defaults=True)
 def count(
-    corpus: TextArgument,
+    corpus: Annotated[
+        Path, typer.Argument(metavar="CORPUS", help="Text with one sentence on each line; - is stdin.")
+    ],
     output: CountOutputOption,
     like: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Use this model's tokenizer and vocabulary.")

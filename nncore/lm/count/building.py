@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.lm.count.grouping import MAX_PAIRS, distinct_pairs
 from nncore.lm.count.trie import MAX_LOG10, Level, Trie
-from nncore.lm.count.trie_kernels import distinct_pairs
 from nncore.text.vocabulary import END, START, Vocabulary
 
 
@@ -26,9 +26,11 @@ def build(listed: list[Ngrams], vocabulary: Vocabulary) -> Trie:
     Raises ValueError for an n-gram that is listed twice.
     """
     size = len(vocabulary)
-    levels = [Level(np.zeros(size, np.int64), np.arange(size, dtype=np.uint32), *listed[0][1:])]
+    levels = [Level(np.zeros(size, np.uint32), np.arange(size, dtype=np.uint32), *listed[0][1:])]
     # For all the n-grams that are not yet placed, the node of as many first words as there are levels.
-    prefixes = np.concatenate([ngrams.rows[:, 0] for ngrams in listed], dtype=np.int64)[size:]
+    prefixes = np.concatenate([ngrams.rows[:, 0] for ngrams in listed]).view(np.uint32)[size:]
+    if len(prefixes) > MAX_PAIRS:
+        raise ValueError(f"there are over {MAX_PAIRS:,} n-grams; prune the model")
     for column, ngrams in enumerate(listed[1:], 1):
         following = np.concatenate([longer.rows[:, column] for longer in listed[column:]]).view(np.uint32)
         parents, words, nodes = distinct_pairs(prefixes, following, len(levels[-1].words), size)
@@ -52,12 +54,12 @@ def build(listed: list[Ngrams], vocabulary: Vocabulary) -> Trie:
 
 
 def _backed_off(
-    levels: list[Level], contexts: NDArray[np.int64], words: NDArray[np.uint32]
+    levels: list[Level], contexts: NDArray[np.uint32], words: NDArray[np.uint32]
 ) -> NDArray[np.floating]:
     """log₁₀ P(word | context), for contexts of the last level that have no n-gram with that word."""
-    columns, nodes = [words, np.full(len(words), END)], contexts
+    columns, nodes = [words, np.full(len(words), END, np.uint32)], contexts
     for level in reversed(levels[1:]):
         columns, nodes = [level.words[nodes], *columns], level.parents[nodes]
-    sentences = np.stack(columns, axis=1)  # Each n-gram without its first word.
+    sentences = np.stack(columns, axis=1, dtype=np.int64)  # Each n-gram without its first word.
     shorter = Trie.from_levels(levels).score(sentences.ravel(), bos=False).reshape(sentences.shape)[:, -2]
     return np.clip(levels[-1].log10_backoffs[contexts] + shorter, -MAX_LOG10, 0)

@@ -14,8 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.compiled import kernel
+from nncore.errors import InputError
+from nncore.lm.count.grouping import MAX_PAIRS, Numbers, distinct_pairs
 from nncore.lm.count.trie import Level, Trie
-from nncore.lm.count.trie_kernels import distinct_pairs
 from nncore.text.vocabulary import END, SPECIAL_WORDS, START
 
 Discounts = tuple[float, float, float]
@@ -33,11 +35,11 @@ class Estimate(NamedTuple):
 class _Counted:
     """The distinct n-grams of one length, in the order of a `Level`."""
 
-    parents: NDArray[np.int64]
-    words: NDArray[np.uint32]
-    suffixes: NDArray[np.int64]
+    parents: Numbers
+    words: Numbers
+    suffixes: Numbers
     """Where each one's last n − 1 words stand in the level before."""
-    counts: NDArray[np.int64]
+    counts: Numbers
     starts_sentence: NDArray[np.bool_]
 
 
@@ -48,33 +50,35 @@ def estimate(
 
     An n-gram is left out if it occurs at most prune[n − 1] times. The last threshold serves longer n-grams.
     """
+    if len(tokens) > MAX_PAIRS:
+        raise InputError(f"a count model can be estimated from at most {MAX_PAIRS:,} tokens")
     counted = list(_count(tokens, vocabulary_size, order))
-    last_in_kenlm = _last_in_kenlm(counted[:-1], tokens, vocabulary_size)
+    last_in_kenlm = list(_last_in_kenlm(counted[:-1], tokens, vocabulary_size))
     levels: list[Level] = []
     all_discounts = []
-    lower_probs, lower_kept = np.array([1 / vocabulary_size]), np.array([True])
-    for n, ngrams in enumerate(counted, 1):
+    probs, lower_kept = np.array([1 / vocabulary_size], np.float32), np.array([True])
+    for n in range(1, order + 1):
+        ngrams = counted.pop(0)  # So that its memory is freed when the next takes its place.
         adjusted = ngrams.counts
-        if n < order:
-            preceded = np.bincount(counted[n].suffixes, minlength=len(adjusted))
+        if counted:
+            preceded = _tally(counted[0].suffixes, len(adjusted))
             adjusted = preceded if n == 1 else np.where(ngrams.starts_sentence, adjusted, preceded)
-        tallied = np.minimum(adjusted, 5)
-        if (last := next(last_in_kenlm, None)) is not None:
-            tallied[last] = min(ngrams.counts[last], 5)
-        all_discounts.append(discounts(np.bincount(tallied, minlength=5)[1:5].tolist()))
+        tallied = adjusted.copy()
+        tallied[last_in_kenlm[n - 1 : n]] = ngrams.counts[last_in_kenlm[n - 1 : n]]
+        all_discounts.append(discounts([int(np.count_nonzero(tallied == count)) for count in (1, 2, 3, 4)]))
 
-        kept = ngrams.counts > (prune[min(n, len(prune)) - 1] if prune else 0) if n > 1 else adjusted >= 0
-        remaining = (adjusted - np.array([0, *all_discounts[-1]])[np.minimum(adjusted, 3)]) * kept
-        # The floor of 1 gives a weight of 1 to an n-gram that is no context.
-        totals = np.maximum(np.bincount(ngrams.parents, adjusted, len(lower_probs)), 1)
-        weights = 1 - np.bincount(ngrams.parents, remaining, len(lower_probs)) / totals
-        probs = remaining / totals[ngrams.parents] + weights[ngrams.parents] * lower_probs[ngrams.suffixes]
+        threshold = prune[min(n, len(prune)) - 1] if prune else 0
+        kept = ngrams.counts > threshold if n > 1 else np.ones(vocabulary_size, bool)
+        taken = np.array([0, *all_discounts[-1]])
+        probs, weights = _interpolate(ngrams.parents, ngrams.suffixes, adjusted, kept, taken, probs)
 
         if levels:
             levels[-1] = levels[-1]._replace(log10_backoffs=_log10(weights[lower_kept]))
-        parents = ngrams.parents[kept] if lower_kept.all() else lower_kept.cumsum()[ngrams.parents[kept]] - 1
+        parents = ngrams.parents[kept]
+        if not lower_kept.all():
+            parents = lower_kept.cumsum(dtype=np.uint32)[parents] - np.uint32(1)
         levels.append(Level(parents, ngrams.words[kept], _log10(probs[kept]), np.zeros(0)))
-        lower_probs, lower_kept = probs, kept
+        lower_kept = kept
     return Estimate(Trie.from_levels(levels), all_discounts)
 
 
@@ -93,29 +97,60 @@ def discounts(tallies: Sequence[int]) -> Discounts:
     return (one, two, more) if min(one, two, more) > 0 else FALLBACK_DISCOUNTS
 
 
-def _log10(probabilities: NDArray[np.float64]) -> NDArray[np.float32]:
-    return np.minimum(np.log10(probabilities), 0, dtype=np.float32)
+@kernel
+def _interpolate(
+    parents: Numbers,
+    suffixes: Numbers,
+    adjusted: Numbers,
+    kept: NDArray[np.bool_],
+    taken: NDArray[np.float64],
+    lower_probs: NDArray[np.float32],
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The formula for one level: P of each n-gram, and γ of each one in the level before. `taken` is D."""
+    probs, weights = np.empty(len(parents), np.float32), np.empty(len(lower_probs), np.float32)
+    stop = 0
+    for context in range(len(weights)):
+        start, total, freed = stop, 0.0, 0.0
+        while stop < len(parents) and parents[stop] == context:
+            total += adjusted[stop]
+            freed += taken[min(adjusted[stop], 3)] if kept[stop] else adjusted[stop]
+            stop += 1
+        weights[context] = freed / total if total else 1
+        for i in range(start, stop):
+            own = (adjusted[i] - taken[min(adjusted[i], 3)]) / total
+            probs[i] = own + weights[context] * lower_probs[suffixes[i]]
+    return probs, weights
+
+
+def _log10(probabilities: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Overwrites its argument. Rounding may have pushed a value just over 1."""
+    np.minimum(probabilities, 1, out=probabilities)
+    return np.log10(probabilities, out=probabilities)
+
+
+def _tally(numbers: NDArray[np.integer], size: int) -> Numbers:
+    return np.bincount(numbers, minlength=size).astype(np.uint32)
 
 
 def _count(tokens: NDArray[np.integer], vocabulary_size: int, order: int) -> Iterator[_Counted]:
     """Each level in turn. Every `END` of the text is also the `START` of the next sentence."""
     text = np.concatenate([[START], tokens], dtype=np.uint32, casting="unsafe")
-    words, root = np.arange(vocabulary_size, dtype=np.uint32), np.zeros(vocabulary_size, np.int64)
-    level = _Counted(root, words, root, np.bincount(tokens, minlength=vocabulary_size), words == START)
+    words, root = np.arange(vocabulary_size, dtype=np.uint32), np.zeros(vocabulary_size, np.uint32)
+    level = _Counted(root, words, root, _tally(tokens, vocabulary_size), words == START)
     yield level
-    ending_at = text.astype(np.int64)  # The node of the level's n-gram that ends at each position.
+    ending_at = text.copy()  # The node of the level's n-gram that ends at each position.
     positions = np.arange(len(tokens))  # Where an n-gram ends that has a word after it.
     for _ in range(1, order):
-        following = text[positions + 1]
+        following = text[1:][positions]
         parents, words, nodes = distinct_pairs(
             ending_at[positions], following, len(level.words), vocabulary_size
         )
         positions += 1
-        suffixes = np.empty(len(words), np.int64)
+        suffixes = np.empty(len(words), np.uint32)
         suffixes[nodes] = ending_at[positions]
         ending_at[positions] = nodes
         positions = positions[following != END]
-        level = _Counted(parents, words, suffixes, np.bincount(nodes), level.starts_sentence[parents])
+        level = _Counted(parents, words, suffixes, _tally(nodes, len(words)), level.starts_sentence[parents])
         yield level
 
 
@@ -132,9 +167,10 @@ def _last_in_kenlm(
     first_seen[: len(SPECIAL_WORDS)] = first_seen[first_seen == len(tokens)] = -1
     last = 0
     for n, level in enumerate(counted):
-        candidates = ancestors = np.flatnonzero(level.suffixes == last)
+        candidates = np.flatnonzero(level.suffixes == last)
         if not len(candidates):
             return
+        ancestors: NDArray[np.integer] = candidates
         for shorter in reversed(counted[1 : n + 1]):
             ancestors = shorter.parents[ancestors]
         last = int(candidates[first_seen[ancestors].argmax()])

@@ -32,7 +32,7 @@ DTYPES = {"words": np.uint32, "log10_probs": np.float32, "fanouts": np.uint32, "
 class Level(NamedTuple):
     """The n-grams of one length, in the order of their nodes."""
 
-    parents: NDArray[np.int64]
+    parents: NDArray[np.uint32]
     """Where each one's first n − 1 words stand in the level before."""
     words: NDArray[np.uint32]
     log10_probs: NDArray[np.floating]
@@ -74,7 +74,7 @@ class Trie:
             "log10_probs": [level.log10_probs for level in levels],
             "log10_backoffs": [level.log10_backoffs for level in contexts],
             "fanouts": [
-                np.bincount(longer.parents, minlength=len(level.words))
+                np.bincount(longer.parents, minlength=len(level.words)).astype(np.uint32)
                 for level, longer in zip(contexts, levels[1:], strict=True)
             ],
         }

@@ -1,4 +1,4 @@
-"""The loops that build and search a `Trie`. Each search takes the trie's order and its four tables first."""
+"""The loops that search a `Trie`. `score` and `step` take the trie's order and its four tables first."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,43 +10,6 @@ from nncore.text.vocabulary import END, START
 Nodes = NDArray[np.int64]
 Words = NDArray[np.uint32]
 Values = NDArray[np.float32]
-
-
-@kernel
-def distinct_pairs(
-    parents: Nodes, words: Words, parent_count: int, word_count: int
-) -> tuple[Nodes, Words, Nodes]:
-    """The parent and word of each distinct pair, in rising order, and each given pair's place among them.
-
-    Two counting sorts, by word and then by parent, take linear time.
-    """
-    size = len(parents)
-    word_starts, parent_starts = np.zeros(word_count + 1, np.int64), np.zeros(parent_count + 1, np.int64)
-    for i in range(size):
-        word_starts[words[i] + 1] += 1
-        parent_starts[parents[i] + 1] += 1
-    for i in range(word_count):
-        word_starts[i + 1] += word_starts[i]
-    for i in range(parent_count):
-        parent_starts[i + 1] += parent_starts[i]
-    by_word, by_both = np.empty(size, np.int64), np.empty(size, np.int64)
-    for i in range(size):
-        by_word[word_starts[words[i]]] = i
-        word_starts[words[i]] += 1
-    for k in range(size):
-        i = by_word[k]
-        by_both[parent_starts[parents[i]]] = i
-        parent_starts[parents[i]] += 1
-
-    places, found = by_word, 0
-    found_parents, found_words = np.empty(size, np.int64), np.empty(size, np.uint32)
-    parent, word = ABSENT, 0
-    for k in range(size):
-        i = by_both[k]
-        found += (parents[i] != parent) | (words[i] != word)
-        parent, word = parents[i], words[i]
-        found_parents[found - 1], found_words[found - 1], places[i] = parent, word, found - 1
-    return found_parents[:found], found_words[:found], places
 
 
 @kernel
@@ -78,8 +41,8 @@ def score(
     probs: Values,
     backoffs: Values,
     tokens: Nodes,
-    before: int,
-    after_end: int,
+    before: int | np.int64,
+    after_end: int | np.int64,
 ) -> tuple[Values, Nodes]:
     """log₁₀ P(token | context) for each token, and the nodes of the last 1, 2, … `order` tokens.
 
@@ -127,7 +90,8 @@ def step(
     order: int, children: Nodes, words: Words, probs: Values, backoffs: Values, tokens: Nodes
 ) -> tuple[np.float32, int, int]:
     """See `Trie.step`. A context that has no continuation and no back-off weight can be forgotten."""
-    scores, nodes = score(order, children, words, probs, backoffs, tokens, np.int64(ABSENT), np.int64(START))
+    before, after_end = np.int64(ABSENT), np.int64(START)  # As literals, they would compile `score` again.
+    scores, nodes = score(order, children, words, probs, backoffs, tokens, before, after_end)
     length = needed = 0
     for k in range(order):
         node = nodes[k]
