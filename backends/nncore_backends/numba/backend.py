@@ -11,6 +11,7 @@ from nncore_backends.numba.machine import target
 from nncore_backends.numba.machine.pool import POOL
 from nncore_backends.numba.machine.tape import Tape, is_recording, on_host
 from nncore_backends.numba.ops.activations import ActivationKernels
+from nncore_backends.numba.ops.bags import BagKernels
 from nncore_backends.numba.ops.base import empty_like
 from nncore_backends.numba.ops.batches import BatchKernels
 from nncore_backends.numba.ops.embeddings import EmbeddingKernels
@@ -35,7 +36,13 @@ def _refuse_while_recording(op: str) -> None:
 
 
 class NumbaBackend(
-    ProjectionKernels, LayerKernels, EmbeddingKernels, OptimiserKernels, ActivationKernels, BatchKernels
+    BagKernels,
+    ProjectionKernels,
+    LayerKernels,
+    EmbeddingKernels,
+    OptimiserKernels,
+    ActivationKernels,
+    BatchKernels,
 ):
     """Setting `has_reduced_precision` where the processor lacks bfloat16 emulates it, slowly, for tests."""
 

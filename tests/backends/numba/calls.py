@@ -89,9 +89,18 @@ def embeddings(b, draw):
     for mask in (None, MASK):
         yield b.embed(table, ids, None, mask), b.embed_backward(draw(131, 9 * 97), 97, None, mask)
         yield b.embed(table, ids, mixing, mask), b.embed_backward(draw(131, 4 * 97), 97, mixing, mask)
-    offsets = np.sort(draw.ids(900, 41))
-    yield b.embedding_bag(table, draw.ids(50, 900), draw(900), offsets)
-    yield b.embedding_bag_backward(draw(40, 97), draw(900), offsets)
+
+
+def bags(b, draw):
+    for width in (1, 32, 150):
+        table, ids, weights = draw(50, width), draw.ids(50, 9000), draw(9000)
+        offsets = np.sort(draw.ids(9000, 41))
+        yield b.embedding_bag(table, ids, weights, offsets)
+        yield b.embedding_bag_backward(draw(40, width), weights, offsets)
+        b.scatter_bags(table, ids, weights, offsets, draw(40, width))
+        yield table
+    for capacity in (0, 2000, 40000):
+        yield b.gather_bags(ids, weights, offsets, draw.ids(40, 99), draw(99), capacity)
 
 
 def optimisers(b, draw):
@@ -136,7 +145,7 @@ def batches(b, draw):
 
 GROUPS = (
     *(products, dense_layers, norms, projections, sampled_projections, losses),
-    *(embeddings, optimisers, arrays, batches),
+    *(embeddings, bags, optimisers, arrays, batches),
 )
 
 

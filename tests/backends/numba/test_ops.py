@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from nncore_backends.numpy import ArrayBackend
+from tests.backends.numba import calls
 from tests.backends.numba.calls import GROUPS, Draw, leaves
 
 

@@ -223,7 +223,7 @@ def load(kind: Type, _: Type, fill_kind: Type = types.int64) -> Lowered:
 
 
 def _store_in_pieces(code: Code, address: Value, vector: Value, count: Value) -> None:
-    """Store a half, a quarter and so on, as the bits of `count` say. Masked stores are slow before AVX-512."""
+    """Store a half, a quarter and so on, as the bits of `count` say. AVX2's masked stores are slower."""
     place = code.bitcast(address, vector.type.element.as_pointer())
     while vector.type.count > 1:
         low, high = code.halves(vector)

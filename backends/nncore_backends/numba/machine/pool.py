@@ -219,7 +219,7 @@ class Pool:
             self._state[THREADS] = max(1, min(self._threads, self._seats))
 
     def run(self, program: Array, times: int, is_parallel: bool) -> int:
-        """Run the program `times` times. Return its length, or the start of a launch of one task that raised."""
+        """Run the program `times` times. Return its length, or the place of a launch that raised."""
         if is_parallel and self._seats < self.threads:
             self._start_workers()
         return _runner()(struct.pack("2q", id(self._state), id(program)), times)

@@ -58,9 +58,19 @@ def copy(out: Array, source: Array) -> None:
     launch(combine, tasks_for(out.size), out, source, source, COPY)
 
 
+def apart_from(target: Array, x: Array) -> Array:
+    """x, or a copy of it if writing to `target` could change it."""
+    if not np.may_share_memory(target, x):
+        return x
+    out = empty(x.shape, x.dtype)
+    copy(as_rows(out, 0), as_rows(x, 0))
+    return out
+
+
 def fill(out: Array, value: float) -> None:
+    """Set every element of a matrix."""
     with np.errstate(over="ignore"):
-        copy(as_rows(out, 0), _stretched(np.array(value, out.dtype), (1, out.size)))
+        copy(out, _stretched(np.array(value, out.dtype), out.shape))
 
 
 def _stretched(x: Array, shape: Shape) -> Array:
@@ -161,7 +171,7 @@ def insert_largest(task: int, tasks: int, values: Array, indices: Array, x: Arra
 class ArrayKernels(KernelOps):
     def full(self, shape: Shape, value: float, dtype: DType = "float32") -> Array:
         out = empty(shape, dtype)
-        fill(out, value)
+        fill(as_rows(out, 0), value)
         return out
 
     def cast(self, x: Array, dtype: DType) -> Array:
@@ -221,10 +231,7 @@ class ArrayKernels(KernelOps):
 
     def scatter_add(self, target: Array, indices: Array, values: Array) -> None:
         self._require_range(indices, len(target))
-        if np.may_share_memory(target, values):
-            values = self.slice(values, 0, 0, len(values))
-        if np.may_share_memory(target, indices):
-            indices = self.slice(indices, 0, 0, len(indices))
+        indices, values = (apart_from(target, x) for x in (indices, values))
         rows = as_rows(writable(target))
         tasks = tasks_for(values.size, rows.shape[1] // (4 * lanes_of(rows)))
         launch(scatter_rows, tasks, rows, indices, as_rows(values))

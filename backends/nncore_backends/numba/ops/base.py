@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from nncore_backends.numba.machine.language import ceil_divide, kernel
+from nncore_backends.numba.machine.language import any_lane, ceil_divide, kernel, lanes, load
 from nncore_backends.numba.machine.tape import launch
 from nncore_backends.numba.machine.target import CACHE_LINE, VECTOR_BYTES
 from nncore_backends.numpy.backend import ArrayBackend
 from nncore_spec import ArgumentError, Array, Shape
 
+ALIGNMENT = 2 * CACHE_LINE
+"""Processors fetch cache lines in pairs."""
 ALIGNED_FROM_BYTES = 2048
 ELEMENTS_PER_TASK = 16384
 MAX_TASKS = 64
@@ -20,8 +22,8 @@ def empty(shape: Shape, dtype: np.typing.DTypeLike) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size < ALIGNED_FROM_BYTES:
         return np.empty(shape, dtype)
-    memory = np.empty(size + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % ALIGNMENT)
 
 
 def empty_like(x: Array) -> Array:
@@ -62,8 +64,9 @@ def tasks_for(elements: int, most: int = MAX_TASKS) -> int:
 
 @kernel
 def check_indices(task: int, tasks: int, indices: Array, limit: int) -> None:
-    for i in range(len(indices)):
-        if not 0 <= indices[i] < limit:
+    for j in range(0, len(indices), lanes(indices)):
+        some = load(indices, j)
+        if any_lane(some < 0) or any_lane(some > limit - 1):
             raise IndexError
 
 

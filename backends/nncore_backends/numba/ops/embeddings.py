@@ -1,4 +1,4 @@
-"""Embeddings, mixtures of them, and bags of them."""
+"""Embeddings, and mixtures of them."""
 
 import numpy as np
 
@@ -6,67 +6,78 @@ from nncore_backends.numba.machine.language import (
     address,
     fma,
     inline,
+    item,
+    item_bytes,
     kernel,
     lanes,
     load,
+    load_whole,
     prefetch,
     share,
     splat,
     store,
+    store_whole,
 )
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.machine.target import CACHE_LINE
+from nncore_backends.numba.machine.target import CACHE_LINE, VECTOR_BYTES
 from nncore_backends.numba.ops.activations import apply_mask
-from nncore_backends.numba.ops.arrays import ArrayKernels, set_to
-from nncore_backends.numba.ops.base import empty, empty_like, tasks_for
+from nncore_backends.numba.ops.arrays import ArrayKernels
+from nncore_backends.numba.ops.base import empty, empty_like, flat, tasks_for
 from nncore_spec import Array, Mask
 
-ENTRIES_AHEAD = 8
-"""How far ahead of its use a row of a bag's table is fetched from memory."""
+ENTRIES_AHEAD = 12
+"""How far ahead of its use a table's row is fetched from memory."""
 
 
 @inline
-def _add_multiple(total: Array, row: Array, weight: float) -> None:
-    for j in range(0, len(total), lanes(total)):
-        store(total, j, fma(weight, load(row, j), load(total, j)))
+def fetch_row(table: Array, ids: Array, entry: int, left: int, vectors: int) -> None:
+    """Start to fetch some vectors of the row that an entry names, if there is such an entry."""
+    first = address(table) + item(ids, min(entry, len(ids) - 1)) * table.strides[0] + left * item_bytes(table)
+    for offset in range(0, vectors * VECTOR_BYTES, CACHE_LINE):
+        prefetch(first + offset)
+
+
+@inline
+def weighted_sum(out: Array, table: Array, ids: Array, weights: Array, skips_zeros: bool) -> None:
+    """out ← Σ weights[i] · table[ids[i]]. Any further ids are those that will be wanted next."""
+    width = lanes(out)
+    wide = len(out) // (4 * width) * 4 * width
+    for j in range(0, wide, 4 * width):
+        a = b = c = d = splat(out, 0)
+        for i in range(len(weights)):
+            weight, row = weights[i], table[item(ids, i)]
+            if weight != 0 or not skips_zeros:
+                fetch_row(table, ids, i + ENTRIES_AHEAD, j, 4)
+                a = fma(weight, load_whole(row, j), a)
+                b = fma(weight, load_whole(row, j + width), b)
+                c = fma(weight, load_whole(row, j + 2 * width), c)
+                d = fma(weight, load_whole(row, j + 3 * width), d)
+        store_whole(out, j, a)
+        store_whole(out, j + width, b)
+        store_whole(out, j + 2 * width, c)
+        store_whole(out, j + 3 * width, d)
+    for j in range(wide, len(out), width):
+        total = splat(out, 0)
+        for i in range(len(weights)):
+            if weights[i] != 0 or not skips_zeros:
+                fetch_row(table, ids, i + ENTRIES_AHEAD, j, 1)
+                total = fma(weights[i], load(table[item(ids, i)], j), total)
+        store(out, j, total)
 
 
 @kernel
 def mix(task: int, tasks: int, out: Array, table: Array, ids: Array, mixing: Array) -> None:
-    """out[i, s] ← Σⱼ mixing[s, j] · table[ids[i, j]], without the terms of weight 0."""
+    """out[i, s] ← Σⱼ mixing[s, j] · table[ids[i, j]], without the terms of weight 0. `ids` is flattened."""
     start, stop = share(task, tasks, len(out), 1)
-    for i in range(start, stop):
-        for slot in range(len(mixing)):
-            set_to(out[i, slot], 0)
-            for word in range(ids.shape[1]):
-                if mixing[slot, word] != 0:
-                    _add_multiple(out[i, slot], table[ids[i, word]], mixing[slot, word])
-
-
-@kernel
-def sum_bags(
-    task: int, tasks: int, out: Array, table: Array, ids: Array, weights: Array, offsets: Array
-) -> None:
-    start, stop = share(task, tasks, len(out), 1)
-    for bag in range(start, stop):
-        set_to(out[bag], 0)
-        for i in range(offsets[bag], offsets[bag + 1]):
-            coming = table[ids[min(i + ENTRIES_AHEAD, len(ids) - 1)]]
-            for offset in range(0, len(coming) * coming.itemsize, CACHE_LINE):
-                prefetch(address(coming) + offset)
-            _add_multiple(out[bag], table[ids[i]], weights[i])
-
-
-@kernel
-def spread_bags(task: int, tasks: int, out: Array, gradient: Array, weights: Array, offsets: Array) -> None:
-    start, stop = share(task, tasks, len(out), 1)
-    reached = 0
-    for i in range(start, stop):
-        while reached < len(offsets) and offsets[reached] <= i:
-            reached += 1
-        for j in range(0, out.shape[1], lanes(out)):
-            of_bag = load(gradient[reached - 1], j) if 0 < reached < len(offsets) else splat(out, 0)
-            store(out[i], j, of_bag * weights[i])
+    words = mixing.shape[1]
+    for slot in range(len(mixing)):
+        first, last = 0, words
+        while first < last and mixing[slot, first] == 0:
+            first += 1
+        while first < last and mixing[slot, last - 1] == 0:
+            last -= 1
+        for i in range(start, stop):
+            weighted_sum(out[i, slot], table, ids[i * words + first :], mixing[slot, first:last], True)
 
 
 class EmbeddingKernels(ArrayKernels):
@@ -89,20 +100,7 @@ class EmbeddingKernels(ArrayKernels):
             return self._mixed(rows, ids, mixing.T).reshape(batch * mixing.shape[1], width)
         return self.slice(rows, 0, 0, len(rows)) if mask is None else rows
 
-    def embedding_bag(self, table: Array, ids: Array, weights: Array, offsets: Array) -> Array:
-        self._require_range(ids, len(table))
-        self._require_range(offsets, len(ids) + 1)
-        out = empty((len(offsets) - 1, table.shape[1]), table.dtype)
-        launch(sum_bags, tasks_for(len(ids) * table.shape[1], len(out)), out, table, ids, weights, offsets)
-        return out
-
-    def embedding_bag_backward(self, gradient: Array, weights: Array, offsets: Array) -> Array:
-        self._require_range(offsets, len(weights) + 1)
-        out = empty((len(weights), gradient.shape[1]), gradient.dtype)
-        launch(spread_bags, tasks_for(out.size), out, gradient, weights, offsets)
-        return out
-
     def _mixed(self, table: Array, ids: Array, mixing: Array) -> Array:
         out = empty((len(ids), len(mixing), table.shape[1]), table.dtype)
-        launch(mix, tasks_for(out.size + ids.size * table.shape[1], len(ids)), out, table, ids, mixing)
+        launch(mix, tasks_for(out.size + ids.size * table.shape[1], len(ids)), out, table, flat(ids), mixing)
         return out

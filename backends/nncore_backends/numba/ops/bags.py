@@ -1,0 +1,133 @@
+"""Bags: the rows of a sparse matrix, held as ids, weights and offsets."""
+
+import numpy as np
+
+from nncore_backends.numba.machine.language import (
+    address,
+    fma,
+    item,
+    item_bytes,
+    kernel,
+    lanes,
+    load,
+    load_whole,
+    prefetch,
+    share,
+    splat,
+    store,
+    store_whole,
+)
+from nncore_backends.numba.machine.tape import launch
+from nncore_backends.numba.ops.arrays import ArrayKernels, apart_from, set_to
+from nncore_backends.numba.ops.base import empty, tasks_for, writable
+from nncore_backends.numba.ops.embeddings import ENTRIES_AHEAD, fetch_row, weighted_sum
+from nncore_spec import Array, Bags
+
+MANY_BAGS = 512
+"""Fewer are usually a training batch, whose rows should stay with the one core that will update them."""
+
+
+@kernel
+def sum_bags(task: int, tasks: int, out: Array, table: Array, bags: Bags) -> None:
+    start, stop = share(task, tasks, len(out), 1)
+    for bag in range(start, stop):
+        first, last = bags.offsets[bag], bags.offsets[bag + 1]
+        weighted_sum(out[bag], table, bags.ids[first:], bags.weights[first:last], False)
+
+
+@kernel
+def spread_bags(task: int, tasks: int, out: Array, gradient: Array, weights: Array, offsets: Array) -> None:
+    start, stop = share(task, tasks, len(out), 1)
+    reached = 0
+    for i in range(start, stop):
+        while reached < len(offsets) and offsets[reached] <= i:
+            reached += 1
+        for j in range(0, out.shape[1], lanes(out)):
+            of_bag = load(gradient[reached - 1], j) if 0 < reached < len(offsets) else splat(out, 0)
+            store(out[i], j, of_bag * weights[i])
+
+
+@kernel
+def add_through_bags(task: int, tasks: int, table: Array, bags: Bags, values: Array) -> None:
+    """This is one task: moving the rows from core to core would cost more than adding to them."""
+    width = lanes(table)
+    paired = table.shape[1] // (2 * width) * 2 * width
+    for bag in range(len(values)):
+        first, last = bags.offsets[bag], bags.offsets[bag + 1]
+        ids, weights = bags.ids[first:], bags.weights[first:last]
+        for j in range(0, paired, 2 * width):
+            low, high = load_whole(values[bag], j), load_whole(values[bag], j + width)
+            for i in range(len(weights)):
+                fetch_row(table, ids, i + ENTRIES_AHEAD, j, 2)
+                row, weight = table[item(ids, i)], item(weights, i)
+                store_whole(row, j, fma(weight, low, load_whole(row, j)))
+                store_whole(row, j + width, fma(weight, high, load_whole(row, j + width)))
+        for j in range(paired, table.shape[1], width):
+            value = load(values[bag], j)
+            for i in range(len(weights)):
+                fetch_row(table, ids, i + ENTRIES_AHEAD, j, 1)
+                row = table[item(ids, i)]
+                store(row, j, fma(item(weights, i), value, load(row, j)))
+
+
+@kernel
+def lay_end_to_end(task: int, tasks: int, out: Bags, starts: Array, stops: Array) -> None:
+    end = out.offsets[0] = 0
+    for j in range(len(starts)):
+        end = out.offsets[j + 1] = min(end + max(stops[j] - starts[j], 0), len(out.ids))
+
+
+@kernel
+def copy_bags(task: int, tasks: int, out: Bags, source: Bags, starts: Array, scales: Array) -> None:
+    start, stop = share(task, tasks, len(starts), 1)
+    for bag in range(start, stop):
+        coming = starts[min(bag + ENTRIES_AHEAD, stop - 1)]
+        prefetch(address(source.ids) + coming * item_bytes(source.ids))
+        prefetch(address(source.weights) + coming * item_bytes(source.weights))
+        place = slice(out.offsets[bag], out.offsets[bag + 1])
+        ids, weights = out.ids[place], out.weights[place]
+        for j in range(0, len(ids), lanes(ids)):
+            store(ids, j, load(source.ids, starts[bag] + j))
+        for j in range(0, len(weights), lanes(weights)):
+            store(weights, j, load(source.weights, starts[bag] + j) * scales[bag])
+    if task == 0:
+        set_to(out.ids[out.offsets[-1] :], 0)
+        set_to(out.weights[out.offsets[-1] :], 0)
+
+
+class BagKernels(ArrayKernels):
+    def embedding_bag(self, table: Array, ids: Array, weights: Array, offsets: Array) -> Array:
+        bags = self._checked_bags(table, Bags(ids, weights, offsets))
+        out = empty((len(offsets) - 1, table.shape[1]), table.dtype)
+        tasks = tasks_for(len(ids) * table.shape[1]) if len(out) >= MANY_BAGS else 1
+        launch(sum_bags, tasks, out, table, bags)
+        return out
+
+    def embedding_bag_backward(self, gradient: Array, weights: Array, offsets: Array) -> Array:
+        self._require_range(offsets, len(weights) + 1)
+        out = empty((len(weights), gradient.shape[1]), gradient.dtype)
+        launch(spread_bags, tasks_for(out.size), out, gradient, weights, offsets)
+        return out
+
+    def scatter_bags(self, table: Array, ids: Array, weights: Array, offsets: Array, values: Array) -> None:
+        bags = self._checked_bags(writable(table), Bags(ids, apart_from(table, weights), offsets))
+        launch(add_through_bags, 1, table, bags, apart_from(table, values))
+
+    def gather_bags(
+        self, ids: Array, weights: Array, offsets: Array, chosen: Array, scales: Array, capacity: int
+    ) -> Bags:
+        starts, stops = self.gather(offsets[:-1], chosen), self.gather(offsets[1:], chosen)
+        for ends in (starts, stops):
+            self._require_range(ends, len(ids) + 1)
+        entries = empty((capacity,), np.int64), empty((capacity,), weights.dtype)
+        out = Bags(*entries, empty((len(chosen) + 1,), np.int64))
+        launch(lay_end_to_end, 1, out, starts, stops)
+        launch(
+            copy_bags, tasks_for(4 * capacity, len(chosen)), out, Bags(ids, weights, offsets), starts, scales
+        )
+        return out
+
+    def _checked_bags(self, table: Array, bags: Bags) -> Bags:
+        self._require_range(bags.ids, len(table))
+        self._require_range(bags.offsets, len(bags.ids) + 1)
+        return bags

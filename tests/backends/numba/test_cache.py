@@ -1,0 +1,47 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+import nncore_backends.numba
+
+TICK = """
+    import sys
+    clock = np.array([0, 0])
+    backend.tick(clock)
+    print(clock[1], "numba" in sys.modules)
+"""
+
+
+def test_kernels_are_compiled_once_and_again_if_damaged(python, tmp_path):
+    cold, warm = python(TICK, NNCORE_CACHE_DIR=tmp_path), python(TICK, NNCORE_CACHE_DIR=tmp_path)
+    assert (cold.stdout, cold.stderr.count("Compiling kernels")) == ("1 True\n", 1)
+    assert (warm.stdout, warm.stderr) == ("1 False\n", "")
+
+    (kernel,) = tmp_path.rglob("*advance*")
+    kernel.write_bytes(kernel.read_bytes()[:-40])
+    assert python(TICK, NNCORE_CACHE_DIR=tmp_path).stdout == "1 True\n"
+
+
+@pytest.mark.slow
+def test_an_edit_to_a_callee_in_another_file_takes_effect(python, tmp_path):
+    copy = tmp_path / "nncore_backends"
+    shutil.copytree(Path(nncore_backends.__file__).parent, copy, ignore=shutil.ignore_patterns("*.pyc"))
+    script = "print(backend.activate(np.zeros(1), 'sigmoid')[0])"
+    settings = {"PYTHONPATH": tmp_path, "NNCORE_CACHE_DIR": tmp_path / "cache"}
+    assert python(script, **settings).stdout == "0.5\n"
+    functions = copy / "numba" / "ops" / "functions.py"
+    functions.write_text(functions.read_text().replace("/ (1 + small)", "/ (7 + small) * 2"))
+    assert python(script, **settings).stdout == "0.25\n"
+
+
+def test_each_processor_has_its_own_kernels(python):
+    script = "from nncore_backends.numba.machine.cache import directory\nprint(directory())"
+    assert python(script, NUMBA_CPU_FEATURES="").stdout != python(script, NUMBA_CPU_FEATURES="+avx").stdout
+
+
+def test_kernels_run_where_nothing_can_be_written(python, tmp_path):
+    (tmp_path / "file").touch()
+    done = python(TICK, NNCORE_CACHE_DIR=tmp_path / "file" / "cache")
+    assert done.stdout == "1 True\n"
+    assert "set NNCORE_CACHE_DIR to a writable folder" in done.stderr
