@@ -135,7 +135,7 @@ def _whole_lines(file: IO[str]) -> Iterator[str]:
     """Chunks that each end in a line feed. A line that is too long is given up on, and comes last."""
     unfinished: list[str] = []
     has_line_feed = False
-    while chunk := file.read(BLOCK_CHARACTERS):
+    while len(chunk := file.read(BLOCK_CHARACTERS)) == BLOCK_CHARACTERS:
         if end := chunk.rfind("\n") + 1:
             yield "".join([*unfinished, chunk[:end]])
             unfinished, has_line_feed = [], True
@@ -143,8 +143,11 @@ def _whole_lines(file: IO[str]) -> Iterator[str]:
         if sum(map(len, unfinished)) > MAX_LINE_CHARACTERS:
             yield "".join(unfinished)
             return
-    if last := "".join(unfinished):
-        yield (last if has_line_feed else last.removesuffix("\r").replace("\r", "\n")) + "\n"
+    last = "".join([*unfinished, chunk])
+    if not has_line_feed and "\n" not in last:
+        last = last.replace("\r", "\n")
+    if last:
+        yield last.removesuffix("\n") + "\n"
 
 
 def _file_lines(path: Path, encoding: str, on_error: OnError) -> Iterator[Lines]:

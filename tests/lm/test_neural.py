@@ -1,0 +1,57 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import nncore
+from nncore.lm import windowed
+from nncore.text.vocabulary import START
+from tests.lm.tiny import FORMS, SENTENCES, trained
+
+
+def log_softmax(logits):
+    return logits - np.log(np.exp(logits).sum())
+
+
+@pytest.mark.parametrize("text", ["", "the the", "two cats see a"])
+def test_the_one_hot_form_equals_the_explicit_one_hot_product(text):
+    model = trained("one-hot")
+    weights, prefix = model.net.weights(), model.vocabulary.numbers(text.split())
+    x = np.eye(len(model.vocabulary))[[START] * 3 + prefix.tolist()][-3:].ravel()
+    hidden = np.tanh(x @ weights["input.rows.table"] + weights["input.bias"])
+    expected = log_softmax(hidden @ weights["output_weight"].T + weights["output_bias"])
+    assert model.next_log_probs(prefix) == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_dense_form_is_the_lectures_formula():
+    model = trained("dense")
+    weights, prefix = model.net.weights(), model.vocabulary.numbers(["the", "cat"])
+    x = weights["input.embedding.table"][[START, *prefix]].ravel()
+    hidden = np.tanh(x @ weights["input.dense.weight"] + weights["input.dense.bias"])
+    expected = log_softmax(hidden @ weights["output_weight"].T + weights["output_bias"])
+    assert model.next_log_probs(prefix) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.usefixtures("on_numpy")
+@pytest.mark.parametrize("form", FORMS)
+def test_a_saved_or_pickled_model_is_the_same_model(form, tmp_path):
+    model, texts = trained(form), [*SENTENCES[:3], "an unseen wörd"]
+    model.next_words()
+    model.save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 30_000
+    for copy in (nncore.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert copy.log_probs(texts) == model.log_probs(texts)
+        assert (copy.describe(), copy.reach) == (model.describe(), model.reach)
+
+
+def test_scores_do_not_depend_on_how_many_rows_are_worked_on_at_once(monkeypatch):
+    whole = trained("sums and skips").log_probs(SENTENCES)
+    monkeypatch.setattr(windowed, "SCORING_ROWS", 5)
+    assert trained("sums and skips").log_probs(SENTENCES) == pytest.approx(whole, abs=1e-4)
+
+
+def test_threads_may_share_a_model():
+    model, texts = trained("dense"), [sentence[:cut] for sentence in SENTENCES for cut in (3, 7, 12)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(model.next_words, texts)) == list(map(model.next_words, texts))

@@ -1,0 +1,54 @@
+import pytest
+
+from nncore import InputError, SettingError
+from nncore.text.blocks import Reading, read_records
+from nncore.text.records import read_json_lines
+
+BAD_RECORDS = {
+    '{"text": "cut': "not one whole JSON object",
+    '["text"]': "not an object",
+    '{"body": "a"}': "no field 'text'.*--field.*body",
+    '{"text": null}': "does not hold a string",
+    "[" * 100_000: "not one whole JSON object",
+}
+
+
+def test_records_keep_their_lines_and_numbers():
+    records = read_json_lines(['{"a": 1}', " ", '\ufeff{"b": [2]} '])
+    assert list(records) == [(1, '{"a": 1}', {"a": 1}), (3, '\ufeff{"b": [2]} ', {"b": [2]})]
+
+
+def test_a_record_is_split_into_sentences_as_a_file_is():
+    lines = [r'{"body": "a\n\nb\n"}', "", '{"body": ""}', r'{"body": "c\u2028d"}']
+    [block] = read_records(lines, Reading(field="body"))
+    assert block.sentences == ["a", "", "b", "", "c\u2028d"]
+    assert block.last_sentences.tolist() == [2, 3, 4]
+
+
+@pytest.mark.parametrize(("line", "cause"), BAD_RECORDS.items(), ids=BAD_RECORDS.values())
+def test_a_bad_record_is_named_or_skipped(line, cause):
+    lines = ['{"text": "a"}', "", line, '{"text": "b"}']
+    with pytest.raises(InputError, match=f"line 3.*{cause}"):
+        list(read_records(lines, Reading(format="jsonl")))
+    errors = []
+    [block] = read_records(lines, Reading(format="jsonl", on_error=errors.append))
+    assert (block.sentences, block.skipped, len(errors)) == (["a", "", "b"], [1], 1)
+
+
+def test_the_name_or_an_option_says_that_a_file_is_json_lines(tmp_path):
+    def sentences(name, **options):
+        (tmp_path / name).write_text('{"text": "a"}\n')
+        return next(read_records(tmp_path / name, Reading(**options))).sentences
+
+    assert sentences("a.jsonl") == sentences("a.txt", field="text") == sentences("a", format="jsonl") == ["a"]
+    assert sentences("a.jsonl", format="text") == ['{"text": "a"}']
+    with pytest.raises(InputError, match=r"line 1 is a JSON object; give --field.*--format text"):
+        sentences("a.txt")
+
+
+@pytest.mark.parametrize(
+    "options", [{"format": "csv"}, {"format": "text", "field": "a"}, {"on_error": "skip"}]
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(SettingError):
+        Reading(**options)

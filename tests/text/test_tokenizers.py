@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from hypothesis import given, strategies
+
+from nncore.text.sentences import encode
+from nncore.text.tokenizers import Tokenizer
+from nncore.text.vocabulary import END, Vocabulary
+from nncore.text.word_table import BASE, WordTable
+from tests.text.strategies import SPACES, lines, quick
+
+KINDS = ["whitespace", "words", "chars"]
+VOCABULARY = Vocabulary(["a", "the", "seven77", "eight888", "é", "猫", "\0", "\ud83d", "▁"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "tokens"),
+    [
+        ("whitespace", ["Cafe!", "<unk>", "हिंदी"]),
+        ("words", ["Cafe", "!", "<unk>", "हिंदी"]),
+        ("chars", [*"Cafe!▁", "<unk>", "▁", *"हिंदी"]),
+    ],
+)
+def test_each_kind_splits_in_its_way(kind, tokens):
+    assert Tokenizer(kind).split(" <s> Cafe!  <unk> </s> हिंदी\r") == tokens
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_space_is_a_space(kind):
+    assert {"\u00a0", "\u2009", "\u202f", "\n"} < set(SPACES)
+    tokenizer, texts = Tokenizer(kind), [f"{space}a{space}{space}the" for space in SPACES]
+    expected = encode(["a the"] * len(SPACES), tokenizer, VOCABULARY).tokens
+    for compiled in (False, True):
+        assert np.array_equal(encode(texts, tokenizer, VOCABULARY, compiled).tokens, expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_composed_and_decomposed_accents_are_alike(kind):
+    assert Tokenizer(kind, True).split("CAFE\u0301") == Tokenizer(kind).split("caf\u00e9")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@quick
+@given(texts=strategies.lists(lines, max_size=5), lowercase=strategies.booleans())
+def test_compiled_code_splits_as_python_does(kind, texts, lowercase):
+    tokenizer = Tokenizer(kind, lowercase)
+    expected = [token for text in texts for token in [*tokenizer.split(text), "</s>"]]
+    for compiled in (False, True):
+        found = encode(texts, tokenizer, VOCABULARY, compiled)
+        assert found.words(VOCABULARY) == expected
+        assert np.array_equal(found.tokens, VOCABULARY.numbers(expected))
+        assert len(found.ends) == len(texts)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@quick
+@given(text=strategies.text("ab é,\t", max_size=12))
+def test_joined_tokens_split_into_themselves(kind, text):
+    tokenizer = Tokenizer(kind)
+    assert tokenizer.split(tokenizer.join(tokenizer.split(text))) == tokenizer.split(text)
+
+
+def test_a_growing_table_numbers_words_as_a_dictionary_does():
+    generator, table, known = np.random.default_rng(0), WordTable(), {"<unk>": 0, "</s>": END}
+    for size in (1, 10, 3000, 20, 9000):
+        words = ["".join(generator.choice(["a", "é"], length)) for length in generator.integers(1, 14, size)]
+        expected = [known.setdefault(word, len(known)) for word in words]
+        assert table.add(f"{' '.join(words)}\n".encode()).tolist() == [*expected, END]
+    assert table.words(np.arange(len(table))) == list(known)
+
+
+def test_long_words_with_the_same_code_are_told_apart():
+    first = "".join("ab"[i.bit_count() % 2] for i in range(2048))  # Thue and Morse's sequence.
+    second = first.translate(str.maketrans("ab", "ba"))
+    codes = {
+        sum(ord(letter) * pow(int(BASE), i, 2**64) for i, letter in enumerate(word[::-1])) % 2**64
+        for word in (first, second)
+    }
+    assert len(codes) == 1
+    assert WordTable([first]).add(f"{second} {first}\n".encode()).tolist() == [3, 2, END]
+
+
+def test_the_table_refuses_text_that_it_could_run_off_the_end_of():
+    with pytest.raises(ValueError, match="line feed"):
+        WordTable().look_up(b"word")
