@@ -13,6 +13,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 FIGURES = defaultdict(dict)
 """{(work, unit): {contender: figure}}. Lower is better."""
 
+FLOOR = "floor"
 UNITS = {"ms": 1e3, "µs": 1e6}
 
 
@@ -48,10 +49,10 @@ def report(name):
 
 
 @pytest.fixture
-def measure(benchmark, report):
-    """Time a job, and report the median time for one unit of its work."""
+def measure(benchmark, report, name, device):
+    """Time a job, and report the median time for one unit of its work. `floor` gives the least possible."""
 
-    def run(row, unit, job, rounds=9, warmup=3):
+    def run(row, unit, job, rounds=9, warmup=3, floor=None):
         units, benchmark.group = [], row
         try:
             benchmark.pedantic(lambda: units.append(job.advance()), rounds=rounds, warmup_rounds=warmup)
@@ -62,6 +63,8 @@ def measure(benchmark, report):
             time / count for time, count in times
         )
         report(row, unit, seconds * UNITS[unit])
+        if floor is not None and (name, device) == (OURS, "cpu"):
+            FIGURES[row, unit][FLOOR] = floor() * UNITS[unit]
 
     return run
 
@@ -69,10 +72,10 @@ def measure(benchmark, report):
 def pytest_terminal_summary(terminalreporter):
     if not FIGURES:
         return
-    names = [name for name in (OURS, *PEERS) if any(name in figures for figures in FIGURES.values())]
+    names = [name for name in (FLOOR, OURS, *PEERS) if any(name in figures for figures in FIGURES.values())]
     rows = [["Work", *names, "Best peer ÷ nncore"], ["---"] * (len(names) + 2)]
     for (work, unit), figures in FIGURES.items():
-        peers = [figure for name, figure in figures.items() if name != OURS]
+        peers = [figure for name, figure in figures.items() if name in PEERS]
         ratio = f"{min(peers) / figures[OURS]:.2f}×" if peers and OURS in figures else ""
         rows.append(
             [f"{work} ({unit})", *(f"{figures[n]:.4g}" if n in figures else "" for n in names), ratio]

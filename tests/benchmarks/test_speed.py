@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import nncore
+from tests.benchmarks import floors
 from tests.benchmarks.contenders import contender
 from tests.benchmarks.contenders.ours import BACKENDS
 from tests.benchmarks.workloads import Lecture, SmallNet
@@ -27,8 +28,9 @@ def test_lecture_training(measure, name, device, precision, size):
     if precision == "reduced" and not nncore.get_backend(BACKENDS[device]).has_reduced_precision:
         pytest.skip("this processor has no bfloat16 arithmetic")
     batch = {"small": (32, 128), "medium": (128, 512), "large": (512, 4096)}[size][device == "cuda"]
-    job = contender(name).lecture_training(Lecture(batch, precision), device)
-    measure(f"`lecture` step, {precision}, batch {batch}", "ms", job)
+    work = Lecture(batch, precision)
+    job = contender(name).lecture_training(work, device)
+    measure(f"`lecture` step, {precision}, batch {batch}", "ms", job, floor=lambda: floors.training(work))
 
 
 def test_small_net(measure, name, device):
@@ -37,7 +39,8 @@ def test_small_net(measure, name, device):
 
 def test_scoring(measure, name, device):
     work = Lecture(tokens=10_000 if device == "cpu" else 1_000_000)
-    measure("Exact scoring, one token", "µs", contender(name).scoring(work, device), rounds=3, warmup=1)
+    job = contender(name).scoring(work, device)
+    measure("Exact scoring, one token", "µs", job, rounds=3, warmup=1, floor=lambda: floors.scoring(work))
 
 
 def test_next_words(measure, name, device):
@@ -49,7 +52,14 @@ def test_next_words(measure, name, device):
 )
 def test_other_shapes(measure, name, device, work):
     job = contender(name).lecture_training(work, device)
-    measure(f"Step of {work}, batch {work.batch}", "ms", job, rounds=5, warmup=2)
+    measure(
+        f"Step of {work}, batch {work.batch}",
+        "ms",
+        job,
+        rounds=5,
+        warmup=2,
+        floor=lambda: floors.training(work),
+    )
 
 
 def test_peak_memory(report, name, device):
