@@ -141,6 +141,14 @@ class ErrorModel(Definitions):
             y.spread = x.spread  # Near a corner, a backend may land on the other side of it.
         return y
 
+    def dense(self, x: Estimate, weight: Estimate, bias: Estimate, *more: Any, **options: Any) -> Any:
+        return super().dense(x, weight, _as_first_term(bias, x.shape[1]), *more, **options)
+
+    def project(
+        self, hidden: Estimate, weight: Estimate, bias: Estimate, precision: Precision = "float32"
+    ) -> Any:
+        return super().project(hidden, weight, _as_first_term(bias, hidden.shape[1]), precision)
+
     def sum(self, x: Estimate, axis: int | None = None, keepdims: bool = False) -> Estimate:
         squares = (self._as_operand(x) ** 2).sum(axis, keepdims=keepdims)
         sizes = finite_size(x.value).sum(axis, keepdims=keepdims)
@@ -239,6 +247,12 @@ def _unchecked(backend: type[Backend], op: str) -> Callable[..., Any]:
     """The op without its argument check, which on small arrays would take most of the time."""
     method: Callable[..., Any] = inspect.unwrap(getattr(backend, op))
     return method
+
+
+def _as_first_term(bias: Estimate, terms: int) -> Estimate:
+    """A kernel may start its sum from the bias, which is then rounded again with every term."""
+    rounding = math.sqrt(terms) * UNIT_ROUNDOFF[bias.dtype] * finite_size(bias.value)
+    return Estimate(bias.value, bias.spread + rounding, bias.dtype)
 
 
 def _pair(a: Operand, b: Operand) -> tuple[Estimate, Estimate]:

@@ -6,9 +6,10 @@ through its derivative. A composite collects the errors of its definition. Insid
 independent and add as a root sum of squares; a matrix product also allows for its left operand being off by
 a common factor. The result is the element's *spread*, and a backend may be off by four spreads.
 
-A sum of n terms adds √n · u · Σ|term|, which is the probabilistic bound for any order of summation. Every
-rounding also adds the smallest normal number, so subnormal numbers may be flushed to zero. Under
-`reduced` precision each operand of a product or a sum is off by a further 2⁻⁸ of its size, as in bfloat16.
+A sum of n terms adds √n · u · Σ|term|, which is the probabilistic bound for any order of summation. A
+layer's bias counts as a term of its product. Every rounding also adds the smallest normal number, so
+subnormal numbers may be flushed to zero. Under `reduced` precision each operand of a product or a sum is
+off by a further 2⁻⁸ of its size, as in bfloat16.
 
 Integers, NaN and infinity have no allowance: they must be where the definition puts them, and nowhere else.
 """
