@@ -6,9 +6,10 @@ import time
 from pathlib import Path
 
 import nncore
-from tests.gpu import correctness, speed
+from tests.gpu import accuracy, correctness, speed
+from tests.gpu.table import table
 
-PARTS = ("speed", "conformance", "sanitizer", "training")
+PARTS = ("speed", "accuracy", "conformance", "sanitizer", "training")
 
 
 def main():
@@ -27,12 +28,11 @@ def main():
 
     # Timing needs a quiet machine. The other checks share it.
     rows = speed.rows() if "speed" in options.only else []
+    rows += accuracy.rows() if "accuracy" in options.only else []
     rows += correctness.rows(options.only, options.ptb)
 
-    print(f"\n{device}, {time.perf_counter() - started:.0f} s\n\n| Check | Result | |\n|---|---|---|")
-    for check, result, passed in rows:
-        print(f"| {check} | {result} | { {True: 'passed', False: 'FAILED', None: ''}[passed] } |")
-    sys.exit(any(passed is False for _, _, passed in rows))
+    print(f"\n{device}, {time.perf_counter() - started:.0f} s\n\n{table(rows)}")
+    sys.exit(any(row.passed is False for row in rows))
 
 
 if __name__ == "__main__":

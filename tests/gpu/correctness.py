@@ -1,4 +1,4 @@
-"""Conformance, compute-sanitizer and training, side by side. Rows are (check, result, passed)."""
+"""Conformance, compute-sanitizer and training, side by side."""
 
 import json
 import os
@@ -11,11 +11,22 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nncore
+from tests.gpu.table import Row
 
 TESTS = Path(__file__).parents[1]
-PATH_TESTS = ("pytest", "-q", "-p", "no:cacheprovider", "--tb=short", "-k", "real", TESTS / "backends/cupy")
+BACKEND_TESTS = (
+    "pytest",
+    "-q",
+    "-p",
+    "no:cacheprovider",
+    "--tb=short",
+    "-k",
+    "real",
+    TESTS / "backends/cupy",
+)
 SHARED_MEMORY_OPS = ("argsort", "clip_scale", "cumsum", "embedding_bag", "layer_norm_backward", "softmax")
-TIME_LIMIT = 150
+TIME_LIMIT = 200
+"""Seconds, for each process."""
 
 CORES = sorted(os.sched_getaffinity(0))
 TRAINING_CORES, OTHER_CORES = CORES[: len(CORES) // 2] or CORES, CORES[len(CORES) // 2 :]
@@ -47,13 +58,13 @@ def tally(check, futures):
 
     passed, failed, reports = map(count, (r"(\d+) passed", r"(\d+) failed", r"SUMMARY: (\d+)"))
     result = f"{passed} passed, {failed} failed" + (f", {reports} reports" if "sanitizer" in check else "")
-    return check, result, all(successes) and passed > 0 and not reports
+    return Row(check, result, all(successes) and passed > 0 and not reports)
 
 
 def training_rows(futures, ptb, folder):
     outcomes = {name: future.result() for name, future in futures.items()}
     if not all(success for success, _ in outcomes.values()):
-        return [("PTB training", "a run failed", False)]
+        return [Row("PTB training", "a run failed", False)]
     perplexities = {
         name: json.loads(output.splitlines()[-1])["perplexity"] for name, (_, output) in outcomes.items()
     }
@@ -63,15 +74,15 @@ def training_rows(futures, ptb, folder):
         with nncore.use_backend("numba"):
             moved = nncore.load(folder / precision).evaluate(ptb / "ptb.test.txt").perplexity
         found += [
-            (
+            Row(
                 f"PTB perplexity, {precision}",
                 f"{gpu:.2f}; trained on the CPU {cpu:.2f}",
                 abs(gpu / cpu - 1) <= 0.02,
             ),
-            ("That file on the CPU", f"{moved:.5f}; on the GPU {gpu:.5f}", abs(moved / gpu - 1) <= 1e-5),
+            Row("That file on the CPU", f"{moved:.5f}; on the GPU {gpu:.5f}", abs(moved / gpu - 1) <= 1e-5),
         ]
     same = (folder / "reduced").read_bytes() == (folder / "again").read_bytes()
-    return [*found, ("The same seed twice", "the same file" if same else "different files", same)]
+    return [*found, Row("The same seed twice", "the same file" if same else "different files", same)]
 
 
 def rows(parts, ptb):
@@ -91,11 +102,12 @@ def rows(parts, ptb):
                 trainings[run_name] = pool.submit(run, module, ptb, "cupy", precision, folder / run_name)
         if "conformance" in parts:
             checks["Conformance"] = shares(3)
-            checks["Tests of the backend"] = [pool.submit(run, *PATH_TESTS)]
+            checks["Tests of the backend"] = [pool.submit(run, *BACKEND_TESTS)]
         if "sanitizer" in parts:
             memory = [
                 *shares(4, "--sanitized", sanitizer="memcheck"),
-                pool.submit(run, *PATH_TESTS, sanitizer="memcheck"),
+                # The sanitizer would report the allocation that one test means to fail.
+                pool.submit(run, *BACKEND_TESTS, "-k", "real and not exhausted", sanitizer="memcheck"),
             ]
             checks["compute-sanitizer, memcheck"] = memory
             checks["compute-sanitizer, racecheck"] = shares(

@@ -1,4 +1,4 @@
-"""The `lecture` step and exact scoring, beside the peers and the card's floors. Rows are (check, result, passed)."""
+"""The `lecture` step and exact scoring, beside the peers and the card's floors."""
 
 import multiprocessing
 import os
@@ -10,12 +10,15 @@ from contextlib import ExitStack
 import numpy as np
 
 import nncore
+from nncore_backends.cupy.device import Product
 from nncore_backends.cupy.sources import BFLOAT16
-from tests.benchmarks.contenders import OURS, PEERS, contender, in_bursts
-from tests.benchmarks.workloads import Lecture
+from tests.benchmarks.contenders import OURS, PEERS, contender, in_bursts, ours
+from tests.benchmarks.workloads import Job, Lecture
+from tests.gpu.table import Row
 
 TRAINING = [Lecture(batch, precision) for precision in ("reduced", "float32") for batch in (128, 512, 4096)]
 SCORING = Lecture(tokens=1_000_000)
+UNSPLIT, FROM_TEXT = "nncore with SGEMM only", "nncore from text"
 WARM_UP, ROUNDS = 2, 3
 STATE_BYTES = 24
 """AdamW reads and writes three float32 numbers for each weight."""
@@ -23,9 +26,22 @@ STATE_BYTES = 24
 _jobs = []
 
 
+def contenders(work):
+    splits = work.precision == "float32" and work.batch >= 512
+    return [OURS, *[UNSPLIT] * splits, *[FROM_TEXT] * (work == SCORING), *PEERS]
+
+
 def prepare(name, work):
-    player = contender(name)
-    _jobs.append((player.scoring if work == SCORING else player.lecture_training)(work, "cuda"))
+    if name == UNSPLIT:
+        nncore.get_backend("cupy").gpu.splits_float32 = False
+    player = contender(name if name in PEERS else OURS)
+    if work != SCORING:
+        _jobs.append(player.lecture_training(work, "cuda"))
+    elif name in (OURS, UNSPLIT):  # From word numbers, as the peers do.
+        model, tokens = ours.train_lecture(work, "cuda", max_steps=1), work.text().ravel()
+        _jobs.append(Job(lambda: len(model.token_log_probs(tokens))))
+    else:
+        _jobs.append(player.scoring(work, "cuda"))
 
 
 def median_seconds(job=None):
@@ -39,27 +55,28 @@ def median_seconds(job=None):
 
 
 def ceilings():
-    """Bytes per second of a large copy, and FLOP per second of a large product at each precision."""
+    """Bytes per second of a large copy, and FLOP per second of a large cuBLAS product at each precision."""
     ops, side = nncore.get_backend("cupy"), 8192
     x = ops.from_numpy(np.random.default_rng(0).standard_normal((side, side), np.float32))
-    out, rounded = ops.full(x.shape, 0), (x.view("uint32") >> 16).astype(BFLOAT16)
+    out, rounded = ops.full((1, side, side), 0), (x.view("uint32") >> 16).astype(BFLOAT16)
+    source, target = ops.concatenate([x] * 4, 0), ops.full((4 * side, side), 0)
 
-    def seconds(call):
-        return median_seconds(in_bursts(call, ops.synchronize))
+    def per_second(work, call):
+        return work / median_seconds(in_bursts(call, ops.synchronize))
 
     rates = {
-        precision: 2 * side**3 / seconds(lambda a=operand: ops._multiply(a, a, out[None], transpose_b=True))
-        for precision, operand in (("reduced", rounded), ("float32", x))
+        precision: per_second(2 * side**3, lambda a=a: ops.gpu.multiply(Product(a, a, out, False, True)))
+        for precision, a in (("reduced", rounded), ("float32", x))
     }
-    source = ops.concatenate([x] * 4, 0)
-    target = ops.full(source.shape, 0)
-    return 2 * source.nbytes / seconds(lambda: ops.xp.copyto(target, source)), rates
+    return per_second(2 * source.nbytes, lambda: ops.xp.copyto(target, source)), rates
 
 
 def measure():
     """Each contender compiles each piece of work in a process of its own. Then they are timed in turn."""
-    os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false", TORCHINDUCTOR_COMPILE_THREADS="1")
-    entries = [(name, work) for work in (*TRAINING, SCORING) for name in (OURS, *PEERS)]
+    os.environ.update(
+        XLA_PYTHON_CLIENT_PREALLOCATE="false", TORCHINDUCTOR_COMPILE_THREADS="1", PYTHONWARNINGS="ignore"
+    )
+    entries = [(name, work) for work in (*TRAINING, SCORING) for name in contenders(work)]
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         workers = {entry: stack.enter_context(ProcessPoolExecutor(1, spawn)) for entry in entries}
@@ -74,19 +91,21 @@ def measure():
 def rows():
     (bandwidth, rates), seconds = ceilings(), measure()
     peaks = ", ".join(f"{precision} {rate / 1e12:.0f} TFLOP/s" for precision, rate in rates.items())
-    found = [("Ceilings", f"copy {bandwidth / 1e12:.2f} TB/s, {peaks}", None)]
+    found = [Row("Ceilings", f"copy {bandwidth / 1e12:.2f} TB/s, {peaks}")]
     for work in (*TRAINING, SCORING):
-        ours, peers = seconds[OURS, work], {name: seconds[name, work] for name in PEERS}
-        over_eager, over_best = peers["torch-eager"] / ours, min(peers.values()) / ours
+        times = {name: seconds[name, work] for name in contenders(work)}
+        over_eager, over_best = times["torch-eager"] / times[OURS], min(map(times.get, PEERS)) / times[OURS]
         arithmetic = work.flops_per_token / rates[work.precision]
-        if work is SCORING:
-            check, unit, passed, floors = "Exact scoring, ns a token", 1e9, None, f"{arithmetic * 1e9:.0f}"
+        if work == SCORING:
+            check, unit, passed = "Exact scoring, ns a token", 1e9, None
+            floors = f"arithmetic {arithmetic * unit:.0f}"
         else:
             check, unit = f"Step, {work.precision}, batch {work.batch}, µs", 1e6
-            weights = work.vocabulary * work.embedding + work.flops_per_token // 2
-            floors = f"{3e6 * work.batch * arithmetic:.0f}, bandwidth {1e6 * weights * STATE_BYTES / bandwidth:.0f}"
+            state = (work.vocabulary * work.embedding + work.flops_per_token // 2) * STATE_BYTES
+            floors = f"arithmetic {3 * work.batch * arithmetic * unit:.0f}"
+            floors += f", bandwidth {state / bandwidth * unit:.0f}"
             passed = over_eager >= 2 and over_best > 1
-        times = ", ".join(f"{name} {time * unit:.0f}" for name, time in {OURS: ours, **peers}.items())
+        figures = ", ".join(f"{name} {time * unit:.0f}" for name, time in times.items())
         ratios = f"{over_eager:.2f}× eager, {over_best:.2f}× the best peer"
-        found.append((check, f"{times}; {ratios}; floors: arithmetic {floors}", passed))
+        found.append(Row(check, f"{figures}; {ratios}; floors: {floors}", passed))
     return found

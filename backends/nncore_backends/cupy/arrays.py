@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from nncore_backends.cupy.device import Device, ceil_div, cells, team_size
+from nncore_backends.cupy.device import Device, ceil_div, team_size
 from nncore_backends.numpy.backend import ArrayBackend
 from nncore_spec import Array, DType, Shape, TopK
 
@@ -60,9 +60,7 @@ class ArrayKernels(ArrayBackend):
     def gather(self, table: Array, indices: Array) -> Array:
         out = self.gpu.empty((*indices.shape, *table.shape[1:]), table.dtype)
         width, count = math.prod(table.shape[1:]), indices.size
-        self.gpu.run(
-            "gather_rows", cells(count, max(width, 1)), table, len(table), width, indices, count, out
-        )
+        self.gpu.cover("gather_rows", (count, max(width, 1)), table, len(table), width, indices, count, out)
         return out
 
     def _like(self, x: Array, *shape: int) -> Array:
@@ -70,12 +68,12 @@ class ArrayKernels(ArrayBackend):
         return self.gpu.empty(shape or x.shape, x.dtype)
 
     def _fill(self, out: Array, value: float) -> None:
-        self.gpu.run("fill", cells(1, out.size), out, out.size, value)
+        self.gpu.cover("fill", (1, out.size), out, out.size, value)
 
     def _copy(self, source: Array, out: Array) -> None:
         """Copy between matrices whose rows may have gaps."""
         source_stride, out_stride = (matrix.strides[0] // matrix.itemsize for matrix in (source, out))
-        self.gpu.run("copy_rows", cells(*out.shape), source, source_stride, out, out_stride, *out.shape)
+        self.gpu.cover("copy_rows", out.shape, source, source_stride, out, out_stride, *out.shape)
 
     def _pick(self, x: Array, columns: Array, count: int) -> Array:
         out = self._like(x, *columns.shape)

@@ -1,4 +1,4 @@
-"""Matrix products through cuBLASLt itself, because CuPy's wrapper refuses to run while a graph is captured."""
+"""Matrix products through cuBLASLt itself, because CuPy's wrapper refuses to run under graph capture."""
 
 import ctypes
 import math

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,8 @@ from nncore_backends.cupy.schedule import Schedule
 from nncore_backends.cupy.sources import BFLOAT16, Module, kernels
 from nncore_spec import Array, IndexRangeError, Shape
 
-T = TypeVar("T")
 BLOCK = 256
+BLOCKS_PER_PROCESSOR = 12
 WARP = 32
 LARGEST_BLOCK = 1024
 SCALARS = {"int": np.int32, "int64": np.int64, "double": np.float64}
@@ -47,7 +47,9 @@ class Recording(Protocol):
 
     schedule: Schedule
 
-    def add(self, start: Callable[[], None], reads: Sequence[Array], writes: Sequence[Array]) -> None:
+    def add(
+        self, start: Callable[[], None], reads: Sequence[Array], writes: Sequence[Array], behind: bool
+    ) -> None:
         """Record the launch that `start` makes."""
 
 
@@ -70,7 +72,7 @@ def team_size(work: int, largest: int = LARGEST_BLOCK) -> int:
 
 
 class Device(ABC):
-    """Something that runs the kernels. Launches take effect in order, and need not have finished on return."""
+    """Something that runs the kernels. Launches take effect in order, but may return before they finish."""
 
     xp: Any
     """The array module."""
@@ -92,8 +94,18 @@ class Device(ABC):
         """Launch at least that many threads, which do not work together."""
         self.run_blocks(kernel, ceil_div(threads, BLOCK), BLOCK, *arguments)
 
-    def run_blocks(self, kernel: str, blocks: int, threads: int, *arguments: Any) -> None:
-        """Launch blocks of `threads`. The arrays' dtypes choose the compiled form, and None is a null pointer."""
+    def cover(self, kernel: str, matrix: tuple[int, int], *arguments: Any) -> None:
+        """Launch a kernel whose threads share out the cells of a matrix of that shape."""
+        blocks = min(ceil_div(cells(*matrix), BLOCK), BLOCKS_PER_PROCESSOR * self.processors)
+        self.run_blocks(kernel, blocks, BLOCK, *arguments)
+
+    def run_blocks(
+        self, kernel: str, blocks: int, threads: int, *arguments: Any, behind: bool = False
+    ) -> None:
+        """Launch blocks of `threads`. The arrays' dtypes choose the compiled form. None is a null pointer.
+
+        In a recording, a launch that is `behind` gives way to all others.
+        """
         if not blocks:
             return
         _, file, parameters = kernels()[kernel]
@@ -118,7 +130,9 @@ class Device(ABC):
                     values.append(SCALARS.get(parameter.type, np.dtype(real).type)(value))
         if takes_fault:
             values.append(np.uint64(self.address(self._fault)))
-        self._submit(partial(self._launch, module, kernel, blocks, threads, tuple(values)), reads, writes)
+        self._submit(
+            partial(self._launch, module, kernel, blocks, threads, tuple(values)), reads, writes, behind
+        )
 
     def multiply(self, product: Product) -> None:
         """Launch a matrix product that is not empty."""
@@ -128,18 +142,13 @@ class Device(ABC):
     def is_recording(self) -> bool:
         return self._thread.recording is not None
 
-    def once(self, source: Array, key: Hashable, make: Callable[[], T]) -> T:
-        """`make()`, a function of `source` and `key`. A recording reuses the result until `source` is written."""
+    def known_of(self, array: Array) -> dict[Hashable, Any]:
+        """A place for things computed from the array. A recording keeps them until the array is written."""
         if self._thread.recording is None:
-            return make()
-        known, key = (
-            self._thread.recording.schedule.derived_from(source),
-            (self.address(source), source.shape, key),
-        )
-        if key not in known:
-            known[key] = make()
-        result: T = known[key]
-        return result
+            return {}
+        of_views = self._thread.recording.schedule.derived_from(array)
+        known: dict[Hashable, Any] = of_views.setdefault((self.address(array), array.shape), {})
+        return known
 
     def fetch(self, array: Array) -> NDArray[Any]:
         """Copy an array to the host, or raise if an index has been out of range since the last transfer."""
@@ -179,11 +188,13 @@ class Device(ABC):
         finally:
             self._thread.recording = None
 
-    def _submit(self, start: Callable[[], None], reads: Sequence[Array], writes: Sequence[Array]) -> None:
+    def _submit(
+        self, start: Callable[[], None], reads: Sequence[Array], writes: Sequence[Array], behind: bool = False
+    ) -> None:
         if self._thread.recording is None:
             start()
         else:
-            self._thread.recording.add(start, reads, writes)
+            self._thread.recording.add(start, reads, writes, behind)
 
     def _encode(self, value: Struct, reads: list[Array]) -> NDArray[np.void]:
         """The struct's bytes. Its arrays are added to `reads`."""

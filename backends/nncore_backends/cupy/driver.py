@@ -11,6 +11,8 @@ from nncore_spec import BackendAbsentError, BackendUnavailableError
 LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 STUB_LIBRARY, NO_DEVICE = 34, 100
 SET_DEPENDENCIES = 1
+PRIORITY_ATTRIBUTE = 8
+USE_NODE_PRIORITIES = 8
 
 
 @cache
@@ -19,7 +21,7 @@ def _library() -> ctypes.CDLL:
 
 
 def require_device() -> None:
-    """Raise, with the cause and the fix, unless the driver finds a GPU. This is far quicker than importing CuPy."""
+    """Raise, with the cause and the fix, unless the driver finds a GPU. It is quicker than importing CuPy."""
     no_driver = "no NVIDIA driver is installed ({}); install one, or in a container pass `--gpus all`"
     try:
         status = _library().cuInit(0)
@@ -50,6 +52,19 @@ def set_capture_dependencies(stream: int, nodes: Sequence[int]) -> None:
     array = (c_void_p * len(nodes))(*nodes)
     update = _library().cuStreamUpdateCaptureDependencies
     _check(update(c_void_p(stream), array, c_size_t(len(nodes)), SET_DEPENDENCIES))
+
+
+def lower_priority(node: int) -> None:
+    """Give a kernel node priority 0, the lowest."""
+    _check(_library().cuGraphKernelNodeSetAttribute(c_void_p(node), PRIORITY_ATTRIBUTE, (c_size_t * 8)()))
+
+
+def instantiate(graph: int) -> int:
+    """An executable graph whose kernels keep their own priorities."""
+    executable = c_size_t()
+    flags = ctypes.c_ulonglong(USE_NODE_PRIORITIES)
+    _check(_library().cuGraphInstantiateWithFlags(byref(executable), c_void_p(graph), flags))
+    return executable.value
 
 
 def _check(status: int) -> None:

@@ -1,11 +1,13 @@
 """An NVIDIA GPU, driven through CuPy."""
 
 import threading
+import weakref
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import cupy
+from cupy.cuda import runtime
 from numpy.typing import NDArray
 
 from nncore_backends.cupy import driver
@@ -31,7 +33,7 @@ class Graph:
     def __init__(self, stream: Any) -> None:
         self.schedule = Schedule()
         self.memory: list[Any] = []
-        self.executable: Any = None
+        self._executable = 0
         self._stream = stream.ptr
         self._allocator = cupy.cuda.get_allocator()
         self._last_nodes: list[list[int]] = []
@@ -42,7 +44,9 @@ class Graph:
         self.memory.append(self._allocator(size))
         return self.memory[-1]
 
-    def add(self, start: Callable[[], None], reads: Sequence[Array], writes: Sequence[Array]) -> None:
+    def add(
+        self, start: Callable[[], None], reads: Sequence[Array], writes: Sequence[Array], behind: bool
+    ) -> None:
         found = driver.capture_dependencies(self._stream)
         if set(found) != self._nodes(self.schedule.leaves):
             self.schedule.add_barrier()
@@ -50,7 +54,23 @@ class Graph:
         self._wait_for(self.schedule.add(reads, writes))
         start()
         self._last_nodes.append(driver.capture_dependencies(self._stream))
+        if behind:
+            driver.lower_priority(*self._last_nodes[-1])
         self._wait_for(self.schedule.leaves)
+
+    def capture(self, work: Callable[[], None]) -> None:
+        # Relaxed mode lets this thread allocate and compile meanwhile, and other threads go on working.
+        runtime.streamBeginCapture(self._stream, runtime.streamCaptureModeRelaxed)
+        try:
+            work()
+        finally:
+            graph = runtime.streamEndCapture(self._stream)
+            weakref.finalize(self, runtime.graphDestroy, graph).atexit = False
+        self._executable = driver.instantiate(graph)
+        weakref.finalize(self, runtime.graphExecDestroy, self._executable).atexit = False
+
+    def launch(self) -> None:
+        runtime.graphLaunch(self._executable, cupy.cuda.get_current_stream().ptr)
 
     def _nodes(self, launches: Sequence[int]) -> set[int]:
         return {node for launch in launches for node in self._last_nodes[launch]}
@@ -61,19 +81,19 @@ class Graph:
 
 
 class Gpu(Device):
-    """CuPy's current device. Launches go to the calling thread's current stream, by default one that all share."""
+    """CuPy's current device. Launches go to the thread's current stream, by default one that all share."""
 
     xp = cupy
 
     def __init__(self) -> None:
         super().__init__()
-        properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
+        properties = runtime.getDeviceProperties(cupy.cuda.Device().id)
         self.name = properties["name"].decode()
         self.processors = properties["multiProcessorCount"]
         self.has_bfloat16 = properties["major"] >= 8
         self.splits_float32 = properties["major"] == 9
         self._cublas = Cublas()
-        self._capture_stream = cupy.cuda.Stream(non_blocking=True)
+        self._capture_stream = cupy.cuda.Stream(non_blocking=True, priority=-1)
         self._capture_lock = threading.Lock()
 
     def record(self, step: Callable[[], None]) -> Callable[[int], None]:
@@ -86,7 +106,7 @@ class Gpu(Device):
             together = min(max(GRAPH_BYTES // (step_bytes + 1), 1), STEPS_PER_GRAPH)
             for steps, launches in ((together, times // together), (1, times % together)):
                 for _ in range(launches):
-                    graph(steps).executable.launch()
+                    graph(steps).launch()
 
         return run
 
@@ -117,13 +137,13 @@ class Gpu(Device):
             cupy.cuda.using_allocator(graph.allocate),
             self._recording_into(graph),
         ):
-            stream.begin_capture()
-            try:
-                for _ in range(steps):
-                    step()
-            finally:
-                graph.executable = stream.end_capture()
+            graph.capture(partial(_repeat, step, steps))
         return graph
+
+
+def _repeat(step: Callable[[], None], times: int) -> None:
+    for _ in range(times):
+        step()
 
 
 @cache

@@ -11,7 +11,7 @@ from nncore_spec.composites.layers import LAYER_NORM_EPSILON
 
 ACTIVATIONS = {name: number for number, name in enumerate(get_args(Activation))}
 BAG_THREADS = 16 * 16
-SLAB_ROWS = 32
+SLAB_ROWS = 24
 
 
 def mask_struct(mask: Mask | None, x: Array) -> Struct:
@@ -24,14 +24,16 @@ def mask_struct(mask: Mask | None, x: Array) -> Struct:
 
 class LayerKernels(ProductKernels):
     def activate(self, x: Array, activation: Activation) -> Array:
-        return self._elementwise(x, activation, None)
+        return self._finish(
+            x.reshape(1, 1, x.size), None, activation, None, self._like(x, 1, x.size)
+        ).reshape(x.shape)
 
     def dropout(self, x: Array, mask: Mask) -> Array:
-        return self._elementwise(x, "linear", mask)
+        return self._masked_copy(x, mask)
 
     def activate_backward(self, gradient: Array, y: Array, activation: Activation) -> Array:
         out, how = self._like(y), (ACTIVATIONS[activation], mask_struct(None, y))
-        self.gpu.run("layer_delta", cells(1, y.size), gradient, y, 1, y.size, *how, out, y.size)
+        self.gpu.cover("layer_delta", (1, y.size), gradient, y, 1, y.size, *how, out, y.size)
         return out
 
     def dense(
@@ -52,7 +54,7 @@ class LayerKernels(ProductKernels):
             packed = self.gpu.empty((len(x), padded(len(bias))), dtype)
         self._finish(self._product(x, weight), bias, activation, mask, out, packed)
         if packed is not None:
-            self.gpu.once(out, (Packing(dtype, spare=1), len(x)), lambda: packed)
+            self.gpu.known_of(out)[Packing(dtype, len(x), spare=1)] = packed
         return out
 
     def dense_backward(
@@ -70,7 +72,7 @@ class LayerKernels(ProductKernels):
         packed_x, packed_weight = self._dense_operands(x, weight, dtype)
         delta = self.gpu.empty((len(x), padded(outputs)), dtype)
         how = (ACTIVATIONS[activation], mask_struct(mask, y))
-        self.gpu.run("layer_delta", cells(*delta.shape), gradient, y, *y.shape, *how, delta, delta.shape[1])
+        self.gpu.cover("layer_delta", delta.shape, gradient, y, *y.shape, *how, delta, delta.shape[1])
 
         of_x = self._like(x) if need_x else None
         if of_x is not None:
@@ -87,22 +89,25 @@ class LayerKernels(ProductKernels):
     def embed(self, table: Array, ids: Array, mixing: Array | None = None, mask: Mask | None = None) -> Array:
         (batch, words), width = ids.shape, table.shape[1]
         slots = words if mixing is None else len(mixing)
-        if not slots or not words:
-            self._check_range(ids, len(table))
-            return self.full((batch, slots * width), 0, self.dtype(table))
         out = self._like(table, batch, slots * width)
-        lookup = (table, *table.shape, ids, batch, words, mixing, slots)
-        self.gpu.run("embed", cells(batch * slots, width), *lookup, mask_struct(mask, out), out)
+        lookup, result = (table, *table.shape, ids), (mask_struct(mask, out), out)
+        if mixing is None:
+            self.gpu.cover("embed", (ids.size, width), *lookup, ids.size, *result)
+        else:
+            self._check_range(ids, len(table))
+            self.gpu.cover(
+                "embed_mixed", (batch * slots, width), *lookup, batch, words, mixing, slots, *result
+            )
         return out
 
     def embed_backward(
         self, gradient: Array, width: int, mixing: Array | None = None, mask: Mask | None = None
     ) -> Array:
+        kept = self._masked_copy(gradient, mask)
         if mixing is None:
-            return self._elementwise(gradient, "linear", mask).reshape(gradient.size // width, width)
-        out = self._like(gradient, len(gradient) * mixing.shape[1], width)
-        how = (mixing, *mixing.shape, mask_struct(mask, gradient))
-        self.gpu.run("unmix", cells(*out.shape), gradient, len(gradient), width, *how, out)
+            return kept.reshape(kept.size // width, width)
+        out = self._like(kept, len(kept) * mixing.shape[1], width)
+        self.gpu.cover("unmix", out.shape, kept, len(kept), width, mixing, *mixing.shape, out)
         return out
 
     def embedding_bag(self, table: Array, ids: Array, weights: Array, offsets: Array) -> Array:
@@ -117,7 +122,7 @@ class LayerKernels(ProductKernels):
         self._check_range(offsets, len(weights) + 1)
         out = self._like(gradient, len(weights), gradient.shape[1])
         bags = (weights, len(weights), offsets)
-        self.gpu.run("embedding_bag_backward", cells(*out.shape), gradient, *gradient.shape, *bags, out)
+        self.gpu.cover("embedding_bag_backward", out.shape, gradient, *gradient.shape, *bags, out)
         return out
 
     def layer_norm(self, x: Array, weight: Array, bias: Array) -> Array:
@@ -134,18 +139,18 @@ class LayerKernels(ProductKernels):
 
     def _dense_operands(self, x: Array, weight: Array, dtype: str) -> tuple[Array, Array]:
         """The ones in the spare column of x meet a row of zeros in the weight."""
-        packed_weight = self._pack(weight, Packing(dtype), padded(len(weight)))
-        return self._pack(x, Packing(dtype, spare=1), len(x)), packed_weight
+        packed_weight = self._pack(weight, Packing(dtype, padded(len(weight))))
+        return self._pack(x, Packing(dtype, len(x), spare=1)), packed_weight
 
-    def _elementwise(self, x: Array, activation: Activation, mask: Mask | None) -> Array:
-        out, how = self._like(x), (ACTIVATIONS[activation], mask_struct(mask, x))
-        self.gpu.run("finish_layer", cells(1, x.size), x, 1, x.size, None, *how, out, 1, x.size, None)
+    def _masked_copy(self, x: Array, mask: Mask | None) -> Array:
+        out = self._like(x)
+        self.gpu.cover("dropout", (1, x.size), x, x.size, mask_struct(mask, x), out)
         return out
 
     def _finish(
         self,
         product: Array,
-        bias: Array,
+        bias: Array | None,
         activation: Activation,
         mask: Mask | None,
         out: Array,
@@ -153,12 +158,12 @@ class LayerKernels(ProductKernels):
     ) -> Array:
         parts, rows, columns = product.shape
         how = (bias, ACTIVATIONS[activation], mask_struct(mask, out))
-        self.gpu.run(
-            "finish_layer", cells(rows, columns), product, parts, columns, *how, out, *out.shape, packed
+        self.gpu.cover(
+            "finish_layer", (rows, columns), product, parts, columns, *how, out, *out.shape, packed
         )
         return out
 
     def _sum_rows(self, x: Array) -> Array:
         out = self._like(x, max(ceil_div(len(x), SLAB_ROWS), 1), x.shape[1])
-        self.gpu.run("sum_slabs", cells(*out.shape), x, *x.shape, SLAB_ROWS, out, len(out))
+        self.gpu.cover("sum_slabs", out.shape, x, *x.shape, SLAB_ROWS, out, len(out))
         return out[0] if len(out) == 1 else self._sum_rows(out)

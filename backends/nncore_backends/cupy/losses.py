@@ -1,30 +1,15 @@
-"""Softmax, the losses, and the output layer fused with its loss.
+"""Softmax, the losses, and the output layer fused with its loss."""
 
-Where tensor cores are far faster than float32 arithmetic, a large float32 output layer uses them all the
-same. A float32 is exactly the sum of three bfloat16 pieces, x₀ + x₁ + x₂, each 2⁻⁸ the size of the one
-before. Of the nine products of two such sums, the six with i + j ≤ 2 give x·y to float32's own precision.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any
 
 from nncore_backends.cupy.device import ceil_div, cells, team_size
-from nncore_backends.cupy.products import TILE, Packing, ProductKernels
-from nncore_backends.cupy.sources import BFLOAT16
+from nncore_backends.cupy.output_layer import OutputLayer, OutputLayerKernels
 from nncore_spec import Array, Precision, ProjectionLoss, RowGradient
 
-HELD_PER_THREAD = 5 * 4
+HELD_PER_THREAD = 8 * 4
 """How many logits a thread of the softmax kernels keeps in registers."""
-LOGIT_BYTES = 192 << 20
-"""A batch whose logits would need more than this is taken a few rows at a time."""
-SPLIT_FROM = 1 << 28
-"""The number of multiplications from which splitting float32 pays."""
-HIDDEN_PIECES = (2, 1, 0, 1, 0, 0)
-WEIGHT_PIECES = (0, 1, 2, 0, 1, 0)
-"""Side by side, these pair up as the six products, smallest first."""
-PARTNERS = ((0, 3), (3, 5), (5, 6))
-"""The segments of either that pieces 0, 1 and 2 of a third matrix multiply."""
 
 
 class Answer(IntEnum):
@@ -36,15 +21,7 @@ class Answer(IntEnum):
     LOSS_GRADIENT = 5
 
 
-class OutputLayer(NamedTuple):
-    """The operands of hWᵀ. `planes` is 3 if they are split, and 1 otherwise."""
-
-    hidden: Array
-    weight: Array
-    planes: int
-
-
-class LossKernels(ProductKernels):
+class LossKernels(OutputLayerKernels):
     def logsumexp(self, x: Array) -> Array:
         return self._softmax(Answer.LOG_SUM_EXP, x, self._like(x, len(x)))
 
@@ -84,11 +61,12 @@ class LossKernels(ProductKernels):
         precision: Precision = "float32",
     ) -> ProjectionLoss:
         layer = self._output_layer(hidden, weight, precision)
-        loss, delta = self._loss_and_delta(layer, self._pad_bias(layer, bias), targets, penalty, len(bias))
-        of_hidden, of_weight, of_bias = self._like(hidden), self._like(weight), self._like(bias)
-        self._unpack(self._delta_product(delta, layer.weight, transpose=False), of_hidden)
-        self._unpack(self._delta_product(delta, layer.hidden, transpose=True), of_weight, of_bias)
-        return ProjectionLoss(loss, of_hidden, of_weight, of_bias)
+        loss, delta = self._loss_and_delta(
+            "softmax_loss", layer, self._pad_bias(layer, bias), targets, penalty, lambda _: (len(bias),)
+        )
+        gradients = self._like(hidden), self._like(weight), self._like(bias)
+        self._layer_gradients(layer, delta, *gradients)
+        return ProjectionLoss(loss, *gradients)
 
     def sampled_projection_loss(
         self,
@@ -102,42 +80,37 @@ class LossKernels(ProductKernels):
         precision: Precision = "float32",
     ) -> ProjectionLoss:
         (batch, width), classes = hidden.shape, len(weight)
+        own, slopes = self._like(bias, batch), self._like(bias, batch)
+        lookup = (hidden, width, weight, bias, classes, targets)
+        self.gpu.run_blocks("target_logits", batch, team_size(cells(1, width)), *lookup, own)
+        layer = self._output_layer(hidden, weight, precision, samples)
+        loss, delta = self._loss_and_delta(
+            "sampled_loss",
+            layer,
+            self._pad_bias(layer, bias, samples, log_inclusion),
+            targets,
+            penalty,
+            lambda rows: (samples, len(samples), own[rows], slopes[rows]),
+        )
+
         rows = self.concatenate([targets, samples], 0)
         of_hidden, of_weight, of_bias = (
             self._like(hidden),
             self._like(weight, len(rows), width),
             self._like(bias, len(rows)),
         )
-        own = self._like(bias, batch)
-        self.gpu.run_blocks(
-            "target_logits",
-            batch,
-            team_size(cells(1, width)),
-            hidden,
-            width,
-            weight,
-            bias,
-            classes,
-            targets,
-            own,
-        )
-        layer = self._output_layer(hidden, weight, precision, samples)
-        corrected = self._pad_bias(layer, bias, samples, log_inclusion)
-        loss, delta = self._loss_and_delta(layer, corrected, targets, penalty, classes, samples, own)
-
-        self._unpack(self._delta_product(delta, layer.weight, transpose=False), of_hidden)
-        threads = cells(batch, width)
-        self.gpu.run(
-            "add_scaled_rows", threads, of_hidden, own, weight, classes, targets, batch, width, of_hidden
-        )
-        self.gpu.run("add_scaled_rows", threads, None, own, hidden, batch, None, batch, width, of_weight)
-        self.assign(of_bias[:batch], own)
-        self._unpack(
-            self._delta_product(delta, layer.hidden, transpose=True), of_weight[batch:], of_bias[batch:]
-        )
+        self.assign(of_bias[:batch], slopes)
+        self._add_scaled_rows(None, slopes, hidden, None, of_weight[:batch])
+        self._layer_gradients(layer, delta, of_hidden, of_weight[batch:], of_bias[batch:])
+        self._add_scaled_rows(of_hidden, slopes, weight, targets, of_hidden)
         return ProjectionLoss(
-            loss, of_hidden, RowGradient(rows, of_weight, classes), RowGradient(rows, of_bias, classes)
+            loss, of_hidden, *(RowGradient(rows, values, classes) for values in (of_weight, of_bias))
         )
+
+    def _add_scaled_rows(
+        self, base: Array | None, slopes: Array, table: Array, rows: Array | None, out: Array
+    ) -> None:
+        self.gpu.cover("add_scaled_rows", out.shape, base, slopes, table, len(table), rows, *out.shape, out)
 
     def _softmax(
         self,
@@ -160,18 +133,6 @@ class LossKernels(ProductKernels):
         self.gpu.run("binary_loss", out.size, logits, targets, gradient, out.size, out)
         return out
 
-    def _output_layer(
-        self, hidden: Array, weight: Array, precision: Precision, samples: Array | None = None
-    ) -> OutputLayer:
-        count, dtype = len(weight if samples is None else samples), self._operand_dtype(hidden, precision)
-        splits = dtype == "float32" and self.gpu.splits_float32 and hidden.size * count >= SPLIT_FROM
-        if splits:
-            packings = Packing(BFLOAT16, 1, HIDDEN_PIECES), Packing(BFLOAT16, 0, WEIGHT_PIECES)
-        else:
-            packings = Packing(dtype, 1), Packing(dtype, 0)
-        packed_weight = self._pack(weight, packings[1], ceil_div(count, TILE) * TILE, samples)
-        return OutputLayer(self._pack(hidden, packings[0], len(hidden)), packed_weight, 3 if splits else 1)
-
     def _pad_bias(
         self,
         layer: OutputLayer,
@@ -183,59 +144,27 @@ class LossKernels(ProductKernels):
         self.gpu.run("pad_bias", len(out), bias, len(bias), samples, log_inclusion, count, out, len(out))
         return out
 
-    def _logits(self, layer: OutputLayer) -> Iterator[tuple[slice, Array]]:
-        """Stretches of the batch with their logits, without the bias. Each overwrites the one before."""
-        batch, width = len(layer.hidden), len(layer.weight)
-        if not batch:
-            return
-        stretch = ceil_div(batch, ceil_div(4 * batch * width, LOGIT_BYTES))
-        buffer = self._sums(layer.hidden, stretch, width)
-        for start in range(0, batch, stretch):
-            hidden = layer.hidden[start : start + stretch]
-            logits = buffer[: len(hidden)]
-            self._multiply(hidden, layer.weight, logits[None], transpose_b=True)
-            yield slice(start, start + stretch), logits
-
     def _loss_and_delta(
         self,
+        kernel: str,
         layer: OutputLayer,
         bias: Array,
         targets: Array,
         penalty: float,
-        classes: int,
-        samples: Array | None = None,
-        own: Array = None,
+        last_arguments: Callable[[slice], tuple[Any, ...]],
     ) -> tuple[Array, Array]:
-        """The mean loss, and the pieces of its gradient by the logits, as (planes, batch, padded classes).
-
-        With samples, `own` holds the targets' logits, and is left holding their gradients.
-        """
+        """The mean loss, and its gradient by the logits as (batch, pieces, padded classes)."""
         batch, width = len(targets), len(bias)
         losses, loss = self._like(bias, batch), self.gpu.empty((), bias.dtype)
-        delta = self._like(layer.hidden, layer.planes, batch, width)
+        delta = self._like(layer.hidden, batch, layer.pieces, width)
         for rows, logits in self._logits(layer):
             inputs = (logits, bias, width, targets[rows], penalty, 1 / batch)
-            outputs = (losses[rows], delta[0, rows], layer.planes, batch * width)
-            kernel, *rest = (
-                ("softmax_loss", classes)
-                if samples is None
-                else ("sampled_loss", samples, len(samples), own[rows])
+            outputs = (losses[rows], delta[rows], layer.pieces)
+            self.gpu.run_blocks(
+                kernel, len(logits), _row_team(width), *inputs, *outputs, *last_arguments(rows)
             )
-            self.gpu.run_blocks(str(kernel), len(logits), _row_team(width), *inputs, *outputs, *rest)
         self.gpu.run_blocks("mean", 1, team_size(batch), losses, batch, loss)
         return loss, delta
-
-    def _delta_product(self, delta: Array, operand: Array, transpose: bool) -> Array:
-        """δ, or δᵀ, times one of the layer's operands."""
-        if len(delta) == 1:
-            return self._product(delta[0], operand, transpose)
-        rows, (depth, columns) = delta.shape[2 if transpose else 1], operand.shape
-        width = columns // len(WEIGHT_PIECES)
-        out = self._sums(operand, self._parts(rows, width, depth), rows, columns)
-        for plane, (first, last) in enumerate(PARTNERS):
-            segments = slice(first * width, last * width)
-            self._multiply(delta[plane], operand[:, segments], out[:, :, segments], transpose)
-        return out
 
 
 def _row_team(width: int) -> int:

@@ -1,27 +1,56 @@
 """Gradient clipping and optimiser steps."""
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from nncore_backends.cupy.device import BLOCK, Struct, ceil_div, cells
-from nncore_backends.cupy.rows import RowKernels
+from nncore_backends.cupy.products import Packing
+from nncore_backends.cupy.rows import RowKernels, Runs
+from nncore_backends.cupy.sources import BFLOAT16
 from nncore_spec import Array, Gradient, RowGradient, Update
 
-UPDATES_PER_LAUNCH = 16
+TASKS_PER_LAUNCH = 16
 ALONE_FROM = 1 << 20
-"""A recorded tensor this large has its own launch, which starts as soon as its own gradient is there."""
+"""In a recording, a tensor this large has a launch of its own, which runs behind the rest of the step."""
 SQUARING_BLOCKS = 1024
+
+
+class Slope(NamedTuple):
+    """The kernels' `Gradient`: a dense one, the runs of a row gradient, or the zeros of its unnamed rows."""
+
+    rows: int
+    width: int
+    dense: Array | None = None
+    runs: Runs | None = None
+    is_named: Array | None = None
+
+    @property
+    def blocks(self) -> int:
+        return ceil_div(cells(self.rows, self.width), BLOCK)
+
+    def fields(self) -> list[Any]:
+        return [self.dense, *(self.runs or [None] * len(Runs._fields)), self.is_named, self.rows, self.width]
+
+
+class Task(NamedTuple):
+    """An update, or its part for some of the rows."""
+
+    update: Update
+    slope: Slope
+    operand: tuple[Packing, Array] | None
+    """The parameter as a recording has packed it. The step refreshes it, which saves packing it again."""
 
 
 class OptimiserKernels(RowKernels):
     def clip_scale(self, gradients: Sequence[Gradient], max_norm: float) -> Array:
-        fields = [self._gradient_fields(gradient, sparse=True) for gradient in gradients]
-        blocks = [min(_blocks(each), SQUARING_BLOCKS) for each in fields]
+        slopes = list(map(self._slope, gradients))
+        blocks = [min(slope.blocks, SQUARING_BLOCKS) for slope in slopes]
         sums, start = self.gpu.empty((sum(blocks),), "float64"), 0
-        for gradient, each, count in zip(gradients, fields, blocks, strict=True):
-            values = gradient.values if isinstance(gradient, RowGradient) else gradient
+        for slope, count in zip(slopes, blocks, strict=True):
+            dtype = self.dtype(slope.runs.sums if slope.runs else slope.dense)
             self.gpu.run_blocks(
-                "sum_squares", count, BLOCK, Struct(each, real_dtype=self.dtype(values)), sums[start:]
+                "sum_squares", count, BLOCK, Struct(slope.fields(), real_dtype=dtype), sums[start:]
             )
             start += count
         out = self.gpu.empty((), "float64")
@@ -65,46 +94,60 @@ class OptimiserKernels(RowKernels):
         for dtype in sorted({self.dtype(update.parameter) for update in updates}):
             factors = self.gpu.empty((3,), dtype)
             self.gpu.run("step_factors", 1, steps, rates, len(rates), *betas, factors)
-            for group in self._groups(
-                [update for update in updates if self.dtype(update.parameter) == dtype]
-            ):
-                table, blocks = self._update_table(group, sparse)
-                self.gpu.run_blocks("optimiser_step", blocks, BLOCK, table, factors, scale, *constants)
+            tasks = list(
+                self._tasks([each for each in updates if self.dtype(each.parameter) == dtype], sparse)
+            )
+            launches = [([task], True) for task in tasks if self._runs_alone(task)]
+            others = [task for task in tasks if not self._runs_alone(task)]
+            launches += [
+                (others[i : i + TASKS_PER_LAUNCH], False) for i in range(0, len(others), TASKS_PER_LAUNCH)
+            ]
+            for group, behind in launches:
+                blocks = sum(task.slope.blocks for task in group)
+                arguments = (_table(group), factors, scale, *constants)
+                self.gpu.run_blocks("optimiser_step", blocks, BLOCK, *arguments, behind=behind)
+            for update, _, operand in tasks:
+                self.gpu.known_of(update.parameter).update([operand] if operand else [])
 
-    def _groups(self, updates: Sequence[Update]) -> Iterator[list[Update]]:
-        """The updates that share each launch."""
-        together = []
+    def _tasks(self, updates: Sequence[Update], sparse: bool) -> Iterator[Task]:
+        """Rows that a gradient does not name are a task apart, which need not wait for its values."""
         for update in updates:
-            if self.gpu.is_recording and update.parameter.size >= ALONE_FROM:
-                yield [update]
-            else:
-                together.append(update)
-        for start in range(0, len(together), UPDATES_PER_LAUNCH):
-            yield together[start : start + UPDATES_PER_LAUNCH]
+            known = self.gpu.known_of(update.parameter).items()
+            operand = next(
+                ((key, x) for key, x in known if isinstance(key, Packing) and key.segments == 1), None
+            )
+            slope = self._slope(update.gradient)
+            if isinstance(update.gradient, RowGradient) and not sparse:
+                is_named = self._named(update.gradient)
+                yield Task(update, Slope(len(is_named), slope.width, is_named=is_named), operand)
+            yield Task(update, slope, operand)
 
-    def _update_table(self, updates: Sequence[Update], sparse: bool) -> tuple[Struct, int]:
-        """The kernel's `Updates`, and how many blocks they need."""
-        fields: list[Any] = []
-        blocks = 0
-        for parameter, gradient, state, weight_decay in updates:
-            of_gradient = self._gradient_fields(gradient, sparse)
-            blocks += _blocks(of_gradient)
-            fields += [parameter, *(*state, None)[:2], *of_gradient, float(weight_decay), blocks]
-        fields += [0] * (len(fields) // len(updates) * (UPDATES_PER_LAUNCH - len(updates)))
-        return Struct(
-            fields, [array for update in updates for array in (update.parameter, *update.state)]
-        ), blocks
+    def _runs_alone(self, task: Task) -> bool:
+        return self.gpu.is_recording and task.slope.runs is None and task.update.parameter.size >= ALONE_FROM
 
-    def _gradient_fields(self, gradient: Gradient, sparse: bool) -> list[Any]:
-        """The fields of the kernels' `Gradient`. The last two are its rows and width."""
-        if not isinstance(gradient, RowGradient):
-            return [gradient, None, None, None, 0, None, 1, gradient.size]
-        runs = self._runs(gradient)
-        entries, width = runs.sums.shape
-        if sparse:
-            return [None, *runs, None, entries, width]
-        return [None, *runs, self._places(gradient), gradient.table_rows, width]
+    def _slope(self, gradient: Gradient) -> Slope:
+        if isinstance(gradient, RowGradient):
+            runs = self._runs(gradient)
+            return Slope(len(runs.sums), runs.sums.shape[1], runs=runs)
+        return Slope(math.prod(gradient.shape[:-1]), math.prod(gradient.shape[-1:]), gradient)
 
 
-def _blocks(gradient_fields: list[Any]) -> int:
-    return ceil_div(cells(*gradient_fields[-2:]), BLOCK)
+def _table(tasks: Sequence[Task]) -> Struct:
+    """The kernel's `Updates`."""
+    fields: list[Any] = []
+    writes, blocks = [], 0
+    for (parameter, _, state, weight_decay), slope, operand in tasks:
+        blocks += slope.blocks
+        fields += [parameter, *(*state, None)[:2], *slope.fields(), float(weight_decay)]
+        writes += [parameter, *state]
+        if operand is None:
+            fields += [None, None, 0, blocks]
+        else:
+            packing, packed = operand
+            fields += [
+                *((None, packed) if packing.dtype == BFLOAT16 else (packed, None)),
+                packed.shape[1],
+                blocks,
+            ]
+            writes.append(packed)
+    return Struct(fields + [0] * (len(fields) // len(tasks) * (TASKS_PER_LAUNCH - len(tasks))), writes)

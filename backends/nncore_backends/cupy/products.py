@@ -8,7 +8,7 @@ bias's gradient too.
 from typing import NamedTuple
 
 from nncore_backends.cupy.arrays import ArrayKernels
-from nncore_backends.cupy.device import Product, ceil_div, cells
+from nncore_backends.cupy.device import Product, ceil_div
 from nncore_backends.cupy.sources import BFLOAT16
 from nncore_spec import Array, Precision
 
@@ -23,10 +23,12 @@ class Packing(NamedTuple):
     """How a matrix becomes an operand."""
 
     dtype: str
+    height: int
     spare: int = 0
     """What the first padded column holds."""
-    pieces: tuple[int, ...] = (0,)
-    """A row has one segment for each of these: 0 is the rounded value, 1 the rounded remainder, and so on."""
+    segments: int = 1
+    smallest_first: bool = False
+    """These two say which pieces of a split float32 a row holds. See the `pack` kernel."""
 
 
 def padded(size: int) -> int:
@@ -45,7 +47,7 @@ class ProductKernels(ArrayKernels):
         out = self._like(a, a.shape[transpose_a], b.shape[not transpose_b])
         dtype = self._operand_dtype(a, precision)
         if dtype == BFLOAT16:
-            a, b = (self._pack(x, Packing(dtype), padded(len(x))) for x in (a, b))
+            a, b = (self._pack(x, Packing(dtype, padded(len(x)))) for x in (a, b))
             return self._unpack(self._product(a, b, transpose_a, transpose_b), out)
         self._multiply(a, b, out[None], transpose_a, transpose_b)
         return out
@@ -54,20 +56,16 @@ class ProductKernels(ArrayKernels):
         rounds = precision == "reduced" and self.gpu.has_bfloat16 and self.dtype(x) == "float32"
         return BFLOAT16 if rounds else self.dtype(x)
 
-    def _pack(self, x: Array, packing: Packing, height: int, chosen: Array | None = None) -> Array:
-        """x, or its chosen rows, as an operand of `height` rows."""
-
-        def pack() -> Array:
-            width, segments = padded(x.shape[1]), len(packing.pieces)
-            out = self.gpu.empty((height, segments * width), packing.dtype)
+    def _pack(self, x: Array, packing: Packing, chosen: Array | None = None) -> Array:
+        """x, or its chosen rows, as an operand. A recording packs an array again only once it has changed."""
+        known = self.gpu.known_of(x) if chosen is None else {}
+        if packing not in known:
+            size = packing.height, padded(x.shape[1])
+            out = self.gpu.empty((size[0], packing.segments * size[1]), packing.dtype)
             source = (x, *x.shape, chosen, len(x if chosen is None else chosen))
-            digits = sum(piece * 4**segment for segment, piece in enumerate(packing.pieces))
-            self.gpu.run(
-                "pack", cells(height, width), *source, packing.spare, segments, digits, out, height, width
-            )
-            return out
-
-        return self.gpu.once(x, (packing, height), pack) if chosen is None else pack()
+            self.gpu.cover("pack", size, *source, *packing[2:], out, *size)
+            known[packing] = out
+        return known[packing]
 
     def _parts(self, rows: int, columns: int, depth: int) -> int:
         """Into how many parts to cut the depth of a product, so that a small result keeps the GPU busy."""
@@ -99,20 +97,20 @@ class ProductKernels(ArrayKernels):
         elif out.size:
             self.gpu.multiply(Product(a, b, out, transpose_a, transpose_b))
 
-    def _unpack(self, product: Array, out: Array, spare: Array | None = None) -> Array:
-        """Add the parts and segments of a padded product into `out`, and its spare column into `spare`."""
-        parts, height, columns = product.shape
-        width = padded(out.shape[1])
-        self.gpu.run(
-            "unpack",
-            cells(len(out), width),
-            product,
-            parts,
-            height,
-            columns // width,
-            width,
-            out,
-            *out.shape,
-            spare,
+    def _unpack(
+        self, product: Array, out: Array, spare: Array | None = None, corrections: Array | None = None
+    ) -> Array:
+        """Add up a padded product into `out`, and its spare column into `spare`.
+
+        `corrections` are further terms: parts whose rows hold several of the product's side by side.
+        """
+        parts, height, width = product.shape
+        further = (
+            (None, 0, 0)
+            if corrections is None
+            else (corrections, len(corrections), corrections.shape[2] // width)
+        )
+        self.gpu.cover(
+            "unpack", (len(out), width), product, parts, *further, height, width, out, *out.shape, spare
         )
         return out

@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from nncore_backends.cupy.arrays import ArrayKernels
-from nncore_backends.cupy.device import Struct, cells
+from nncore_backends.cupy.device import Struct
 from nncore_spec import Array, RowGradient
 
 FAN_IN = 16
@@ -37,35 +37,33 @@ class Runs(NamedTuple):
 class RowKernels(ArrayKernels):
     def scatter_add(self, target: Array, indices: Array, values: Array) -> None:
         runs = self._runs(RowGradient(indices, values, len(target)))
-        self.gpu.run("add_runs", cells(*runs.sums.shape), Struct(runs), *runs.sums.shape, target)
+        self.gpu.cover("add_runs", runs.sums.shape, Struct(runs), *runs.sums.shape, target)
 
     def _sorted(self, gradient: RowGradient) -> Sorted:
         rows, _, table_rows = gradient
-
-        def sort() -> Sorted:
+        known, key = self.gpu.known_of(rows), ("sorted", table_rows)
+        if key not in known:
             keys, order = self._sort(rows)
             heads, ends = self._like(rows), self._like(rows)
             self.gpu.run("find_runs", len(rows), keys, len(rows), table_rows, heads, ends)
-            return Sorted(keys, order, heads, ends)
+            known[key] = keys, order, heads, ends
+        return Sorted(*known[key])
 
-        return self.gpu.once(rows, ("sorted", table_rows), sort)
-
-    def _places(self, gradient: RowGradient) -> Array:
-        """For each row of the table, the first place of its run, or −1."""
-        rows, places = self._sorted(gradient).rows, self._like(gradient.rows, gradient.table_rows)
-        self.gpu.run("locate_rows", len(places), rows, len(rows), len(places), places)
-        return places
+    def _named(self, gradient: RowGradient) -> Array:
+        """For each row of the table, whether the gradient names it."""
+        rows, is_named = self._sorted(gradient).rows, self._like(gradient.rows, gradient.table_rows)
+        self.gpu.run("mark_rows", len(is_named), rows, len(rows), len(is_named), is_named)
+        return is_named
 
     def _runs(self, gradient: RowGradient) -> Runs:
         values, (_, order, heads, ends) = gradient.values, self._sorted(gradient)
-
-        def add_up() -> Runs:
+        known, key = self.gpu.known_of(values), ("runs", id(order))
+        if key not in known:
             sums = self._like(values, len(values), math.prod(values.shape[1:]))
-            runs, threads = Runs(heads, ends, sums, FAN_IN), cells(*sums.shape)
-            self.gpu.run("sum_entries", threads, Struct(runs), values, order, *sums.shape, sums)
+            runs = Runs(heads, ends, sums, FAN_IN)
+            self.gpu.cover("sum_entries", sums.shape, Struct(runs), values, order, *sums.shape, sums)
             while len(sums) > runs.stride * MOST_TERMS:
-                self.gpu.run("join_sums", threads, Struct(runs), runs.stride * FAN_IN, *sums.shape, sums)
+                self.gpu.cover("join_sums", sums.shape, Struct(runs), runs.stride * FAN_IN, *sums.shape, sums)
                 runs = runs._replace(stride=runs.stride * FAN_IN)
-            return runs
-
-        return self.gpu.once(values, ("runs", id(order)), add_up)
+            known[key] = runs
+        return Runs(*known[key])

@@ -18,6 +18,7 @@
 #define __grid_constant__
 #define __launch_bounds__(threads)
 #define __shared__ static
+#define __expf expf
 
 static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
 
@@ -118,6 +119,7 @@ template <class T> T __shfl_xor_sync(unsigned, T value, int gap) {
 }
 
 template <class T> T atomicExch(T* address, T value) { return std::exchange(*address, value); }
+int __ffsll(long long bits) { return __builtin_ffsll(bits); }
 float __uint_as_float(unsigned bits) { return emulation::bit_cast<float>(bits); }
 unsigned __float_as_uint(float value) { return emulation::bit_cast<unsigned>(value); }
 long long __double_as_longlong(double value) { return emulation::bit_cast<long long>(value); }

@@ -32,12 +32,12 @@ POISON = 0xFF
 
 
 class Replay:
-    """A recorded step. It replays in an order that differs from the program's as much as the schedule allows."""
+    """A recorded step. It replays each launch as late in the order as the schedule allows."""
 
     def __init__(self):
         self.schedule, self.starts, self.parents = Schedule(), [], []
 
-    def add(self, start, reads, writes):
+    def add(self, start, reads, writes, behind):
         self.starts.append(start)
         self.parents.append(self.schedule.add(reads, writes))
 
@@ -95,7 +95,7 @@ class EmulatedGpu(Device):
     def _download(self, array):
         return np.array(array)
 
-    def _submit(self, start, reads, writes):
+    def _submit(self, start, reads, writes, behind=False):
         def guarded():
             with self._lock:
                 start()
@@ -104,7 +104,7 @@ class EmulatedGpu(Device):
                     guards = np.concatenate([buffer[:GUARD], buffer[-GUARD:]])
                     assert (guards == POISON).all(), f"{start} wrote outside an array"
 
-        super()._submit(guarded, reads, writes)
+        super()._submit(guarded, reads, writes, behind)
 
     def _launch(self, module, kernel, blocks, threads, values):
         data = [value.tobytes() for value in values]

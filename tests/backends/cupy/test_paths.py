@@ -7,7 +7,7 @@ import pytest
 
 import nncore
 import nncore_spec
-from nncore_backends.cupy import losses, optimisers
+from nncore_backends.cupy import optimisers, output_layer
 from nncore_spec import IndexRangeError, RowGradient, Update
 
 pytestmark = pytest.mark.slow
@@ -31,7 +31,7 @@ def distance(found, exact):
     return np.linalg.norm(found - exact) / np.linalg.norm(exact)
 
 
-def output_layer(batch, width, classes):
+def layer_arrays(batch, width, classes):
     targets = np.random.default_rng(0).integers(classes, size=batch)
     return normal(batch, width), normal(classes, width) / width**0.5, normal(classes), targets
 
@@ -43,9 +43,10 @@ def values_of(gradient):
 @pytest.mark.parametrize("sampled", [False, True])
 @pytest.mark.parametrize(("way", "tolerance"), [("float32", 2e-6), ("split", 2e-6), ("reduced", 1e-2)])
 def test_output_layer_in_stretches_and_parts(backend, monkeypatch, way, tolerance, sampled):
-    monkeypatch.setattr(losses, "LOGIT_BYTES", 5 * 1024 * 4)
-    monkeypatch.setattr(losses, "SPLIT_FROM", 0 if way == "split" else 1 << 60)
-    arrays, op = output_layer(13, 20, 1000), "projection_loss"
+    limits = {"LOGIT_BYTES": 5 * 1024 * 4, "LONGEST_SUM": 24, "SPLIT_FROM_WEIGHTS": 0}
+    for name, limit in {**limits, "SPLIT_FROM_ROWS": 0 if way == "split" else 1000}.items():
+        monkeypatch.setattr(output_layer, name, limit)
+    arrays, op = layer_arrays(29, 20, 1000), "projection_loss"
     if sampled:
         arrays, op = (*arrays, np.arange(0, 1000, 2), normal(1000)), "sampled_projection_loss"
     precision = "reduced" if way == "reduced" else "float32"
@@ -57,7 +58,7 @@ def test_output_layer_in_stretches_and_parts(backend, monkeypatch, way, toleranc
 
 
 def test_rows_too_long_for_registers(backend):
-    arrays = output_layer(2, 3, 45_001)
+    arrays = layer_arrays(2, 3, 45_001)
     found = backend.projection_loss(*on(backend, *arrays))
     for part, exact in zip(found, NUMPY.projection_loss(*widened(*arrays)), strict=True):
         assert distance(backend.to_numpy(part), exact) < 1e-5
@@ -168,7 +169,7 @@ def test_a_reordered_recording_trains_the_same_model_as_plain_calls(backend, mon
         "batch_size": 9,
         "max_steps": 11,
         "holdout": 0,
-        "clip": 0.5,
+        "clip": 0.5 if preset == "default" else None,
     }
 
     def train(ops):

@@ -1,22 +1,21 @@
 // Moving and combining arrays of any dtype.
 
 KERNEL fill(real* out, int64 size, real value) {
-    store(out, thread_number() * 4, size, Quad{{value, value, value, value}});
+    EACH_CELL(1, size) store(out, column, size, Quad{{value, value, value, value}});
 }
 
 // Copy `width` elements of each row, between matrices whose rows may be longer.
 KERNEL copy_rows(const real* source, int64 source_stride, real* out, int64 out_stride, int64 rows, int64 width) {
-    auto [row, column] = cell_of(width);
-    if (row < rows) store(out + row * out_stride, column, width, load(source + row * source_stride, column, width));
+    EACH_CELL(rows, width) store(out + row * out_stride, column, width, load(source + row * source_stride, column, width));
 }
 
 KERNEL gather_rows(const real* table, int64 table_rows, int64 width, const int64* indices, int64 count, real* out,
                    Fault* fault) {
-    auto [row, column] = cell_of(larger(width, 1ll));  // Indices are checked even if the rows are empty.
-    if (row >= count) return;
-    int64 index = indices[row];
-    Quad found = in_range(index, table_rows, fault) ? load(table + index * width, column, width) : Quad{};
-    store(out + row * width, column, width, found);
+    EACH_CELL(count, larger(width, 1ll)) {  // Indices are checked even if the rows are empty.
+        int64 index = indices[row];
+        Quad found = in_range(index, table_rows, fault) ? load(table + index * width, column, width) : Quad{};
+        store(out + row * width, column, width, found);
+    }
 }
 
 // out[i, j] = x[i, columns[i, j]], for j < count.

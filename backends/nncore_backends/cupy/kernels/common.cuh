@@ -42,10 +42,14 @@ INLINE int64 count_up_to(const int64* sorted, int64 length, int64 bound) {
 
 // ---- Four neighbouring elements, moved in one access where they are aligned ----
 
-template <class T> struct alignas(sizeof(T) == 2 ? 8 : 16) Four {
+template <class T> struct alignas(16) Four {
     T lanes[4];
     INLINE T& operator[](int i) { return lanes[i]; }
     INLINE const T& operator[](int i) const { return lanes[i]; }
+};
+template <> struct alignas(8) Four<bfloat16> {
+    word pairs[2];
+    INLINE bfloat16 operator[](int i) const { return {static_cast<unsigned short>(pairs[i / 2] >> i % 2 * 16)}; }
 };
 using Quad = Four<real>;
 
@@ -68,39 +72,88 @@ template <class T> INLINE void store(T* row, int64 column, int64 width, Four<T> 
 
 INLINE void add_to(Quad& total, Quad term, real weight = 1) { EACH_LANE(i) total[i] += weight * term[i]; }
 
-// The quad that a thread owns when a launch covers a matrix of that width. It may lie past the last row.
-struct Cell { int64 row, column; };
-
-INLINE Cell cell_of(int64 width, int64 thread = thread_number()) {
-    int64 quads = (width + 3) >> 2, row = thread / quads;
-    return {row, (thread - row * quads) * 4};
+// Σ weight(k) · term(k) for k < count, in order. Four terms are loaded at a time, so that their waits overlap.
+// A term of weight 0 is not loaded.
+template <class Term, class Weight> INLINE Quad sum_terms(int64 count, Term term, Weight weight) {
+    Quad total = {};
+    for (int64 first = 0; first < count; first += 4) {
+        real weights[4];
+        Quad terms[4];
+        EACH_LANE(k) weights[k] = first + k < count ? weight(first + k) : 0;
+        EACH_LANE(k) terms[k] = weights[k] != 0 ? term(first + k) : Quad{};
+        EACH_LANE(k) add_to(total, terms[k], weights[k]);
+    }
+    return total;
 }
 
-// ---- Operands of matrix products ----
-
-// Round `value` to an operand, and return what the rounding left out.
-INLINE real round_to(real& rounded, real value) { return rounded = value, 0; }
-
-INLINE real round_to(bfloat16& rounded, float value) {
-    word bits = __float_as_uint(value);
-    bits = value == value ? (bits + 0x7FFFu + (bits >> 16 & 1)) & 0xFFFF0000u : 0x7FC00000u;
-    rounded.bits = bits >> 16;
-    return value - __uint_as_float(bits);
-}
-
-// Take the leading piece off each lane. Three bfloat16 pieces add up to a float32 exactly.
-INLINE Four<operand> take_piece(Quad& rest) {
-    Four<operand> piece;
-    EACH_LANE(i) rest[i] = round_to(piece[i], rest[i]);
-    return piece;
+template <class Term> INLINE Quad sum_terms(int64 count, Term term) {
+    return count == 1 ? term(0) : sum_terms(count, term, [](int64) { return real(1); });
 }
 
 // The sum of `parts` quads that lie `stride` apart: a product whose depth was split, for example.
 INLINE Quad sum_parts(const real* row, int64 column, int64 width, int64 parts, int64 stride) {
-    Quad total = {};
-#pragma unroll 4
-    for (int64 part = 0; part < parts; part++) add_to(total, load(row + part * stride, column, width));
-    return total;
+    return sum_terms(parts, [=](int64 part) { return load(row + part * stride, column, width); });
+}
+
+// ---- Covering a matrix ----
+
+// Quad number n of a matrix, counted row by row.
+struct Cell { int64 row, column; };
+
+INLINE Cell cell_of(int64 width, int64 n) {
+    int64 quads = (width + 3) >> 2, row = n / quads;
+    return {row, (n - row * quads) * 4};
+}
+
+// A thread's way through a matrix, in steps of the whole launch, without a division at each step.
+struct Walk { int64 row, column; Cell step; };
+
+INLINE Walk walk_over(int64 width) {
+    Cell first = cell_of(width, thread_number());
+    return {first.row, first.column, cell_of(width, int64(gridDim.x) * blockDim.x)};
+}
+
+INLINE void advance(int64& row, int64& column, Cell step, int64 width) {
+    row += step.row, column += step.column;
+    if (column >= width) row++, column -= (width + 3) & ~3ll;
+}
+
+// Run the statement for this thread's share of the quads, as `row` and `column`. The width is not 0.
+#define EACH_CELL(rows, width) \
+    for (auto [row, column, step] = walk_over(width); row < (rows); advance(row, column, step, width))
+
+// ---- Operands of matrix products ----
+
+// Take the leading piece off each lane, and leave the rest. Three bfloat16 pieces add up to a float32 exactly.
+INLINE void take_piece(Quad& rest, Quad& piece) { piece = rest, rest = {}; }
+
+// Two numbers, each rounded to the nearest bfloat16, in one word.
+INLINE word round_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+    word pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+#else
+    auto round = [](float x) {
+        word bits = __float_as_uint(x);
+        return x == x ? (bits + 0x7FFFu + (bits >> 16 & 1)) >> 16 : 0x7FFFu;
+    };
+    return round(low) | round(high) << 16;
+#endif
+}
+
+INLINE void take_piece(Quad& rest, Four<bfloat16>& piece) {
+#pragma unroll
+    for (int i = 0; i < 4; i += 2) {
+        word pair = piece.pairs[i / 2] = round_pair(rest[i], rest[i + 1]);
+        rest[i] -= __uint_as_float(pair << 16), rest[i + 1] -= __uint_as_float(pair & 0xFFFF0000u);
+    }
+}
+
+template <class T = operand> INLINE Four<T> take_piece(Quad& rest) {
+    Four<T> piece;
+    take_piece(rest, piece);
+    return piece;
 }
 
 // ---- Reductions over a block of whole warps, in a fixed order. Every thread gets the result. ----

@@ -1,35 +1,40 @@
 // Embeddings, embedding bags and layer normalisation.
 #include "random.cuh"
 
-KERNEL embed(const real* table, int64 table_rows, int64 width, const int64* ids, int64 batch, int64 words,
-             const real* mixing, int64 slots, Mask mask, real* out, Fault* fault) {
-    auto [row, column] = cell_of(width);
-    if (row >= batch * slots) return;
-    Quad sum = {};
-    if (mixing) {
-        const real* weights = mixing + row % slots * words;
-        ids += row / slots * words;
-#pragma unroll 4
-        for (int64 j = 0; j < words; j++)
-            if (in_range(ids[j], table_rows, fault) && weights[j] != 0)
-                add_to(sum, load(table + ids[j] * width, column, width), weights[j]);
-    } else if (in_range(ids[row], table_rows, fault)) {
-        sum = load(table + ids[row] * width, column, width);
-    }
-    store(out + row * width, column, width, drop(sum, row * width + column, mask));
+// The quad of a table's row, or zeros if there is no such row.
+INLINE Quad look_up(const real* table, int64 table_rows, int64 width, int64 id, int64 column) {
+    return 0 <= id && id < table_rows ? load(table + id * width, column, width) : Quad{};
 }
 
-KERNEL unmix(const real* gradient, int64 batch, int64 width, const real* mixing, int64 slots, int64 words, Mask mask,
-             real* out) {
-    auto [row, column] = cell_of(width);
-    if (row >= batch * words) return;
-    Quad sum = {};
-    for (int64 slot = 0; slot < slots; slot++) {
-        real weight = mixing[slot * words + row % words];
-        int64 start = (row / words * slots + slot) * width;
-        if (weight != 0) add_to(sum, drop(load(gradient + start, column, width), start + column, mask), weight);
+KERNEL embed(const real* table, int64 table_rows, int64 width, const int64* ids, int64 count, Mask mask, real* out,
+             Fault* fault) {
+    Dropout drop(mask);
+    EACH_CELL(count, width) {
+        Quad found = in_range(ids[row], table_rows, fault) ? load(table + ids[row] * width, column, width) : Quad{};
+        store(out + row * width, column, width, drop(found, row * width + column));
     }
-    store(out + row * width, column, width, sum);
+}
+
+KERNEL embed_mixed(const real* table, int64 table_rows, int64 width, const int64* ids, int64 batch, int64 words,
+                   const real* mixing, int64 slots, Mask mask, real* out) {
+    Dropout drop(mask);
+    EACH_CELL(batch * slots, width) {
+        const int64 *window = ids + row / slots * words, at = column;
+        const real* weights = mixing + row % slots * words;
+        Quad sum = sum_terms(words, [&](int64 j) { return look_up(table, table_rows, width, window[j], at); },
+                             [&](int64 j) { return weights[j]; });
+        store(out + row * width, column, width, drop(sum, row * width + column));
+    }
+}
+
+KERNEL unmix(const real* gradient, int64 batch, int64 width, const real* mixing, int64 slots, int64 words, real* out) {
+    EACH_CELL(batch * words, width) {
+        const real *of_slots = gradient + row / words * slots * width, *weights = mixing + row % words;
+        int64 at = column;
+        Quad sum = sum_terms(slots, [&](int64 slot) { return load(of_slots + slot * width, at, width); },
+                             [&](int64 slot) { return weights[slot * words]; });
+        store(out + row * width, column, width, sum);
+    }
 }
 
 // One block of TEAM × TEAM threads for each bag: TEAM quads at a time, each summed over the entries by TEAM threads.
@@ -42,9 +47,11 @@ KERNEL embedding_bag(const real* table, int64 table_rows, int64 width, const int
     for (int64 first = 0; first < width; first += 4 * TEAM) {
         int64 column = first + 4 * quad;
         Quad sum = {};
-#pragma unroll 4
-        for (int64 i = start + member; i < stop; i += TEAM)
-            if (0 <= ids[i] && ids[i] < table_rows) add_to(sum, load(table + ids[i] * width, column, width), weights[i]);
+        for (int64 i = start + member; i < stop; i += 4 * TEAM) {
+            Quad found[4];
+            EACH_LANE(k) if (i + k * TEAM < stop) found[k] = look_up(table, table_rows, width, ids[i + k * TEAM], column);
+            EACH_LANE(k) if (i + k * TEAM < stop) add_to(sum, found[k], weights[i + k * TEAM]);
+        }
         shares[member][quad] = sum;
         __syncthreads();
         if (member == 0) {
@@ -57,12 +64,11 @@ KERNEL embedding_bag(const real* table, int64 table_rows, int64 width, const int
 
 KERNEL embedding_bag_backward(const real* gradient, int64 bags, int64 width, const real* weights, int64 entries,
                               const int64* offsets, real* out) {
-    auto [entry, column] = cell_of(width);
-    if (entry >= entries) return;
-    int64 bag = count_up_to(offsets, bags + 1, entry) - 1;
-    Quad share = {};
-    add_to(share, 0 <= bag && bag < bags ? load(gradient + bag * width, column, width) : Quad{}, weights[entry]);
-    store(out + entry * width, column, width, share);
+    EACH_CELL(entries, width) {
+        Quad share = {};
+        add_to(share, look_up(gradient, bags, width, count_up_to(offsets, bags + 1, row) - 1, column), weights[row]);
+        store(out + row * width, column, width, share);
+    }
 }
 
 // ---- Layer normalisation, with one block for each row ----
@@ -106,8 +112,8 @@ KERNEL layer_norm_backward(const real* gradient, const real* x, int64 width, con
 
 // Row i of the result is the sum of `slab` rows of x, from row i·slab.
 KERNEL sum_slabs(const real* x, int64 rows, int64 width, int64 slab, real* out, int64 slabs) {
-    auto [row, column] = cell_of(width);
-    if (row >= slabs) return;
-    Quad sum = sum_parts(x + row * slab * width, column, width, smaller(slab, rows - row * slab), width);
-    store(out + row * width, column, width, sum);
+    EACH_CELL(slabs, width) {
+        Quad sum = sum_parts(x + row * slab * width, column, width, smaller(slab, rows - row * slab), width);
+        store(out + row * width, column, width, sum);
+    }
 }

@@ -1,30 +1,28 @@
 // Gradient clipping, and optimiser steps over many tensors in one launch.
 #include "runs.cuh"
 
-// A gradient, as a matrix of `rows` by `width`. It is one of three things:
-// dense; the runs of a row gradient, one row for each place; or a whole table whose rows have their runs at `places`.
+// A gradient, as a matrix of `rows` by `width`. It is dense; or it is the runs of a row gradient, one row for each
+// place; or it is the zeros of the table's other rows: those that `is_named` does not mark.
 struct Gradient {
     const real* dense;
     Runs runs;
-    const int64* places;
+    const int64* is_named;
     int64 rows, width;
 
     // The row of the parameter that a row of the gradient belongs to, or −1.
-    INLINE int64 parameter_row(int64 row) const { return row >= rows ? -1 : dense || places ? row : runs.heads[row]; }
+    INLINE int64 parameter_row(int64 row) const {
+        return row >= rows ? -1 : dense ? row : is_named ? (is_named[row] ? -1 : row) : runs.heads[row];
+    }
 
     INLINE Quad at(int64 row, int64 column) const {
-        if (dense) return load(dense + row * width, column, width);
-        int64 place = places ? places[row] : row;
-        return place < 0 ? Quad{} : runs.total(place, column, width);
+        return dense ? load(dense + row * width, column, width) : is_named ? Quad{} : runs.total(row, column, width);
     }
 };
 
 // Each block leaves the sum of its share of the squares.
 KERNEL sum_squares(Gradient gradient, double* sums) {
     real sum = 0;
-    for (int64 thread = thread_number();; thread += int64(gridDim.x) * blockDim.x) {
-        auto [row, column] = cell_of(gradient.width, thread);
-        if (row >= gradient.rows) break;
+    EACH_CELL(gradient.rows, gradient.width) {
         if (gradient.parameter_row(row) < 0) continue;
         Quad quad = gradient.at(row, column);
         EACH_LANE(i) sum += quad[i] * quad[i];
@@ -55,6 +53,9 @@ struct Update {
     real *weights, *mean, *variance;  // SGD keeps its velocity in `mean`, and has no variance.
     Gradient gradient;
     double weight_decay;
+    real* padded;  // The weights as a product's operand, in one of two dtypes, if that is to be kept up to date.
+    bfloat16* rounded;
+    int64 padded_width;
     int64 end_block;  // The blocks before this one, and after the previous update's, are this update's.
 };
 struct Updates { Update each[16]; };
@@ -67,8 +68,8 @@ KERNEL optimiser_step(const __grid_constant__ Updates updates, const real* facto
     const Update& update = updates.each[which];
     int64 first_block = which ? updates.each[which - 1].end_block : 0, width = update.gradient.width;
     auto [row, column] = cell_of(width, thread_number() - first_block * blockDim.x);
-    int64 start = update.gradient.parameter_row(row) * width;
-    if (start < 0) return;
+    int64 own_row = update.gradient.parameter_row(row), start = own_row * width;
+    if (own_row < 0) return;
 
     Quad w = load(update.weights + start, column, width), m = load(update.mean + start, column, width);
     Quad v = update.variance ? load(update.variance + start, column, width) : Quad{};
@@ -88,4 +89,6 @@ KERNEL optimiser_step(const __grid_constant__ Updates updates, const real* facto
     store(update.weights + start, column, width, w);
     store(update.mean + start, column, width, m);
     if (update.variance) store(update.variance + start, column, width, v);
+    if (update.padded) store(update.padded + own_row * update.padded_width, column, width, w);
+    if (update.rounded) store(update.rounded + own_row * update.padded_width, column, width, take_piece<bfloat16>(w));
 }

@@ -18,15 +18,21 @@ struct Sequence {
     INLINE float uniform(word index) const { return integer(index) * 0x1p-24f; }
 };
 
-// Without a clock there is no dropout.
+// With a rate of 0 there need be no clock.
 struct Mask { const int64* clock; int64 stream, offset; double rate, factor; };
 
-// Dropout on the quad whose first element has that index in its array.
-INLINE Quad drop(Quad quad, int64 index, const Mask& mask) {
-    if (!mask.clock) return quad;
-    Sequence sequence(mask.clock[0], mask.clock[1], mask.stream);
-    float rate = mask.rate;
-    real factor = mask.factor;
-    EACH_LANE(i) quad[i] = sequence.uniform(mask.offset + index + i) < rate ? 0 : quad[i] * factor;
-    return quad;
-}
+struct Dropout {
+    Sequence sequence;
+    word offset, threshold;  // An element is dropped if its 24-bit number is below the threshold.
+    real factor;
+
+    INLINE Dropout(const Mask& mask)
+        : sequence(mask.clock ? mask.clock[0] : 0, mask.clock ? mask.clock[1] : 0, mask.stream),
+          offset(mask.offset), threshold(ceilf(float(mask.rate) * 0x1p24f)), factor(mask.factor) {}
+
+    // Dropout on the quad whose first element has that index in its array.
+    INLINE Quad operator()(Quad quad, word index) const {
+        if (threshold) EACH_LANE(i) quad[i] = sequence.integer(offset + index + i) < threshold ? 0 : quad[i] * factor;
+        return quad;
+    }
+};

@@ -10,44 +10,46 @@ KERNEL find_runs(const int64* sorted_rows, int64 entries, int64 table_rows, int6
     ends[place] = count_up_to(sorted_rows, entries, row);
 }
 
-// For each row of the table, the first place of its run, or −1.
-KERNEL locate_rows(const int64* sorted_rows, int64 entries, int64 table_rows, int64* places) {
+// For each row of the table, whether any entry names it.
+KERNEL mark_rows(const int64* sorted_rows, int64 entries, int64 table_rows, int64* is_named) {
     int64 row = thread_number();
     if (row >= table_rows) return;
-    int64 place = count_up_to(sorted_rows, entries, row - 1);
-    places[row] = place < entries && sorted_rows[place] == row ? place : -1;
+    int64 end = count_up_to(sorted_rows, entries, row);
+    is_named[row] = end > 0 && sorted_rows[end - 1] == row;
 }
 
 // Where the partial sum that starts at `place` ends, if sums are to be `stride` apart. It is 0 if none starts there.
 INLINE int64 end_of_sum(const Runs& runs, int64 place, int64 stride) {
-    bool starts = runs.heads[place] >= 0 || (place & (stride - 1)) == 0;
-    return starts ? smaller(runs.ends[place], (place | (stride - 1)) + 1) : 0;
+    int64 end = smaller(runs.ends[place], (place | (stride - 1)) + 1);
+    return runs.heads[place] >= 0 || (place & (stride - 1)) == 0 ? end : 0;
 }
 
 // Make the first partial sums of `runs`, whose own `sums` is the same array.
 KERNEL sum_entries(Runs runs, const real* values, const int64* order, int64 entries, int64 width, real* sums) {
-    auto [place, column] = cell_of(width);
-    int64 end = place < entries ? end_of_sum(runs, place, runs.stride) : 0;
-    if (!end) return;
-    Quad sum = {};
-#pragma unroll 4
-    for (int64 next = place; next < end; next++) add_to(sum, load(values + order[next] * width, column, width));
-    store(sums + place * width, column, width, sum);
+    EACH_CELL(entries, width) {
+        int64 end = end_of_sum(runs, row, runs.stride), at = column;
+        if (!end) continue;
+        const int64* sources = order + row;
+        Quad sum = sum_terms(end - row, [&](int64 k) { return load(values + sources[k] * width, at, width); });
+        store(sums + row * width, column, width, sum);
+    }
 }
 
 // Join the partial sums in place, so that they are `stride` apart.
 KERNEL join_sums(Runs runs, int64 stride, int64 entries, int64 width, real* sums) {
-    auto [place, column] = cell_of(width);
-    int64 end = place < entries ? end_of_sum(runs, place, stride) : 0;
-    if (end > (place | (runs.stride - 1)) + 1)
-        store(sums + place * width, column, width, runs.total(place, end, column, width));
+    EACH_CELL(entries, width) {
+        int64 end = end_of_sum(runs, row, stride);
+        if (end > (row | (runs.stride - 1)) + 1)
+            store(sums + row * width, column, width, runs.total(row, end, column, width));
+    }
 }
 
 KERNEL add_runs(Runs runs, int64 entries, int64 width, real* table) {
-    auto [place, column] = cell_of(width);
-    if (place >= entries || runs.heads[place] < 0) return;
-    real* row = table + runs.heads[place] * width;
-    Quad sum = load(row, column, width);
-    add_to(sum, runs.total(place, column, width));
-    store(row, column, width, sum);
+    EACH_CELL(entries, width) {
+        if (runs.heads[row] < 0) continue;
+        real* target = table + runs.heads[row] * width;
+        Quad sum = load(target, column, width);
+        add_to(sum, runs.total(row, column, width));
+        store(target, column, width, sum);
+    }
 }

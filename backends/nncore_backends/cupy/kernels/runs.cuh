@@ -5,15 +5,15 @@ struct Runs {
     const int64* heads;  // At the first place of a run its row, elsewhere −1.
     const int64* ends;   // The place after the run that each place is in.
     const real* sums;
-    int64 stride;
+    int64 stride;  // A power of two.
 
     // The sum of the run from `place` up to `end`.
     INLINE Quad total(int64 place, int64 end, int64 column, int64 width) const {
-        Quad sum = load(sums + place * width, column, width);
-#pragma unroll 4
-        for (int64 next = (place | (stride - 1)) + 1; next < end; next += stride)
-            add_to(sum, load(sums + next * width, column, width));
-        return sum;
+        int shift = __ffsll(stride) - 1;
+        int64 first = place >> shift;
+        return sum_terms(((end - 1) >> shift) - first + 1, [&](int64 k) {
+            return load(sums + (k ? (first + k) << shift : place) * width, column, width);
+        });
     }
 
     INLINE Quad total(int64 place, int64 column, int64 width) const {

@@ -1,0 +1,63 @@
+"""Each reason why the backend cannot run gives its cause and its fix. The driver here is a stand-in."""
+
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+
+import nncore_backends.cupy as package
+from nncore_backends.cupy import driver
+from nncore_spec import BackendAbsentError, BackendUnavailableError, DeviceMemoryError, NncoreError
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    def arrange(has_cupy=True, has_driver=True, status=0, start_error=None):
+        library = SimpleNamespace(cuInit=lambda flags: status, cuGetErrorString=lambda status, text: 0)
+        loading = Mock(return_value=library, side_effect=None if has_driver else OSError("no such file"))
+        monkeypatch.setattr(package, "find_spec", lambda name: name if has_cupy else None)
+        monkeypatch.setattr(driver, "_library", loading)
+        monkeypatch.setattr(package, "_start", Mock(side_effect=start_error))
+
+    return arrange
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "message"),
+    [
+        ({"has_cupy": False}, BackendAbsentError, "CuPy is not installed.*cuda13"),
+        ({"has_driver": False}, BackendAbsentError, "no NVIDIA driver.*no such file.*install one"),
+        ({"status": driver.STUB_LIBRARY}, BackendAbsentError, "no NVIDIA driver.*stub"),
+        ({"status": driver.NO_DEVICE}, BackendAbsentError, "finds no GPU.*CUDA_VISIBLE_DEVICES"),
+        ({"status": 803}, BackendUnavailableError, "does not start.*803.*NNCORE_BACKEND=numba"),
+        ({"start_error": OSError("no\nlibnvrtc.so")}, BackendUnavailableError, "no libnvrtc.so.*cuda13"),
+        (
+            {"start_error": RuntimeError("out of memory")},
+            DeviceMemoryError,
+            "too little free memory.*nvidia-smi",
+        ),
+    ],
+)
+def test_cause_and_fix(machine, fault, error, message):
+    machine(**fault)
+    with pytest.raises(error, match=message) as raised:
+        package.build()
+    assert raised.type is error  # `auto` passes over the absent ones only.
+
+
+def test_exhausted_memory_in_an_op(emulate, monkeypatch):
+    backend = emulate()
+    monkeypatch.setattr(backend.gpu, "empty", Mock(side_effect=MemoryError("allocating 9 bytes")))
+    with pytest.raises(
+        DeviceMemoryError, match=r"^the GPU has too little free memory \(allocating 9.*smaller batch"
+    ):
+        backend.full((3,), 0)
+
+
+def test_a_recorded_step_cannot_transfer(emulate):
+    backend = emulate(reorders=True)
+    x = backend.from_numpy(np.zeros(2))
+    for transfer in (lambda: backend.to_numpy(x), lambda: backend.from_numpy(np.zeros(2))):
+        with pytest.raises(NncoreError, match="cannot transfer"):
+            backend.record(transfer)
