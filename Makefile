@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test test-all lint bench clean
+.PHONY: demo test test-all lint bench gpu-wheels gpu spec clean
 
 demo: $(VENV)/has-nncore
 	$(BIN)/python examples/demo.py
@@ -24,6 +24,16 @@ lint: $(VENV)/has-lint $(VENV)/has-peers
 
 bench: $(VENV)/has-test $(VENV)/has-peers
 	$(BIN)/pytest tests/benchmarks/test_speed.py --benchmark-quiet $(ARGS)
+
+# The GPU check installs from wheels, so that its machine needs no network. See docs/gpu.md.
+gpu-wheels: $(VENV)/has-nncore
+	PYTHON=$(BIN)/python tests/gpu/wheels.sh build/wheels $(GPU_PYTHON)
+
+gpu:
+	tests/gpu/run.sh build/wheels $(PTB)
+
+spec: $(VENV)/has-nncore
+	$(BIN)/python -m nncore_spec.manual > spec/OPS.md
 
 clean:
 	rm -rf $(VENV)

@@ -136,6 +136,16 @@ def _concatenate(ops: Backend, call: Call, gradient: Array) -> Gradients:
     return parts
 
 
+@rule("slice")
+def _slice(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    x, axis = call.arguments[0], call.options["axis"]
+    before, after = (
+        ops.full((*x.shape[:axis], length, *x.shape[axis + 1 :]), 0, ops.dtype(x))
+        for length in (call.options["start"], x.shape[axis] - call.options["stop"])
+    )
+    return [ops.concatenate([before, gradient, after], axis)]
+
+
 @rule("matmul")
 def _matmul(ops: Backend, call: Call, gradient: Array) -> Gradients:
     a, b = call.arguments

@@ -234,6 +234,10 @@ class Tensor:
         """The rows at `indices`. The gradient is row-sparse."""
         return self.apply("gather", self, self.like(indices, "int64"))
 
+    def slice(self, axis: int, start: int, stop: int) -> "Tensor":
+        """The elements from `start` up to `stop` along an axis."""
+        return self.apply("slice", self, axis=self._axis(axis), start=start, stop=stop)
+
     @staticmethod
     def concatenate(tensors: Sequence["Tensor"], axis: int = -1) -> "Tensor":
         """Join tensors along an axis: side by side, by default."""

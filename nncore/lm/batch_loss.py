@@ -57,12 +57,15 @@ class BatchLoss:
     def __call__(self, positions: Array, step: Step) -> Tensor:
         net, penalty = self._net, self._settings.self_normalisation
         windows, targets = (self._forget(words, step) for words in self._examples(positions, step))
-        output = net(windows), net.output_weight, net.output_bias, targets
-        if self._sampler is None:
-            return losses.projection_cross_entropy(*output, penalty)
-        return losses.sampled_cross_entropy(
-            *output, self._sampler.draw(step), self._sampler.log_inclusion, penalty
-        )
+        hidden, sampler = net(windows), self._sampler
+        output = hidden, net.output_weight, net.output_bias, targets
+        if sampler is None:
+            loss = losses.projection_cross_entropy(*output, penalty)
+        else:
+            loss = losses.sampled_cross_entropy(*output, sampler.draw(step), sampler.log_inclusion, penalty)
+        if weight := self._settings.activation_penalty:
+            loss += (hidden * hidden).sum() * (weight / hidden.shape[0])
+        return loss
 
     def _examples(self, positions: Array, step: Step) -> tuple[Array, Array]:
         """The (batch, window) words before each position, and the word at it."""

@@ -15,7 +15,14 @@ from nncore.text.vectors import Vectors, read_vectors
 from nncore.text.vocabulary import SPECIAL_WORDS, Vocabulary
 from nncore.training import TrainingSettings
 
-RECIPE = {"dropout", "samples", "holdout", *(declared.name for declared in fields(TrainingSettings))}
+RECIPE = {
+    "dropout",
+    "input_dropout",
+    "activation_penalty",
+    "samples",
+    "holdout",
+    *(declared.name for declared in fields(TrainingSettings)),
+}
 """The settings that further training takes from its preset, and not from the finished model."""
 CHANGEABLE = {"self_normalisation", "document", "freeze_embeddings"}
 """Those that it takes from the model unless they are given. The rest are built into the model."""

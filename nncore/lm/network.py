@@ -1,5 +1,7 @@
 """The neural n-gram net: x = the previous words side by side, h = g(xW₁ + b₁), P = softmax(hW₂ + b₂)."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,20 +10,29 @@ from nncore.autograd import Tensor
 from nncore.lm.network_settings import NetworkSettings
 from nncore.nn.module import uniform
 
+TIED_DEVIATION = 0.03
+"""Embeddings that are output weights too start small, so that the first predictions are near the bias."""
+
 
 class DenseInput(nn.Module):
     """The hidden layer over embeddings: (batch, window) word numbers → (batch, hidden_size)."""
 
     def __init__(self, words: int, settings: NetworkSettings, seed: nn.Seed) -> None:
-        self.embedding = nn.Embedding(words, settings.embedding_size, dropout=settings.dropout, seed=seed)
-        inputs = (settings.context + len(settings.decays)) * settings.embedding_size
+        width, slots = settings.embedding_size, settings.context + len(settings.decays)
+        dropout = settings.dropout if settings.input_dropout is None else settings.input_dropout
+        deviation = TIED_DEVIATION if settings.tied else 0.1
+        self.embedding = nn.Embedding(words, width, dropout=dropout, deviation=deviation, seed=seed)
         self.dense = nn.Dense(
-            inputs, settings.hidden_size, settings.activation, dropout=settings.dropout, seed=seed
+            slots * width, settings.hidden_size, settings.activation, dropout=settings.dropout, seed=seed
         )
         self._mixing = self.dense.bias.backend.from_numpy(_mixing(settings)) if settings.decays else None
 
+    def slots(self, windows: Tensor) -> Tensor:
+        """x: the context words' embeddings and then the decayed sums, side by side."""
+        return self.embedding(windows, self._mixing)
+
     def __call__(self, windows: Tensor) -> Tensor:
-        return self.dense(self.embedding(windows, self._mixing))
+        return self.dense(self.slots(windows))
 
 
 def _mixing(settings: NetworkSettings) -> NDArray[np.float32]:
@@ -77,9 +88,21 @@ class NgramNet(nn.Module):
         else:
             self.output_weight = nn.parameter((words, width), uniform(0.5 * width**-0.5, seed))
         self.output_bias = nn.parameter((words,), np.zeros)
+        self.direct = (
+            nn.parameter((settings.embedding_size,), partial(np.full, fill_value=0.5))
+            if settings.direct
+            else None
+        )
 
     def __call__(self, windows: Tensor) -> Tensor:
-        hidden = self.input(windows)
+        if self.direct is None or not isinstance(self.input, DenseInput):
+            return self._upper_layers(self.input(windows))
+        # Words that have occurred tend to occur again, and this path lets them raise their own logits.
+        x = self.input.slots(windows)
+        last_sum = x.slice(1, x.shape[1] - self.direct.shape[0], x.shape[1])
+        return self._upper_layers(self.input.dense(x)) + last_sum * self.direct
+
+    def _upper_layers(self, hidden: Tensor) -> Tensor:
         for layer in self.layers:
             hidden = layer(hidden)
         return hidden

@@ -26,16 +26,25 @@ class NetworkSettings(TrainingSettings):
     activation: Activation = setting("tanh", "Of the hidden layer.")
     skip_layers: int = setting(0, "Gated skip layers after the hidden layer.", at_least=0, at_most=64)
     tied: bool = setting(False, "Use the embeddings as the output weights too.")
+    direct: bool = setting(
+        False, "Add the last decayed sum to the vector that tied embeddings are scored by."
+    )
+    input_dropout: float | None = setting(None, "A dropout rate for the inputs alone.", at_least=0, below=1)
     dropout: float = setting(
         0.0, "Share of inputs and hidden units dropped in training.", at_least=0, below=1
     )
     samples: int = setting(0, "Words in the sampled softmax; 0 trains on the full one.", at_least=0)
     self_normalisation: float = setting(0.0, "Weight of a penalty on (log Z)².", at_least=0)
+    activation_penalty: float = setting(
+        0.0, "Weight of a penalty on the last layer's squared length.", at_least=0
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.inputs == "one-hot" and (self.tied or self.decays):
             raise SettingError("one-hot inputs have no embeddings, so they go with neither tied nor decays")
+        if self.direct and not (self.tied and self.decays):
+            raise SettingError("direct needs both tied embeddings and decays")
 
     @property
     def window(self) -> int:

@@ -17,6 +17,7 @@ SMALL = {
     "dropout": 0.25,
     "learning_rate": 0.05,
     "precision": "float32",
+    "weight_decay": 0.01,
     "seed": 7,
 }
 FORMS = {
