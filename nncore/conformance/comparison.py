@@ -16,7 +16,7 @@ def download(backend: Primitives, name: str, array: Array) -> NDArray[Any]:
     """The array on the host, once it is known that the backend describes it truly."""
     found = backend.to_numpy(array)
     require(isinstance(found, np.ndarray), f"to_numpy of {name} gave a {type(found).__name__}")
-    claimed, actual = (backend.dtype(array), tuple(array.shape)), (found.dtype, found.shape)
+    claimed, actual = (np.dtype(backend.dtype(array)), tuple(array.shape)), (found.dtype, found.shape)
     if claimed != actual:
         raise Mismatch(f"{name} claims to be {claimed}, but to_numpy gives {actual}")
     return found
