@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-import nncore_backends.numba
+import nncore_backends
+from nncore_backends.numba.machine import cache
 
 TICK = """
     import sys
@@ -45,3 +46,12 @@ def test_kernels_run_where_nothing_can_be_written(python, tmp_path):
     done = python(TICK, NNCORE_CACHE_DIR=tmp_path / "file" / "cache")
     assert done.stdout == "1 True\n"
     assert "set NNCORE_CACHE_DIR to a writable folder" in done.stderr
+
+
+def test_a_user_without_a_home_has_no_cache(monkeypatch):
+    def no_home(name):
+        raise RuntimeError("could not determine the home directory")
+
+    monkeypatch.delenv("NNCORE_CACHE_DIR", raising=False)
+    monkeypatch.setattr(cache, "user_cache_path", no_home)
+    assert cache.directory() is None

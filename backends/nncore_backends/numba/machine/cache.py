@@ -6,8 +6,8 @@ import functools
 import os
 import struct
 import sys
-import tempfile
 import threading
+import uuid
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -38,16 +38,18 @@ def _fingerprint() -> str:
 # This is taken as the sources are imported, so that a later edit cannot file old code under a new name.
 FINGERPRINT = _fingerprint()
 
-_addresses: dict[tuple[Callable[..., Any], str], int] = {}
+_addresses: dict[tuple[Callable[..., Any], tuple[Any, ...]], int] = {}
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
-    )  # type: ignore[attr-defined]
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-def directory() -> Path:
-    return Path(os.environ.get(ENVIRONMENT_VARIABLE) or user_cache_path("nncore")) / "kernels" / FINGERPRINT
+def directory() -> Path | None:
+    """Where compiled kernels are kept. There is no such place for a user who has no home."""
+    try:
+        return Path(os.environ.get(ENVIRONMENT_VARIABLE) or user_cache_path("nncore"), "kernels", FINGERPRINT)
+    except RuntimeError:
+        return None
 
 
 def bind(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[int, list[int]]:
@@ -85,37 +87,34 @@ def _flatten(arguments: Sequence[Any], words: list[int]) -> tuple[Any, ...]:
 
 
 def _object_code(function: Callable[..., Any], arguments: Sequence[Any], name: str) -> bytes:
-    path = directory() / name
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
-        if stored[:CHECKSUM_BYTES] == xxhash.xxh3_128_digest(stored[CHECKSUM_BYTES:]):
-            return stored[CHECKSUM_BYTES:]
+    if folder := directory():
+        with contextlib.suppress(OSError):
+            stored = (folder / name).read_bytes()
+            if stored[:CHECKSUM_BYTES] == xxhash.xxh3_128_digest(stored[CHECKSUM_BYTES:]):
+                return stored[CHECKSUM_BYTES:]
 
-    is_kept = _prepare(path.parent)
+    _announce(folder)
     from nncore_backends.numba.machine.compiler import compile_object
 
     code = compile_object(function, arguments, name)
-    if is_kept:
+    if folder:
         with contextlib.suppress(OSError):
-            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-                draft.write(xxhash.xxh3_128_digest(code) + code)
-            Path(draft.name).replace(path)
+            draft = folder / uuid.uuid4().hex
+            draft.write_bytes(xxhash.xxh3_128_digest(code) + code)
+            draft.replace(folder / name)
     return code
 
 
 @functools.cache
-def _prepare(folder: Path) -> bool:
-    """Tell the user, once, why there is a wait. Return whether the folder can keep the result."""
-    with contextlib.suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    is_kept = os.access(folder, os.W_OK)
-    outlook = (
-        "later runs will reuse them"
-        if is_kept
-        else f"set {ENVIRONMENT_VARIABLE} to a writable folder to keep them for later runs"
-    )
+def _announce(folder: Path | None) -> None:
+    """Make the folder, and tell the user once why there is a wait and whether it will come again."""
+    outlook = f"set {ENVIRONMENT_VARIABLE} to a writable folder to keep them for later runs"
+    if folder:
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            outlook = "later runs will reuse them"
     print(f"Compiling kernels for this processor; {outlook}.", file=sys.stderr)
-    return is_kept
 
 
 @functools.cache

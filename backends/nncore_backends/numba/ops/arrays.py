@@ -244,7 +244,7 @@ class ArrayKernels(KernelOps):
         return top
 
     def _combine(self, a: Operand, b: Operand, operation: int, out: Array | None = None) -> Array:
-        dtype = (a if isinstance(a, np.ndarray) else b).dtype
+        dtype = next(x.dtype for x in (a, b) if hasattr(x, "dtype"))
         with np.errstate(over="ignore"):
             operands = np.asarray(a, dtype), np.asarray(b, dtype)
         shape = np.broadcast(*operands).shape

@@ -36,8 +36,10 @@ FEW_ROWS = 3
 """Up to this many rows, packing the right operand costs more than it saves."""
 COLUMNS_AT_ONCE, BYTES_AHEAD = 2048, 2048
 SMALLEST_SHARED_PRODUCT = 500_000
-PACKING_IN_ROWS, READING_IN_PANELS = 8, 1
+PACKING_IN_ROWS, READING_IN_PANELS = 8, 0.3
 """What a task pays to pack its columns and to read its rows, in terms of the multiplying that it does."""
+SHARING_IN_STEPS = 500
+"""What it costs, in steps along the depth, when two cores write to neighbouring columns of the same rows."""
 
 
 @kernel
@@ -106,7 +108,8 @@ def _split(rows: int, panels: int, depth: int, threads: int) -> tuple[int, int]:
     def duration(parts: tuple[int, int]) -> float:
         height, width = ceil_divide(tiles, parts[0]) * TILE_ROWS, ceil_divide(panels, parts[1])
         turns = ceil_divide(parts[0] * parts[1], threads)
-        return turns * (height + PACKING_IN_ROWS) * (width + READING_IN_PANELS)
+        sharing = SHARING_IN_STEPS / depth_step(depth) if parts[0] < threads else 0
+        return turns * (height + PACKING_IN_ROWS) * (width + READING_IN_PANELS + sharing)
 
     row_choices = range(1, min(tiles, threads) + 1)
     column_choices = range(fewest, min(panels, fewest + threads) + 1)

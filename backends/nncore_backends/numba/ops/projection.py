@@ -303,7 +303,10 @@ class ProjectionKernels(LossKernels):
         batch, width = hidden.shape
         of_hidden, of_weight, of_bias = map(empty_like, (hidden, weight, bias))
         blocks = Blocks(hidden, weight, bias, self._operand_like(hidden, precision), keeps_powers=True)
-        groups = min(1 << (max(2, blocks.count // BLOCKS_PER_GROUP).bit_length() - 1), MAX_GROUPS)
+        groups = min(
+            1 << (max(min(blocks.count // 2, 8), blocks.count // BLOCKS_PER_GROUP).bit_length() - 1),
+            MAX_GROUPS,
+        )
         parts, panels = (
             empty((groups, width, blocks.rows), hidden.dtype),
             blocks.panels_for(blocks.rows, width),
