@@ -72,11 +72,14 @@ def _sized(recipe: Recipe, tokens: int) -> Recipe:
     size = tokens / TUNED_TOKENS
     # A small corpus gets smaller batches and more epochs, so that there are still enough steps.
     batch_size = _within(32, 2 ** round(math.log2(recipe["batch_size"] * size**0.5)), 1024)
-    epochs = max(1, round(recipe["epochs"] * _within(0, size**-0.25, 4) ** (size < 1 or size > 4)))
+    more_epochs = min(size**-0.25, 4) if size < 1 else min(1, (size / 4) ** -0.5)
+    epochs = max(1, round(recipe["epochs"] * more_epochs))
     # Weight decay should forget at the same rate for each pass over the text.
     steps_per_epoch, tuned_steps = tokens / batch_size, TUNED_TOKENS / recipe["batch_size"]
     weight_decay = _within(0.01, recipe["weight_decay"] * tuned_steps / steps_per_epoch, 1)
     sized = {"batch_size": batch_size, "epochs": epochs, "weight_decay": round(weight_decay, 3)}
+    if size < 0.05:
+        sized["input_dropout"] = 0.3
     if size > 1.5:
         sized["samples"] = 1024
     if size > 5:
