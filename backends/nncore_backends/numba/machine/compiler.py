@@ -17,8 +17,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.np.arrayobj import populate_array
 
-from nncore_backends.numba.machine import language, lowering
-from nncore_backends.numba.machine.lowering import I32, I64, Code, Lowered, Type, Value
+from nncore_backends.numba.machine import language
+from nncore_backends.numba.machine.lowering.rules import I32, I64, Code, Lowered, Type, Value, define
 from nncore_backends.numba.machine.target import target_machine
 
 
@@ -57,7 +57,7 @@ def _make_callable(function: Callable[..., Any]) -> None:
 
         return callee.signature.return_type, emit
 
-    lowering.define(function, rule)
+    define(function, rule)
 
 
 def _type_of(argument: Any) -> Type:

@@ -144,7 +144,7 @@ class ProductKernels(ArrayKernels):
         elif rows == 1 and b.flags.c_contiguous:
             launch(combine_rows, min(tasks_for(b.size // 2, panels), POOL.threads), out[0], a[0], b)
         else:
-            threads = min(POOL.threads, 1 + out.size * depth // SMALLEST_SHARED_PRODUCT)
+            threads = min(POOL.threads, 1 + out.size * (depth + 16) // SMALLEST_SHARED_PRODUCT)
             row_parts, column_parts = _split(rows, panels, depth, threads)
             like = self._operand_like(a, precision)
             launch(multiply, row_parts * column_parts, out, a, b, row_parts, like)

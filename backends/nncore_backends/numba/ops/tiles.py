@@ -36,6 +36,8 @@ from nncore_spec import Array
 
 ROWS_AHEAD = 8
 """How far ahead of its use a row is fetched from memory."""
+TRANSPOSED_AT_ONCE = 24
+"""Rows of a transposed left operand. They make whole tiles, and whole cache lines of its memory."""
 MAX_DEPTH = 384
 """How much of the depth a tile takes at once, so that its rows of the left operand stay in the L1 cache."""
 
@@ -172,7 +174,7 @@ def multiply_panels(out: Array, a: Array, panels: Array, add: bool, coming: Arra
 
     Meanwhile `coming`, a matrix that the caller needs next, is fetched into the cache.
     """
-    transposed = scratch(a, (TILE_ROWS, MAX_DEPTH + lanes(a)))
+    transposed = scratch(a, (TRANSPOSED_AT_ONCE, MAX_DEPTH + lanes(a)))
     pairs = scratch(panels, (TILE_ROWS, MAX_DEPTH // 2 + lanes(a)))
     step, per_item = depth_step(a.shape[1]), numbers_per_item(panels)
     runs, length, stride = _as_lines(coming)
@@ -181,8 +183,9 @@ def multiply_panels(out: Array, a: Array, panels: Array, add: bool, coming: Arra
         for top in range(0, len(out), TILE_ROWS):
             rows = a[top : top + TILE_ROWS, k : k + step]
             if a.strides[1] != item_bytes(a):
-                _transpose(transposed, rows.T)
-                rows = transposed[: len(rows), : rows.shape[1]]
+                if top % TRANSPOSED_AT_ONCE == 0:
+                    _transpose(transposed, a[top : top + TRANSPOSED_AT_ONCE, k : k + step].T)
+                rows = transposed[top % TRANSPOSED_AT_ONCE :][: len(rows), : rows.shape[1]]
             left = retyped(rows, panels)
             if per_item == 2:
                 _pair_up(pairs, rows)

@@ -1,0 +1,82 @@
+"""The operands of matrix products, which are floats or pairs of bfloat16 numbers."""
+
+from llvmlite import ir
+from numba.core import types
+
+from nncore_backends.numba.machine import target
+from nncore_backends.numba.machine.lowering.rules import (
+    I32,
+    Code,
+    Lowered,
+    Type,
+    Value,
+    constant,
+    lowers,
+    vector_of,
+)
+
+
+class BFloat(ir.Type):  # type: ignore[misc]
+    """LLVM's bfloat, which llvmlite has no class for."""
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+def _words(vector: Value, number: int) -> Value:
+    return ir.VectorType(I32, vector.type.count)([number] * vector.type.count)
+
+
+def _rounded(code: Code, floats: Value) -> Value:
+    """Words whose upper halves are the nearest bfloat16 numbers, with ties to even."""
+    bits = code.bitcast(floats, _words(floats, 0).type)
+    odd = code.and_(code.lshr(bits, _words(bits, 16)), _words(bits, 1))
+    nearest = code.add(bits, code.add(odd, _words(bits, 0x7FFF)))
+    return code.select(code.fcmp_unordered("uno", floats, floats), _words(bits, 0x7FC00000), nearest)
+
+
+@lowers
+def numbers_per_item(like: Type) -> Lowered:
+    return constant(2 if like.dtype == types.uint32 else 1)
+
+
+@lowers
+def to_operand(like: Type, *_: Type) -> Lowered:
+    def emit(code: Code, _: Value, first: Value, second: Value) -> Value:
+        if like.dtype != types.uint32:
+            return first
+        low = code.lshr(_rounded(code, first), _words(first, 16))
+        return code.or_(low, code.and_(_rounded(code, second), _words(first, 0xFFFF0000)))
+
+    return vector_of(like), emit
+
+
+@lowers
+def unzip(vector: Type, _: Type) -> Lowered:
+    def emit(code: Code, low: Value, high: Value) -> Value:
+        parts = [code.shuffle(low, high, range(parity, 2 * vector.lanes, 2)) for parity in (0, 1)]
+        return code.context.make_tuple(code.builder, types.UniTuple(vector, 2), parts)
+
+    return types.UniTuple(vector, 2), emit
+
+
+@lowers
+def dot_add(kind: Type, operand: Type, result: Type) -> Lowered:
+    def emit(code: Code, item: Value, right: Value, total: Value) -> Value:
+        left = code.spread(item, kind, operand)
+        if kind != types.uint32:
+            return code.lanewise("fmuladd", left, right, total)
+        if target.HAS_PAIR_DOT:
+            pairs, sums = ir.VectorType(BFloat(), 32), []
+            for part, *factors in zip(*map(code.halves, (total, left, right)), strict=True):
+                factors = [code.bitcast(factor, pairs) for factor in factors]
+                sums.append(code.intrinsic("x86.avx512bf16.dpbf16ps.512", part.type, part, *factors))
+            return code.join(sums)
+        for widen, number in ((code.and_, 0xFFFF0000), (code.shl, 16)):
+            factors = [
+                code.bitcast(widen(words, _words(words, number)), total.type) for words in (left, right)
+            ]
+            total = code.lanewise("fmuladd", *factors, total)
+        return total
+
+    return result, emit
