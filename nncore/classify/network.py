@@ -9,6 +9,9 @@ from nncore.autograd import Tensor
 from nncore.classify.settings import NetSettings
 from nncore_spec import Activation, Array, Bags
 
+FIRST_BIAS = 0.01
+"""The table starts at zero, where ReLU would pass no gradient back without a small bias."""
+
 
 class Batch(NamedTuple):
     """Examples as backend arrays. A part is None if the net does not read it."""
@@ -30,8 +33,7 @@ class ClassifierNet(nn.Module):
         self.bag = nn.EmbeddingBag(features, widths[0], deviation=0) if features else None
         self.dense = self.bias = self.rest = None
         if not columns:
-            # The table starts at zero, where ReLU would pass no gradient back without this small bias.
-            self.bias = nn.parameter(widths[:1], lambda shape: np.full(shape, 0.01))
+            self.bias = nn.parameter(widths[:1], lambda shape: np.full(shape, FIRST_BIAS))
         elif features:
             self.dense = nn.Dense(columns, widths[0], seed=generator)
         else:

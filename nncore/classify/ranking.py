@@ -1,6 +1,6 @@
 """Picks each example's likeliest labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nncore.errors import SettingError
 from nncore_spec import Array, Backend
 
-FIRST_GUESS = 4
+FIRST_GUESS = 8
 """How many labels are ranked at first, when only a threshold says how many are wanted."""
 
 
@@ -43,20 +43,18 @@ def check_choice(k: int | None, threshold: float | None) -> None:
         raise SettingError(f"the threshold must be a probability from 0 to 1, not {threshold!r}")
 
 
-def rank(ops: Backend, logits: Array, is_softmax: bool, k: int | None, threshold: float) -> Ranking:
-    """At most k labels for each row of logits, each with a probability of at least `threshold`."""
-    rows, width = logits.shape
-    log_total = ops.reshape(ops.logsumexp(logits), (rows, 1)) if is_softmax else None
+def rank(
+    ops: Backend, scores: Array, probabilities_of: Callable[[Array], Array], k: int | None, threshold: float
+) -> Ranking:
+    """At most k labels for each row of scores, each with a probability of at least `threshold`.
+
+    Scores are ranked, since probabilities near 1 would tie. Only the best are given to `probabilities_of`.
+    """
+    width = scores.shape[1]
     places = min(width, int(k or FIRST_GUESS))
     while True:
-        # Logits are ranked, since probabilities near 1 would tie.
-        top = ops.top_k(logits, places)
-        found = (
-            ops.exp(ops.subtract(top.values, log_total))
-            if is_softmax
-            else ops.activate(top.values, "sigmoid")
-        )
-        probabilities = np.minimum(ops.to_numpy(found), 1)
+        top = ops.top_k(scores, places)
+        probabilities = np.minimum(ops.to_numpy(probabilities_of(top.values)), 1)
         counts = (probabilities >= np.float64(threshold)).sum(1)
         if k is not None or places == width or counts.max() < places:
             return Ranking(ops.to_numpy(top.indices), probabilities, counts)

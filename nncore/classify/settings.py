@@ -15,6 +15,7 @@ Loss: TypeAlias = Literal["hinge", "cross-entropy", "perceptron"]
 MAX_WIDTH, MAX_LAYERS = 65_536, 64
 WIDTHS = ((300, 192), (50, 128), (16, 64), (4, 32), (0, 16))
 """From how many labels on a text model's hidden layer has which width."""
+WIDTH_FOR_NUMBERS = 128
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +41,7 @@ class NetSettings(TrainingSettings):
 
     hidden: tuple[int, ...] = setting(
         (),
-        "The widths of an mlp's hidden layers. Default: one, sized to the labels.",
+        "The widths of an mlp's hidden layers. Default: one for text, and two for numbers.",
         at_least=1,
         at_most=MAX_WIDTH,
     )
@@ -75,8 +76,8 @@ class ClassifierSettings(FeatureSettings, NetSettings):
         at_most=0.5,
     )
     final_share: float = setting(
-        0.3,
-        "After calibration, train on for this share of the epochs with the held-out examples. Default: 0.3.",
+        0.5,
+        "After calibration, train on for this share of the epochs with the held-out examples. Default: 0.5.",
         at_least=0,
         at_most=1,
     )
@@ -105,7 +106,7 @@ class ClassifierSettings(FeatureSettings, NetSettings):
 
 
 def for_data(
-    changes: Mapping[str, Any], examples: int, labels: int, has_text: bool, least_width: int
+    changes: Mapping[str, Any], examples: int, labels: int, has_text: bool, has_numbers: bool
 ) -> ClassifierSettings:
     """The defaults for data of this size and kind, with the user's `changes` on top."""
     model = ClassifierSettings.from_mapping(changes).model
@@ -116,7 +117,7 @@ def for_data(
         epochs = max(min(8, max(2.5, 90_000 / examples)), min(50, 300 * batch_size / examples))
         width = next(width for fewest, width in WIDTHS if labels >= fewest)
     else:
-        epochs, width = min(200, max(10, 300_000 / examples)), 128
+        epochs, width = min(200, max(10, 300_000 / examples)), WIDTH_FOR_NUMBERS
     epochs = changes.get("epochs", round(epochs, 1))
     defaults: dict[str, Any] = {
         "loss": loss,
@@ -127,10 +128,12 @@ def for_data(
         "learning_rate": 0.004 if loss == "hinge" else 0.008,
         "bag_learning_rate": 0.4 if loss == "hinge" else 1.5,
     }
-    if model == "mlp":
-        defaults |= {"hidden": (max(width, least_width),), "dropout": 0.2}
+    if model == "mlp" and not has_text:
+        defaults |= {"hidden": (width, width), "dropout": 0.2, "learning_rate": 0.01, "weight_decay": 0.1}
+    elif model == "mlp":
+        defaults |= {"hidden": (max(width, WIDTH_FOR_NUMBERS * has_numbers),), "dropout": 0.2}
     elif model == "logistic":
-        defaults |= {"learning_rate": 0.02, "bag_learning_rate": 4.0}
+        defaults |= {"learning_rate": 0.02}
     else:
         defaults |= {"optimiser": "sgd", "momentum": 0.0, "learning_rate": 1.0, "bag_learning_rate": 1.0}
     chosen = {**defaults, **changes, "batch_size": batch_size}

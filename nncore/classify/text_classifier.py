@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +48,13 @@ class Origin(Settings):
     strays: int = setting(
         0, "Examples of a single-label task that lost all labels but the first.", at_least=0
     )
+
+
+class Scored(NamedTuple):
+    """(examples, labels) scores, and a function that turns any of their columns into probabilities."""
+
+    scores: Array
+    probabilities_of: Callable[[Array], Array]
 
 
 class TextClassifier(Model):
@@ -130,17 +138,14 @@ class TextClassifier(Model):
         """`predict` as a stream: call `use` on each block's ranking, on several threads but in order."""
         check_choice(k, threshold)
         blocks = self._blocks(texts, options, labelled=False)
-        return in_threads(lambda block: use(self._rank(self._logits(block), k, threshold)), blocks)
+        return in_threads(lambda block: use(self._rank(self._score(block), k, threshold)), blocks)
 
     def probabilities(self, texts: Data, **options: Any) -> NDArray[np.float32]:
         """An (examples, labels) matrix, with its columns in the order of `labels`."""
-        ops = self.backend
 
         def of(block: Examples) -> NDArray[np.float32]:
-            logits = self._logits(block)
-            return ops.to_numpy(
-                ops.softmax(logits) if self.threshold is None else ops.activate(logits, "sigmoid")
-            )
+            scores, probabilities_of = self._score(block)
+            return self.backend.to_numpy(probabilities_of(scores))
 
         parts = in_threads(of, self._blocks(texts, options, labelled=False))
         return np.concatenate([np.zeros((0, len(self.labels)), np.float32), *parts]).clip(0, 1)
@@ -158,8 +163,8 @@ class TextClassifier(Model):
         check_choice(k, threshold)
 
         def ranked(block: Examples) -> tuple[Sequence[Sequence[str]], Ranking, Ranking]:
-            logits = self._logits(block)
-            return block.labels or [], self._rank(logits, k, None), self._rank(logits, None, threshold)
+            scored = self._score(block)
+            return block.labels or [], self._rank(scored, k, None), self._rank(scored, None, threshold)
 
         tally = Tally(self.labels, k, self.threshold if threshold is None else threshold)
         for found in in_threads(ranked, self._blocks(paired(data, labels), options, labelled=True)):
@@ -176,22 +181,25 @@ class TextClassifier(Model):
         rows = max(1, SCORING_FLOATS // max((len(self.labels), *self.settings.hidden)))
         return (block[start : start + rows] for block in reader for start in range(0, len(block), rows))
 
-    def _logits(self, block: Examples) -> Array:
-        """(examples, labels): what the softmax or the sigmoids turn into calibrated probabilities."""
+    def _score(self, block: Examples) -> Scored:
         ops, bags, numbers = self.backend, None, None
         if self.features is not None and block.texts is not None:
             bags = Bags(*(ops.from_numpy(array, copy=False) for array in self.features.bags(block.texts)))
         if self.scaling is not None and block.numbers is not None:
             numbers = ops.from_numpy(self.scaling.apply(block.numbers), copy=False)
-        logits = ops.multiply(self.net(Batch(bags, numbers)).array, self.calibration.scale)
-        if self.task != "multi-class":
-            ops.accumulate(logits, self.calibration.shift)
-        return ops.concatenate([ops.full(logits.shape, 0), logits], 1) if self.task == "binary" else logits
+        scores, logits_of = self.net(Batch(bags, numbers)).array, partial(self.calibration.logits, ops)
+        if self.task == "multi-label":
+            return Scored(scores, lambda some: ops.activate(logits_of(some), "sigmoid"))
+        logits = logits_of(scores)
+        if self.task == "binary":
+            logits = ops.concatenate([ops.full(logits.shape, 0), logits], 1)
+        log_total = ops.reshape(ops.logsumexp(logits), (len(block), 1))
+        return Scored(logits, lambda some: ops.exp(ops.subtract(some, log_total)))
 
-    def _rank(self, logits: Array, k: int | None, threshold: float | None) -> Ranking:
+    def _rank(self, scored: Scored, k: int | None, threshold: float | None) -> Ranking:
         if k is None and threshold is None:
             k, threshold = (1, None) if self.threshold is None else (None, self.threshold)
-        return rank(self.backend, logits, self.threshold is None, k, threshold or 0)
+        return rank(self.backend, *scored, k, threshold or 0)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -252,4 +260,6 @@ class TextClassifier(Model):
             Origin.from_mapping(header["origin"]),
         )
         history = History(tuple(Epoch(**epoch) for epoch in header["history"]))
+        if not history.epochs:
+            raise ValueError("the history of training is empty")
         return cls(settings, labels, columns, features, scaling, net, calibration, origin, history)

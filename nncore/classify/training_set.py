@@ -42,6 +42,11 @@ class TrainingSet:
     strays: int
     """How many of those had several labels in a single-label task, and kept only the first."""
 
+    @property
+    def everything(self) -> Numbers:
+        """All the examples but those of the validation file."""
+        return np.concatenate([self.learnt, self.withheld])
+
 
 def read_training_set(
     data: Data,

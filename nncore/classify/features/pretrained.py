@@ -1,4 +1,4 @@
-"""Starts the rows of words from pretrained vectors."""
+"""Pretrained word vectors."""
 
 from pathlib import Path
 
@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.features.key_table import ABSENT, KeyTable
-from nncore.classify.features.keys import Keys, split_terms
+from nncore.classify.features.keys import Integers, Keys, split_terms
 from nncore.classify.settings import ClassifierSettings
 from nncore.text.vectors import read_vectors
 
-LENGTH = 4.0
-"""Of a word's row at the start."""
+LENGTH = 2.0
+"""Of every vector. It sets how fast the projection of the vectors is learnt, beside the table."""
 
 
 class _First:
@@ -33,24 +33,15 @@ class PretrainedWords:
     def __init__(self, path: Path, settings: ClassifierSettings) -> None:
         vectors = read_vectors(path, _First(settings.vector_words), settings.lowercase)
         terms = split_terms(vectors.words, settings.lowercase, 1)
-        whole = np.flatnonzero(
-            np.diff(terms.offsets) == 1
-        )  # Others, such as "u.s.", never occur as one word.
+        whole = np.flatnonzero(np.diff(terms.offsets) == 1)  # Others, such as "u.s.", are never one word.
         self.words = [vectors.words[index] for index in whole]
         self._table = KeyTable()
         numbers = self._table.add(terms.keys[terms.offsets[whole]])
         matrix = (vectors.matrix - vectors.matrix.mean(0))[whole[np.unique(numbers, return_index=True)[1]]]
-        self._matrix = matrix * (LENGTH / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-30))
-        self.width: int = matrix.shape[1]
+        lengths = np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-30)
+        self.matrix: NDArray[np.float32] = matrix * (LENGTH / lengths)
 
-    def among(self, keys: Keys) -> NDArray[np.bool_]:
-        """Which of these features have a vector."""
-        has_vector: NDArray[np.bool_] = self._table.find(keys) != ABSENT
-        return has_vector
-
-    def rows(self, keys: Keys, width: int, seed: int) -> NDArray[np.float32]:
-        """A table for these features. A random projection keeps the vectors' angles at any width."""
-        projection = np.random.default_rng(seed).standard_normal((self.width, width), np.float32) / width**0.5
-        table, numbers = np.zeros((len(keys), width), np.float32), self._table.find(keys)
-        table[numbers != ABSENT] = self._matrix[numbers[numbers != ABSENT]] @ projection
-        return table
+    def among(self, keys: Keys) -> tuple[Integers, Integers]:
+        """Which of these features have a vector, and the row of each in `matrix`."""
+        rows = self._table.find(keys)
+        return np.flatnonzero(rows != ABSENT), rows[rows != ABSENT]

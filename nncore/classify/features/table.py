@@ -18,7 +18,11 @@ SMALL_TABLE = 6_000_000
 
 
 class FeatureTable:
-    """The features of a model to start from come first, and keep their weights."""
+    """The features of a model to start from come first, and keep their weights.
+
+    Pretrained vectors stay fixed, and the net learns a projection of each text's sum of them. So what it
+    learns holds for the words that training lacks too. At the end, each word's projection joins its row.
+    """
 
     def __init__(
         self,
@@ -35,8 +39,8 @@ class FeatureTable:
         if keep.sum() > settings.max_features:
             keep[np.argsort(-counts * keep, kind="stable")[settings.max_features :]] = False
         if pretrained is not None:
-            keep |= pretrained.among(corpus.keys)
-        keep[: 0 if known is None else len(known)] = True
+            keep[pretrained.among(corpus.keys)[0]] = True
+        keep[: len(known or ())] = True
         self.corpus, self._settings = corpus.keeping(keep), settings
         self._known, self._pretrained = known, pretrained
         self._weights = np.zeros(len(self), np.float32)
@@ -49,26 +53,42 @@ class FeatureTable:
         self._weights = weights = feature_weights(self.corpus, labels, examples)
         if self._pretrained is not None:
             seen = weights[self.corpus.is_word & (weights > 0)]
-            unseen = self._pretrained.among(self.corpus.keys) & (weights == 0)
-            weights[unseen] = np.median(seen) if len(seen) else 1
+            words = self._pretrained.among(self.corpus.keys)[0]
+            weights[words[weights[words] == 0]] = np.median(seen) if len(seen) else 1
         if self._known is not None:
             weights[: len(self._known)] = self._known.weights
         return self.corpus.levels(weights)
 
-    def folded(self, ops: Backend, table: Array) -> tuple[KnownFeatures, NDArray[np.float32]]:
+    def vector_sums(self, ops: Backend, texts: Bags, count: int) -> NDArray[np.float32]:
+        """For the first `count` texts, the sum of their words' pretrained vectors, weighted as in the bag."""
+        assert self._pretrained is not None
+        words, rows = self._pretrained.among(self.corpus.keys)
+        term_rows, term_weights = (
+            np.zeros(len(self.corpus.terms), dtype) for dtype in (np.int64, np.float32)
+        )
+        terms = self.corpus.own_terms[words]
+        term_rows[terms], term_weights[terms] = rows, self._weights[words]
+        bags = term_rows[texts.ids], term_weights[texts.ids] * texts.weights, texts.offsets[: count + 1]
+        return ops.to_numpy(ops.embedding_bag(*(ops.from_numpy(a) for a in (self._pretrained.matrix, *bags))))
+
+    def folded(
+        self, ops: Backend, table: Array, projection: Array | None = None
+    ) -> tuple[KnownFeatures, NDArray[np.float32]]:
         """The features and rows of the finished model, in which a word's row includes its character n-grams.
 
         The rows are rounded to float16, as in a model file, so that saving changes no prediction.
         """
+        if self._pretrained is not None:
+            words, rows = self._pretrained.among(self.corpus.keys)
+            vectors = ops.from_numpy(self._pretrained.matrix[rows], copy=False)
+            ops.scatter_add(table, ops.from_numpy(words), ops.matmul(vectors, projection))
         used = self._weights > 0
         parts = self.corpus.terms.take(self.corpus.own_terms[used])
         weights = self._weights[parts.ids]
         lengths = np.sqrt(parts.sums(np.square(weights)))
         bags = parts.ids, weights / parts.spread(lengths), parts.offsets
-        rows = ops.to_numpy(ops.embedding_bag(table, *(ops.from_numpy(array, copy=False) for array in bags)))
-        if max(rows.max(), -rows.min()) > np.finfo(np.float16).max:
-            raise DivergenceError(
-                "training diverged: the features' vectors blew up; try a lower bag_learning_rate"
-            )
+        sums = ops.to_numpy(ops.embedding_bag(table, *(ops.from_numpy(array, copy=False) for array in bags)))
+        if max(sums.max(), -sums.min()) > np.finfo(np.float16).max:
+            raise DivergenceError("training diverged: the embeddings blew up; try a lower bag learning rate")
         features = KnownFeatures(self.corpus.keys[used], lengths, self._settings)
-        return features, rows.astype(np.float16).astype(np.float32)
+        return features, sums.astype(np.float16).astype(np.float32)

@@ -1,0 +1,203 @@
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import sys
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from xopen import xopen
+
+from nncore import InputError, SettingError
+from nncore.classify.data.reader import Reader, paired
+from nncore.classify.data.settings import Columns
+from nncore.classify.features.keys import split_terms
+
+EXPECTED = [("Un café, noir", ("très bon",)), ("two lines", ("bad",))]
+CSV = 'text,label\n"Un café, noir",très bon\n"two\nlines",bad\n'
+NUMBERS = "width,height,label\n1.5,20,a\n-0.25,1300,b\n"
+
+
+def read(data, trained=None, labelled=True, **options):
+    return list(Reader(data, options, trained, labelled))
+
+
+def meaning(pairs):
+    """What a model gets to see."""
+    return [(split_terms([text], True, 2).keys.tolist(), labels) for text, labels in pairs]
+
+
+def examples(data, **options):
+    return [pair for block in read(data, **options) for pair in zip(block.texts, block.labels, strict=True)]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="data.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(CSV, id="clean"),
+        pytest.param("\ufeff" + CSV, id="byte-order mark"),
+        pytest.param(CSV.replace("\n", "\r\n"), id="CRLF"),
+        pytest.param(CSV.replace("\n", "\r"), id="CR"),
+        pytest.param(CSV.rstrip(), id="no final newline"),
+        pytest.param("\n" + CSV.replace("bon\n", "bon\n\n,\n \n"), id="blank rows"),
+        pytest.param('text;label\nUn café, noir;très bon\n"two\nlines";bad\n', id="semicolons"),
+        pytest.param('text\tlabel\nUn café, noir\ttrès bon\n"two\nlines"\tbad\n', id="tabs"),
+        pytest.param("Reviews; as of May, 2020\nText\n\n" + CSV, id="title"),
+        pytest.param(CSV.replace("text,label", ' TEXT , "Label "'), id="header spelling"),
+        pytest.param(unicodedata.normalize("NFD", CSV), id="decomposed accents"),
+        pytest.param(',label,text,\n0,très bon,"Un café, noir",\n1, bad ,two lines,\n', id="other columns"),
+        pytest.param(CSV.replace("bon\n", "bon\n\ufefftext,label\n"), id="joined files"),
+        pytest.param(CSV.replace("label", "verdict"), id="the only other column"),
+        pytest.param(gzip.compress(CSV.encode(), mtime=0), id="gzip"),
+        pytest.param(bz2.compress(CSV.encode()), id="bzip2"),
+        pytest.param(lzma.compress(CSV.encode()), id="xz"),
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(saved, content):
+    assert meaning(examples(saved(content))) == meaning(EXPECTED)
+
+
+def test_zstd_standard_input_and_other_encodings(saved, tmp_path, monkeypatch):
+    with xopen(tmp_path / "data.csv.zst", "wb", threads=0) as file:
+        file.write(CSV.encode())
+    assert meaning(examples(tmp_path / "data.csv.zst")) == meaning(EXPECTED)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(CSV.encode()))))
+    assert meaning(examples(Path("-"), format="csv")) == meaning(EXPECTED)
+    assert meaning(examples(saved(CSV.encode("cp1252")), encoding="cp1252")) == meaning(EXPECTED)
+
+
+def test_json_lines_and_python_values_read_like_a_table(saved):
+    records = [
+        {"id": 1, "text": "Un café, noir", "label": ["très bon"]},
+        {"Text": "two\nlines", "label": "bad"},
+    ]
+    texts, labels = zip(*EXPECTED, strict=True)
+    file = saved("\n\n".join(map(json.dumps, records)), "data.jsonl")
+    for data in (file, records, iter(EXPECTED), paired(texts, labels)):
+        assert meaning(examples(data)) == meaning(EXPECTED)
+
+
+def test_labels_may_stand_anywhere_in_a_line(saved):
+    file = saved(
+        "\ufeff__label__a one __label__b two\xa0__label__a\r\n\n \nx__label__no __label__c", "data.txt"
+    )
+    assert meaning(examples(file)) == meaning([("one two", ("a", "b")), ("x__label__no", ("c",))])
+
+
+def test_named_columns_and_several_labels_in_a_cell(saved):
+    file = saved("Title,Body,Tags,label\nbig,news,a|b c,x\n")
+    options = {"text_columns": ["title", "body"], "label_column": "tags", "label_separator": "|"}
+    assert examples(file, **options) == [("big news", ("a", "b c"))]
+
+
+def test_quotes_can_be_plain_text(saved):
+    file = saved('label\ttext\na\t"Yes" he said\nb\t"open\n', "data.tsv")
+    assert examples(file, quotes=False) == [('"Yes" he said', ("a",)), ('"open', ("b",))]
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (NUMBERS, {}),
+        ("width;height;label\n1,5;20;a\n-0,25;1300;b\n", {}),
+        ("id;width;height;label\n7;1,5;20;a\n8;−0,25;1.300;b\n", {}),
+        ('width,height,label\n 1.5 ,2e1,a\n-.25,"1,300",b\n', {}),
+        ("width;height;label\n1,500;20;a\n-0,250;1 300;b\n", {"decimal": "comma"}),
+    ],
+)
+def test_numbers_read_the_same_with_either_decimal_mark(saved, content, options):
+    assert read(saved(content), **options)[0].numbers.tolist() == [[1.5, 20], [-0.25, 1300]]
+
+
+def test_missing_numbers_are_kept_for_imputing_only_on_request(saved):
+    found = read(saved("a,b,label\n1,NA,x\n,2,y\n"), impute=True)[0].numbers
+    np.testing.assert_array_equal(found, [[1, np.nan], [np.nan, 2]])
+    with pytest.raises(InputError, match=r"row 2, column '1': the value is missing; --impute"):
+        read([([1, 2], "x"), ([np.nan, 2], "y")])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", "just text\n", r"a\.txt, line 1 has no label.*--format"),
+        ("a.txt", "__label__a b\n\n__label__ c\n", r"a\.txt, line 3 has no label.*--task multi-label"),
+        ("a.txt", f"__label__{'x' * 501} b\n", r"line 1: the label .* over 500 characters"),
+        ("a.csv", "text,label\né,a\n".encode("cp1252"), r"a\.csv, line 2 is not utf-8.*--encoding"),
+        ("a.csv", "a,b,c\n1,2,3\n", r"a\.csv, line 1: cannot tell .* --label-column .*'a', 'b', 'c'"),
+        ("a.csv", "a,b,label\nx,y,z\n", r"line 1: cannot tell .* --text-columns"),
+        ("a.csv", "text,class,topic\nx,y,z\n", r"'class' or in 'topic'; choose with --label-column"),
+        ("a.csv", "text,label,Label\nx,y,z\n", r"'label' or in 'Label'"),
+        ("a.csv", 'text,label\n"a\nb",x\nc, d,y\n', r"line 4 has 3 cells, but the header names 2"),
+        ("a.csv", 'text,label\nok,x\n"open,y\nmore,z\n', r"line 3: a quoted cell .* --no-quotes"),
+        ("a.csv", "text,label\nok,x\nno,\n", r"line 3, column 'label': the label is missing"),
+        ("a.csv", NUMBERS + "3,,a\n", r"a\.csv, line 4, column 'height': the value is missing; --impute"),
+        ("a.csv", NUMBERS + "3,tall,a\n", r"line 4, column 'height': 'tall' is not a number"),
+        ("a.csv", NUMBERS + "3,1_0,a\n", r"'1_0' is not a number"),
+        ("a.csv", NUMBERS + "3,1e999,a\n", r"line 4, column 'height': the value is infinite"),
+        ("a.csv", NUMBERS + '3,"2,5",a\n', r"line 4, .* not a number with a decimal point; see --decimal"),
+        ("a.csv", "a;label\n1,500;x\n", r"line 2, column 'a': the comma .* --decimal"),
+        ("a.csv", "\n\n", r"a\.csv has no header"),
+        (
+            "a.jsonl",
+            '{"text": "a", "label": "x"}\n{"label": "y"}',
+            r"line 2, column 'text': the text is missing",
+        ),
+        ("a.jsonl", '{"text": "a", "label": {"b": 1}}', r"line 1, column 'label': .* neither a string"),
+        ("a.jsonl", '{"text": "a", "label": "x"}\n{"text', r"a\.jsonl, line 2 is not one whole JSON object"),
+    ],
+)
+def test_a_faulty_file_is_named_with_its_line_and_the_cause(saved, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read(saved(content, name))
+
+
+def test_a_model_finds_its_columns_by_name_in_any_order(saved):
+    trained = Columns(label_column="kind", number_columns=("Height", "width"))
+    assert read(saved(NUMBERS), trained, labelled=False)[0].numbers.tolist() == [[20, 1.5], [1300, -0.25]]
+    with pytest.raises(InputError, match="no column 'Height'"):
+        read(saved("width,depth\n1,2\n"), trained, labelled=False)
+    with pytest.raises(InputError, match="the model reads 2 columns of numbers"):
+        read([[1, 2, 3]], trained, labelled=False)
+
+
+def test_misuse_from_python_names_the_fix():
+    with pytest.raises(TypeError, match=r"Path\(name\)"):
+        read("train.txt")
+    with pytest.raises(TypeError, match="row 2 must be a pair"):
+        read([("a", "x"), "b"])
+    with pytest.raises(InputError, match="2 examples, but labels for 1"):
+        paired(["a", "b"], ["x"])
+    with pytest.raises(SettingError, match="one character"):
+        read([], delimiter="ab")
+
+
+CELLS = st.text(st.sampled_from(" ,;\t\"\nabé'|"), max_size=8)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.tuples(CELLS, CELLS.filter(str.strip)), max_size=6), st.sampled_from(",;\t|"), st.booleans()
+)
+def test_whatever_the_csv_module_writes_reads_back(rows, delimiter, quote_all):
+    buffer = io.StringIO()
+    quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
+    csv.writer(buffer, delimiter=delimiter, quoting=quoting, lineterminator="\n").writerows(
+        [("text", "label"), *rows]
+    )
+    found = examples(buffer.getvalue().split("\n"), format="csv")
+    assert [(text.strip(), labels) for text, labels in found] == [(a.strip(), (b.strip(),)) for a, b in rows]

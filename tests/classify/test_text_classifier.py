@@ -1,0 +1,121 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import nncore
+from nncore import InputError, ModelFileError, SettingError, TextClassifier, model_file
+from tests.classify.examples import pairs
+
+TEXTS = ["bread and soup", "", "qqq zzz", "goal\nflight", " ", "referees"]
+
+
+@pytest.fixture(scope="module")
+def single():
+    return TextClassifier.train(pairs(), epochs=5, batch_size=16, backend="numpy")
+
+
+@pytest.fixture(scope="module")
+def several():
+    return TextClassifier.train(pairs(240, several=0.4), epochs=5, backend="numpy")
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    rows = [{"text": text, "size": len(text), "label": labels} for text, labels in pairs(12)]
+    return TextClassifier.train(rows, text_columns="text", number_columns="size", epochs=1, backend="numpy")
+
+
+def test_every_text_gets_one_answer_alone_and_in_a_batch(single):
+    together, matrix = single.predict(TEXTS), single.probabilities(TEXTS)
+    for text, (found,), row in zip(TEXTS, together, matrix, strict=True):
+        assert single.predict([text]) == [[(found.label, pytest.approx(found.probability, abs=1e-6))]]
+        assert found == (single.labels[row.argmax()], pytest.approx(row.max(), abs=1e-6))
+    np.testing.assert_allclose(matrix.sum(1), 1, atol=1e-6)
+    assert (single.predict([]), single.probabilities([]).shape) == ([], (0, 3))
+
+
+def test_newlines_are_white_space_labels_are_not_text_and_unknown_words_are_spelt(single):
+    assert single.predict(["goal\nflight"]) == single.predict(["__label__food goal\u2009flight"])
+    assert single.predict(["flights"])[0][0].label == "travel"
+
+
+def test_k_and_threshold(single):
+    (found,) = single.predict(["bread"], k=10)
+    assert [found] == single.predict(["bread"], threshold=0)
+    assert found[0].probability > found[1].probability > found[2].probability
+    assert [len(row) for row in single.predict(["bread soup", ""], k=2, threshold=0.8)] == [1, 0]
+    for choice in ({"k": 0}, {"k": 1.5}, {"threshold": 2}, {"threshold": float("nan")}):
+        with pytest.raises(SettingError):
+            single.predict(["bread"], **choice)
+
+
+def test_multi_label_defaults_to_the_fitted_threshold(several):
+    texts = [text for text, _ in pairs(20, seed=1, several=0.5)]
+    assert several.threshold != 0.5
+    assert several.predict(texts) == several.predict(texts, threshold=several.threshold)
+    assert {len(row) for row in several.predict(texts)} >= {1, 2}
+    assert {len(row) for row in several.predict(texts, k=3)} == {3}
+    assert several.evaluate(pairs(20, seed=1, several=0.5)).threshold == several.threshold
+    assert several.evaluate(pairs(20, seed=1), threshold=0).micro_f1 == 0.5
+
+
+def test_examples_with_unseen_labels_count_as_errors(single):
+    assert single.evaluate([("bread soup", "food"), ("bread soup", "drink")]).precision_at_1 == 0.5
+    with pytest.raises(InputError, match="no examples"):
+        single.evaluate([])
+
+
+def test_a_bare_string_is_refused(single):
+    with pytest.raises(TypeError, match=r"\[text\]"):
+        single.predict("bread")
+
+
+def test_saving_and_pickling_change_no_prediction(several, mixed, tmp_path):
+    for model, inputs in ((several, TEXTS), (mixed, [{"text": "soup", "size": 3}])):
+        model.save(tmp_path / "model")
+        for twin in (nncore.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+            np.testing.assert_array_equal(twin.probabilities(inputs), model.probabilities(inputs))
+            assert twin.describe() == model.describe()
+
+
+def changed(name, change):
+    return lambda contents: contents.arrays.update({name: change(contents.arrays[name])})
+
+
+def with_header(part, **values):
+    return lambda contents: contents.header[part].update(values)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        changed("features.keys", lambda keys: keys[:-1]),
+        changed("features.keys", lambda keys: keys.astype(np.int32)),
+        changed("features.keys", lambda keys: keys * np.uint64(0)),
+        changed("features.weights", lambda weights: weights * 0),
+        changed("features.weights", lambda weights: weights[:, None]),
+        changed("weights.bag.table", lambda table: table[1:]),
+        changed("weights.bag.table", lambda table: table.astype(np.float32)),
+        changed("scaling.deviations", lambda deviations: -deviations),
+        changed("scaling.means", lambda means: np.tile(means, 2)),
+        with_header("settings", word_ngrams=10**9),
+        with_header("settings", hidden=[65_536, 65_536]),
+        with_header("settings", task="binary"),
+        with_header("settings", task="auto"),
+        with_header("calibration", scale=0),
+        with_header("columns", number_columns=["a", "b"]),
+        with_header("columns", text_columns=[]),
+        lambda contents: contents.header.update(labels=["a", "a", "b"]),
+        lambda contents: contents.header.update(labels="abc"),
+        lambda contents: contents.header.update(history=[]),
+        lambda contents: contents.arrays.pop("features.keys"),
+    ],
+)
+def test_parts_that_do_not_fit_are_refused_even_under_a_valid_checksum(mixed, damage, tmp_path):
+    contents = copy.deepcopy(mixed.contents())
+    damage(contents)
+    model_file.write(contents, tmp_path / "model")
+    with pytest.raises(ModelFileError, match="does not hold a valid model"):
+        nncore.load(tmp_path / "model")
