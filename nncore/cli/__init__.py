@@ -1,5 +1,6 @@
 """The `nncore` command."""
 
+import contextlib
 import io
 import sys
 from collections.abc import Sequence
@@ -29,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         status = app(arguments, prog_name="nncore", standalone_mode=False)
+        sys.stdout.flush()
     except NncoreError as error:
         say(f"nncore: {error}")
         return 1
@@ -38,5 +40,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return error.exit_code
     except MemoryError as error:
         say(f"nncore: out of memory: {error}")
+        return 1
+    except OSError as error:
+        # Readers and writers of files explain their own errors, so this is a full disk or a closed pipe.
+        if not isinstance(error, BrokenPipeError):
+            say(f"nncore: {error.strerror}" + (f": {error.filename}" if error.filename else ""))
+        with contextlib.suppress(OSError):
+            sys.stdout.close()  # Or Python would try to flush it again as it exits.
         return 1
     return int(status or 0)

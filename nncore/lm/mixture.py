@@ -152,7 +152,8 @@ class MixedModel(LanguageModel):
             for i, part in enumerate(contents.header["parts"])
         ]
         mixture = cls(models, contents.header["weights"])
-        mixture.validation_perplexity = contents.header["validation_perplexity"]
+        stored = contents.header["validation_perplexity"]
+        mixture.validation_perplexity = None if stored is None else float(stored)
         return mixture
 
     def _part(self, model: LanguageModel, weight: float) -> Part:

@@ -62,6 +62,8 @@ class Vocabulary:
 
     @classmethod
     def from_array(cls, array: NDArray[np.uint8]) -> Self:
+        if array.dtype != np.uint8 or array.ndim != 1:
+            raise ValueError("the vocabulary is not an array of bytes")
         text = from_utf8(array.tobytes())
         words = text.split("\n")[:-1]
         if words != text.split():

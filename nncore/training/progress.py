@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from typing import TypeAlias
 
 
@@ -14,6 +15,17 @@ class Epoch:
     training_loss: float
     """The mean over the steps since the previous record, with dropout on."""
     validation_loss: float | None
+
+    def __post_init__(self) -> None:
+        """Records also come from model files, which may hold anything."""
+        numbers = (
+            self.step,
+            self.epoch,
+            self.training_loss,
+            0 if self.validation_loss is None else self.validation_loss,
+        )
+        if not all(isinstance(number, Real) for number in numbers):
+            raise ValueError("the training history holds something that is not a number")
 
 
 @dataclass(frozen=True)
