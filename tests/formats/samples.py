@@ -1,0 +1,69 @@
+"""A small model of each kind. `python -m tests.formats.samples` stores them for a new format version.
+
+Files of a released version are never rewritten: they prove that users' models still open.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+import nncore
+from nncore import losses, model_file, nn, training
+
+LINES = ["the cat sat on the mat", "a dog ran", "the dog sat", "a café cat ran to the old mat"] * 3
+LABELLED = [("a fine film", "good"), ("a dull film", "bad"), ("fine acting", "good"), ("so dull", "bad")]
+ROWS = [{"size": i % 5, "note": f"n{i % 2}", "label": ["low", "mid", "high"][i % 3]} for i in range(12)]
+PROBES = ["the café dog sat", "an unseen fine word", ""]
+SMALL = {"embedding_size": 4, "hidden_size": 5, "epochs": 20, "learning_rate": 0.05, "weight_decay": 0.0}
+
+
+def train_all():
+    neural = nncore.LanguageModel.train(LINES, history=4, **SMALL)
+    count = nncore.CountModel.estimate(LINES, order=3)
+    tagged = [(text, [label, *text.split()[-1:]]) for text, label in LABELLED]
+    return {
+        "neural": neural,
+        "one-hot": nncore.LanguageModel.train(
+            LINES, preset="lecture", inputs="one-hot", tokenizer="chars", **SMALL
+        ),
+        "count": count,
+        "mixed": nncore.MixedModel([neural, count], [0.7, 0.3]),
+        "classifier": nncore.TextClassifier.train(LABELLED, hidden=(4,)),
+        "multi-label": nncore.TextClassifier.train(tagged, hidden=(4,)),
+        "table": nncore.TextClassifier.train(
+            ROWS, hidden=(4,), text_columns=["note"], number_columns=["size"]
+        ),
+    }
+
+
+def outputs(name, model):
+    if isinstance(model, nncore.LanguageModel):
+        return model.log_probs(PROBES)
+    return model.probabilities(ROWS[:3] if name == "table" else PROBES).tolist()
+
+
+def train_net(checkpoint, stop_at=None):
+    """Train a small net from its checkpoint, if there is one, and return its weights."""
+
+    def progress(now):
+        job.stop_requested = now.step == stop_at
+
+    x = np.linspace(-1, 1, 16).reshape(8, 2)
+    net = nn.Dense(2, 1, seed=0)
+    with training.job(checkpoint, resume=True, checkpoint_seconds=0) as job:
+        training.fit_arrays(net, losses.squared_error, x, x.sum(1), valid=(x, x.sum(1)), progress=progress)
+    return net.weight.numpy().tolist()
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent / f"version-{model_file.FORMAT_VERSION}"
+    folder.mkdir()
+    expected = {}
+    with nncore.use_backend("numpy"):
+        for name, model in train_all().items():
+            model.save(folder / f"{name}.nnc")
+            expected[name] = outputs(name, model)
+        expected["checkpoint"] = train_net(folder / "run.checkpoint")
+        train_net(folder / "run.checkpoint", stop_at=3)
+    (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")

@@ -1,0 +1,81 @@
+"""Seeded corruptions of every kind of model file. Each must be refused, without a large allocation."""
+
+import random
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import nncore
+from nncore import model_file
+from tests.formats.test_stored_files import FOLDERS
+
+pytestmark = pytest.mark.usefixtures("on_numpy")
+
+SIZES = {"hidden_size", "embedding_size", "context", "skip_layers", "order"}
+
+
+def leaves(value):
+    """Each number, string, boolean and null of a header, as (its container, its key)."""
+    for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from leaves(member) if isinstance(member, dict | list) else [(value, key)]
+
+
+def truncate(path, draw):
+    path.write_bytes(path.read_bytes()[: draw.randrange(path.stat().st_size)])
+
+
+def flip_a_bit(path, draw):
+    data = bytearray(path.read_bytes())
+    data[draw.randrange(len(data))] ^= 1 << draw.randrange(8)
+    path.write_bytes(data)
+
+
+def reshape_an_array(path, draw):
+    contents = model_file.read(path)
+    arrays = dict(contents.arrays)
+    array = arrays.pop(name := draw.choice(sorted(name for name in arrays if arrays[name].size)))
+    changed = draw.choice([None, array[None], array[:0], array.astype(np.int16)])
+    model_file.write(replace(contents, arrays=arrays if changed is None else {**arrays, name: changed}), path)
+
+
+def spoil_a_setting(path, draw):
+    contents = model_file.read(path)
+    container, key = draw.choice(list(leaves(contents.header)))
+    container[key] = draw.choice([{"a": 1}, [[]]])
+    model_file.write(contents, path)
+
+
+def inflate_a_size(path, draw):
+    contents, size = model_file.read(path), draw.choice([61, 1000, 60_000, 10**12])
+    for container, key in leaves(contents.header):
+        if key in SIZES:
+            container[key] = size
+    if "hidden" in contents.header.get("settings", ()):
+        contents.header["settings"]["hidden"] = [size]
+    model_file.write(contents, path)
+
+
+@pytest.mark.parametrize("corrupt", [truncate, flip_a_bit, reshape_an_array, spoil_a_setting, inflate_a_size])
+def test_200_corruptions_are_refused(corrupt, tmp_path, monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda _: None)
+    originals, path = sorted(FOLDERS[-1].glob("*.nnc")), tmp_path / "model.nnc"
+    for original in originals:
+        nncore.load(original)
+    accepted = []
+    for seed in range(200):
+        original = originals[seed % len(originals)]
+        path.write_bytes(original.read_bytes())
+        corrupt(path, random.Random(seed))
+        tracemalloc.start()
+        try:
+            nncore.load(path)
+            accepted.append((original.name, seed))
+        except nncore.ModelFileError as error:
+            assert path.name in str(error)  # noqa: PT017
+        finally:
+            _, peak = tracemalloc.get_traced_memory()
+            tracemalloc.stop()
+        assert peak < 20e6, (original.name, seed)
+    assert accepted == []

@@ -1,0 +1,66 @@
+"""Training on real `mpiexec` ranks."""
+
+import os
+import shutil
+import subprocess
+import sysconfig
+
+import numpy as np
+import psutil
+import pytest
+
+from nncore import model_file
+from nncore.cli import main
+from tests.scale.processes import NNCORE, wait_for
+
+MPIEXEC = shutil.which("mpiexec", path=os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]))
+TWO_RANKS = [MPIEXEC, "-n", "2", *NNCORE]
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(MPIEXEC is None, reason="there is no mpiexec")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("lm", []), ("lm", ["--optimiser", "sparse-adamw", "--clip", "0.5"]), ("classify", [])],
+)
+def test_two_ranks_match_one(files, kind, options, tmp_path):
+    command = [*files[kind], *options, "--max-steps", "60"]
+    assert main([*command, "-o", str(tmp_path / "one.nnc")]) == 0
+    result = subprocess.run(
+        [*TWO_RANKS, *command, "-o", tmp_path / "two.nnc"], capture_output=True, text=True, timeout=200
+    )
+    assert (result.returncode, result.stderr.count("wrote ")) == (0, 1), result.stderr
+
+    one, two = (model_file.read(tmp_path / name) for name in ("one.nnc", "two.nnc"))
+    for alone, together in zip(one.header["history"], two.header["history"], strict=True):
+        assert together == pytest.approx(alone, rel=1e-4)
+    for name, array in one.arrays.items():
+        # A classifier's table is stored in whole steps, so a value may round the other way.
+        step = 1 if array.dtype == np.int8 else 0
+        np.testing.assert_allclose(two.arrays[name], array, rtol=1e-3, atol=step or 1e-3, err_msg=name)
+
+
+def test_a_killed_rank_ends_the_job_which_then_resumes(files, tmp_path):
+    command = [*TWO_RANKS, *files["lm"], "--epochs", "1", "-q", "--resume", "--checkpoint-seconds", "0", "-o"]
+    subprocess.run([*command, tmp_path / "unbroken.nnc"], check=True, timeout=200)
+    with subprocess.Popen([*command, tmp_path / "model.nnc"], stdout=subprocess.DEVNULL) as job:
+        wait_for((tmp_path / "model.nnc.checkpoint").exists, job)
+        family = psutil.Process(job.pid).children(recursive=True)
+        [process for process in family if "nncore" in process.cmdline()][-1].kill()
+        assert job.wait(60) != 0
+    assert not (tmp_path / "model.nnc").exists()
+    subprocess.run([*command, tmp_path / "model.nnc"], check=True, timeout=200)
+    assert (tmp_path / "model.nnc").read_bytes() == (tmp_path / "unbroken.nnc").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("other", "message"), [("missing.txt", "rank 1: cannot read"), ("labelled.txt", "ranks differ")]
+)
+def test_an_error_on_one_rank_ends_them_all(files, other, message, tmp_path):
+    first = [*NNCORE, *files["lm"], "-o", tmp_path / "model.nnc"]
+    second = [tmp_path / other if part == files["lm"][2] else part for part in first]
+    result = subprocess.run(
+        [MPIEXEC, "-n", "1", *first, ":", "-n", "1", *second], capture_output=True, text=True, timeout=100
+    )
+    assert result.returncode != 0
+    assert message in result.stderr
