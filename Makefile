@@ -20,10 +20,11 @@ lint: $(VENV)/has-lint $(VENV)/has-peers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy plugins/nncore-minimal/nncore_minimal plugins/nncore-torch/nncore_torch
 	$(BIN)/lint-imports
 
 bench: $(VENV)/has-test $(VENV)/has-peers
-	$(BIN)/pytest tests/benchmarks/test_speed.py --benchmark-quiet $(ARGS)
+	$(BIN)/pytest tests/benchmarks/test_*.py --benchmark-quiet $(ARGS)
 
 # The GPU check installs from wheels, so that its machine needs no network. See docs/gpu.md.
 gpu-wheels: $(VENV)/has-nncore

@@ -25,7 +25,7 @@ class DenseInput(nn.Module):
         self.dense = nn.Dense(
             slots * width, settings.hidden_size, settings.activation, dropout=settings.dropout, seed=seed
         )
-        self._mixing = self.dense.bias.backend.from_numpy(_mixing(settings)) if settings.decays else None
+        self._mixing = self.dense.bias.backend.from_numpy(slot_weights(settings)) if settings.decays else None
 
     def slots(self, windows: Tensor) -> Tensor:
         """x: the context words' embeddings and then the decayed sums, side by side."""
@@ -35,7 +35,7 @@ class DenseInput(nn.Module):
         return self.dense(self.slots(windows))
 
 
-def _mixing(settings: NetworkSettings) -> NDArray[np.float32]:
+def slot_weights(settings: NetworkSettings) -> NDArray[np.float32]:
     """The weight of each word of the window, oldest first, in each input slot.
 
     A decayed sum gives a word at distance d the weight αᵈ·√(1 − α²), which keeps the sum's variance near
