@@ -1,6 +1,7 @@
 """What the labels decide: the task, and the weight of each class."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -58,6 +59,21 @@ def single_label_task(wanted: Task, names: Sequence[str], source: str) -> Task:
     if wanted == "binary" and len(names) > 2:
         raise SettingError(f"a binary task has two labels, but {source} has {len(names):,}")
     return "binary" if len(names) == 2 and wanted != "multi-class" else "multi-class"
+
+
+def look_alikes(names: Sequence[str]) -> tuple[str, str] | None:
+    """Two labels that are probably one, typed in two ways.
+
+    >>> look_alikes(["C", "C++", "news", "News."])
+    ('news', 'News.')
+    """
+    seen: dict[str, str] = {}
+    for name in names:
+        if (
+            other := seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        ) != name:
+            return other, name
+    return None
 
 
 def balanced_weights(counts: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -94,7 +94,7 @@ def test_a_label_s_name_is_an_example_of_it():
 
 def test_numbers_are_scaled_and_only_the_mlp_parts_rings():
     (x, y), (new_x, new_y) = rings(), rings(seed=1)
-    mlp = TextClassifier.train(x, labels=y, hidden=[24], epochs=120)
+    mlp = TextClassifier.train(x, labels=y, hidden=[24, 24], epochs=120, dropout=0)
     logistic = TextClassifier.train(x, labels=y, model="logistic", epochs=120)
     assert logistic.evaluate(new_x, labels=new_y).precision_at_1 < 0.7
     assert mlp.evaluate(new_x, labels=new_y).precision_at_1 > 0.9

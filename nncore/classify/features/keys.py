@@ -36,6 +36,9 @@ SYMBOL_EDGES = np.array(
 )
 """Each pair is a half-open range of code points. Such a character is a word by itself."""
 
+PLAIN_FORMS = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-"}
+"""What word processors and phones make of punctuation, and what was typed."""
+
 LABEL_PREFIX = np.frombuffer(b"__label__", np.uint8)
 LINE_FEED = ord("\n")
 
@@ -73,7 +76,11 @@ def split_terms(texts: Sequence[str], lowercase: bool, longest: int) -> Terms:
     >>> split_terms(["Well, no.", "", "__label__zh 你好"], lowercase=True, longest=1).offsets.tolist()
     [0, 4, 4, 6]
     """
-    text = np.frombuffer(Tokenizer(lowercase=lowercase).spaced(texts), np.uint8)
+    spaced = Tokenizer(lowercase=lowercase).spaced(texts)
+    if b"\xe2" in spaced:  # All of them start with this byte.
+        for fancy, plain in PLAIN_FORMS.items():
+            spaced = spaced.replace(fancy.encode(), plain.encode())
+    text = np.frombuffer(spaced, np.uint8)
     keys, spans = np.empty(len(text) * longest, np.uint64), np.empty((len(text) * longest, 2), np.int64)
     offsets = np.zeros(len(texts) + 1, np.int64)
     _hash_words(text, np.empty(longest, np.uint64), keys, spans, offsets)

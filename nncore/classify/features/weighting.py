@@ -12,7 +12,7 @@ RARITY_POWER, SKEW_POWER = 0.5, 0.4
 SKEW_FLOOR = 0.01
 PRIOR_EXAMPLES = 2
 """A feature's distribution of labels starts from this many examples of the overall one."""
-CHARACTERS_WEIGHT = 0.35
+CHARACTERS_WEIGHT = 0.3
 """A word has about twenty character n-grams, which would otherwise drown it."""
 
 

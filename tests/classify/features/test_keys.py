@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nncore.classify.features.key_table import KeyTable
-from nncore.classify.features.keys import SYMBOL_EDGES, split_terms
+from nncore.classify.features.keys import PLAIN_FORMS, SYMBOL_EDGES, split_terms
 
 
 def words(text):
@@ -58,15 +58,19 @@ def test_keys_are_those_that_model_files_hold():
     assert (np.diff(SYMBOL_EDGES) > 0).all()
 
 
-def test_case_and_the_form_of_accents_make_no_difference_but_order_does():
+def test_case_and_the_form_of_accents_and_quotes_make_no_difference_but_order_does():
     assert keys("Cafe\u0301 NOIR") == keys("café  noir")
+    assert keys("“it’s” – so") == keys('"it\'s" - so')
     assert set(keys("a b", 1)) == set(keys("b a", 1))
     assert set(keys("a b")) != set(keys("b a"))
 
 
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(
-    st.lists(st.text(st.characters() | st.sampled_from(" \n\r.a"), max_size=20), max_size=5),
+    st.lists(
+        st.text(st.characters(exclude_characters=PLAIN_FORMS) | st.sampled_from(" \n\r.a"), max_size=20),
+        max_size=5,
+    ),
     st.integers(1, 4),
 )
 def test_any_texts_lose_no_character_and_read_alike_alone_and_together(texts, longest):
