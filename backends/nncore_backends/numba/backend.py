@@ -44,11 +44,11 @@ class NumbaBackend(
     ActivationKernels,
     BatchKernels,
 ):
-    """Setting `has_reduced_precision` where the processor lacks bfloat16 emulates it, slowly, for tests."""
+    """Tests may set `has_reduced_precision` anywhere: without the instructions, bfloat16 is emulated."""
 
     name = "numba"
-    device = f"CPU, {target.INSTRUCTIONS}{' with bfloat16' if target.HAS_PAIR_DOT else ''}"
-    has_reduced_precision = target.HAS_PAIR_DOT
+    device = f"CPU, {target.INSTRUCTIONS}{' with bfloat16' if target.PAIR_DOT_IS_FASTER else ''}"
+    has_reduced_precision = target.PAIR_DOT_IS_FASTER
 
     arange = _left_to_numpy(ArrayBackend.arange)
     argsort = _left_to_numpy(ArrayBackend.argsort)

@@ -1,3 +1,6 @@
+import platform
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -47,3 +50,62 @@ def test_reduced_projections_are_close(backend, group):
     found = leaves(group(backend, Draw("float32"), "reduced"))
     assert_close(found, leaves(group(ArrayBackend(), Draw("float64"))), 3e-2)
     assert not np.array_equal(found[-5], leaves(group(backend, Draw("float32")))[-5])
+
+
+def test_blocks_of_impossible_classes_add_nothing_and_nan_stays_in_its_row(backend):
+    hidden, weight, bias, targets = Draw("float32").layer(20, 9, 1500)
+    bias[:300], targets = -np.inf, np.maximum(targets, 300)
+    layer = hidden, weight, bias, targets
+    assert_close(
+        leaves(backend.projection_loss(*layer)), leaves(ArrayBackend().projection_loss(*layer)), 3e-6
+    )
+    hidden[17, 3] = np.nan
+    assert np.flatnonzero(~np.isfinite(backend.projection_log_probs(*layer))).tolist() == [17]
+
+
+@pytest.mark.parametrize(("tokens", "classes"), [(2000, 10_000), (20_000, 1000)])
+def test_scoring_never_holds_all_the_logits(backend, tokens, classes):
+    layer = Draw("float32").layer(tokens, 4, classes)
+    backend.projection_log_probs(*layer)
+    tracemalloc.start()
+    backend.projection_log_probs(*layer)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * tokens * classes / 20
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.system() != "Linux", reason="it calls mprotect")
+@pytest.mark.parametrize("at_end", [False, True])
+def test_no_kernel_strays_outside_an_array(python, at_end):
+    """Every input and result borders on a page that may not be touched, so a stray access is a crash."""
+    python(f"""
+        import ctypes, math, mmap, sys
+        from tests.backends.numba import calls
+
+        def fenced(shape, dtype):
+            size, page = math.prod(shape) * np.dtype(dtype).itemsize, mmap.PAGESIZE
+            room = -(-size // page) * page
+            memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+            for fence in (0, page + room):
+                assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + fence), page, 0) == 0
+            return np.ndarray(shape, dtype, memory, page + (room - size) * {at_end})
+
+        def fencing(draw):
+            def drawn(*arguments, **options):
+                values = draw(*arguments, **options)
+                (array := fenced(values.shape, values.dtype))[...] = values
+                return array
+            return drawn
+
+        calls.Draw.__call__, calls.Draw.ids = fencing(calls.Draw.__call__), fencing(calls.Draw.ids)
+        for name, module in list(sys.modules.items()):
+            if name.startswith("nncore_backends.numba.ops."):
+                module.empty = fenced
+        backend.has_reduced_precision = True
+        for dtype in ("float32", "float64"):
+            for group in calls.GROUPS:
+                list(group(backend, calls.Draw(dtype)))
+        for group in (calls.products, calls.projections):
+            list(group(backend, calls.Draw("float32"), "reduced"))
+    """)

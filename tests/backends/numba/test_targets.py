@@ -30,7 +30,18 @@ def test_the_tile_keeps_its_sums_in_registers(python, features, operand, instruc
         module = compiler.optimised_module(multiply, (1, a, a, a, 1, np.empty(0, "{operand}")), "entry")
         print(target.target_machine().emit_assembly(module))
     """
-    blocks = re.split(r"^\.LBB\w+:", python(script, NUMBA_CPU_FEATURES=features).stdout, flags=re.MULTILINE)
+    assembly = python(script, NUMBA_CPU_FEATURES=features).stdout
+    assert "__truncsfbf2" not in assembly, "rounding to bfloat16 calls a library"
+    blocks = re.split(r"^\.LBB\w+:", assembly, flags=re.MULTILINE)
     loop = max(blocks, key=lambda block: len(re.findall(instruction, block))).partition("\tj")[0]
     assert len(re.findall(instruction, loop)) == 4 * sums
     assert not re.search(r"%[yz]mm\d+, .*\(", loop), "the loop stores a vector"
+
+
+@pytest.mark.parametrize(("vendor", "expected"), [("-sse4a", "float32"), ("+sse4a", "reduced")])
+def test_bfloat16_is_chosen_only_where_it_is_faster(python, vendor, expected):
+    features = f"{AVX512},+avx512bf16,{vendor}"
+    assert (
+        python("print(backend.resolve_precision('auto'))", NUMBA_CPU_FEATURES=features).stdout.strip()
+        == expected
+    )

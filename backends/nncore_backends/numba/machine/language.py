@@ -170,8 +170,8 @@ def to_operand(like: Array, first: Vector, second: Vector) -> Vector:
 
 
 @primitive
-def unzip(low: Vector, high: Vector) -> Any:
-    """The even lanes and the odd lanes of two vectors laid end to end."""
+def pair_neighbours(like: Array, low: Vector, high: Vector) -> Vector:
+    """Two vectors laid end to end as bfloat16 pairs, if `like` holds pairs. Otherwise just `low`."""
 
 
 @primitive

@@ -41,6 +41,8 @@ else:
 CACHE_LINE = 64
 HAS_PAIR_DOT = has("avx512f") and has("avx512bf16")
 """Whether one instruction multiplies and adds pairs of bfloat16 numbers."""
+PAIR_DOT_IS_FASTER = HAS_PAIR_DOT and has("sse4a")
+"""It doubles the rate on AMD's processors, which alone have SSE4a. Intel's gain nothing, or lose half."""
 
 
 def target_machine() -> binding.TargetMachine:

@@ -56,10 +56,14 @@ def lanes_of(x: Array) -> int:
     return int(VECTOR_BYTES // x.itemsize)
 
 
+def power_of_two_below(count: int) -> int:
+    """The largest that is at most `count`. So many tasks divide evenly among the usual numbers of cores."""
+    return 1 << (count.bit_length() - 1)
+
+
 def tasks_for(elements: int, most: int = MAX_TASKS) -> int:
     """How many tasks should share light work on so many elements. The number of threads plays no part."""
-    tasks = max(1, min(elements // ELEMENTS_PER_TASK, most, MAX_TASKS))
-    return 1 << (tasks.bit_length() - 1)
+    return power_of_two_below(max(1, min(elements // ELEMENTS_PER_TASK, most, MAX_TASKS)))
 
 
 @kernel

@@ -35,7 +35,8 @@ PACKED_BYTES = 240 * 1024
 FEW_ROWS = 3
 """Up to this many rows, packing the right operand costs more than it saves."""
 COLUMNS_AT_ONCE, BYTES_AHEAD = 2048, 2048
-SMALLEST_SHARED_PRODUCT = 500_000
+SMALLEST_SHARED_PRODUCT, STORING_IN_STEPS = 500_000, 16
+"""A thread needs so many multiplications to be worth its while. Storing a result counts as a few."""
 PACKING_IN_ROWS, READING_IN_PANELS = 8, 0.3
 """What a task pays to pack its columns and to read its rows, in terms of the multiplying that it does."""
 SHARING_IN_STEPS = 500
@@ -49,9 +50,8 @@ def multiply(task: int, tasks: int, out: Array, a: Array, b: Array, row_parts: i
     top, bottom = share(task // column_parts, row_parts, len(out), TILE_ROWS)
     left, right = share(task % column_parts, column_parts, out.shape[1], lanes(out))
     step = depth_step(len(b))
-    panels = scratch(
-        like, (ceil_divide(right - left, lanes(out)), step // numbers_per_item(like) + 1, lanes(out))
-    )
+    items = step // numbers_per_item(like) + 1
+    panels = scratch(like, (ceil_divide(right - left, lanes(out)), items, lanes(out)))
     for k in range(0, len(b), step):
         pack_panels(panels, b[k : k + step, left:right])
         coming = b[k + step : k + 2 * step, left:right]
@@ -72,9 +72,8 @@ def combine_rows(task: int, tasks: int, out: Array, weights: Array, b: Array) ->
             for j in range(0, rows.shape[1], lanes(out)):
                 prefetch(address(upper) + j * item_bytes(b) + ROWS_AHEAD * b.strides[0])
                 prefetch(address(lower) + j * item_bytes(b) + ROWS_AHEAD * b.strides[0])
-                store_whole(
-                    room, j, fma(second, load(lower, j), fma(first, load(upper, j), load_whole(room, j)))
-                )
+                total = fma(first, load(upper, j), load_whole(room, j))
+                store_whole(room, j, fma(second, load(lower, j), total))
         for j in range(0, rows.shape[1], lanes(out)):
             store(out, left + j, load_whole(room, j))
 
@@ -100,10 +99,8 @@ def dot_rows(task: int, tasks: int, out: Array, a: Array, b: Array) -> None:
 @functools.lru_cache(maxsize=1024)
 def _split(rows: int, panels: int, depth: int, threads: int) -> tuple[int, int]:
     """Into how many parts to cut the rows and the panels, so that the last thread is done soonest."""
-    tiles, fewest = (
-        ceil_divide(rows, TILE_ROWS),
-        ceil_divide(panels, PACKED_BYTES // ((depth_step(depth) + 1) * VECTOR_BYTES)),
-    )
+    tiles, panel_bytes = ceil_divide(rows, TILE_ROWS), (depth_step(depth) + 1) * VECTOR_BYTES
+    fewest = ceil_divide(panels, PACKED_BYTES // panel_bytes)
 
     def duration(parts: tuple[int, int]) -> float:
         height, width = ceil_divide(tiles, parts[0]) * TILE_ROWS, ceil_divide(panels, parts[1])
@@ -144,7 +141,7 @@ class ProductKernels(ArrayKernels):
         elif rows == 1 and b.flags.c_contiguous:
             launch(combine_rows, min(tasks_for(b.size // 2, panels), POOL.threads), out[0], a[0], b)
         else:
-            threads = min(POOL.threads, 1 + out.size * (depth + 16) // SMALLEST_SHARED_PRODUCT)
+            threads = min(POOL.threads, 1 + out.size * (depth + STORING_IN_STEPS) // SMALLEST_SHARED_PRODUCT)
             row_parts, column_parts = _split(rows, panels, depth, threads)
             like = self._operand_like(a, precision)
             launch(multiply, row_parts * column_parts, out, a, b, row_parts, like)

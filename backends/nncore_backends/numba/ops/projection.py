@@ -7,6 +7,7 @@ no block, and training keeps those of one chunk.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,9 +30,16 @@ from nncore_backends.numba.machine.language import (
 )
 from nncore_backends.numba.machine.pool import POOL
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.ops.activations import row_tasks
+from nncore_backends.numba.ops.activations import EXP_COST, row_tasks
 from nncore_backends.numba.ops.arrays import add_to, column_sums, row_sum
-from nncore_backends.numba.ops.base import aligned_rows, empty, empty_like, lanes_of, tasks_for
+from nncore_backends.numba.ops.base import (
+    aligned_rows,
+    empty,
+    empty_like,
+    lanes_of,
+    power_of_two_below,
+    tasks_for,
+)
 from nncore_backends.numba.ops.functions import at_least, exp_negative
 from nncore_backends.numba.ops.layers import finish_layer
 from nncore_backends.numba.ops.losses import LossKernels, logits_to_errors, mean_of, penalised, pick_log_probs
@@ -45,7 +53,16 @@ FEWEST_CLASSES, FEWEST_ROWS = 1024, 4
 """With fewer classes the blocks are too few to share out, and with fewer rows the lanes are too empty."""
 PLAIN_LOGITS = 1 << 19
 """How many logits scoring holds at once when it does not work in blocks."""
-BLOCKS_PER_GROUP, MAX_GROUPS = 6, 64
+BLOCKS_PER_GROUP, FEWEST_GROUPS, MAX_GROUPS = 6, 8, 64
+"""Each group adds up a part of the hidden layer's gradient. Their number must not depend on the threads."""
+
+
+class Summary(NamedTuple):
+    """For each row of a chunk: each block's largest logit and its sum of powers, and the target's logit."""
+
+    tops: Array
+    totals: Array
+    own: Array
 
 
 @kernel
@@ -68,9 +85,8 @@ def _exponentiate(powers: Array, tops: Array, totals: Array, room: Array, bias: 
         store_whole(tops, j, top)
         top, total = select(top == -math.inf, 0, top), splat(room, 0)  # Impossible classes add nothing.
         for c in range(0, count, 2):
-            upper, lower = halves(
-                exp_negative(join(load_whole(room[c], j) - top, load_whole(room[c + 1], j) - top))
-            )
+            both = join(load_whole(room[c], j) - top, load_whole(room[c + 1], j) - top)
+            upper, lower = halves(exp_negative(both))
             total += upper + lower
             if len(powers):
                 store_whole(powers[j // width, c], 0, upper)
@@ -83,7 +99,7 @@ def exponentiate_blocks(
     task: int,
     tasks: int,
     powers: Array,
-    summary: tuple[Array, Array, Array],
+    summary: Summary,
     weight: Array,
     bias: Array,
     hidden_panels: Array,
@@ -109,12 +125,10 @@ def exponentiate_blocks(
 
 
 @kernel
-def reconcile(
-    task: int, tasks: int, out: Array, summary: tuple[Array, Array, Array], penalty: float, weight: float
-) -> None:
-    """out ← the sign of `weight` times each row's loss.
+def reconcile(task: int, tasks: int, out: Array, summary: Summary, penalty: float, factor: float) -> None:
+    """out ← the sign of `factor` times each row's loss.
 
-    Each block's maxima are replaced by the factors that turn its powers into errors times `weight`.
+    Each block's maxima are replaced by the numbers that turn its powers into errors times `factor`.
     """
     tops, totals, own = summary
     start, stop = share(task, tasks, len(out), lanes(out))
@@ -124,15 +138,15 @@ def reconcile(
         for block in range(len(tops)):
             top = at_least(top, load(tops[block], j))
         for block in range(len(tops)):
-            factor = exp_negative(load(tops[block], j) - top)
-            store(tops[block], j, factor)
-            term = factor * load(totals[block], j) - lost  # Kahan's compensated sum.
+            relative = exp_negative(load(tops[block], j) - top)
+            store(tops[block], j, relative)
+            term = relative * load(totals[block], j) - lost  # Kahan's compensated sum.
             total, lost = total + term, (total + term) - total - term
         store(row[0], 0, top)
         store(row[1], 0, total)
         for i in range(min(lanes(out), stop - j)):
             loss, slope = penalised(float(own[j + i]), float(row[0, i]), float(row[1, i]), penalty)
-            out[j + i], row[1, i] = loss if weight > 0 else -loss, weight * slope / row[1, i]
+            out[j + i], row[1, i] = loss if factor > 0 else -loss, factor * slope / row[1, i]
         for block in range(len(tops)):
             store(tops[block], j, load(tops[block], j) * load(row[1], 0))
 
@@ -153,10 +167,9 @@ def backpropagate_group(
     """A group of blocks' rows of the layer's gradients, and its part of the hidden layer's, transposed."""
     of_hidden, of_weight, of_bias = gradients
     batch, width = len(targets), lanes(weight)
-    room = scratch(weight, (BLOCK, (ceil_divide(batch, width) | 1) * width))
-    panels = scratch(
-        hidden_panels, (ceil_divide(batch, width), BLOCK // numbers_per_item(hidden_panels) + 1, width)
-    )
+    count, items = ceil_divide(batch, width), BLOCK // numbers_per_item(hidden_panels) + 1
+    room = scratch(weight, (BLOCK, (count | 1) * width))
+    panels = scratch(hidden_panels, (count, items, width))
     start, stop = share(group, groups, len(weight), BLOCK)
     for first in range(start, stop, BLOCK):
         last = min(first + BLOCK, stop)
@@ -172,9 +185,8 @@ def backpropagate_group(
             of_bias[first + c] = row_sum(errors[c]) + (of_bias[first + c] if add else 0)
         multiply_panels(of_weight[first:last], errors, hidden_panels, add, weight[first:last])
         pack_panels(panels, errors)
-        multiply_panels(
-            of_hidden[group], weight[first:last].T, panels, first > start, of_weight[last:stop][:BLOCK]
-        )
+        coming = of_weight[last:stop][:BLOCK]
+        multiply_panels(of_hidden[group], weight[first:last].T, panels, first > start, coming)
 
 
 @kernel
@@ -191,43 +203,59 @@ def sum_and_transpose(task: int, tasks: int, out: Array, parts: Array) -> None:
 
 
 class Blocks:
-    """The buffers that the chunks of one call use in turn."""
+    """One call's layer, and the buffers that its chunks use in turn. Panels have the type of `like`."""
 
-    def __init__(self, hidden: Array, weight: Array, bias: Array, like: Array, keeps_powers: bool) -> None:
-        self.weight, self.bias, self.like = weight, bias, like
-        (batch, width), lanes = hidden.shape, lanes_of(hidden)
-        chunks = ceil_divide(batch, CHUNK_BYTES // hidden.itemsize)
-        self.rows = ceil_divide(batch, chunks * lanes) * lanes
-        self.chunks = [slice(start, start + self.rows) for start in range(0, batch, self.rows)]
-        self.count = ceil_divide(len(weight), BLOCK)
-        self.powers = empty(
-            (self.count, self.rows // lanes if keeps_powers else 0, BLOCK, lanes), hidden.dtype
-        )
-        self.tops, self.totals = empty((2, self.count, self.rows), hidden.dtype)
-        self._own = empty((self.rows,), hidden.dtype)
-        self._panels = self.panels_for(width, self.rows)
-
-    def panels_for(self, depth: int, columns: int) -> Array:
-        lanes, items = lanes_of(self.like), depth
-        if self.like.dtype == np.uint32:
-            items = ceil_divide(depth, 2)
-        return empty((ceil_divide(columns, lanes), items, lanes), self.like.dtype)
-
-    def forward(self, out: Array, hidden: Array, targets: Array, penalty: float, weight: float) -> None:
-        """One chunk's losses, as `reconcile` gives them."""
-        summary = self.tops, self.totals, self._own
-        launch(pack, tasks_for(hidden.size, len(self._panels)), self._panels, hidden.T)
-        launch(
-            exponentiate_blocks,
-            min(self.count, 16 * POOL.threads),
-            self.powers,
-            summary,
-            self.weight,
-            self.bias,
-            self._panels,
+    def __init__(self, hidden: Array, weight: Array, bias: Array, targets: Array, like: Array) -> None:
+        self._hidden, self._weight, self._bias, self._targets, self._like = (
+            hidden,
+            weight,
+            bias,
             targets,
+            like,
         )
-        launch(reconcile, tasks_for(4 * self.tops.size, len(self._panels)), out, summary, penalty, weight)
+        batch, self._lanes = len(hidden), lanes_of(hidden)
+        chunks = ceil_divide(batch, CHUNK_BYTES // hidden.itemsize)
+        self._rows = ceil_divide(batch, chunks * self._lanes) * self._lanes
+        self._chunks = [slice(start, start + self._rows) for start in range(0, batch, self._rows)]
+        self._count = ceil_divide(len(weight), BLOCK)
+        tops, totals = empty((2, self._count, self._rows), hidden.dtype)
+        self._summary = Summary(tops, totals, empty((self._rows,), hidden.dtype))
+        self._by_batch = self._panels(hidden.shape[1], self._rows)
+        self._out = empty((batch,), hidden.dtype)
+
+    def log_probs(self) -> Array:
+        no_powers = empty((self._count, 0, BLOCK, self._lanes), self._out.dtype)
+        for chunk in self._chunks:
+            self._forward(chunk, no_powers, 0.0, -1.0)
+        return self._out
+
+    def loss(self, penalty: float) -> ProjectionLoss:
+        (batch, width), dtype = self._hidden.shape, self._out.dtype
+        of_hidden, of_weight, of_bias = map(empty_like, (self._hidden, self._weight, self._bias))
+        powers = empty((self._count, self._rows // self._lanes, BLOCK, self._lanes), dtype)
+        groups = power_of_two_below(min(max(self._count // BLOCKS_PER_GROUP, FEWEST_GROUPS), MAX_GROUPS))
+        parts, by_width = empty((groups, width, self._rows), dtype), self._panels(self._rows, width)
+        for chunk in self._chunks:
+            hidden, targets = self._hidden[chunk], self._targets[chunk]
+            self._forward(chunk, powers, penalty, 1 / batch)
+            launch(pack, tasks_for(hidden.size, len(by_width)), by_width, hidden)
+            gradients = parts[:, :, : len(hidden)], of_weight, of_bias
+            inputs = powers, self._summary.tops, self._weight, by_width, targets, 1 / batch, chunk.start > 0
+            launch(backpropagate_group, groups, gradients, *inputs)
+            launch(sum_and_transpose, tasks_for(parts.size, len(by_width)), of_hidden[chunk], gradients[0])
+        return ProjectionLoss(mean_of(self._out), of_hidden, of_weight, of_bias)
+
+    def _panels(self, depth: int, columns: int) -> Array:
+        items = ceil_divide(depth, 2) if self._like.dtype == np.uint32 else depth
+        return empty((ceil_divide(columns, self._lanes), items, self._lanes), self._like.dtype)
+
+    def _forward(self, chunk: slice, powers: Array, penalty: float, factor: float) -> None:
+        hidden, panels, summary = self._hidden[chunk], self._by_batch, self._summary
+        launch(pack, tasks_for(hidden.size, len(panels)), panels, hidden.T)
+        inputs = self._weight, self._bias, panels, self._targets[chunk]
+        launch(exponentiate_blocks, min(self._count, 16 * POOL.threads), powers, summary, *inputs)
+        tasks = tasks_for(summary.tops.size * EXP_COST, len(panels))
+        launch(reconcile, tasks, self._out[chunk], summary, penalty, factor)
 
 
 def _suits_blocks(hidden: Array, weight: Array) -> bool:
@@ -239,20 +267,15 @@ class ProjectionKernels(LossKernels):
         self, hidden: Array, weight: Array, bias: Array, targets: Array, precision: Precision = "float32"
     ) -> Array:
         self._require_range(targets, len(weight))
-        out = empty(targets.shape, hidden.dtype)
         if _suits_blocks(hidden, weight):
-            blocks = Blocks(hidden, weight, bias, self._operand_like(hidden, precision), keeps_powers=False)
-            for chunk in blocks.chunks:
-                blocks.forward(out[chunk], hidden[chunk], targets[chunk], 0.0, -1.0)
-            return out
+            return Blocks(hidden, weight, bias, targets, self._operand_like(hidden, precision)).log_probs()
 
-        rows = max(PLAIN_LOGITS // len(weight), FEWEST_ROWS)
+        out, rows = empty(targets.shape, hidden.dtype), max(PLAIN_LOGITS // len(weight), FEWEST_ROWS)
         room = aligned_rows(min(rows, len(hidden)), len(weight), hidden.dtype)
         for chunk in (slice(start, start + rows) for start in range(0, len(hidden), rows)):
             logits = self._product(hidden[chunk], weight.T, precision, room[: len(out[chunk])])
-            launch(
-                pick_log_probs, row_tasks(logits), out[chunk], finish_layer(logits, bias), targets[chunk], 1.0
-            )
+            finish_layer(logits, bias)
+            launch(pick_log_probs, row_tasks(logits), out[chunk], logits, targets[chunk], 1.0)
         return out
 
     def projection_loss(
@@ -265,57 +288,15 @@ class ProjectionKernels(LossKernels):
         precision: Precision = "float32",
     ) -> ProjectionLoss:
         self._require_range(targets, len(weight))
-        losses = empty(targets.shape, hidden.dtype)
-        gradients = self._train_in_blocks if _suits_blocks(hidden, weight) else self._train_plainly
-        of_hidden, of_weight, of_bias = gradients(
-            losses, hidden, weight, bias, targets, float(penalty), precision
-        )
-        return ProjectionLoss(mean_of(losses), of_hidden, of_weight, of_bias)
+        if _suits_blocks(hidden, weight):
+            blocks = Blocks(hidden, weight, bias, targets, self._operand_like(hidden, precision))
+            return blocks.loss(float(penalty))
 
-    def _train_plainly(
-        self,
-        losses: Array,
-        hidden: Array,
-        weight: Array,
-        bias: Array,
-        targets: Array,
-        penalty: float,
-        precision: Precision,
-    ) -> tuple[Array, Array, Array]:
-        errors = self.project(hidden, weight, bias, precision)
-        launch(logits_to_errors, row_tasks(errors), losses, errors, targets, penalty)
-        return (
+        losses, errors = empty(targets.shape, hidden.dtype), self.project(hidden, weight, bias, precision)
+        launch(logits_to_errors, row_tasks(errors), losses, errors, targets, float(penalty))
+        return ProjectionLoss(
+            mean_of(losses),
             self._product(errors, weight, precision),
             self._product(errors.T, hidden, precision),
             column_sums(errors),
         )
-
-    def _train_in_blocks(
-        self,
-        losses: Array,
-        hidden: Array,
-        weight: Array,
-        bias: Array,
-        targets: Array,
-        penalty: float,
-        precision: Precision,
-    ) -> tuple[Array, Array, Array]:
-        batch, width = hidden.shape
-        of_hidden, of_weight, of_bias = map(empty_like, (hidden, weight, bias))
-        blocks = Blocks(hidden, weight, bias, self._operand_like(hidden, precision), keeps_powers=True)
-        groups = min(
-            1 << (max(min(blocks.count // 2, 8), blocks.count // BLOCKS_PER_GROUP).bit_length() - 1),
-            MAX_GROUPS,
-        )
-        parts, panels = (
-            empty((groups, width, blocks.rows), hidden.dtype),
-            blocks.panels_for(blocks.rows, width),
-        )
-        for chunk in blocks.chunks:
-            blocks.forward(losses[chunk], hidden[chunk], targets[chunk], penalty, 1 / batch)
-            launch(pack, tasks_for(hidden[chunk].size, len(panels)), panels, hidden[chunk])
-            gradients = parts[:, :, : len(hidden[chunk])], of_weight, of_bias
-            inputs = blocks.powers, blocks.tops, weight, panels, targets[chunk], 1 / batch, chunk.start > 0
-            launch(backpropagate_group, groups, gradients, *inputs)
-            launch(sum_and_transpose, tasks_for(parts.size, len(panels)), of_hidden[chunk], gradients[0])
-        return of_hidden, of_weight, of_bias

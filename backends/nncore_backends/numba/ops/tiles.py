@@ -20,6 +20,7 @@ from nncore_backends.numba.machine.language import (
     load_columns,
     load_whole,
     numbers_per_item,
+    pair_neighbours,
     prefetch,
     registers,
     retyped,
@@ -29,7 +30,6 @@ from nncore_backends.numba.machine.language import (
     store,
     store_whole,
     to_operand,
-    unzip,
 )
 from nncore_backends.numba.machine.target import CACHE_LINE, TILE_ROWS
 from nncore_spec import Array
@@ -108,8 +108,8 @@ def _transpose(out: Array, matrix: Array) -> None:
 def _pair_up(pairs: Array, rows: Array) -> None:
     for i in range(len(rows)):
         for k in range(0, rows.shape[1], 2 * lanes(rows)):
-            even, odd = unzip(load(rows[i], k), load(rows[i], k + lanes(rows)))
-            store_whole(pairs[i], k // 2, to_operand(pairs, even, odd))
+            low, high = load(rows[i], k), load(rows[i], k + lanes(rows))
+            store_whole(pairs[i], k // 2, pair_neighbours(pairs, low, high))
 
 
 @inline
@@ -121,18 +121,18 @@ def _add_products(sums: Vector, left: Array, panel: Array, k: int, rows: int) ->
 
 @inline
 def _multiply_tile(
-    out: Array, left: Array, panel: Array, rows: int, add: bool, coming: int, stride: int
+    out: Array, left: Array, panel: Array, rows: int, add: bool, ahead: tuple[int, int]
 ) -> None:
     """`rows` is a constant wherever this is inlined, so the loops over it unroll and the sums are registers.
 
-    Every four steps along the depth, one more cache line is fetched: from `coming` on, `stride` bytes apart.
+    Every four steps along the depth, one more cache line is fetched. `ahead` has their address and stride.
     """
     sums, items = registers(out), left.shape[1]
     for i in range(rows):
         sums[i] = splat(out, 0)
         prefetch(address(out[i]) + TILE_ROWS * out.strides[0])
     for turn in range(items >> 2):
-        prefetch(coming + turn * stride)
+        prefetch(ahead[0] + turn * ahead[1])
         _add_products(sums, left, panel, 4 * turn, rows)
         _add_products(sums, left, panel, 4 * turn + 1, rows)
         _add_products(sums, left, panel, 4 * turn + 2, rows)
@@ -146,16 +146,22 @@ def _multiply_tile(
         store(out[i], 0, sums[i])
 
 
+@inline
+def _idle(cached: Array) -> tuple[int, int]:
+    """Lines to fetch when there is nothing to fetch."""
+    return address(cached), 0
+
+
 @routine
 def _multiply_last_rows(out: Array, left: Array, panel: Array, add: bool) -> None:
     if len(out) & 4:
-        _multiply_tile(out, left, panel, 4, add, address(left), 0)
+        _multiply_tile(out, left, panel, 4, add, _idle(left))
         out, left = out[4:], left[4:]
     if len(out) & 2:
-        _multiply_tile(out, left, panel, 2, add, address(left), 0)
+        _multiply_tile(out, left, panel, 2, add, _idle(left))
         out, left = out[2:], left[2:]
     if len(out) & 1:
-        _multiply_tile(out, left, panel, 1, add, address(left), 0)
+        _multiply_tile(out, left, panel, 1, add, _idle(left))
 
 
 @inline
@@ -195,11 +201,8 @@ def multiply_panels(out: Array, a: Array, panels: Array, add: bool, coming: Arra
                 if len(tile) < TILE_ROWS:
                     _multiply_last_rows(tile, left, panel, add or k > 0)
                     continue
-                is_fetching = offset < length
-                first = address(coming) + run * stride + offset if is_fetching else address(left)
-                _multiply_tile(
-                    tile, left, panel, TILE_ROWS, add or k > 0, first, stride if is_fetching else 0
-                )
+                ahead = (address(coming) + run * stride + offset, stride) if offset < length else _idle(left)
+                _multiply_tile(tile, left, panel, TILE_ROWS, add or k > 0, ahead)
                 run += left.shape[1] >> 2
                 if run >= runs:
                     run, offset = 0, offset + CACHE_LINE

@@ -40,24 +40,30 @@ def numbers_per_item(like: Type) -> Lowered:
     return constant(2 if like.dtype == types.uint32 else 1)
 
 
+def _paired(code: Code, first: Value, second: Value) -> Value:
+    low = code.lshr(_rounded(code, first), _words(first, 16))
+    return code.or_(low, code.and_(_rounded(code, second), _words(first, 0xFFFF0000)))
+
+
 @lowers
 def to_operand(like: Type, *_: Type) -> Lowered:
     def emit(code: Code, _: Value, first: Value, second: Value) -> Value:
-        if like.dtype != types.uint32:
-            return first
-        low = code.lshr(_rounded(code, first), _words(first, 16))
-        return code.or_(low, code.and_(_rounded(code, second), _words(first, 0xFFFF0000)))
+        return _paired(code, first, second) if like.dtype == types.uint32 else first
 
     return vector_of(like), emit
 
 
 @lowers
-def unzip(vector: Type, _: Type) -> Lowered:
-    def emit(code: Code, low: Value, high: Value) -> Value:
-        parts = [code.shuffle(low, high, range(parity, 2 * vector.lanes, 2)) for parity in (0, 1)]
-        return code.context.make_tuple(code.builder, types.UniTuple(vector, 2), parts)
+def pair_neighbours(like: Type, vector: Type, _: Type) -> Lowered:
+    def emit(code: Code, _: Value, low: Value, high: Value) -> Value:
+        if like.dtype != types.uint32:
+            return low
+        if target.HAS_PAIR_DOT:
+            rounded = code.fptrunc(code.join([low, high]), ir.VectorType(BFloat(), 2 * vector.lanes))
+            return code.bitcast(rounded, _words(low, 0).type)
+        return _paired(code, *(code.shuffle(low, high, range(i, 2 * vector.lanes, 2)) for i in (0, 1)))
 
-    return types.UniTuple(vector, 2), emit
+    return vector_of(like), emit
 
 
 @lowers
