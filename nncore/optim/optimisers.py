@@ -43,16 +43,15 @@ class Optimiser(ABC):
             for tensor in self.parameters
         ]
         self.plain: dict[Tensor, Array] = {}
-        """The tables of `add_plain`, each with minus its rate at every step."""
+        """The tables of `add_plain`, each with the ratio of its rate to the schedule's."""
 
     def add_plain(self, table: Tensor, learning_rate: float) -> None:
         """Also move `table`, by w ← w − rate·gradient, on this schedule scaled to peak at `learning_rate`.
 
         It gets no state, decay or clipping. For an embedding bag this touches the least memory there is.
         """
-        rates = self.backend.to_numpy(self.rates)
-        factors = (-learning_rate / rates.max() * rates).astype(table.dtype)
-        self.plain[table] = self.backend.from_numpy(factors)
+        ratio = learning_rate / float(self.backend.to_numpy(self.rates).max())
+        self.plain[table] = self.backend.full((1,), ratio, table.dtype)
 
     def step(self) -> None:
         """Update each parameter that has a gradient, and clear the gradients."""
@@ -66,13 +65,15 @@ class Optimiser(ABC):
             raise SettingError("no parameter has a gradient; call backward() on the loss first")
         gradients = [update.gradient for update in updates]
         self._update(updates, None if self.clip is None else self.backend.clip_scale(gradients, self.clip))
-        for table, factors in self.plain.items():
-            self._move_plainly(table, factors)
+        for table, ratio in self.plain.items():
+            self._move_plainly(table, ratio)
         self.backend.accumulate(self.steps, 1)
 
-    def _move_plainly(self, table: Tensor, factors: Array) -> None:
-        ops, last = self.backend, factors.shape[0] - 1
-        factor = ops.gather(factors, ops.where(ops.less(self.steps, last), self.steps, last))
+    def _move_plainly(self, table: Tensor, ratio: Array) -> None:
+        ops = self.backend
+        # One step of SGD from 0 gives −rate·ratio, and so the op does the looking up in the schedule.
+        factor, velocity = (ops.full((1,), 0, table.dtype) for _ in range(2))
+        ops.sgd_step([Update(factor, ratio, (velocity,))], self.steps, self.rates)
         match table.gradient:
             case BagGradient(ids, weights, offsets, values):
                 ops.scatter_bags(table.array, ids, weights, offsets, ops.multiply(values, factor))
