@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from nncore import plots
 from nncore.cli import count as counting
 from nncore.cli import lm_scoring
 from nncore.cli.lm_options import (
@@ -63,6 +64,9 @@ def train(
         Path | None,
         typer.Option(metavar="MODEL", help="Train this model further, keeping its shape and words."),
     ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the learning curve: .png, .svg or .pdf.")
+    ] = None,
     resume: ResumeOption = False,
     checkpoint_seconds: CheckpointOption = CHECKPOINT_SECONDS,
     field: FieldOption = None,
@@ -81,15 +85,19 @@ def train(
         "start_from": start_from,
     }
     options = {"preset": preset, "encoding": encoding, "format": format, "field": field, **files, **settings}
+    inputs = [corpus, valid, *files.values()]
+    plots.check_plot(plot, [*inputs, output])
     model = train_and_save(
         lambda: LanguageModel.train(corpus, valid, progress=not quiet, **options),
         output,
-        [corpus, valid, *files.values()],
+        inputs,
         backend=backend,
         threads=threads,
         resume=resume,
         checkpoint_seconds=checkpoint_seconds,
     )
+    if plot is not None:
+        plots.learning_curve(model.history, plot)
     if not quiet:
         facts = model.describe()
         summary = f"wrote {output}: {facts['vocabulary']:,} words, {facts['parameters']:,} parameters"

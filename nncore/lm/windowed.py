@@ -57,4 +57,4 @@ def through_net(
         positions = ops.from_numpy(np.arange(start, start + len(targets)), copy=False)
         hidden = net(Tensor.wrap(ops, ops.windows(text, positions, width, boundary, pad))).array
         parts.append(score(hidden, ops.from_numpy(targets, copy=False)))
-    return ops.to_numpy(ops.concatenate(parts, 0)) if parts else np.zeros(0, np.float32)
+    return np.concatenate([np.zeros(0, np.float32), *map(ops.to_numpy, parts)])

@@ -1,6 +1,7 @@
 """Reads plain text or JSON Lines as blocks of records, each of which holds one sentence or more."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
@@ -68,7 +69,7 @@ def read_records(text: Text, reading: Reading = PLAIN) -> Iterator[Block]:
     blocks, name = read_numbered(text, reading.encoding, reading.on_error), name_of(text)
     if reading.is_json_lines(text):
         return (block for lines in blocks if (block := _json_block(lines, name, reading)).lines)
-    is_unsure = reading.format == "auto" and name != name_of([])
+    is_unsure = reading.format == "auto" and isinstance(text, os.PathLike)
     return (_text_block(lines, name, is_unsure) for lines in blocks)
 
 

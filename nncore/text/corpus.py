@@ -1,5 +1,6 @@
 """Reads training text once, into one array of word numbers in which `</s>` ends each sentence."""
 
+import heapq
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -155,8 +156,10 @@ def _commonest(
         raise InputError(f"{name} gives over {MAX_VOCABULARY:,} words; set min_count or max_vocabulary")
     room = min(len(candidates), (settings.max_vocabulary or MAX_VOCABULARY) - len(SPECIAL_WORDS))
     candidates = candidates[counts[candidates] >= np.partition(counts[candidates], -room)[-room]]
-    ranked = sorted(zip((-counts[candidates]).tolist(), table.words(candidates), strict=True))
-    return Vocabulary(word for _, word in ranked[:room])
+    # Millions of rare words can tie for the last places, so they are spelt out a part at a time.
+    parts = np.array_split(candidates, len(candidates) // MAX_SEEN_WORDS + 1)
+    ranks = (rank for part in parts for rank in zip((-counts[part]).tolist(), table.words(part), strict=True))
+    return Vocabulary(word for _, word in heapq.nsmallest(room, ranks))
 
 
 def _new_numbers(table: "WordTable", vocabulary: Vocabulary) -> NDArray[np.int64]:

@@ -49,6 +49,12 @@ def test_training_goes_on_from_a_model(run):
     assert nncore.load("new.nnc").settings.hidden_size == 16
 
 
+@pytest.mark.slow
+def test_training_draws_its_learning_curve(run):
+    assert run(f"lm train corpus.txt -o new.nnc --plot curve.svg {SMALL}").status == 0
+    assert "validation" in Path("curve.svg").read_text().lower()
+
+
 def test_next_and_generate_agree_with_python(run):
     model = trained("fast")
     printed = [line.split("\t") for line in run("lm next fast.nnc -k 3", "the cat").lines]

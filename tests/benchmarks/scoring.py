@@ -1,0 +1,75 @@
+"""How well and how fast a language model ranks text. Run `python tests/benchmarks/scoring.py --help`."""
+
+import random
+import string
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import typer
+
+from nncore import LanguageModel
+from nncore.text.reading import read_lines
+
+app = typer.Typer(add_completion=False)
+
+
+def per_token(scores):
+    return np.array([score.log_prob / score.tokens for score in scores])
+
+
+@app.command()
+def ranking(model: Path, text: Path):
+    """Real sentences against spoilt ones, where a tie is a loss; unnormalised scores against exact ones."""
+    lm, generator = LanguageModel.load(model), random.Random(0)
+    lines = [line for line in read_lines(text) if line.strip()]
+    real = per_token(lm.scores(lines))
+
+    def shuffled(words):
+        return generator.sample(words, len(words))
+
+    def letters(words):
+        return ["".join(generator.choices(string.ascii_lowercase, k=len(word))) for word in words]
+
+    for spoil in (shuffled, letters):
+        spoilt = per_token(lm.scores(" ".join(spoil(line.split())) for line in lines))
+        print(f"real beats {spoil.__name__}: {np.mean(real > spoilt + 1e-5):.2%} of {len(lines):,}")
+    if lm.settings.self_normalisation:
+        rough = per_token(lm.unnormalised_scores(lines))
+        correlation = np.corrcoef(real.argsort().argsort(), rough.argsort().argsort())[0, 1]
+        print(f"unnormalised: rank correlation {correlation:.4f}")
+        print(f"unnormalised: mean error {np.abs(rough - real).mean():.3f} a token")
+
+
+@app.command()
+def speed(model: Path, text: Path, query: Path, kenlm_model: Path, tokens: int = 50_000_000, runs: int = 3):
+    """`lm score --unnormalised` against KenLM's `query`, as whole processes, on copies of the text.
+
+    KenLM's model must know `<unk>` as the word UNKW. Each program's best run counts.
+    """
+    content = text.read_text()
+    size = len(content.split()) + content.count("\n")
+    copies = -(-tokens // size)
+    commands = {
+        "nncore": [sys.executable, "-m", "nncore", "lm", "score", model, "-", "--unnormalised"],
+        "query": [query, "-v", "sentence", kenlm_model],
+    }
+    best = dict.fromkeys(commands, np.inf)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "nncore").write_text(content * copies)
+        Path(folder, "query").write_text(content.replace("<unk>", "UNKW") * copies)
+        for name, command in [*commands.items()] * runs:
+            with Path(folder, name).open() as source, Path(folder, "scores").open("w") as scores:
+                start = time.perf_counter()
+                subprocess.run(command, stdin=source, stdout=scores, stderr=subprocess.DEVNULL, check=True)
+                best[name] = min(best[name], time.perf_counter() - start)
+    for name, seconds in best.items():
+        print(f"{name}: {seconds:.2f} s, {size * copies / seconds / 1e6:.1f} M tokens a second")
+    print(f"ratio: {best['query'] / best['nncore']:.2f}")
+
+
+if __name__ == "__main__":
+    app()
