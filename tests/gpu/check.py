@@ -7,7 +7,7 @@ from pathlib import Path
 
 import nncore
 from tests.gpu import accuracy, correctness, speed
-from tests.gpu.table import table
+from tests.gpu.table import Row, print_table
 
 PARTS = ("speed", "accuracy", "conformance", "sanitizer", "training")
 
@@ -26,13 +26,18 @@ def main():
     except nncore.NncoreError as error:
         sys.exit(str(error))
 
-    # Timing needs a quiet machine. The other checks share it.
-    rows = speed.rows() if "speed" in options.only else []
-    rows += accuracy.rows() if "accuracy" in options.only else []
-    rows += correctness.rows(options.only, options.ptb)
+    def rows():
+        yield Row("GPU", device)
+        # Timing needs a quiet machine. The other checks share it.
+        if "speed" in options.only:
+            yield from speed.rows()
+            yield Row("Time so far", f"{time.perf_counter() - started:.0f} s")
+        if "accuracy" in options.only:
+            yield from accuracy.rows()
+        yield from correctness.rows(options.only, options.ptb)
+        yield Row("Time in all", f"{time.perf_counter() - started:.0f} s")
 
-    print(f"\n{device}, {time.perf_counter() - started:.0f} s\n\n{table(rows)}")
-    sys.exit(any(row.passed is False for row in rows))
+    sys.exit(any(row.passed is False for row in print_table(rows())))
 
 
 if __name__ == "__main__":

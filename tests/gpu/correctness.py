@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -25,7 +24,7 @@ BACKEND_TESTS = (
     TESTS / "backends/cupy",
 )
 SHARED_MEMORY_OPS = ("argsort", "clip_scale", "cumsum", "embedding_bag", "layer_norm_backward", "softmax")
-TIME_LIMIT = 200
+TIME_LIMIT = 150
 """Seconds, for each process."""
 
 CORES = sorted(os.sched_getaffinity(0))
@@ -37,16 +36,10 @@ def run(*arguments, sanitizer=None, cores=OTHER_CORES):
     command = ["timeout", TIME_LIMIT, "taskset", "-c", ",".join(map(str, cores))]
     if sanitizer:
         command += ["compute-sanitizer", "--tool", sanitizer, "--error-exitcode", 1, "--print-limit", 3]
-    command, started = list(map(str, [*command, sys.executable, "-m", *arguments])), time.perf_counter()
+    command = list(map(str, [*command, sys.executable, "-m", *arguments]))
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    print(
-        f"{time.perf_counter() - started:.0f} s, status {done.returncode}:",
-        sanitizer or "",
-        *arguments,
-        file=sys.stderr,
-    )
     if done.returncode:
-        print(done.stdout[-20_000:], file=sys.stderr)
+        print(f"status {done.returncode}:", *command, done.stdout[-20_000:], file=sys.stderr)
     return done.returncode == 0, done.stdout
 
 
@@ -96,7 +89,7 @@ def rows(parts, ptb):
         if "training" in parts:
             module = "tests.gpu.training"
             trainings["cpu"] = pool.submit(
-                run, module, ptb, "numba", "auto", folder / "cpu", cores=TRAINING_CORES
+                run, module, ptb, "numba", "float32", folder / "cpu", cores=TRAINING_CORES
             )
             for run_name, precision in (("reduced", "reduced"), ("again", "reduced"), ("float32", "float32")):
                 trainings[run_name] = pool.submit(run, module, ptb, "cupy", precision, folder / run_name)
@@ -105,7 +98,7 @@ def rows(parts, ptb):
             checks["Tests of the backend"] = [pool.submit(run, *BACKEND_TESTS)]
         if "sanitizer" in parts:
             memory = [
-                *shares(4, "--sanitized", sanitizer="memcheck"),
+                *shares(5, "--sanitized", sanitizer="memcheck"),
                 # The sanitizer would report the allocation that one test means to fail.
                 pool.submit(run, *BACKEND_TESTS, "-k", "real and not exhausted", sanitizer="memcheck"),
             ]
@@ -113,5 +106,6 @@ def rows(parts, ptb):
             checks["compute-sanitizer, racecheck"] = shares(
                 1, "--sanitized", *SHARED_MEMORY_OPS, sanitizer="racecheck"
             )
-        found = [tally(check, futures) for check, futures in checks.items()]
-        return found + (training_rows(trainings, ptb, folder) if trainings else [])
+        yield from (tally(check, futures) for check, futures in checks.items())
+        if trainings:
+            yield from training_rows(trainings, ptb, folder)

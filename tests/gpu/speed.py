@@ -4,8 +4,9 @@ import multiprocessing
 import os
 import statistics
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import cache
 
 import numpy as np
 
@@ -23,7 +24,8 @@ WARM_UP, ROUNDS = 2, 3
 STATE_BYTES = 24
 """AdamW reads and writes three float32 numbers for each weight."""
 
-_jobs = []
+_jobs = {}
+"""Those of this worker process."""
 
 
 def contenders(work):
@@ -31,25 +33,44 @@ def contenders(work):
     return [OURS, *[UNSPLIT] * splits, *[FROM_TEXT] * (work == SCORING), *PEERS]
 
 
+def home_of(name, work):
+    """The process for that job. Those that take long to compile have one each."""
+    return (name, work) if name in ("torch-compiled", "jax") else "torch" if name in PEERS else OURS
+
+
+@cache
+def splits_by_default():
+    return nncore.get_backend("cupy").gpu.splits_float32
+
+
+def choose_products(name):
+    if name not in PEERS:
+        nncore.get_backend("cupy").gpu.splits_float32 = splits_by_default() and name != UNSPLIT
+
+
 def prepare(name, work):
-    if name == UNSPLIT:
-        nncore.get_backend("cupy").gpu.splits_float32 = False
+    choose_products(name)
     player = contender(name if name in PEERS else OURS)
     if work != SCORING:
-        _jobs.append(player.lecture_training(work, "cuda"))
+        _jobs[name, work] = player.lecture_training(work, "cuda")
     elif name in (OURS, UNSPLIT):  # From word numbers, as the peers do.
-        model, tokens = ours.train_lecture(work, "cuda", max_steps=1), work.text().ravel()
-        _jobs.append(Job(lambda: len(model.token_log_probs(tokens))))
+        model, tokens = ours.train_lecture(Lecture(), "cuda", max_steps=1), work.text().ravel()
+        _jobs[name, work] = Job(lambda: len(model.token_log_probs(tokens)))
     else:
-        _jobs.append(player.scoring(work, "cuda"))
+        _jobs[name, work] = player.scoring(work, "cuda")
 
 
-def median_seconds(job=None):
-    """For one unit of the work of a job, by default of this process's."""
+def time_prepared(name, work):
+    choose_products(name)
+    return median_seconds(_jobs[name, work])
+
+
+def median_seconds(job):
+    """For one unit of the job's work."""
     times = []
     for _ in range(WARM_UP + ROUNDS):
         started = time.perf_counter()
-        units = (job or _jobs[0]).advance()
+        units = job.advance()
         times.append((time.perf_counter() - started) / units)
     return statistics.median(times[WARM_UP:])
 
@@ -72,26 +93,28 @@ def ceilings():
 
 
 def measure():
-    """Each contender compiles each piece of work in a process of its own. Then they are timed in turn."""
+    """The contenders compile side by side, in several processes. Then they are timed in turn."""
     os.environ.update(
         XLA_PYTHON_CLIENT_PREALLOCATE="false", TORCHINDUCTOR_COMPILE_THREADS="1", PYTHONWARNINGS="ignore"
     )
     entries = [(name, work) for work in (*TRAINING, SCORING) for name in contenders(work)]
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
-        workers = {entry: stack.enter_context(ProcessPoolExecutor(1, spawn)) for entry in entries}
+        homes = {home_of(*entry) for entry in entries}
+        pools = {home: stack.enter_context(ProcessPoolExecutor(1, spawn)) for home in homes}
+        workers = {entry: pools[home_of(*entry)] for entry in entries}
         for prepared in [worker.submit(prepare, *entry) for entry, worker in workers.items()]:
             prepared.result()
-        seconds = {entry: worker.submit(median_seconds).result() for entry, worker in workers.items()}
-        for worker in workers.values():
-            worker.shutdown(wait=False)
+        seconds = {entry: worker.submit(time_prepared, *entry).result() for entry, worker in workers.items()}
+        with ThreadPoolExecutor(len(pools)) as closers:  # Each takes seconds to let go of the GPU.
+            closers.map(ProcessPoolExecutor.shutdown, pools.values())
         return seconds
 
 
 def rows():
     (bandwidth, rates), seconds = ceilings(), measure()
     peaks = ", ".join(f"{precision} {rate / 1e12:.0f} TFLOP/s" for precision, rate in rates.items())
-    found = [Row("Ceilings", f"copy {bandwidth / 1e12:.2f} TB/s, {peaks}")]
+    yield Row("Ceilings", f"copy {bandwidth / 1e12:.2f} TB/s, {peaks}")
     for work in (*TRAINING, SCORING):
         times = {name: seconds[name, work] for name in contenders(work)}
         over_eager, over_best = times["torch-eager"] / times[OURS], min(map(times.get, PEERS)) / times[OURS]
@@ -107,5 +130,4 @@ def rows():
             passed = over_eager >= 2 and over_best > 1
         figures = ", ".join(f"{name} {time * unit:.0f}" for name, time in times.items())
         ratios = f"{over_eager:.2f}× eager, {over_best:.2f}× the best peer"
-        found.append(Row(check, f"{figures}; {ratios}; floors: {floors}", passed))
-    return found
+        yield Row(check, f"{figures}; {ratios}; floors: {floors}", passed)

@@ -12,6 +12,11 @@ class Row(NamedTuple):
     """None for a figure that has no target."""
 
 
-def table(rows):
-    lines = [f"| {check} | {result} | {VERDICTS[passed]} |" for check, result, passed in rows]
-    return "\n".join(["| Check | Result | |", "|---|---|---|", *lines])
+def print_table(rows):
+    """Print and return the rows. Each appears as it comes, so a run that is cut short shows its results."""
+    print("| Check | Result | |\n|---|---|---|")
+    printed = []
+    for row in rows:
+        print(f"| {row.check} | {row.result} | {VERDICTS[row.passed]} |", flush=True)
+        printed.append(row)
+    return printed

@@ -1,9 +1,10 @@
-"""The elementwise ops of training steps.
+"""The elementwise ops and sums of training steps.
 
-CuPy has them all, and still does the rare broadcasts over three or more axes. But a recording cannot see
+CuPy has them all, and still does the rare cases with three or more axes. But a recording cannot see
 which arrays CuPy's kernels touch, so it could run nothing beside them.
 """
 
+import math
 from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
@@ -12,7 +13,7 @@ from typing import get_args
 import numpy as np
 
 from nncore_backends.cupy.arrays import ArrayKernels
-from nncore_backends.cupy.device import Struct
+from nncore_backends.cupy.device import Struct, ceil_div, team_size
 from nncore_spec import Array, DType, Operand, Shape
 
 
@@ -27,6 +28,8 @@ class Operation(IntEnum):
 
 
 COMPARISONS = (Operation.LESS, Operation.EQUAL)
+SLAB_ROWS, STRETCH = 24, 8192
+"""How many rows one thread adds up, and how many neighbouring elements one block does."""
 
 
 class ArithmeticKernels(ArrayKernels):
@@ -58,6 +61,31 @@ class ArithmeticKernels(ArrayKernels):
 
     def accumulate(self, target: Array, amount: Operand) -> None:
         self._combine_into(target, Operation.ADD, target, amount)
+
+    def sum(self, x: Array, axis: int | None = None, keepdims: bool = False) -> Array:
+        sizes = [1 if axis in (None, i) else size for i, size in enumerate(x.shape)]
+        shape = sizes if keepdims else [size for i, size in enumerate(sizes) if axis not in (None, i)]
+        if math.prod(shape) == 1:
+            return self._sum_all(x).reshape(shape)
+        if axis == 0:
+            return self._sum_rows(x.reshape(len(x), math.prod(shape))).reshape(shape)
+        if axis == x.ndim - 1:
+            return self._sum_stretches(x, math.prod(shape), x.shape[-1]).reshape(shape)
+        return super().sum(x, axis, keepdims)
+
+    def _sum_all(self, x: Array) -> Array:
+        sums = self._sum_stretches(x, max(ceil_div(x.size, STRETCH), 1), STRETCH)
+        return sums if len(sums) == 1 else self._sum_all(sums)
+
+    def _sum_stretches(self, x: Array, count: int, stretch: int, divisor: int = 1) -> Array:
+        out, threads = self._like(x, count), team_size(min(stretch, x.size) // 4)
+        self.gpu.run_blocks("sum_stretches", count, threads, x, x.size, stretch, divisor, out)
+        return out
+
+    def _sum_rows(self, x: Array) -> Array:
+        out = self._like(x, max(ceil_div(len(x), SLAB_ROWS), 1), x.shape[1])
+        self.gpu.cover("sum_slabs", out.shape, x, *x.shape, SLAB_ROWS, out, len(out))
+        return out[0] if len(out) == 1 else self._sum_rows(out)
 
     def _combine(
         self,

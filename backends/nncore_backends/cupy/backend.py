@@ -6,7 +6,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from nncore_backends.cupy.arithmetic import ArithmeticKernels
 from nncore_backends.cupy.batches import BatchKernels
 from nncore_backends.cupy.device import Device
 from nncore_backends.cupy.layers import LayerKernels
@@ -16,7 +15,7 @@ from nncore_spec import Array, DeviceMemoryError, NncoreError
 from nncore_spec.records import OPS
 
 
-class CupyBackend(ArithmeticKernels, BatchKernels, LayerKernels, LossKernels, OptimiserKernels):
+class CupyBackend(BatchKernels, LayerKernels, LossKernels, OptimiserKernels):
     name = "cupy"
 
     def __init__(self, gpu: Device) -> None:

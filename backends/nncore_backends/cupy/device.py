@@ -125,9 +125,11 @@ class Device(ABC):
             elif isinstance(value, Struct):
                 values.append(self._encode(value, reads))
                 writes += value.writes
-            else:
+            elif parameter.type == "real":
                 with np.errstate(over="ignore"):
-                    values.append(SCALARS.get(parameter.type, np.dtype(real).type)(value))
+                    values.append(np.dtype(real).type(value))
+            else:
+                values.append(SCALARS[parameter.type](value))
         if takes_fault:
             values.append(np.uint64(self.address(self._fault)))
         self._submit(

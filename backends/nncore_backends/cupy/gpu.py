@@ -19,8 +19,8 @@ from nncore_spec import Array
 
 STEPS_PER_GRAPH = 8
 """Within one graph, a step's batch is put together while the step before it still updates weights."""
-GRAPH_BYTES = 1 << 30
-"""A graph holds fewer steps if their temporary arrays would need more than this."""
+GRAPH_SHARE = 1 / 32
+"""A graph holds fewer steps if their temporary arrays would need more than this share of the GPU's memory."""
 
 
 class Graph:
@@ -92,6 +92,7 @@ class Gpu(Device):
         self.processors = properties["multiProcessorCount"]
         self.has_bfloat16 = properties["major"] >= 8
         self.splits_float32 = properties["major"] == 9
+        self._graph_bytes = int(GRAPH_SHARE * properties["totalGlobalMem"])
         self._cublas = Cublas()
         self._capture_stream = cupy.cuda.Stream(non_blocking=True, priority=-1)
         self._capture_lock = threading.Lock()
@@ -103,7 +104,7 @@ class Gpu(Device):
             if not times:
                 return
             step_bytes = sum(pointer.mem.size for pointer in graph(1).memory)
-            together = min(max(GRAPH_BYTES // (step_bytes + 1), 1), STEPS_PER_GRAPH)
+            together = min(max(self._graph_bytes // (step_bytes + 1), 1), STEPS_PER_GRAPH)
             for steps, launches in ((together, times // together), (1, times % together)):
                 for _ in range(launches):
                     graph(steps).launch()

@@ -3,15 +3,17 @@
 import math
 from typing import get_args
 
-from nncore_backends.cupy.device import Struct, ceil_div, cells, team_size
-from nncore_backends.cupy.products import Packing, ProductKernels, padded
+from nncore_backends.cupy.arithmetic import ArithmeticKernels
+from nncore_backends.cupy.device import Struct, cells, team_size
+from nncore_backends.cupy.products import ALIGNMENT, Packing, ProductKernels, padded
 from nncore_backends.cupy.sources import BFLOAT16
 from nncore_spec import Activation, Array, LayerGradients, Mask, Precision
 from nncore_spec.composites.layers import LAYER_NORM_EPSILON
 
 ACTIVATIONS = {name: number for number, name in enumerate(get_args(Activation))}
 BAG_THREADS = 16 * 16
-SLAB_ROWS = 24
+LARGE_BATCH = 2048
+"""From here on, a result's ragged last columns are worth a product apart, which lets the rest run fast."""
 
 
 def mask_struct(mask: Mask | None, x: Array) -> Struct:
@@ -22,7 +24,7 @@ def mask_struct(mask: Mask | None, x: Array) -> Struct:
     return Struct([mask.clock, mask.stream, offset, float(mask.rate), 1 / (1 - float(mask.rate))])
 
 
-class LayerKernels(ProductKernels):
+class LayerKernels(ProductKernels, ArithmeticKernels):
     def activate(self, x: Array, activation: Activation) -> Array:
         return self._finish(
             x.reshape(1, 1, x.size), None, activation, None, self._like(x, 1, x.size)
@@ -76,7 +78,9 @@ class LayerKernels(ProductKernels):
 
         of_x = self._like(x) if need_x else None
         if of_x is not None:
-            self._multiply(delta, packed_weight[:inputs], of_x[None], transpose_b=True)
+            ragged = inputs % ALIGNMENT if len(x) >= LARGE_BATCH else 0
+            for columns in (slice(inputs - ragged, inputs), slice(inputs - ragged)):
+                self._multiply(delta, packed_weight[columns], of_x[None, :, columns], transpose_b=True)
         both = self._unpack(
             self._product(packed_x, delta, transpose_a=True), self._like(x, inputs + 1, outputs)
         )
@@ -162,8 +166,3 @@ class LayerKernels(ProductKernels):
             "finish_layer", (rows, columns), product, parts, columns, *how, out, *out.shape, packed
         )
         return out
-
-    def _sum_rows(self, x: Array) -> Array:
-        out = self._like(x, max(ceil_div(len(x), SLAB_ROWS), 1), x.shape[1])
-        self.gpu.cover("sum_slabs", out.shape, x, *x.shape, SLAB_ROWS, out, len(out))
-        return out[0] if len(out) == 1 else self._sum_rows(out)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
+from nncore_backends.cupy.arithmetic import ArithmeticKernels
 from nncore_backends.cupy.device import ceil_div, cells, team_size
 from nncore_backends.cupy.output_layer import OutputLayer, OutputLayerKernels
 from nncore_spec import Array, Precision, ProjectionLoss, RowGradient
@@ -21,7 +22,7 @@ class Answer(IntEnum):
     LOSS_GRADIENT = 5
 
 
-class LossKernels(OutputLayerKernels):
+class LossKernels(OutputLayerKernels, ArithmeticKernels):
     def logsumexp(self, x: Array) -> Array:
         return self._softmax(Answer.LOG_SUM_EXP, x, self._like(x, len(x)))
 
@@ -155,7 +156,7 @@ class LossKernels(OutputLayerKernels):
     ) -> tuple[Array, Array]:
         """The mean loss, and its gradient by the logits as (batch, pieces, padded classes)."""
         batch, width = len(targets), len(bias)
-        losses, loss = self._like(bias, batch), self.gpu.empty((), bias.dtype)
+        losses = self._like(bias, batch)
         delta = self._like(layer.hidden, batch, layer.pieces, width)
         for rows, logits in self._logits(layer):
             inputs = (logits, bias, width, targets[rows], penalty, 1 / batch)
@@ -163,8 +164,7 @@ class LossKernels(OutputLayerKernels):
             self.gpu.run_blocks(
                 kernel, len(logits), _row_team(width), *inputs, *outputs, *last_arguments(rows)
             )
-        self.gpu.run_blocks("mean", 1, team_size(batch), losses, batch, loss)
-        return loss, delta
+        return self._sum_stretches(losses, 1, batch, divisor=batch).reshape(()), delta
 
 
 def _row_team(width: int) -> int:

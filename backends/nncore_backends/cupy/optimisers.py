@@ -23,14 +23,14 @@ class Slope(NamedTuple):
     width: int
     dense: Array | None = None
     runs: Runs | None = None
-    is_named: Array | None = None
+    places: Array | None = None
 
     @property
     def blocks(self) -> int:
         return ceil_div(cells(self.rows, self.width), BLOCK)
 
     def fields(self) -> list[Any]:
-        return [self.dense, *(self.runs or [None] * len(Runs._fields)), self.is_named, self.rows, self.width]
+        return [self.dense, *(self.runs or [None] * len(Runs._fields)), self.places, self.rows, self.width]
 
 
 class Task(NamedTuple):
@@ -118,8 +118,10 @@ class OptimiserKernels(RowKernels):
             )
             slope = self._slope(update.gradient)
             if isinstance(update.gradient, RowGradient) and not sparse:
-                is_named = self._named(update.gradient)
-                yield Task(update, Slope(len(is_named), slope.width, is_named=is_named), operand)
+                places = self._places(update.gradient)
+                yield Task(update, Slope(len(places), slope.width, places=places), operand)
+                if slope.rows > len(places):  # Going through the table takes fewer threads.
+                    slope = slope._replace(rows=len(places), places=places)
             yield Task(update, slope, operand)
 
     def _runs_alone(self, task: Task) -> bool:

@@ -95,7 +95,9 @@ class OutputLayerKernels(ProductKernels):
                 left = delta[span, 0] if transpose else delta[:, 0, span]
                 self._multiply(left, segments(operand, leading, 1)[span], parts, transpose)
 
-        corrections = self._sums(operand, self._parts(rows, 2 * width, depth), rows, (SEGMENTS - 1) * width)
+        corrections = self._sums(
+            operand, self._parts(operand, rows, width, depth), rows, (SEGMENTS - 1) * width
+        )
         for piece, (first, count) in enumerate(((lesser, 2), (3, 2), (5, 1))):
             out = segments(corrections, 2 * piece, count)
             self._multiply(delta[:, piece], segments(operand, first, count), out, transpose)

@@ -15,8 +15,9 @@ from nncore_spec import Array, Precision
 ALIGNMENT = 8
 TILE = 128
 """The side of the square of a result that one processor is assumed to compute."""
-SHORTEST_PART = 256
-MOST_PARTS = 16
+SHORTEST_PART, SHORTEST_BFLOAT16_PART = 512, 2048
+FEWEST_TILES = 32
+"""Below this many, cuBLAS's own way of cutting the depth is better, except in bfloat16."""
 
 
 class Packing(NamedTuple):
@@ -67,12 +68,15 @@ class ProductKernels(ArrayKernels):
             known[packing] = out
         return known[packing]
 
-    def _parts(self, rows: int, columns: int, depth: int) -> int:
+    def _parts(self, operand: Array, rows: int, columns: int, depth: int) -> int:
         """Into how many parts to cut the depth of a product, so that a small result keeps the GPU busy."""
         tiles, parts = ceil_div(rows, TILE) * ceil_div(columns, TILE), 1
+        if operand.dtype != BFLOAT16 and tiles < FEWEST_TILES:
+            return 1
+        shortest = SHORTEST_BFLOAT16_PART if operand.dtype == BFLOAT16 else SHORTEST_PART
         while (
-            2 * parts <= min(MOST_PARTS, depth // SHORTEST_PART)
-            and 2 * parts * tiles <= self.gpu.processors
+            parts * tiles <= self.gpu.processors
+            and depth >= 2 * parts * shortest
             and depth % (2 * parts * ALIGNMENT) == 0
         ):
             parts *= 2
@@ -81,7 +85,7 @@ class ProductKernels(ArrayKernels):
     def _product(self, a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False) -> Array:
         """A product of operands as (parts, rows, columns). The kernel that reads it adds the parts up."""
         rows, columns, depth = a.shape[transpose_a], b.shape[not transpose_b], b.shape[transpose_b]
-        out = self._sums(a, self._parts(rows, columns, depth), rows, columns)
+        out = self._sums(a, self._parts(a, rows, columns, depth), rows, columns)
         self._multiply(a, b, out, transpose_a, transpose_b)
         return out
 

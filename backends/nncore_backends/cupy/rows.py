@@ -49,11 +49,11 @@ class RowKernels(ArrayKernels):
             known[key] = keys, order, heads, ends
         return Sorted(*known[key])
 
-    def _named(self, gradient: RowGradient) -> Array:
-        """For each row of the table, whether the gradient names it."""
-        rows, is_named = self._sorted(gradient).rows, self._like(gradient.rows, gradient.table_rows)
-        self.gpu.run("mark_rows", len(is_named), rows, len(rows), len(is_named), is_named)
-        return is_named
+    def _places(self, gradient: RowGradient) -> Array:
+        """For each row of the table, the first place of its run, or −1."""
+        rows, places = self._sorted(gradient).rows, self._like(gradient.rows, gradient.table_rows)
+        self.gpu.run("locate_rows", len(places), rows, len(rows), len(places), places)
+        return places
 
     def _runs(self, gradient: RowGradient) -> Runs:
         values, (_, order, heads, ends) = gradient.values, self._sorted(gradient)

@@ -7,7 +7,7 @@ import pytest
 
 import nncore
 import nncore_spec
-from nncore_backends.cupy import optimisers, output_layer
+from nncore_backends.cupy import optimisers, output_layer, products
 from nncore_spec import IndexRangeError, RowGradient, Update
 
 pytestmark = pytest.mark.slow
@@ -46,6 +46,7 @@ def test_output_layer_in_stretches_and_parts(backend, monkeypatch, way, toleranc
     limits = {"LOGIT_BYTES": 5 * 1024 * 4, "LONGEST_SUM": 24, "SPLIT_FROM_WEIGHTS": 0}
     for name, limit in {**limits, "SPLIT_FROM_ROWS": 0 if way == "split" else 1000}.items():
         monkeypatch.setattr(output_layer, name, limit)
+    monkeypatch.setattr(products, "SHORTEST_BFLOAT16_PART", 128)
     arrays, op = layer_arrays(29, 20, 1000), "projection_loss"
     if sampled:
         arrays, op = (*arrays, np.arange(0, 1000, 2), normal(1000)), "sampled_projection_loss"
@@ -67,8 +68,15 @@ def test_rows_too_long_for_registers(backend):
 
 
 @pytest.mark.parametrize("precision", ["float32", "reduced"])
-def test_dense_layer_with_its_depth_in_parts(backend, precision):
-    x, weight, bias, gradient = normal(512, 1020), normal(1020, 9) / 32, normal(9), normal(512, 9)
+@pytest.mark.parametrize(("batch", "inputs"), [(4096, 21), (5, 4090)])
+def test_dense_layer_with_its_depth_in_parts(backend, monkeypatch, precision, batch, inputs):
+    monkeypatch.setattr(products, "FEWEST_TILES", 0)
+    x, weight, bias, gradient = (
+        normal(batch, inputs),
+        normal(inputs, 9) / inputs**0.5,
+        normal(9),
+        normal(batch, 9),
+    )
     y = NUMPY.dense(*widened(x, weight, bias), "tanh")
     tolerance = 1e-2 if precision == "reduced" else 2e-6
     found = backend.dense(*on(backend, x, weight, bias), "tanh", precision=precision)

@@ -1,4 +1,4 @@
-// Elementwise arithmetic on matrices that broadcast.
+// Elementwise arithmetic on matrices that broadcast, and sums.
 
 enum Operation { ADD, SUBTRACT, MULTIPLY, DIVIDE, LESS, EQUAL, WHERE };
 
@@ -32,4 +32,22 @@ KERNEL cast(const real* x, int64 size, float* as_float32, double* as_float64, in
     if (as_float32) as_float32[i] = x[i];
     if (as_float64) as_float64[i] = x[i];
     if (as_int64) as_int64[i] = x[i];
+}
+
+// Each block sums one stretch of x, and divides by `divisor`.
+KERNEL sum_stretches(const real* x, int64 size, int64 stretch, int64 divisor, real* out) {
+    int64 start = blockIdx.x * stretch, stop = smaller(start + stretch, size);
+    real sum = 0;
+#pragma unroll 4
+    for (int64 i = start + threadIdx.x; i < stop; i += blockDim.x) sum += x[i];
+    sum = block_sum(sum);
+    if (threadIdx.x == 0) out[blockIdx.x] = sum / divisor;
+}
+
+// Row i of the result is the sum of `slab` rows of x, from row i·slab.
+KERNEL sum_slabs(const real* x, int64 rows, int64 width, int64 slab, real* out, int64 slabs) {
+    EACH_CELL(slabs, width) {
+        Quad sum = sum_parts(x + row * slab * width, column, width, smaller(slab, rows - row * slab), width);
+        store(out + row * width, column, width, sum);
+    }
 }

@@ -109,11 +109,3 @@ KERNEL layer_norm_backward(const real* gradient, const real* x, int64 width, con
         weight_terms[j] = gradient[j] * normal;
     }
 }
-
-// Row i of the result is the sum of `slab` rows of x, from row i·slab.
-KERNEL sum_slabs(const real* x, int64 rows, int64 width, int64 slab, real* out, int64 slabs) {
-    EACH_CELL(slabs, width) {
-        Quad sum = sum_parts(x + row * slab * width, column, width, smaller(slab, rows - row * slab), width);
-        store(out + row * width, column, width, sum);
-    }
-}

@@ -180,14 +180,6 @@ KERNEL add_scaled_rows(const real* base, const real* slopes, const real* table, 
     }
 }
 
-// One block.
-KERNEL mean(const real* x, int64 size, real* out) {
-    real sum = 0;
-    for (int64 i = threadIdx.x; i < size; i += blockDim.x) sum += x[i];
-    sum = block_sum(sum);
-    if (threadIdx.x == 0) *out = sum / size;
-}
-
 // The loss of each logit or, given the gradient of that loss, the logit's gradient.
 KERNEL binary_loss(const real* logits, const real* targets, const real* gradient, int64 size, real* out) {
     int64 i = thread_number();

@@ -1,21 +1,24 @@
 // Gradient clipping, and optimiser steps over many tensors in one launch.
 #include "runs.cuh"
 
-// A gradient, as a matrix of `rows` by `width`. It is dense; or it is the runs of a row gradient, one row for each
-// place; or it is the zeros of the table's other rows: those that `is_named` does not mark.
+// A gradient, as a matrix of `rows` by `width`. It is dense, or the runs of a row gradient with one row for each place.
+// With `places`, its rows are the table's instead: those that have a run or, without runs, the zeros of the others.
 struct Gradient {
     const real* dense;
     Runs runs;
-    const int64* is_named;
+    const int64* places;
     int64 rows, width;
 
     // The row of the parameter that a row of the gradient belongs to, or −1.
     INLINE int64 parameter_row(int64 row) const {
-        return row >= rows ? -1 : dense ? row : is_named ? (is_named[row] ? -1 : row) : runs.heads[row];
+        if (row >= rows) return -1;
+        if (places) return (places[row] >= 0) == (runs.sums != nullptr) ? row : -1;
+        return dense ? row : runs.heads[row];
     }
 
     INLINE Quad at(int64 row, int64 column) const {
-        return dense ? load(dense + row * width, column, width) : is_named ? Quad{} : runs.total(row, column, width);
+        if (dense) return load(dense + row * width, column, width);
+        return runs.sums ? runs.total(places ? places[row] : row, column, width) : Quad{};
     }
 };
 

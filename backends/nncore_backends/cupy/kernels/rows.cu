@@ -10,12 +10,12 @@ KERNEL find_runs(const int64* sorted_rows, int64 entries, int64 table_rows, int6
     ends[place] = count_up_to(sorted_rows, entries, row);
 }
 
-// For each row of the table, whether any entry names it.
-KERNEL mark_rows(const int64* sorted_rows, int64 entries, int64 table_rows, int64* is_named) {
+// For each row of the table, the first place of its run, or −1.
+KERNEL locate_rows(const int64* sorted_rows, int64 entries, int64 table_rows, int64* places) {
     int64 row = thread_number();
     if (row >= table_rows) return;
-    int64 end = count_up_to(sorted_rows, entries, row);
-    is_named[row] = end > 0 && sorted_rows[end - 1] == row;
+    int64 place = count_up_to(sorted_rows, entries, row - 1);
+    places[row] = place < entries && sorted_rows[place] == row ? place : -1;
 }
 
 // Where the partial sum that starts at `place` ends, if sums are to be `stride` apart. It is 0 if none starts there.
