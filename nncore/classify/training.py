@@ -183,9 +183,12 @@ class _Trainer:
         )
         self._read_inputs(examples.everything)
         # The round is short, so it needs no checkpoint, and each MPI rank may as well do all of it.
-        with training.job():
+        outer = current_job()
+        with training.job() as inner:
+            inner.catches_ctrl_c = outer.catches_ctrl_c
             # The held-out examples come twice, since they have some catching up to do.
             self._fitting.fit(np.concatenate([examples.everything, examples.withheld]), gentler)
+        outer.interrupted = inner.interrupted
 
     def _score_size(self) -> float:
         """The root mean square of a sample of scores. More training raises it, and with it the confidence."""

@@ -176,3 +176,9 @@ def test_too_many_labels_are_refused_without_reading_on(monkeypatch):
     monkeypatch.setattr("nncore.classify.labels.MAX_LABELS", 100)
     with pytest.raises(InputError, match="over 100 different labels"):
         TextClassifier.train(("text", number) for number in range(10**12))
+
+
+def test_text_that_cannot_fit_in_memory_is_refused_without_reading_on(monkeypatch):
+    monkeypatch.setattr("nncore.classify.features.corpus.memory_limit", lambda: 10**6)
+    with pytest.raises(InputError, match="GB of memory"):
+        TextClassifier.train(("some text", number % 2) for number in range(10**12))

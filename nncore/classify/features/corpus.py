@@ -1,7 +1,7 @@
 """Training texts in two steps: each text is a bag of terms, and each term a bag of features.
 
 A term is a word or a word n-gram. It is a feature itself, and a word has its character n-grams too. These
-are found and kept once for each distinct word, so the corpus takes a few times the memory of its text.
+are found and kept once for each distinct word, and not for each time that it occurs.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,12 @@ from nncore.classify.features.key_table import KeyTable
 from nncore.classify.features.keys import Integers, Keys, split_terms
 from nncore.classify.ragged import Ragged
 from nncore.classify.settings import FeatureSettings
+from nncore.errors import InputError
+from nncore.training.memory import memory_limit
 from nncore_spec import Bags
+
+BYTES_PER_TERM = 40
+"""What training needs at its peak, for each word and word n-gram of the text."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,7 @@ class CorpusBuilder:
         self._texts: list[Ragged] = []
         self._words: list[Integers] = []
         self._characters: list[Ragged] = []
+        self._terms, self._memory = 0, memory_limit()
         if known is not None:
             self._table.add(known)
 
@@ -76,6 +82,12 @@ class CorpusBuilder:
         """Add the texts. The result is a fingerprint of each, which is equal for those that read alike."""
         settings, before = self._settings, len(self._table)
         terms = split_terms(texts, settings.lowercase, settings.word_ngrams)
+        self._terms += len(terms.keys)
+        if self._terms * BYTES_PER_TERM > self._memory:
+            raise InputError(
+                f"training on this text needs more than the {self._memory / 1e9:,.1f} GB of memory here; "
+                "use fewer examples, or a lower --word-ngrams"
+            )
         numbers = self._table.add(terms.keys)
         self._texts.append(Ragged(numbers + 1, terms.offsets))
 
