@@ -1,8 +1,11 @@
 """Losses. Each is the mean over the batch, as a tensor that holds one number."""
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from nncore.autograd import Tensor, TensorLike
 from nncore.nn.training_step import current_precision
-from nncore_spec import ShapeError
+from nncore_spec import ArgumentError, ShapeError
 
 
 def cross_entropy(logits: Tensor, targets: TensorLike, class_weights: TensorLike | None = None) -> Tensor:
@@ -33,6 +36,8 @@ def binary_cross_entropy(logits: Tensor, targets: TensorLike) -> Tensor:
     >>> round(binary_cross_entropy(Tensor([0, 0]), [1, 0]).item(), 4)
     0.6931
     """
+    if not isinstance(targets, Tensor):
+        require_probabilities(targets)
     losses = logits.apply("binary_cross_entropy", logits, _in_shape_of(logits, targets))
     return losses.sum() / (logits.shape or (1,))[0]
 
@@ -75,6 +80,13 @@ def sampled_cross_entropy(
         penalty=penalty,
         precision=current_precision(),
     )
+
+
+def require_probabilities(targets: ArrayLike) -> None:
+    """Refuse labels such as −1 and 1, for which `binary_cross_entropy` would fall without limit."""
+    values = np.asarray(targets)
+    if (outside := values[(values < 0) | (values > 1)]).size:
+        raise ArgumentError(f"binary targets must be 0 or 1, or lie between them, and one is {outside[0]}")
 
 
 def _in_shape_of(outputs: Tensor, targets: TensorLike) -> Tensor:

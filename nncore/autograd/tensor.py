@@ -66,7 +66,7 @@ class Tensor:
             raise ArgumentError(f"a tensor holds real numbers, not values of type {values.dtype}")
         if dtype == "int64" and requires_grad:
             raise ArgumentError("an int64 tensor cannot have a gradient")
-        if dtype == "int64" and values.dtype.kind == "f" and not _are_whole(values):
+        if dtype == "int64" and values.dtype.kind == "f" and not are_whole(values):
             raise ArgumentError("indices and class labels must be whole numbers")
         ops = get_backend(backend)
         self._start(ops, ops.from_numpy(values.astype(dtype, copy=False)), requires_grad)
@@ -285,7 +285,8 @@ class Tensor:
         return self.apply(op, self.reshape(-1, self.shape[-1])).reshape(*shape)
 
 
-def _are_whole(values: NDArray[Any]) -> bool:
+def are_whole(values: NDArray[Any]) -> bool:
+    """Whether int64 holds these floats exactly."""
     return bool(((values == np.trunc(values)) & (np.abs(values) < 2.0**63)).all())
 
 

@@ -10,6 +10,7 @@ import typer
 from nncore import training
 from nncore.cli.options import chosen_backend
 from nncore.cli.output import say
+from nncore.errors import DivergenceError
 from nncore.model import Model
 from nncore.model_file import check_output
 from nncore.registry import use_backend
@@ -44,7 +45,7 @@ def train_and_save(
     checkpoint, partial = (Path(f"{output}.{ending}") for ending in ("checkpoint", "partial"))
     mpi = any(os.environ.get(name, "1") != "1" for name in RANK_COUNT_VARIABLES)
     with training.job(checkpoint, resume=resume, checkpoint_seconds=checkpoint_seconds, mpi=mpi) as job:
-        job.catches_ctrl_c = True
+        job.salvages = True
         if job.is_leader:
             sources = list(inputs)
             for path in (output, checkpoint, partial):
@@ -54,7 +55,9 @@ def train_and_save(
         with use_backend(chosen_backend(backend, threads)):
             model = train()
         if job.is_leader:
-            model.save(partial if job.interrupted else output)
+            model.save(partial if job.interrupted or job.divergence else output)
+            if job.divergence:
+                raise DivergenceError(f"{job.divergence}; the best model before that is in {partial}")
     if job.is_leader and job.interrupted:
         advice = "; --resume goes on from here" if checkpoint.exists() else ""
         say(f"interrupted: the best model so far is in {partial}, and {output} is untouched{advice}")

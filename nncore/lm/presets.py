@@ -94,6 +94,8 @@ def _implied(recipe: Recipe, changes: Recipe) -> Recipe:
     implied: Recipe = {}
     if changes.get("document") and recipe.get("decays"):
         implied |= {"decays": (0.7, 0.93, 0.985), "history": 100}
+    if "dropout" in changes:
+        implied["input_dropout"] = None
     if changes.get("inputs") == "one-hot":
         implied |= {"tied": False, "decays": ()}
     chosen = recipe | implied | changes

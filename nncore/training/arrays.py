@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from nncore import losses
 from nncore.autograd import Tensor, TensorLike
+from nncore.autograd.tensor import are_whole
 from nncore.errors import InputError
 from nncore.nn import Module
 from nncore.nn.training_step import Step
@@ -31,7 +33,7 @@ def fit_arrays(
 ) -> History:
     """Minimise `loss(net(x), y)`, with one example in each row. `settings` are those of `TrainingSettings`.
 
-    >>> from nncore import losses, nn
+    >>> from nncore import nn
     >>> net = nn.Sequential(nn.Dense(2, 8, "tanh", seed=1), nn.Dense(8, 2, seed=2))
     >>> x, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
     >>> history = fit_arrays(net, losses.cross_entropy, x, y, epochs=100, learning_rate=0.1)
@@ -46,6 +48,8 @@ def fit_arrays(
     with use_backend(weight.backend):
         chosen = with_resolved_precision(chosen)
     inputs, targets = _examples(weight, x, y)
+    if loss is losses.binary_cross_entropy:  # A recorded step cannot look at its targets.
+        losses.require_probabilities(targets.numpy())
     held_out = None if valid is None else _examples(weight, *valid)
 
     def batch_loss(batch: Array, _: Step) -> Tensor:
@@ -72,7 +76,8 @@ def _examples(weight: Tensor, x: TensorLike, y: TensorLike) -> tuple[Tensor, Ten
             values = np.asarray(data)
             if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
                 raise InputError(f"the {name} must be finite numbers")
-            data = weight.like(values, None if values.dtype.kind == "f" else "int64")
+            whole = values.dtype.kind != "f" or (name == "targets" and are_whole(values))
+            data = weight.like(values, "int64" if whole else None)
         tensors.append(data)
     inputs, targets = tensors
     if not inputs.shape or inputs.shape[:1] != targets.shape[:1] or inputs.shape[0] == 0:

@@ -1,5 +1,6 @@
 """The circumstances of a training run, whatever the model: checkpoints, other processes, and Ctrl-C."""
 
+import logging
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ from nncore.training.checkpoint import stored_precision
 from nncore.training.settings import TrainingSettings
 from nncore.training.team import Team
 
+log = logging.getLogger(__name__)
+
 CHECKPOINT_SECONDS = 60.0
 
 AnySettings = TypeVar("AnySettings", bound=TrainingSettings)
@@ -28,12 +31,14 @@ class Job:
     checkpoint: Path | None = None
     checkpoint_seconds: float = CHECKPOINT_SECONDS
     team: Team = field(default_factory=Team)
-    catches_ctrl_c: bool = False
-    """Whether Ctrl-C during training sets `stop_requested`, in place of raising `KeyboardInterrupt`."""
+    salvages: bool = False
+    """Whether training returns its best weights after Ctrl-C, SIGTERM or divergence, and does not raise."""
     stop_requested: bool = False
     """Set this, and training soon ends as it normally would, with the best weights so far."""
     interrupted: bool = False
     """Whether such a request did cut training short."""
+    divergence: DivergenceError | None = None
+    """The error that training was salvaged from."""
 
     @property
     def is_leader(self) -> bool:
@@ -41,18 +46,24 @@ class Job:
         return self.team.rank == 0
 
     @contextmanager
-    def stopping_at_ctrl_c(self) -> Iterator[None]:
-        """Let the first Ctrl-C request a stop, so that no step is torn. A second one acts as usual."""
+    def stopping_at_signals(self) -> Iterator[None]:
+        """Let the first Ctrl-C or SIGTERM request a stop, so that no step is torn. The next acts as usual."""
+
+        def restore() -> None:
+            for number, handler in usual.items():
+                signal.signal(number, handler)
 
         def ask_to_stop(*_: object) -> None:
             self.stop_requested = True
-            signal.signal(signal.SIGINT, usual)
+            restore()
+            if self.is_leader:
+                log.warning("stopping to keep the best model so far; interrupt again to quit without it")
 
-        usual = signal.signal(signal.SIGINT, ask_to_stop)
+        usual = {number: signal.signal(number, ask_to_stop) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             yield
         finally:
-            signal.signal(signal.SIGINT, usual)
+            restore()
 
 
 _current: ContextVar[Job | None] = ContextVar("job", default=None)
@@ -85,6 +96,8 @@ def job(
                     f"{path} holds an unfinished run; go on with --resume, or delete that file"
                 )
             model_file.check_output(path)
+            if resume and not path.exists():
+                log.warning("there is no %s, so training starts from the beginning", path)
         try:
             yield running
         except DivergenceError:

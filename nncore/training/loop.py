@@ -1,5 +1,6 @@
 """Minibatch training with validation, early stopping and checkpoints."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Iterable
@@ -8,13 +9,15 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from nncore.errors import DivergenceError, InputError
+from nncore.errors import DivergenceError, InputError, ModelFileError
 from nncore.nn import Module
 from nncore.training import checkpoint
 from nncore.training.jobs import current_job
 from nncore.training.progress import Epoch, History, Progress, ProgressCallback
 from nncore.training.settings import TrainingSettings
 from nncore.training.stepping import BatchLoss, make_optimiser, make_stepper
+
+log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 0.2
 BLOW_UP_FACTOR = 1_000
@@ -29,6 +32,7 @@ def fit(
     validate: Callable[[], float] | None = None,
     progress: ProgressCallback | bool = False,
     data: Iterable[NDArray[Any]] = (),
+    pretrained: bool = False,
 ) -> History:
     """Train `net`, and leave it with the weights that had the lowest validation loss.
 
@@ -36,6 +40,7 @@ def fit(
     may record it once and replay it, so it must work on backend arrays only and read nothing back.
     `validate` runs after each epoch. `progress` is True for a progress bar, or a callback. `data` is
     what those functions read; a `job` compares it with that of its checkpoint and of its other ranks.
+    If the net is `pretrained`, the weights that it starts with are a candidate for the best too.
     """
     if examples < 1:
         raise InputError("there are no examples to train on")
@@ -46,11 +51,18 @@ def fit(
 
             progress = stack.enter_context(progress_bar())
         run = _Run(net, batch_loss, examples, settings, data, progress if callable(progress) else None)
-        if job.catches_ctrl_c:
-            stack.enter_context(job.stopping_at_ctrl_c())
-        while not run.is_finished():
-            run.train_epoch()
+        if job.salvages:
+            stack.enter_context(job.stopping_at_signals())
+        if pretrained and validate is not None and run.state.step == 0:
             run.close_epoch(validate)
+        try:
+            while not run.is_finished():
+                run.train_epoch()
+                run.close_epoch(validate)
+        except DivergenceError as error:
+            if not (job.salvages and run.state.best_weights):
+                raise
+            job.divergence = error
     return run.result()
 
 
@@ -82,6 +94,7 @@ class _Run:
         team.broadcast(net)
         self.take = make_stepper(batch_loss, examples, settings, self.optimiser, team, self.state)
         self.burst, self.recent_loss, self.saved_at, self.stopping = 1, math.nan, time.monotonic(), False
+        self.save_failed = False
 
     def is_finished(self) -> bool:
         epochs, patience = self.state.epochs, self.settings.patience
@@ -92,7 +105,8 @@ class _Run:
     def train_epoch(self) -> None:
         """Train to the end of the epoch. A batch that straddles two epochs counts for the first."""
         state = self.state
-        end = min(self.steps, -(-(len(state.epochs) + 1) * self.examples // self.batch_size))
+        number = 1 + sum(epoch.step > 0 for epoch in state.epochs)
+        end = min(self.steps, -(-number * self.examples // self.batch_size))
         while state.step < end and not self.stopping:
             count, started = min(self.burst, end - state.step), time.perf_counter()
             loss_sum = self.take(count)
@@ -123,7 +137,7 @@ class _Run:
         elif loss is not None:
             state.epochs_since_best += 1
         steps = state.step - (state.epochs[-1].step if state.epochs else 0)
-        training_loss = (state.loss_sum - state.loss_sum_at_last_epoch) / steps
+        training_loss = (state.loss_sum - state.loss_sum_at_last_epoch) / steps if steps else loss or 0.0
         state.epochs.append(
             Epoch(state.step, state.step * self.batch_size / self.examples, training_loss, loss)
         )
@@ -146,7 +160,12 @@ class _Run:
         if time.monotonic() - self.saved_at >= self.job.checkpoint_seconds or (
             self.stopping and path.exists()
         ):
-            checkpoint.save(path, self.identity, self.state, self.net, self.optimiser)
+            try:
+                checkpoint.save(path, self.identity, self.state, self.net, self.optimiser)
+            except ModelFileError as error:  # The model is a quarter of the size, and may still fit.
+                if not self.save_failed:
+                    log.warning("%s; training goes on without a new checkpoint", error)
+                self.save_failed = True
             self.saved_at = time.monotonic()
 
     def report(self, finished: Epoch | None) -> None:
@@ -154,7 +173,8 @@ class _Run:
             self.progress(Progress(self.state.step, self.steps, self.batch_size, self.recent_loss, finished))
 
     def require_sane(self, loss: float) -> float:
-        if not (math.isfinite(loss) and loss < BLOW_UP_FACTOR * max(1, self.state.first_loss)):
+        limit = BLOW_UP_FACTOR * max(1, self.state.first_loss) if self.state.step else math.inf
+        if not (math.isfinite(loss) and loss < limit):
             raise DivergenceError(
                 f"training diverged by step {self.state.step:,}: the loss reached {loss:.3g}; "
                 f"try a learning rate below {self.settings.learning_rate:g}"

@@ -46,7 +46,11 @@ def make_stepper(
     ops, (batch_size, _) = optimiser.backend, settings.plan(examples)
     if batch_size < team.size:
         raise SettingError(f"a batch of {batch_size} cannot be shared among {team.size} processes")
-    own = team.share(batch_size)
+    own, trained = team.share(batch_size), [*optimiser.parameters, *optimiser.plain]
+    for tensor in trained:
+        tensor.gradient = (
+            None  # One left by an earlier `backward` would be recorded, and added at every step.
+        )
     clock = Clock(settings.seed, settings.precision, ops, first_step=start.step)
     loss_sum = ops.full((), start.loss_sum, "float64")
 
@@ -55,7 +59,7 @@ def make_stepper(
             batch = ops.shuffled_batch(examples, batch_size, step.clock, step.new_stream())
             loss = batch_loss(batch if team.size == 1 else ops.slice(batch, 0, own.start, own.stop), step)
         loss.backward()
-        loss = team.combine([*optimiser.parameters, *optimiser.plain], loss, len(own) / batch_size)
+        loss = team.combine(trained, loss, len(own) / batch_size)
         optimiser.step()
         ops.accumulate(loss_sum, ops.cast(loss.array, "float64"))
 

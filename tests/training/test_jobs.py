@@ -85,13 +85,15 @@ def test_a_diverged_run_leaves_no_checkpoint(checkpoint):
     assert not checkpoint.exists()
 
 
-def test_ctrl_c_ends_training_early_and_whole(checkpoint):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_training_early_and_whole(checkpoint, number):
+    usual = signal.getsignal(number)
     with training.job(checkpoint) as job:
-        job.catches_ctrl_c = True
-        _, history = train(lambda now: now.step == 1 and signal.raise_signal(signal.SIGINT))
+        job.salvages = True
+        _, history = train(lambda now: now.step == 1 and signal.raise_signal(number))
     assert job.interrupted
     assert history.epochs[-1].step <= 4
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(number) is usual
 
 
 @pytest.mark.parametrize(("width", "message"), [(60_000, "GB of memory"), (100_000, "the limit is")])
@@ -99,3 +101,27 @@ def test_a_net_that_cannot_fit_is_refused_before_it_is_made(width, message, monk
     monkeypatch.setattr("nncore.training.memory.memory_limit", lambda: 8e9)
     with pytest.raises(SettingError, match=message):
         training.build_if_it_fits(lambda: nn.Dense(width, width), TrainingSettings())
+
+
+def test_the_best_epoch_is_salvaged_from_a_divergence():
+    net, biases = nn.Dense(1, 1, seed=0), []
+
+    def validate():
+        biases.append(net.bias.item())
+        return [2, 1, np.nan][len(biases) - 1]
+
+    with training.job() as job:
+        job.salvages = True
+        training.fit(net, lambda *_: net([1.0]).sum(), 4, TrainingSettings(), validate)
+    assert isinstance(job.divergence, DivergenceError)
+    assert net.bias.item() == biases[1]
+
+
+def test_training_outlives_a_checkpoint_that_cannot_be_written(checkpoint, monkeypatch, caplog):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with training.job(checkpoint, checkpoint_seconds=0):
+        assert train()[1] == train()[1]
+    assert "No space left" in caplog.text

@@ -97,3 +97,27 @@ def test_unusable_examples_are_refused(x, y):
 def test_a_bad_setting_names_itself(values, message):
     with pytest.raises(SettingError, match=message):
         TrainingSettings.from_mapping(values)
+
+
+def test_a_pretrained_net_keeps_its_weights_if_training_only_harms_it():
+    net, validation = nn.Dense(1, 1, seed=0), iter([1, 2, 3])
+    settings = TrainingSettings(epochs=2, batch_size=2)
+    history = fit(net, lambda *_: net([1.0]).sum(), 4, settings, validation.__next__, pretrained=True)
+    assert [epoch.step for epoch in history.epochs] == [0, 2, 4]
+    assert (history.best.step, net.bias.item()) == (0, 0)
+
+
+def test_a_gradient_from_before_training_has_no_effect():
+    clean, used = (nn.Dense(3, 1, seed=0) for _ in range(2))
+    used(X).sum().backward()
+    assert fit_arrays(used, losses.squared_error, X, Y) == fit_arrays(clean, losses.squared_error, X, Y)
+
+
+def test_class_numbers_may_be_floats():
+    runs = [fit_arrays(nn.Dense(3, 2, seed=0), losses.cross_entropy, X, (Y > 0) * one) for one in (1, 1.0)]
+    assert runs[0] == runs[1]
+
+
+def test_binary_targets_of_minus_one_are_refused():
+    with pytest.raises(ValueError, match="one is -1"):
+        fit_arrays(nn.Dense(3, 1), losses.binary_cross_entropy, X, np.sign(Y))
