@@ -151,7 +151,7 @@ class _Trainer:
             scores, labels = fitting.scores(sample), examples.labels.take(sample)
             calibration = calibration.fitted(scores, labels, settings.task, self._class_weights)
         is_worthwhile = settings.final_share and len(examples.withheld) > NEGLIGIBLE_SHARE * examples.examples
-        if is_worthwhile and not current_job().interrupted:
+        if is_worthwhile and not (current_job().interrupted or current_job().divergence):
             before = self._score_size()
             self._final_round(history.best.epoch)
             # The scores of learnt examples overstate how much those of new ones have grown.
@@ -185,10 +185,10 @@ class _Trainer:
         # The round is short, so it needs no checkpoint, and each MPI rank may as well do all of it.
         outer = current_job()
         with training.job() as inner:
-            inner.catches_ctrl_c = outer.catches_ctrl_c
+            inner.salvages = outer.salvages
             # The held-out examples come twice, since they have some catching up to do.
             self._fitting.fit(np.concatenate([examples.everything, examples.withheld]), gentler)
-        outer.interrupted = inner.interrupted
+        outer.interrupted, outer.divergence = inner.interrupted, inner.divergence
 
     def _score_size(self) -> float:
         """The root mean square of a sample of scores. More training raises it, and with it the confidence."""

@@ -49,7 +49,7 @@ def make_stepper(
     own, trained = team.share(batch_size), [*optimiser.parameters, *optimiser.plain]
     for tensor in trained:
         tensor.gradient = (
-            None  # One left by an earlier `backward` would be recorded, and added at every step.
+            None  # One from an earlier `backward` would be recorded, and added at each step.
         )
     clock = Clock(settings.seed, settings.precision, ops, first_step=start.step)
     loss_sum = ops.full((), start.loss_sum, "float64")
