@@ -37,7 +37,8 @@ from nncore_spec import ArgumentError, Array
 
 ENVIRONMENT_VARIABLE = "NNCORE_THREADS"
 MAX_THREADS = 256
-SPINS = 4000
+SPINS = 6000
+"""About 0.1 ms of waiting: longer than Python takes between ops, and far shorter than a time slice."""
 FLUSH_SUBNORMALS = 0x9FC0
 """The x86 default mode, but with subnormal numbers, which are many times slower, taken as zero."""
 

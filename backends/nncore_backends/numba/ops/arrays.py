@@ -16,8 +16,17 @@ from nncore_backends.numba.machine.language import (
     splat,
     store,
 )
-from nncore_backends.numba.machine.tape import launch, on_host
-from nncore_backends.numba.ops.base import KernelOps, as_rows, empty, flat, lanes_of, tasks_for, writable
+from nncore_backends.numba.machine.tape import is_recording, launch, on_host
+from nncore_backends.numba.ops.base import (
+    ELEMENTS_PER_TASK,
+    KernelOps,
+    as_rows,
+    empty,
+    flat,
+    lanes_of,
+    tasks_for,
+    writable,
+)
 from nncore_spec import Array, DType, Operand, Shape, TopK
 
 COPY, ADD, SUBTRACT, MULTIPLY, DIVIDE = range(5)
@@ -180,7 +189,10 @@ class ArrayKernels(KernelOps):
         return out
 
     def assign(self, target: Array, source: Array) -> None:
-        copy(as_rows(writable(target), 0), as_rows(source, 0))
+        if source.size < ELEMENTS_PER_TASK and not is_recording():  # A launch would cost more than the copy.
+            np.copyto(writable(target), source)
+        else:
+            copy(as_rows(writable(target), 0), as_rows(source, 0))
 
     def concatenate(self, arrays: Sequence[Array], axis: int) -> Array:
         shape, length = arrays[0].shape, sum(array.shape[axis] for array in arrays)

@@ -15,6 +15,7 @@ from nncore_backends.numba.machine.language import (
     ceil_divide,
     halves,
     inline,
+    item_bytes,
     join,
     kernel,
     lanes,
@@ -31,11 +32,13 @@ from nncore_backends.numba.machine.language import (
 from nncore_backends.numba.machine.pool import POOL
 from nncore_backends.numba.machine.tape import launch
 from nncore_backends.numba.ops.activations import EXP_COST, row_tasks
-from nncore_backends.numba.ops.arrays import add_to, column_sums, row_sum
+from nncore_backends.numba.ops.arrays import column_sums, row_sum
 from nncore_backends.numba.ops.base import (
     aligned_rows,
+    as_rows,
     empty,
     empty_like,
+    flat,
     lanes_of,
     power_of_two_below,
     tasks_for,
@@ -49,6 +52,8 @@ from nncore_spec import Array, Precision, ProjectionLoss
 BLOCK = 96
 CHUNK_BYTES = 1024
 """The most that a block holds for one class."""
+PACKED_ROW_BYTES = 1536
+"""How much of each of a block's weight rows is packed at once."""
 FEWEST_CLASSES, FEWEST_ROWS = 1024, 4
 """With fewer classes the blocks are too few to share out, and with fewer rows the lanes are too empty."""
 PLAIN_LOGITS = 1 << 19
@@ -164,17 +169,17 @@ def backpropagate_group(
     share_of_loss: float,
     add: bool,
 ) -> None:
-    """A group of blocks' rows of the layer's gradients, and its part of the hidden layer's, transposed."""
+    """A group of blocks' rows of the layer's gradients, and its part of the hidden layer's."""
     of_hidden, of_weight, of_bias = gradients
     batch, width = len(targets), lanes(weight)
-    count, items = ceil_divide(batch, width), BLOCK // numbers_per_item(hidden_panels) + 1
-    room = scratch(weight, (BLOCK, (count | 1) * width))
-    panels = scratch(hidden_panels, (count, items, width))
+    count, items = ceil_divide(batch, width), BLOCK // numbers_per_item(hidden_panels)
+    room, columns = scratch(weight, (BLOCK, (count | 1) * width)), PACKED_ROW_BYTES // item_bytes(weight)
+    panels = scratch(hidden_panels, (columns // width, items + 1, width))
     start, stop = share(group, groups, len(weight), BLOCK)
     for first in range(start, stop, BLOCK):
         last = min(first + BLOCK, stop)
         errors, block = room[: last - first, :batch], first // BLOCK
-        for p in range(len(panels)):
+        for p in range(count):
             factor = load_whole(factors[block], p * width)
             for c in range(len(errors)):
                 store_whole(errors[c], p * width, load_whole(powers[block, p, c], 0) * factor)
@@ -184,22 +189,11 @@ def backpropagate_group(
         for c in range(len(errors)):
             of_bias[first + c] = row_sum(errors[c]) + (of_bias[first + c] if add else 0)
         multiply_panels(of_weight[first:last], errors, hidden_panels, add, weight[first:last])
-        pack_panels(panels, errors)
         coming = of_weight[last:stop][:BLOCK]
-        multiply_panels(of_hidden[group], weight[first:last].T, panels, first > start, coming)
-
-
-@kernel
-def sum_and_transpose(task: int, tasks: int, out: Array, parts: Array) -> None:
-    """out (batch, width) ← the sum of parts (groups, width, batch)."""
-    start, stop = share(task, tasks, out.shape[1], lanes(out))
-    for k in range(start, stop):
-        for group in range(1, len(parts)):
-            add_to(parts[0, k], parts[group, k])
-    for left in range(start, stop, lanes(out)):
-        for i in range(len(out)):
-            for k in range(left, min(left + lanes(out), stop)):
-                out[i, k] = parts[0, k, i]
+        for left in range(0, weight.shape[1], columns):
+            part = slice(left, left + columns)
+            pack_panels(panels, weight[first:last, part])
+            multiply_panels(of_hidden[group, :, part], errors.T, panels, first > start, coming[:, part])
 
 
 class Blocks:
@@ -234,15 +228,15 @@ class Blocks:
         of_hidden, of_weight, of_bias = map(empty_like, (self._hidden, self._weight, self._bias))
         powers = empty((self._count, self._rows // self._lanes, BLOCK, self._lanes), dtype)
         groups = power_of_two_below(min(max(self._count // BLOCKS_PER_GROUP, FEWEST_GROUPS), MAX_GROUPS))
-        parts, by_width = empty((groups, width, self._rows), dtype), self._panels(self._rows, width)
+        parts, by_width = empty((groups, self._rows, width), dtype), self._panels(self._rows, width)
         for chunk in self._chunks:
             hidden, targets = self._hidden[chunk], self._targets[chunk]
             self._forward(chunk, powers, penalty, 1 / batch)
             launch(pack, tasks_for(hidden.size, len(by_width)), by_width, hidden)
-            gradients = parts[:, :, : len(hidden)], of_weight, of_bias
+            gradients = parts[:, : len(hidden)], of_weight, of_bias
             inputs = powers, self._summary.tops, self._weight, by_width, targets, 1 / batch, chunk.start > 0
             launch(backpropagate_group, groups, gradients, *inputs)
-            launch(sum_and_transpose, tasks_for(parts.size, len(by_width)), of_hidden[chunk], gradients[0])
+            column_sums(as_rows(parts)[:, : hidden.size], flat(of_hidden[chunk]))
         return ProjectionLoss(mean_of(self._out), of_hidden, of_weight, of_bias)
 
     def _panels(self, depth: int, columns: int) -> Array:
