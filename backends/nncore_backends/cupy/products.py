@@ -12,7 +12,8 @@ from nncore_backends.cupy.device import Product, ceil_div
 from nncore_backends.cupy.sources import BFLOAT16
 from nncore_spec import Array, Precision
 
-ALIGNMENT = 8
+ALIGNMENT, SEGMENT_ALIGNMENT = 8, 32
+"""A padded row, and each segment of a split one, is a multiple of this many elements."""
 TILE = 128
 """The side of the square of a result that one processor is assumed to compute."""
 SHORTEST_PART, SHORTEST_BFLOAT16_PART = 512, 2048
@@ -32,8 +33,8 @@ class Packing(NamedTuple):
     """These two say which pieces of a split float32 a row holds. See the `pack` kernel."""
 
 
-def padded(size: int) -> int:
-    return (size // ALIGNMENT + 1) * ALIGNMENT
+def padded(size: int, alignment: int = ALIGNMENT) -> int:
+    return (size // alignment + 1) * alignment
 
 
 class ProductKernels(ArrayKernels):
@@ -61,7 +62,10 @@ class ProductKernels(ArrayKernels):
         """x, or its chosen rows, as an operand. A recording packs an array again only once it has changed."""
         known = self.gpu.known_of(x) if chosen is None else {}
         if packing not in known:
-            size = packing.height, padded(x.shape[1])
+            size = (
+                packing.height,
+                padded(x.shape[1], SEGMENT_ALIGNMENT if packing.segments > 1 else ALIGNMENT),
+            )
             out = self.gpu.empty((size[0], packing.segments * size[1]), packing.dtype)
             source = (x, *x.shape, chosen, len(x if chosen is None else chosen))
             self.gpu.cover("pack", size, *source, *packing[2:], out, *size)

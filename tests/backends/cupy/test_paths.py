@@ -190,3 +190,14 @@ def test_a_reordered_recording_trains_the_same_model_as_plain_calls(backend, mon
     for name, weights in train(backend).items():
         np.testing.assert_allclose(recorded[name], weights, atol=2e-5)
         np.testing.assert_allclose(recorded[name], on_cpu[name], atol=1e-4)
+
+
+def test_a_recording_trains_the_same_classifier_as_numpy(backend):
+    examples = [(f"a {word} film number {i}", word[0]) for i in range(6) for word in ("fine", "dull", "long")]
+    options = {"precision": "float32", "max_steps": 11, "batch_size": 4, "holdout": 0}
+    found, exact = (
+        nncore.TextClassifier.train(examples, backend=ops, **options).net.weights()
+        for ops in (backend, NUMPY)
+    )
+    for name, weights in exact.items():
+        np.testing.assert_allclose(found[name], weights, atol=1e-3)

@@ -83,7 +83,9 @@ class PyTorch:
 
         def step(update):
             optimiser.zero_grad()
-            loss(torch.randint(len(y), (batch,), device=device)).backward()
+            # Handing the backward pass to the GPU's own thread only adds a wait to an eager step.
+            with torch.autograd.set_multithreading_enabled(self.compiled):
+                loss(torch.randint(len(y), (batch,), device=device)).backward()
             update()
 
         # On a GPU, Inductor's code for AdamW can beat the fused optimiser's.

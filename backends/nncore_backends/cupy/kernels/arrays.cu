@@ -6,7 +6,8 @@ KERNEL fill(real* out, int64 size, real value) {
 
 // Copy `width` elements of each row, between matrices whose rows may be longer.
 KERNEL copy_rows(const real* source, int64 source_stride, real* out, int64 out_stride, int64 rows, int64 width) {
-    EACH_CELL(rows, width) store(out + row * out_stride, column, width, load(source + row * source_stride, column, width));
+    EACH_CELL(rows, width)
+        store(out + row * out_stride, column, width, load(source + row * source_stride, column, width));
 }
 
 KERNEL gather_rows(const real* table, int64 table_rows, int64 width, const int64* indices, int64 count, real* out,

@@ -49,7 +49,8 @@ KERNEL embedding_bag(const real* table, int64 table_rows, int64 width, const int
         Quad sum = {};
         for (int64 i = start + member; i < stop; i += 4 * TEAM) {
             Quad found[4];
-            EACH_LANE(k) if (i + k * TEAM < stop) found[k] = look_up(table, table_rows, width, ids[i + k * TEAM], column);
+            EACH_LANE(k) if (i + k * TEAM < stop)
+                found[k] = look_up(table, table_rows, width, ids[i + k * TEAM], column);
             EACH_LANE(k) if (i + k * TEAM < stop) add_to(sum, found[k], weights[i + k * TEAM]);
         }
         shares[member][quad] = sum;

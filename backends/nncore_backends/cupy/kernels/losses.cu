@@ -104,7 +104,8 @@ KERNEL pad_bias(const real* bias, int64 classes, const int64* samples, const rea
     if (j >= padded_count) return;
     out[j] = -infinity();
     if (j < count && !samples) out[j] = bias[j];
-    if (j < count && samples && in_range(samples[j], classes, fault)) out[j] = bias[samples[j]] - log_inclusion[samples[j]];
+    if (j < count && samples && in_range(samples[j], classes, fault))
+        out[j] = bias[samples[j]] - log_inclusion[samples[j]];
 }
 
 // Where one row of the penalised loss goes, and its gradient in 1 or 3 `pieces`. `share` is its weight in the mean.
@@ -113,7 +114,8 @@ struct LossRow {
     operand* delta;
     int pieces;
 
-    // `own` is the target's logit, and `own_column` its place or −1. Returns the gradient of a target outside the row.
+    // `own` is the target's logit, and `own_column` its place or −1.
+    // Returns the gradient of a target outside the row.
     template <class Row> INLINE real write(Row& softmax, real own, int own_column) const {
         real log_z = penalty != 0 ? softmax.log_total() : 0;
         real factor = share * (1 + 2 * penalty * log_z) / softmax.total;
@@ -154,7 +156,8 @@ KERNEL sampled_loss(const real* logits, const real* bias, int width, const int64
         EACH_LANE(i) if (column + i < count && samples[column + i] == target) quad[i] = -infinity();
         return quad;
     };
-    auto softmax = softmax_of([=](int column) { return load_padded(logits + row * width, column); }, adjust, width, own[row]);
+    auto read = [=](int column) { return load_padded(logits + row * width, column); };
+    auto softmax = softmax_of(read, adjust, width, own[row]);
     LossRow out{penalty, share, losses + row, delta + row * pieces * width, pieces};
     real slope = out.write(softmax, own[row], -1);
     if (threadIdx.x == 0) slopes[row] = slope;
