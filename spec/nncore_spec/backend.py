@@ -29,6 +29,8 @@ class Backend(Definitions):
     """What the backend runs on, in words."""
     has_reduced_precision: bool = False
     """Whether `reduced` matrix products are faster here than float32 ones."""
+    scoring_rows: int = 2048
+    """How many examples to score at once: enough to keep the hardware busy, and few enough for its caches."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
