@@ -10,7 +10,6 @@ cannot write. This one is keyed on all that a kernel reaches, and is simply unus
 import contextlib
 import functools
 import importlib
-import os
 import pickle
 import sys
 import tempfile
@@ -24,11 +23,11 @@ import numpy as np
 import xxhash
 from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
-from platformdirs import user_cache_path
+
+from nncore_spec.compiling import LOCK, cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-ENVIRONMENT_VARIABLE = "NNCORE_CACHE_DIR"
 CHECKSUM_BYTES = 16
 REORDERING = {"reassoc", "contract", "nsz"}
 """Enough freedom to vectorise a sum. NaN and infinity keep their meaning."""
@@ -55,7 +54,13 @@ def kernel(function: Any = None, /, *, reorder: bool = False, inline: bool = Fal
         no_cfunc_wrapper=True,
     )
     dispatcher._cache = _DiskCache(function)
+    dispatcher.compile = functools.partial(_under_lock, dispatcher.compile)
     return dispatcher
+
+
+def _under_lock(compile_for: Callable[[Any], Any], signature: Any) -> Any:
+    with LOCK:
+        return compile_for(signature)
 
 
 class _DiskCache(caching.NullCache):  # type: ignore[misc]
@@ -69,8 +74,10 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         )
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        if (path := self._path(signature, context)) is None:
+            return None
         try:
-            stored = self._path(signature, context).read_bytes()
+            stored = path.read_bytes()
         except OSError:
             return None
         checksum, payload = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
@@ -82,21 +89,21 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
         return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:  # The code holds an address in this process.
+        path = self._path(signature, result.target_context)
+        if path is None or result.library.has_dynamic_globals:  # Those are addresses in this process.
             return
-        path, payload = self._path(signature, result.target_context), serialize.dumps(result._reduce())
+        payload = serialize.dumps(result._reduce())
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
                 draft.write(xxhash.xxh3_128_digest(payload) + payload)
             Path(draft.name).replace(path)
 
-    def _path(self, signature: Any, context: Any) -> Path:
+    def _path(self, signature: Any, context: Any) -> Path | None:
         tools = sys.version, numba.__version__, np.__version__, numba.config.BOUNDSCHECK
         facts = self._function.__qualname__, signature, tools, context.codegen().magic_tuple()
         digest = xxhash.xxh3_128_hexdigest(repr((facts, *self._ingredients(set()))).encode())
-        folder = Path(os.environ.get(ENVIRONMENT_VARIABLE) or user_cache_path("nncore"))
-        return folder / "host" / f"{self._function.__name__}-{digest}"
+        return cache_folder("host", f"{self._function.__name__}-{digest}")
 
     def _ingredients(self, visited: set["_DiskCache"]) -> Iterator[object]:
         """The source of this kernel and of those that it calls, and the constants that they read."""

@@ -1,11 +1,12 @@
 """Runs host-side work over chunks, on as many threads as `--threads` allows."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
+
+from nncore_spec.processors import default_threads
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
@@ -20,8 +21,7 @@ def set_threads(count: int | None) -> None:
 
 
 def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _limit or cores)
+    return _limit or default_threads()
 
 
 def in_threads(work: Callable[[Chunk], Result], chunks: Iterable[Chunk]) -> Iterator[Result]:

@@ -1,8 +1,13 @@
 import importlib
+import multiprocessing
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
+
+from nncore.compiled import kernel
 
 CALLER = """
 from nncore.compiled import kernel
@@ -67,3 +72,23 @@ def test_help_loads_no_numba():
         "import sys, nncore.cli; nncore.cli.main(['lm', 'score', '--help']); sys.exit('numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_while_another_thread_compiles_can_compile(tmp_path, monkeypatch):
+    monkeypatch.setenv("NNCORE_CACHE_DIR", str(tmp_path))
+    compiling, in_parent, in_child = threading.Event(), kernel(lambda x: x + 1), kernel(lambda x: x + 2)
+
+    def slow_miss(*_):
+        compiling.set()
+        time.sleep(0.3)
+
+    in_parent._cache.load_overload = slow_miss
+    thread = threading.Thread(target=in_parent, args=(1,))
+    thread.start()
+    assert compiling.wait(30)
+    child = multiprocessing.get_context("fork").Process(target=in_child, args=(1,), daemon=True)
+    child.start()
+    child.join(30)
+    thread.join()
+    assert child.exitcode == 0

@@ -8,7 +8,7 @@ from nncore import threads
 
 @pytest.fixture(autouse=True)
 def four_cores(monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(4), raising=False)
+    monkeypatch.setenv("NNCORE_THREADS", "4")
     monkeypatch.setattr(threads, "_limit", None)
 
 

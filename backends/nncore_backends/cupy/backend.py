@@ -17,6 +17,7 @@ from nncore_spec.records import OPS
 
 class CupyBackend(BatchKernels, LayerKernels, LossKernels, OptimiserKernels):
     name = "cupy"
+    scoring_rows = 8192
 
     def __init__(self, gpu: Device) -> None:
         self.gpu, self.xp = gpu, gpu.xp

@@ -6,7 +6,6 @@ import functools
 import os
 import struct
 import sys
-import threading
 import uuid
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -16,22 +15,21 @@ from typing import Any
 import numpy as np
 import xxhash
 from llvmlite import binding
-from platformdirs import user_cache_path
 
+import nncore_spec
 from nncore_backends.numba.machine import target
-from nncore_spec import random
+from nncore_spec.compiling import ENVIRONMENT_VARIABLE, LOCK, cache_folder
 
-ENVIRONMENT_VARIABLE = "NNCORE_CACHE_DIR"
 CHECKSUM_BYTES = 16
 
 
 def _fingerprint() -> str:
     """A digest of everything that decides the machine code."""
-    digest = xxhash.xxh3_128(
-        f"{target.TRIPLE} {target.FEATURES} {version('numba')} {binding.llvm_version_info}".encode()
-    )
-    for source in (*sorted(Path(__file__).parents[1].rglob("*.py")), Path(random.__file__)):
-        digest.update(source.read_bytes())
+    tools = sys.version, object.__basicsize__, version("numba"), binding.llvm_version_info
+    digest = xxhash.xxh3_128(repr((target.TRIPLE, target.FEATURES, tools)).encode())
+    for package in (Path(__file__).parents[1], Path(nncore_spec.__file__).parent):
+        for source in sorted(package.rglob("*.py")):
+            digest.update(source.read_bytes())
     return digest.hexdigest()
 
 
@@ -39,17 +37,10 @@ def _fingerprint() -> str:
 FINGERPRINT = _fingerprint()
 
 _addresses: dict[tuple[Callable[..., Any], tuple[Any, ...]], int] = {}
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def directory() -> Path | None:
-    """Where compiled kernels are kept. There is no such place for a user who has no home."""
-    try:
-        return Path(os.environ.get(ENVIRONMENT_VARIABLE) or user_cache_path("nncore"), "kernels", FINGERPRINT)
-    except RuntimeError:
-        return None
+    return cache_folder("kernels", FINGERPRINT)
 
 
 def bind(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[int, list[int]]:
@@ -60,7 +51,7 @@ def bind(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[int, l
     words: list[int] = []
     key = function, _flatten(arguments, words)
     if key not in _addresses:
-        with _lock:
+        with LOCK:
             if key not in _addresses:
                 kinds = xxhash.xxh32_hexdigest(repr(key[1]).encode())
                 name = f"{function.__module__.rpartition('.')[2]}_{function.__name__}_{kinds}"

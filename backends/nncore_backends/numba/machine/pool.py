@@ -10,12 +10,10 @@ The workers are native threads that never touch the interpreter. They sleep on C
 
 import ctypes
 import functools
-import math
 import os
 import struct
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,8 +32,8 @@ from nncore_backends.numba.machine.language import (
     swap_float_mode,
 )
 from nncore_spec import ArgumentError, Array
+from nncore_spec.processors import default_threads
 
-ENVIRONMENT_VARIABLE = "NNCORE_THREADS"
 MAX_THREADS = 256
 SPINS = 6000
 """About 0.1 ms of waiting: longer than Python takes between ops, and far shorter than a time slice."""
@@ -141,37 +139,6 @@ def _run(times: int, state: Array, program: Array) -> int:
         stop, times = _first_failure(state, program), times - 1
     swap_float_mode(mode)
     return stop
-
-
-def default_threads() -> int:
-    """NNCORE_THREADS, or else the processors that affinity and any container's quota leave this process."""
-    if setting := os.environ.get(ENVIRONMENT_VARIABLE, "").strip():
-        if not setting.isdecimal() or int(setting) < 1:
-            raise ArgumentError(f"{ENVIRONMENT_VARIABLE} must be a whole number above 0, not {setting!r}")
-        return int(setting)
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return math.ceil(min(allowed, cgroup_quota(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))))
-
-
-def cgroup_quota(root: Path, membership: Path) -> float:
-    """The processors' worth of time that this process's control groups and their parents allow."""
-    quota = math.inf
-    for line in _read(membership).splitlines():
-        _, controllers, name = line.split(":", 2)
-        group = Path(name.lstrip("/"))
-        for folder in (root / controllers / part for part in (group, *group.parents)):
-            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            match " ".join(_read(folder / file) for file in files).split():
-                case [time, period] if time.isdecimal():
-                    quota = min(quota, int(time) / int(period))
-    return quota
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text()
-    except OSError:
-        return ""
 
 
 def _python_function(name: str, result: Any, *parameters: Any) -> Any:
