@@ -17,7 +17,6 @@ Floats: TypeAlias = NDArray[np.float64]
 Derivatives: TypeAlias = tuple[float, Floats, Floats]
 """A function's value, gradient and Hessian."""
 
-USUAL_SCALES = {"cross-entropy": 1.0, "hinge": 3.0, "perceptron": 3.0}
 SMALLEST_SCALE, LARGEST = 1e-6, 1e6
 KNEE = -0.8
 """The hinge loss crowds the scores of absent labels near −1, so the odds fall faster below this score."""
@@ -39,9 +38,9 @@ class Calibration(Settings):
     )
 
     @classmethod
-    def usual(cls, loss: Loss) -> Self:
+    def usual(cls, loss: Loss, task: Task) -> Self:
         """What to assume with no held-out examples."""
-        return cls(scale=USUAL_SCALES[loss])
+        return cls(scale=1.0 if loss == "cross-entropy" else 1.5 if task == "binary" else 3.0)
 
     def logits(self, ops: Backend, scores: Array) -> Array:
         """Apply the formula to each score. It keeps their order."""

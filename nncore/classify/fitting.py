@@ -64,9 +64,10 @@ class Fitting:
         settings: NetSettings,
         validate: Callable[[], float] | None = None,
         progress: ProgressCallback | bool = False,
+        pretrained: bool = False,
     ) -> History:
         loss, data = self.batch_loss(examples), [examples, *self._arrays]
-        return training.fit(self.net, loss, len(examples), settings, validate, progress, data)
+        return training.fit(self.net, loss, len(examples), settings, validate, progress, data, pretrained)
 
     def loss_on(self, examples: NDArray[np.int64]) -> float:
         """The mean loss, without dropout."""

@@ -1,8 +1,9 @@
 """What the labels decide: the task, and the weight of each class."""
 
 import math
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,19 +62,30 @@ def single_label_task(wanted: Task, names: Sequence[str], source: str) -> Task:
     return "binary" if len(names) == 2 and wanted != "multi-class" else "multi-class"
 
 
-def look_alikes(names: Sequence[str]) -> tuple[str, str] | None:
-    """Two labels that are probably one, typed in two ways.
+def doubts(names: Sequence[str], examples: int) -> Iterator[str]:
+    """Signs that the labels are not what the user meant.
 
-    >>> look_alikes(["C", "C++", "news", "News."])
-    ('news', 'News.')
+    >>> print(*doubts(["C", "C++", "news", "News.", "NA", "C|news"], 100), sep="\\n")
+    the labels 'news' and 'News.' look alike, but count as two
+    'C|news' counts as one label; --label-separator splits a cell into several
+    'NA' counts as a label, and not as a missing one
     """
     seen: dict[str, str] = {}
     for name in names:
         if (
             other := seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
         ) != name:
-            return other, name
-    return None
+            yield f"the labels {other!r} and {name!r} look alike, but count as two"
+            break
+    for name in names:
+        parts = [part.strip().casefold() for part in re.split("[|;,]", name)]
+        if name.startswith(("['", '["')) or (len(parts) > 1 and any(part in seen for part in parts)):
+            yield f"{name!r} counts as one label; --label-separator splits a cell into several"
+            break
+    for name in {"NA", "NaN", "N/A", "NULL"}.intersection(names):
+        yield f"{name!r} counts as a label, and not as a missing one"
+    if len(names) > max(10, 0.9 * examples):
+        yield "nearly every example has a label of its own; is the label column the right one?"
 
 
 def balanced_weights(counts: NDArray[np.int64]) -> NDArray[np.float64]:

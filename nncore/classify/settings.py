@@ -16,6 +16,8 @@ MAX_WIDTH, MAX_LAYERS = 65_536, 64
 WIDTHS = ((300, 192), (50, 128), (16, 64), (4, 32), (0, 16))
 """From how many labels on a text model's hidden layer has which width."""
 WIDTH_FOR_NUMBERS = 128
+FURTHER_EPOCHS, FURTHER_RATE_SHARE = 5, 0.25
+"""A finished model that goes on learning is trained gently, so that it forgets little."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +108,7 @@ class ClassifierSettings(FeatureSettings, NetSettings):
 
 
 def for_data(
-    changes: Mapping[str, Any], examples: int, labels: int, has_text: bool, has_numbers: bool
+    changes: Mapping[str, Any], examples: int, labels: int, has_text: bool, has_numbers: bool, is_new: bool
 ) -> ClassifierSettings:
     """The defaults for data of this size and kind, with the user's `changes` on top."""
     model = ClassifierSettings.from_mapping(changes).model
@@ -118,7 +120,7 @@ def for_data(
         width = next(width for fewest, width in WIDTHS if labels >= fewest)
     else:
         epochs, width = min(200, max(10, 300_000 / examples)), WIDTH_FOR_NUMBERS
-    epochs = changes.get("epochs", round(epochs, 1))
+    epochs = changes.get("epochs", round(epochs if is_new else min(epochs, FURTHER_EPOCHS), 1))
     defaults: dict[str, Any] = {
         "loss": loss,
         "epochs": epochs,
@@ -136,6 +138,10 @@ def for_data(
         defaults |= {"learning_rate": 0.02}
     else:
         defaults |= {"optimiser": "sgd", "momentum": 0.0, "learning_rate": 1.0, "bag_learning_rate": 1.0}
+    if not is_new:
+        defaults |= {
+            name: FURTHER_RATE_SHARE * defaults[name] for name in ("learning_rate", "bag_learning_rate")
+        }
     chosen = {**defaults, **changes, "batch_size": batch_size}
     if model == "mlp" and not chosen["hidden"]:
         raise SettingError("an mlp needs a hidden layer; for none, choose the model logistic")

@@ -1,5 +1,6 @@
 """A trained classifier of texts, of rows of numbers, or of both."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -31,6 +32,8 @@ from nncore_spec import Array, Backend, Bags
 
 if TYPE_CHECKING:
     from nncore.classify.features.known import KnownFeatures
+
+log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -174,6 +177,10 @@ class TextClassifier(Model):
         result = tally.result()
         if not result.matrix:
             raise InputError(f"{name_of(data)} has no labels, from line 1 to its end")
+        if unseen := sorted(result.labels.keys() - self.labels):
+            count = sum(result.labels[label].examples for label in unseen)
+            message = "%s of the true labels, such as %r, are not the model's, and count as errors"
+            log.warning(message, f"{count:,}", unseen[0])
         return result
 
     def _blocks(self, data: Data, options: Mapping[str, Any], labelled: bool) -> Iterator[Examples]:
@@ -243,7 +250,7 @@ class TextClassifier(Model):
             features = KnownFeatures.from_arrays(contents.section("features"), settings)
         if columns.number_columns:
             scaling = Scaling(**contents.section("scaling"))
-            if len(scaling.means) != len(columns.number_columns):
+            if len(scaling.medians) != len(columns.number_columns):
                 raise ValueError("the scaling does not fit the numeric columns")
         elif features is None:
             raise ValueError("the model reads neither text nor numbers")

@@ -29,6 +29,7 @@ from nncore.errors import InputError, SettingError
 from nncore.registry import get_backend
 from nncore.training import ProgressCallback
 from nncore.training.jobs import current_job
+from nncore_spec import Bags
 
 INHERITED = (
     *(field.name for field in fields(FeatureSettings)),
@@ -69,7 +70,7 @@ def train(
         pretrained = PretrainedWords(vectors, wished)
         texts.add(pretrained.words)
 
-    shape = len(examples.learnt), len(examples.names), has_text, examples.numbers is not None
+    shape = len(examples.learnt), len(examples.names), has_text, examples.numbers is not None, start is None
     settings = training.with_resolved_precision(replace(for_data(changes, *shape), task=examples.task))
     table = None
     if has_text:
@@ -117,7 +118,7 @@ class _Trainer:
         self._examples, self._table, self._settings, self._extra = examples, table, settings, extra
         names, own = examples.columns.number_columns, np.arange(examples.examples)
         self._columns, self._units = len(names), units_for(settings.task, len(examples.names))
-        self._scaling = None
+        self._start, self._scaling = start, None
         if examples.numbers is not None:
             self._scaling = Scaling.of(examples.numbers[own], names) if start is None else start.scaling
         self._class_weights = class_weights(settings.class_weights, examples.names, examples.labels.take(own))
@@ -144,14 +145,20 @@ class _Trainer:
         examples, fitting, settings = self._examples, self._fitting, self._settings
         self._read_inputs(examples.learnt)
         validate = (lambda: fitting.loss_on(examples.watched)) if len(examples.watched) else None
-        history = fitting.fit(examples.learnt, settings, validate, progress)
-        calibration = Calibration.usual(settings.loss)
-        if validate is not None:
+        history = fitting.fit(examples.learnt, settings, validate, progress, self._start is not None)
+        calibration = Calibration.usual(settings.loss, settings.task)
+        if validate is None and self._start is not None:
+            calibration = self._start.calibration
+        elif validate is not None:
             sample = self._sample(examples.watched, len(examples.watched))
             scores, labels = fitting.scores(sample), examples.labels.take(sample)
             calibration = calibration.fitted(scores, labels, settings.task, self._class_weights)
         is_worthwhile = settings.final_share and len(examples.withheld) > NEGLIGIBLE_SHARE * examples.examples
-        if is_worthwhile and not (current_job().interrupted or current_job().divergence):
+        if (
+            is_worthwhile
+            and history.best.step
+            and not (current_job().interrupted or current_job().divergence)
+        ):
             before = self._score_size()
             self._final_round(history.best.epoch)
             # The scores of learnt examples overstate how much those of new ones have grown.
@@ -165,7 +172,7 @@ class _Trainer:
     def _read_inputs(self, learnt: NDArray[np.int64]) -> None:
         """Weigh the features by the labels of these examples alone."""
         examples, columns = self._examples, []
-        levels = () if self._table is None else self._table.weigh(examples.labels, learnt)
+        levels: tuple[Bags, ...] = () if self._table is None else self._table.weigh(examples.labels, learnt)
         if self._scaling is not None and examples.numbers is not None:
             columns.append(self._scaling.apply(examples.numbers))
         if self._table is not None and self._extra:

@@ -14,7 +14,7 @@ from nncore import plots
 from nncore.classify.data.cells import is_number
 from nncore.classify.data.settings import DataSettings
 from nncore.classify.evaluation import Evaluation
-from nncore.classify.labels import look_alikes
+from nncore.classify.labels import doubts
 from nncore.classify.ranking import Ranking
 from nncore.classify.settings import ClassifierSettings
 from nncore.classify.text_classifier import TextClassifier
@@ -104,8 +104,8 @@ def _summarise(model: TextClassifier, output: Path) -> None:
             f"{origin.strays:,} of {origin.examples:,} examples had several labels, and only the first was "
             "used; --task multi-label uses them all"
         )
-    if alike := look_alikes(model.labels):
-        say(f"the labels {alike[0]!r} and {alike[1]!r} look alike, but count as two")
+    for doubt in doubts(model.labels, origin.examples):
+        say(doubt)
     if not origin.validated:
         say("no examples were held out, so the probabilities are not calibrated")
     threshold = "" if model.threshold is None else f", threshold {model.threshold:.3f}"

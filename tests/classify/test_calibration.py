@@ -4,7 +4,7 @@ import pytest
 from nncore.classify.calibration import Calibration
 from nncore.classify.ragged import Ragged
 
-USUAL = Calibration.usual("hinge")
+USUAL = Calibration.usual("hinge", "multi-class")
 
 
 def from_matrix(targets):

@@ -61,8 +61,9 @@ def test_multi_label_defaults_to_the_fitted_threshold(several):
     assert several.evaluate(pairs(20, seed=1), threshold=0).micro_f1 == 0.5
 
 
-def test_examples_with_unseen_labels_count_as_errors(single):
+def test_examples_with_unseen_labels_count_as_errors(single, caplog):
     assert single.evaluate([("bread soup", "food"), ("bread soup", "drink")]).precision_at_1 == 0.5
+    assert "such as 'drink'" in caplog.text
     with pytest.raises(InputError, match="no examples"):
         single.evaluate([])
 
@@ -98,8 +99,8 @@ def with_header(part, **values):
         changed("features.weights", lambda weights: weights[:, None]),
         changed("weights.bag.table", lambda table: table[1:]),
         changed("weights.bag.table", lambda table: table.astype(np.float32)),
-        changed("scaling.deviations", lambda deviations: -deviations),
-        changed("scaling.means", lambda means: np.tile(means, 2)),
+        changed("scaling.spreads", lambda spreads: -spreads),
+        changed("scaling.medians", lambda medians: np.tile(medians, 2)),
         with_header("settings", word_ngrams=10**9),
         with_header("settings", hidden=[65_536, 65_536]),
         with_header("settings", task="binary"),

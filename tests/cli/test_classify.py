@@ -51,15 +51,13 @@ def test_predict_gives_a_line_for_each_line_and_agrees_with_python(run, model, t
             part for name, value in options.items() for part in ("-k" if name == "k" else f"--{name}", value)
         ]
         expected = nncore.load(model).predict(texts, **options)
-        assert run("predict", model, tmp_path / "texts", *flags).out.split("\n")[:-1] == [
-            "\t".join(f"{label}\t{probability:.6f}" for label, probability in row) for row in expected
-        ]
-        records = map(
-            json.loads, run("predict", model, tmp_path / "texts", "--json", *flags).out.splitlines()
-        )
-        assert [list(zip(r["labels"], r["probabilities"], strict=True)) for r in records] == [
-            [(label, round(probability, 6)) for label, probability in row] for row in expected
-        ]
+        expected = [[(label, pytest.approx(chance, abs=2e-6)) for label, chance in row] for row in expected]
+        printed = run("predict", model, tmp_path / "texts", *flags).out.split("\n")[:-1]
+        cells = [line.split("\t") if line else [] for line in printed]
+        assert [list(zip(row[::2], map(float, row[1::2]), strict=True)) for row in cells] == expected
+        printed = run("predict", model, tmp_path / "texts", "--json", *flags).out.splitlines()
+        records = map(json.loads, printed)
+        assert [list(zip(r["labels"], r["probabilities"], strict=True)) for r in records] == expected
     assert [] in expected
 
 

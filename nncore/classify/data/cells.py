@@ -98,7 +98,7 @@ def number_of(cell: Any, decimal: str, impute: bool) -> float:
     """The cell's value, or NaN for a missing one. With `decimal` still `auto`, 1,500 is refused."""
     if is_missing(cell):
         if not impute:
-            raise ValueError("the value is missing; --impute takes the column's mean in its place")
+            raise ValueError("the value is missing; --impute takes the column's median in its place")
         return math.nan
     if not is_number(cell):
         raise ValueError(f"{shown(cell)} is not a number")

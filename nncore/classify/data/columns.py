@@ -84,7 +84,8 @@ class Header:
     def _text(self, taken: set[str | None]) -> tuple[str, ...]:
         if usual := self._usual(TEXT_NAMES, taken, "the text", "--text-columns"):
             return usual
-        if len(others := self._others(taken)) == 1:
+        # A lone column with a strange name is more likely a text in a file with no header.
+        if len(others := self._others(taken)) == 1 and len(self.names) > 1:
             return self._require(others, "--text-columns")
         raise self._error(
             "cannot tell which columns to read; name them with --text-columns or --number-columns"

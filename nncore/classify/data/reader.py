@@ -44,7 +44,7 @@ def paired(data: Data, labels: Iterable[Any] | None) -> Data:
         raise TypeError("a file holds its own labels; name their column with label_column")
     _refuse_bare(data)
     _refuse_bare(labels)
-    inputs, targets = list(_items(data)), list(labels)
+    inputs, targets = list(_items(data)), _label_cells(labels)
     if len(inputs) != len(targets):
         raise InputError(f"there are {len(inputs):,} examples, but labels for {len(targets):,}")
     return zip(inputs, targets, strict=True)
@@ -198,6 +198,17 @@ class Reader:
         while block:
             yield reader.read(block)
             block = list(islice(rows, BLOCK_ROWS))
+
+
+def _label_cells(labels: Any) -> list[Any]:
+    """An array or a data frame of 0 and 1 has a column for each label, as in scikit-learn."""
+    if getattr(labels, "ndim", 1) != 2:
+        return list(labels)
+    matrix = np.asarray(labels)
+    if matrix.shape[1] == 1 or not np.isin(matrix, (0, 1)).all():
+        return list(matrix)
+    names = np.asarray(getattr(labels, "columns", range(matrix.shape[1])))
+    return [names[row == 1] for row in matrix]
 
 
 def _refuse_bare(data: object) -> None:

@@ -15,7 +15,7 @@ class Columns(Settings):
     text_columns: tuple[str, ...] = setting((), "The columns or JSON fields that hold text.")
     number_columns: tuple[str, ...] = setting((), "The columns or JSON fields that hold numbers.")
     label_separator: str | None = setting(None, "What stands between several labels in one cell.")
-    impute: bool = setting(False, "Take a missing number to be its column's mean in training.")
+    impute: bool = setting(False, "Take a missing number to be its column's median in training.")
 
     def __post_init__(self) -> None:
         for name in ("text_columns", "number_columns"):
@@ -35,7 +35,7 @@ class DataSettings(Columns):
     )
     encoding: str = setting("utf-8", "The encoding of the input text. Default: utf-8.")
     delimiter: str | None = setting(None, "The character between cells. Default: that of the header.")
-    quotes: bool = setting(True, "Whether double quotes enclose cells. With --no-quotes they are text.")
+    quotes: bool | None = setting(None, "Whether double quotes enclose cells, as by default, or are text.")
     decimal: Literal["auto", "point", "comma"] = setting("auto", "The decimal mark of numbers.")
 
     def __post_init__(self) -> None:

@@ -28,26 +28,35 @@ def read_table(
 ) -> tuple[list[str], int, Iterator[Row]]:
     """The column names, their line, and the rows below that are not blank.
 
-    The header is the first line with the most of the `expected` folded names, which passes over a title.
+    The header is the first line with the most of the `expected` folded names. Unless it has two of them,
+    the lines above it must be narrower, as a title is: otherwise they might be data.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     lines, name = read_lines(text, settings.encoding), name_of(text)
     top = list(islice(lines, TITLE_LINES))
-    candidates = {i: _dialect(line, settings) for i, line in enumerate(top) if line.strip(f"{DELIMITERS} ")}
-    if not candidates:
+    dialects = {i: _dialect(line, settings) for i, line in enumerate(top) if line.strip(f'{DELIMITERS}" ')}
+    if not dialects:
         raise InputError(f"{name} has no header in its first {TITLE_LINES} lines")
 
-    def merit(index: int) -> tuple[int, bool]:
-        cells = next(csv.reader([top[index].replace("\r", " ")], **candidates[index]))
-        names = set(map(folded, cells)) - {""}
-        return len(names.intersection(expected)), len(names) > 1
+    def filled(line: str, dialect: dict[str, Any]) -> list[str]:
+        return list(filter(None, map(folded, next(csv.reader([line.replace("\r", " ")], **dialect), []))))
 
-    start = max(candidates, key=merit)
-    rows = _rows(chain(top[start:], lines), start + 1, candidates[start], name)
+    def merit(index: int) -> tuple[bool, int, bool]:
+        names = filled(top[index], dialects[index])
+        known = len(set(names).intersection(expected))
+        is_possible = known > 1 or all(
+            len(filled(line, dialects[index])) < len(names) for line in top[:index]
+        )
+        return is_possible, known, len(names) > 1
+
+    start = max(dialects, key=merit)
+    rows = _rows(chain(top[start:], lines), start + 1, dialects[start], name)
     header = next(rows, None)
-    if header is None:
+    if header is None or not any(map(str.strip, header.cells)):
         raise InputError(f"{name} has no header")
-    return [cell.strip() for cell in header.cells], header.number, _body(rows, header.cells, name)
+    doubts_quotes = settings.quotes is None and dialects[start]["delimiter"] == "\t"
+    body = _body(rows, header.cells, name, doubts_quotes)
+    return [cell.strip() for cell in header.cells], header.number, body
 
 
 def _dialect(header: str, settings: DataSettings) -> dict[str, Any]:
@@ -57,7 +66,7 @@ def _dialect(header: str, settings: DataSettings) -> dict[str, Any]:
             delimiter = csv.Sniffer().sniff(header[:SNIFFED_CHARACTERS], DELIMITERS).delimiter
         except csv.Error:  # There is one column.
             delimiter = "\t" if settings.format == "tsv" else ","
-    quoting = csv.QUOTE_MINIMAL if settings.quotes else csv.QUOTE_NONE
+    quoting = csv.QUOTE_NONE if settings.quotes is False else csv.QUOTE_MINIMAL
     return {"delimiter": delimiter, "quoting": quoting, "skipinitialspace": delimiter != " "}
 
 
@@ -66,7 +75,7 @@ def _rows(lines: Iterable[str], first_number: int, dialect: dict[str, Any], name
     number = first_number
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
+            if cells:
                 yield Row(number, cells)
             number = first_number + reader.line_num
     except csv.Error as error:
@@ -76,14 +85,27 @@ def _rows(lines: Iterable[str], first_number: int, dialect: dict[str, Any], name
         ) from None
 
 
-def _body(rows: Iterator[Row], header: list[str], name: str) -> Iterator[Row]:
+def _body(rows: Iterator[Row], header: list[str], name: str, doubts_quotes: bool) -> Iterator[Row]:
     width = max(index for index, cell in enumerate(header, 1) if cell.strip())
     for row in rows:
+        # In a table of one column, "" is how an empty text is written.
+        if width > 1 and not any(map(str.strip, row.cells)):
+            continue
+        if doubts_quotes and _is_several_rows(row.cells):
+            raise InputError(
+                f"{name}, line {row.number}: a quoted cell runs over lines that look like rows themselves; "
+                "give --no-quotes if quotes are ordinary text in this file, or else --quotes"
+            )
         if len(row.cells) < width or any(map(str.strip, row.cells[width:])):
             raise InputError(
                 f"{name}, line {row.number} has {len(row.cells)} cells, but the header names {width}; "
                 "put quotes around a cell that holds the delimiter, or name the right one with --delimiter"
             )
         # Joined files repeat their header, and its byte-order mark too.
-        if row.cells[1:] != header[1:] or row.cells[0].strip('\ufeff"') != header[0]:
+        if width == 1 or row.cells[1:] != header[1:] or row.cells[0].strip('\ufeff"') != header[0]:
             yield row
+
+
+def _is_several_rows(cells: list[str]) -> bool:
+    lines = "\t".join(cells).split("\n")
+    return len(lines) > 1 and len(cells) > 1 and all(line.count("\t") == len(cells) - 1 for line in lines)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.features.key_table import KeyTable
-from nncore.classify.features.keys import Integers, Keys, split_terms
+from nncore.classify.features.keys import Integers, Keys, distinct_terms
 from nncore.classify.ragged import Ragged
 from nncore.classify.settings import FeatureSettings
 from nncore.errors import InputError
@@ -81,7 +81,7 @@ class CorpusBuilder:
     def add(self, texts: Sequence[str]) -> Keys:
         """Add the texts. The result is a fingerprint of each, which is equal for those that read alike."""
         settings, before = self._settings, len(self._table)
-        terms = split_terms(texts, settings.lowercase, settings.word_ngrams)
+        terms = distinct_terms(texts, settings.lowercase, settings.word_ngrams)
         self._terms += len(terms.keys)
         if self._terms * BYTES_PER_TERM > self._memory:
             raise InputError(

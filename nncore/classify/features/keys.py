@@ -38,6 +38,8 @@ SYMBOL_EDGES = np.array(
 
 PLAIN_FORMS = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-"}
 """What word processors and phones make of punctuation, and what was typed."""
+PLAIN_BYTES = np.array([ord(PLAIN_FORMS.get(chr(0x2000 + low), "\0")) for low in range(64)], np.uint8)
+"""The plain form, or 0, of each character whose UTF-8 starts with E2 80."""
 
 LABEL_PREFIX = np.frombuffer(b"__label__", np.uint8)
 LINE_FEED = ord("\n")
@@ -77,14 +79,55 @@ def split_terms(texts: Sequence[str], lowercase: bool, longest: int) -> Terms:
     [0, 4, 4, 6]
     """
     spaced = Tokenizer(lowercase=lowercase).spaced(texts)
-    if b"\xe2" in spaced:  # All of them start with this byte.
-        for fancy, plain in PLAIN_FORMS.items():
-            spaced = spaced.replace(fancy.encode(), plain.encode())
-    text = np.frombuffer(spaced, np.uint8)
+    text = np.empty(len(spaced), np.uint8)
+    text = text[: _copy_plainly(np.frombuffer(spaced, np.uint8), text)]
     keys, spans = np.empty(len(text) * longest, np.uint64), np.empty((len(text) * longest, 2), np.int64)
     offsets = np.zeros(len(texts) + 1, np.int64)
     _hash_words(text, np.empty(longest, np.uint64), keys, spans, offsets)
     return Terms(text, keys[: offsets[-1]], spans[: offsets[-1]], offsets)
+
+
+def distinct_terms(texts: Sequence[str], lowercase: bool, longest: int) -> Terms:
+    """`split_terms` with each term once in a text, so that common words cannot drown a long one.
+
+    >>> distinct_terms(["to be or not to be", "be"], lowercase=True, longest=1).offsets.tolist()
+    [0, 4, 5]
+    """
+    text, keys, spans, offsets = split_terms(texts, lowercase, longest)
+    most = int(np.diff(offsets).max(initial=0))
+    _drop_repeats(keys, spans, offsets, np.full(4 << most.bit_length(), -1))
+    return Terms(text, keys[: offsets[-1]], spans[: offsets[-1]], offsets)
+
+
+@kernel
+def _copy_plainly(source: Bytes, text: Bytes) -> int:
+    read = size = 0
+    while read < len(source):
+        byte = source[read]
+        if byte == 0xE2 and source[read + 1] == 0x80 and PLAIN_BYTES[source[read + 2] & 0x3F]:
+            read += 2
+            byte = PLAIN_BYTES[source[read] & 0x3F]
+        text[size] = byte
+        read, size = read + 1, size + 1
+    return size
+
+
+@kernel
+def _drop_repeats(keys: Keys, spans: Integers, offsets: Integers, slots: Integers) -> None:
+    """`slots` is a hash table of places in `keys`. A place before the text in hand counts as empty."""
+    count = start = 0
+    mask = len(slots) - 1
+    for text in range(len(offsets) - 1):
+        first = count
+        for i in range(start, offsets[text + 1]):
+            slot = np.int64(keys[i]) & mask
+            while slots[slot] >= first and keys[slots[slot]] != keys[i]:
+                slot = (slot + 1) & mask
+            if slots[slot] < first:
+                slots[slot], keys[count] = count, keys[i]
+                spans[count, 0], spans[count, 1] = spans[i, 0], spans[i, 1]
+                count += 1
+        start, offsets[text + 1] = offsets[text + 1], count
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.features.key_table import ABSENT, KeyTable
-from nncore.classify.features.keys import Integers, Keys, split_terms
+from nncore.classify.features.keys import Integers, Keys, distinct_terms
 from nncore.classify.settings import FeatureSettings
 from nncore.compiled import kernel
 from nncore_spec import Bags
@@ -43,7 +43,7 @@ class KnownFeatures:
     def bags(self, texts: Sequence[str]) -> Bags:
         """The rows of each text's features, as NumPy arrays, with weights whose squares sum to 1."""
         settings = self._settings
-        terms = split_terms(texts, settings.lowercase, settings.word_ngrams)
+        terms = distinct_terms(texts, settings.lowercase, settings.word_ngrams)
         rows = self._table.find(terms.keys)
         unknown = np.flatnonzero(rows == ABSENT)
         parts, part_offsets = terms.character_keys(unknown, settings.min_characters, settings.max_characters)

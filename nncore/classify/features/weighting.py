@@ -28,7 +28,7 @@ def feature_weights(corpus: Corpus, labels: Ragged, examples: Integers) -> NDArr
     shares = np.bincount(chosen.ids, lengths) / float(lengths.sum())
 
     features, terms = len(corpus.keys), len(corpus.terms)
-    sums, work = np.zeros((features, 4)), np.zeros((terms, 3), np.int64)
+    sums, work = np.zeros((features, 4)), np.zeros((terms, 2), np.int64)
     _count(*by_label.arrays, *corpus.texts.arrays, *corpus.terms.arrays, shares, work, sums)
     total, squares, along = sums[:, 1:].T
     distance = np.sqrt(np.maximum(squares - 2 * total * along + total**2 * (shares @ shares), 0))
@@ -55,8 +55,8 @@ def _count(
 ) -> None:
     """With c the count of a feature under a label, put Σ c, Σ c² and Σ c·share in its row of `sums`, from 1.
 
-    A term counts once in each text. Column 0 of `sums` holds c for the label in hand. The columns of `work`
-    hold each term's count, where it was last seen, and a list of the label's terms.
+    Column 0 of `sums` holds c for the label in hand. The columns of `work` hold each term's count under that
+    label, and a list of those terms.
     """
     for label in range(len(label_offsets) - 1):
         found = 0
@@ -64,16 +64,15 @@ def _count(
             for i in range(text_offsets[examples[place]], text_offsets[examples[place] + 1]):
                 term = terms[i]
                 if work[term, 0] == 0:
-                    work[found, 2] = term
+                    work[found, 1] = term
                     found += 1
-                work[term, 0] += work[term, 1] != place + 1
-                work[term, 1] = place + 1
+                work[term, 0] += 1
         for j in range(found):
-            term = work[j, 2]
+            term = work[j, 1]
             for i in range(term_offsets[term], term_offsets[term + 1]):
                 sums[features[i], 0] += work[term, 0]
         for j in range(found):
-            term = work[j, 2]
+            term = work[j, 1]
             work[term, 0] = 0
             for i in range(term_offsets[term], term_offsets[term + 1]):
                 feature = features[i]

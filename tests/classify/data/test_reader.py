@@ -151,6 +151,8 @@ def test_missing_numbers_are_kept_for_imputing_only_on_request(saved):
         ("a.csv", NUMBERS + "3,1e999,a\n", r"line 4, column 'height': the value is infinite"),
         ("a.csv", NUMBERS + '3,"2,5",a\n', r"line 4, .* not a number with a decimal point; see --decimal"),
         ("a.csv", "a;label\n1,500;x\n", r"line 2, column 'a': the comma .* --decimal"),
+        ("a.tsv", 'label\ttext\na\t"open\nb\tlost\nc\t15"\n', r"line 2: .* look like rows .* --no-quotes"),
+        ("a.csv", "statement,it is\nquestion,is it\nquestion,so\n", r"line 1: cannot tell"),
         ("a.csv", "\n\n", r"a\.csv has no header"),
         (
             "a.jsonl",
@@ -173,6 +175,21 @@ def test_a_model_finds_its_columns_by_name_in_any_order(saved):
         read(saved("width,depth\n1,2\n"), trained, labelled=False)
     with pytest.raises(InputError, match="the model reads 2 columns of numbers"):
         read([[1, 2, 3]], trained, labelled=False)
+
+
+def test_no_row_of_a_single_column_is_lost(saved):
+    trained = Columns(text_columns="text")
+    (block,) = read(saved('text\ngood\n""\ntext\n\nbad\n'), trained, labelled=False)
+    assert block.texts == ["good", "", "text", "bad"]
+    with pytest.raises(InputError, match="--text-columns"):
+        read(saved("a good film\nquestion\na bad film\n"), trained, labelled=False)
+
+
+def test_a_matrix_of_0_and_1_has_a_column_for_each_label():
+    assert examples(paired(["a", "b"], np.array([[0, 1, 1], [1, 0, 0]]))) == [
+        ("a", ("1", "2")),
+        ("b", ("0",)),
+    ]
 
 
 def test_misuse_from_python_names_the_fix():
@@ -199,5 +216,5 @@ def test_whatever_the_csv_module_writes_reads_back(rows, delimiter, quote_all):
     csv.writer(buffer, delimiter=delimiter, quoting=quoting, lineterminator="\n").writerows(
         [("text", "label"), *rows]
     )
-    found = examples(buffer.getvalue().split("\n"), format="csv")
+    found = examples(buffer.getvalue().split("\n"), format="csv", quotes=True)
     assert [(text.strip(), labels) for text, labels in found] == [(a.strip(), (b.strip(),)) for a, b in rows]

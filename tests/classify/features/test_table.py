@@ -41,8 +41,8 @@ def test_the_folded_table_gives_the_sums_that_training_saw():
 def test_weights_follow_their_formula():
     found = corpus(ClassifierSettings(word_ngrams=1, max_characters=0))
     weights = dict(zip(found.keys, feature_weights(found, LABELS, EVERY), strict=True))
-    shares = np.array([10, 9]) / 19  # The words of each label's texts, plus one for each text.
-    for word, texts_by_label, occurrences in (("the", [2, 2], 4), ("red", [2, 0], 3), ("sea", [0, 1], 1)):
+    shares = np.array([9, 9]) / 18  # The distinct words of each label's texts, plus one for each text.
+    for word, texts_by_label, occurrences in (("the", [2, 2], 4), ("red", [2, 0], 2), ("sea", [0, 1], 1)):
         total = sum(texts_by_label)
         skew = np.linalg.norm((texts_by_label + 2 * shares) / (total + 2) - shares)
         expected = (1 + np.log(6 / (1 + occurrences))) ** 0.5 * (0.01 + skew) ** 0.4
