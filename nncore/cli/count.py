@@ -19,11 +19,12 @@ from nncore.cli.options import (
     OutputOption,
     QuietOption,
     ThreadsOption,
+    number_list,
     with_settings,
 )
 from nncore.cli.output import say
-from nncore.errors import ModelFileError, SettingError
-from nncore.lm.count.arpa import has_arpa_name, is_ngram_file
+from nncore.errors import SettingError
+from nncore.lm.count.arpa import has_arpa_name, is_ngram_file, refuse_arpa_name
 from nncore.lm.count.model import CountModel
 from nncore.lm.count.settings import CountSettings
 from nncore.lm.mixture import MixedModel
@@ -127,12 +128,11 @@ def mix(
     """Mix language models, such as a neural and a count model, into one."""
     if (valid is None) == (weights is None):
         raise SettingError("give either --valid, to fit the weights on, or --weights")
-    if has_arpa_name(output):
-        raise ModelFileError(f"a mixture cannot be written as ARPA; choose another name than {output}")
+    refuse_arpa_name(output, "a mixture")
     check_output(output, [*models, valid])
     parts = [load_language_model(path, backend, threads) for path in models]
     if valid is None:
-        mixture = MixedModel(parts, _numbers(weights or ""))
+        mixture = MixedModel(parts, number_list("weights", weights or "", float))
     else:
         mixture = MixedModel.fit(
             parts, valid, document=document, field=field, format=format, encoding=encoding
@@ -145,13 +145,6 @@ def mix(
         if mixture.validation_perplexity is not None:
             summary += f", validation perplexity {mixture.validation_perplexity:.1f}"
         say(f"wrote {output}: {summary}")
-
-
-def _numbers(text: str) -> list[float]:
-    try:
-        return [float(part) for part in text.split(",")]
-    except ValueError:
-        raise SettingError(f"weights must be numbers separated by commas, not {text!r}") from None
 
 
 def _write(model: CountModel, output: Path, quiet: bool) -> None:

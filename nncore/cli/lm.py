@@ -33,6 +33,7 @@ from nncore.cli.options import (
 )
 from nncore.cli.output import print_facts, printable, say
 from nncore.cli.training import CheckpointOption, ResumeOption, train_and_save
+from nncore.lm.count.arpa import refuse_arpa_name
 from nncore.lm.generation import GenerationSettings
 from nncore.lm.model import LanguageModel
 from nncore.lm.presets import Preset
@@ -51,7 +52,7 @@ def train(
     output: OutputOption,
     valid: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Validation text. Default: lines held out of the corpus."),
+        typer.Option(metavar="FILE", help="Validation text. Default: a part of the corpus."),
     ] = None,
     preset: Annotated[Preset, typer.Option(help="The net and the recipe to start from.")] = "default",
     vocabulary: VocabularyOption = None,
@@ -78,6 +79,7 @@ def train(
     **settings: Any,
 ) -> None:
     """Train a neural n-gram model."""
+    refuse_arpa_name(output, "a neural model")
     files = {
         "vocabulary": vocabulary,
         "sentencepiece": sentencepiece,
@@ -105,6 +107,8 @@ def train(
             summary += f", {facts['pretrained_words']:,} words started from {vectors}"
         if facts["validation_perplexity"] is not None:
             summary += f", validation perplexity {facts['validation_perplexity']:.1f}"
+        elif model.settings.holdout:
+            summary += ", too little distinct text to hold any out for validation"
         say(f"{summary}, trained on {model.backend.name}")
 
 

@@ -63,6 +63,7 @@ def score(
                 write_records(annotator.with_scores(scored, good, per_token, not unnormalised))
             else:
                 sys.stdout.write(as_table(scored, not unnormalised, index >= BLOCKS_BEFORE_COMPILED))
+            sys.stdout.flush()
 
 
 def filter_records(
@@ -85,7 +86,7 @@ def filter_records(
     backend: BackendOption = None,
     threads: ThreadsOption = None,
 ) -> None:
-    """Print the lines or JSON Lines records whose perplexity is within bounds, as they are."""
+    """Print the lines or JSON Lines records whose perplexity is within bounds, in UTF-8."""
     if max_perplexity is None and min_perplexity is None:
         raise SettingError("give --max-perplexity, --min-perplexity or both")
     low, high = min_perplexity or 0, math.inf if max_perplexity is None else max_perplexity
@@ -101,6 +102,7 @@ def filter_records(
                 write_records(annotator.with_scores(scored, kept, per_token))
             else:
                 write_records(scored.block.lines[index] for index in kept)
+            sys.stdout.flush()
 
 
 def select(

@@ -46,6 +46,14 @@ def chosen_backend(name: str | None, threads: int | None) -> Backend:
     return backend
 
 
+def number_list(name: str, text: str, kind: Callable[[str], float]) -> tuple[float, ...]:
+    """The value of an option that takes numbers separated by commas."""
+    try:
+        return tuple(kind(part) for part in text.split(",") if part.strip())
+    except ValueError:
+        raise SettingError(f"{name} must be numbers separated by commas, not {text!r}") from None
+
+
 def with_settings(
     settings: type[Settings], panel: str, show_defaults: bool = False
 ) -> Callable[[Command], Command]:
@@ -67,11 +75,7 @@ def with_settings(
     def parsed(name: str, value: Any) -> Any:
         if name not in lists:
             return value
-        item = get_args(value_type(declared[name]))[0]
-        try:
-            return tuple(item(part) for part in value.split(",") if part.strip())
-        except ValueError:
-            raise SettingError(f"{name} must be numbers separated by commas, not {value!r}") from None
+        return number_list(name, value, get_args(value_type(declared[name]))[0])
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)

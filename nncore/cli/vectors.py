@@ -10,9 +10,10 @@ from nncore.cli.options import ModelArgument
 from nncore.cli.output import printable
 from nncore.errors import ModelFileError, SettingError
 from nncore.model import load
-from nncore.model_file import check_output, replacing
+from nncore.model_file import check_output
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vectors import Vectors, write_vectors
+from nncore.text.writing import writing
 
 app = typer.Typer(help="Export and explore a model's word vectors.", no_args_is_help=True)
 
@@ -29,7 +30,7 @@ def export(
     vectors, _ = _load(model)
     if output is not None and str(output) != "-":
         check_output(output, [model])
-        with replacing(output) as file:
+        with writing(output) as file:
             write_vectors(vectors, file, binary)
     elif not sys.stdout.isatty():
         write_vectors(vectors, sys.stdout.buffer, binary)

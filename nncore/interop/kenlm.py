@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nncore.errors import ModelFileError
-from nncore.lm import incremental
+from nncore.lm import incremental, model
 from nncore.lm.count.trie import LN_10
-from nncore.lm.model import LanguageModel
 from nncore.lm.results import perplexity
 
 LoadMethod = IntEnum("LoadMethod", "LAZY POPULATE_OR_LAZY POPULATE_OR_READ READ PARALLEL_READ", start=0)
@@ -51,7 +50,7 @@ class Model:
         file = Path(os.fsdecode(path))
         self.path = os.fsencode(file.absolute())
         try:
-            self._model = LanguageModel.load(file)
+            self._model = model.LanguageModel.load(file)
         except ModelFileError as error:
             raise OSError(str(error)) from error
         self._scorer = incremental.IncrementalScorer(self._model)
@@ -104,6 +103,10 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         """By path, as in KenLM, so that a pool of workers is not sent the whole model with each task."""
         return type(self), (self.path,)
+
+
+LanguageModel = Model
+"""KenLM's older name for it."""
 
 
 def _text(value: str | bytes) -> str:

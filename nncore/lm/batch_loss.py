@@ -12,6 +12,7 @@ from nncore.lm.sampled_softmax import WordSampler
 from nncore.lm.settings import LanguageModelSettings
 from nncore.nn.training_step import Step
 from nncore.text.corpus import Corpus
+from nncore.text.passages import seen_once
 from nncore.text.vocabulary import DOCUMENT_END, END, SPECIAL_WORDS, START, UNKNOWN
 from nncore_spec import Array, Shape
 
@@ -19,22 +20,23 @@ ALONE_SHARE = 0.05
 """The share of a document's examples whose earlier lines are hidden, so that a lone line scores well too."""
 
 
-def forgetting_rates(counts: NDArray[np.int64]) -> NDArray[np.float64]:
+def forgetting_rates(counts: NDArray[np.int64], seen_once: NDArray[np.bool_]) -> NDArray[np.float64]:
     """How often training shows each word as `<unk>`, so that `<unk>` gets the probability it deserves.
 
     By Good-Turing, new text has about as many unseen words as the training text has words seen once.
     A fixed vocabulary may know some of them. Whatever share of the rest the `<unk>` tokens lack is taken
-    from all words in equal amounts.
+    from all words in equal amounts. A word that is `seen_once` has a higher count if its line is repeated.
 
-    >>> forgetting_rates(np.array([1, 9, 4, 2, 1, 1])).tolist()
+    >>> counts = np.array([1, 9, 4, 2, 1, 1])
+    >>> forgetting_rates(counts, counts == 1).tolist()
     [0.0, 0.0, 0.125, 0.25, 0.5, 0.5]
     """
     words = counts[len(SPECIAL_WORDS) :]
-    expected = max(0, int((words == 1).sum() - (words == 0).sum())) + 1
-    lacking = max(0, expected - int(counts[UNKNOWN]))
-    return np.concatenate(
-        [np.zeros(len(SPECIAL_WORDS)), min(0.5, lacking / len(words)) / np.maximum(words, 1)]
-    )
+    lone = words[seen_once[len(SPECIAL_WORDS) :]]
+    copies = lone.mean() if len(lone) else 1
+    expected = copies * (max(0, len(lone) - int((words == 0).sum())) + 1)
+    from_each = min(copies / 2, max(0, expected - counts[UNKNOWN]) / len(words))
+    return np.concatenate([np.zeros(len(SPECIAL_WORDS)), np.minimum(0.5, from_each / np.maximum(words, 1))])
 
 
 class BatchLoss:
@@ -45,7 +47,7 @@ class BatchLoss:
         self._ops = ops = net.output_bias.backend
         self._tokens = ops.from_numpy(corpus.tokens, copy=False)
 
-        rates = forgetting_rates(corpus.counts)
+        rates = forgetting_rates(corpus.counts, seen_once(corpus.tokens, corpus.counts))
         self._forgetting = ops.from_numpy(rates.astype(np.float32)) if rates.any() else None
         counts = np.maximum(corpus.counts * (1 - rates), 0.5)
         counts[UNKNOWN] += corpus.counts @ rates

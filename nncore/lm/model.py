@@ -50,8 +50,9 @@ class LanguageModel(Model):
     scores_on_host = True
     """Whether blocks of text are best scored on several threads, as no backend does that for them."""
 
-    @staticmethod
+    @classmethod
     def train(
+        cls,
         corpus: Text,
         valid: Text | None = None,
         *,
@@ -69,8 +70,8 @@ class LanguageModel(Model):
     ) -> "NeuralModel":
         """Train a neural model on a `Path` or on lines.
 
-        `settings` change the preset; `LanguageModelSettings` lists them. Without `valid`, some lines of
-        the corpus are held out. `progress` is True for a progress bar, or a callback.
+        `settings` change the preset; `LanguageModelSettings` lists them. Without `valid`, some of
+        the corpus is held out. `progress` is True for a progress bar, or a callback.
 
         `vocabulary` lists the words to know, `sentencepiece` is a model to split text with, and `vectors`
         is a file that the embeddings start from. `start_from` is a model to train further, which itself
@@ -79,6 +80,10 @@ class LanguageModel(Model):
         from nncore.lm.neural import NeuralModel
         from nncore.lm.training import Sources, train
 
+        if not issubclass(NeuralModel, cls):
+            raise SettingError(
+                f"train makes a neural model, not a {cls.__name__}; use its estimate or fit method"
+            )
         if isinstance(start_from, LanguageModel) and not isinstance(start_from, NeuralModel):
             raise SettingError("training can start only from a neural model")
         if not isinstance(start_from, NeuralModel | None):

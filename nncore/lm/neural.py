@@ -31,7 +31,10 @@ SCORING_LOGITS = 1 << 22
 
 
 class NeuralModel(Windowed, LanguageModel):
-    """What `LanguageModel.train` returns. It stays on the backend where it was trained or loaded."""
+    """What `LanguageModel.train` returns. It stays on the backend where it was trained or loaded.
+
+    The weights of its `net` are not to be changed, since scoring keeps tables that are made from them.
+    """
 
     kind = "neural-lm"
     spelling: SpellingModel

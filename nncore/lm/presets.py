@@ -57,13 +57,20 @@ PRESETS: dict[Preset, Recipe] = {
 }
 
 
-def from_preset(preset: Preset, changes: Recipe, tokens: int | None = None) -> LanguageModelSettings:
-    """A preset with some settings changed, for a corpus of that many tokens. `lecture` is never resized."""
+def from_preset(
+    preset: Preset, changes: Recipe, tokens: int | None = None, further: bool = False
+) -> LanguageModelSettings:
+    """A preset with some settings changed, for a corpus of that many tokens. `lecture` is never resized.
+
+    `further` is for a net that has been trained already.
+    """
     if preset not in PRESETS:
         raise SettingError(f"preset must be one of {', '.join(PRESETS)}, not {preset!r}")
     recipe = PRESETS[preset]
     if tokens is not None and preset != "lecture":
         recipe = recipe | _sized(recipe, tokens)
+    if tokens is not None and further:
+        recipe = recipe | _gentle(recipe, tokens)
     return LanguageModelSettings.from_mapping(recipe | _implied(recipe, changes) | changes)
 
 
@@ -87,6 +94,16 @@ def _sized(recipe: Recipe, tokens: int) -> Recipe:
         sized |= {"optimiser": "sparse-adamw", "min_count": 2, "learning_rate": recipe["learning_rate"] / 2}
         sized |= {"input_dropout": 0.0, "activation_penalty": recipe["activation_penalty"] / size}
     return sized
+
+
+def _gentle(recipe: Recipe, tokens: int) -> Recipe:
+    """The less new text there is, the less it may undo of what a net knows."""
+    size = tokens / TUNED_TOKENS
+    return {
+        "epochs": min(recipe["epochs"], 2),
+        "learning_rate": round(recipe["learning_rate"] * _within(0.05, size**0.25 / 2, 0.5), 6),
+        "weight_decay": round(max(0.01, recipe["weight_decay"] * min(size, 1) ** 2), 3),
+    }
 
 
 def _implied(recipe: Recipe, changes: Recipe) -> Recipe:

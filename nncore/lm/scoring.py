@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -143,8 +144,18 @@ def score_blocks(scorers: Sequence[Scorer], blocks: Iterable[Block]) -> Iterator
         index, block = numbered
         return [scorer.score(block, compiled=index >= BLOCKS_BEFORE_COMPILED) for scorer in scorers]
 
-    is_serial = any(scorer.is_serial for scorer in scorers)
-    return map(score, enumerate(blocks)) if is_serial else in_threads(score, enumerate(blocks))
+    numbered = enumerate(blocks)
+    if any(scorer.is_serial for scorer in scorers):
+        return map(score, numbered)
+    # Threads read ahead, so they are given only the blocks that come without a wait.
+    return (scored for first in numbered for scored in in_threads(score, _until_pause(first, numbered)))
+
+
+def _until_pause(first: tuple[int, Block], rest: Iterator[tuple[int, Block]]) -> Iterator[tuple[int, Block]]:
+    for index, block in chain([first], rest):
+        yield index, block
+        if block.before_pause:
+            return
 
 
 def _record_bounds(block: Block, sentences: Sentences) -> NDArray[np.intp]:

@@ -14,5 +14,5 @@ class LanguageModelSettings(TextSettings, NetworkSettings):
     document: bool = setting(False, "Let the window reach across the lines of a file or a JSON Lines record.")
     freeze_embeddings: bool = setting(False, "Leave the embeddings as they start; see --vectors.")
     holdout: float = setting(
-        0.05, "Share of lines held out when there is no validation text.", at_least=0, at_most=0.5
+        0.05, "Share of the corpus held out when there is no validation text.", at_least=0, at_most=0.5
     )

@@ -1,12 +1,13 @@
 """Trains a neural language model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nncore import training
 from nncore.errors import InputError, SettingError
@@ -17,8 +18,9 @@ from nncore.lm.neural import NeuralModel
 from nncore.lm.presets import Preset, from_preset
 from nncore.lm.settings import LanguageModelSettings
 from nncore.text.blocks import Reading, read_records
-from nncore.text.corpus import Corpus, encode_like, read_corpus
+from nncore.text.corpus import Corpus, encode_like, has_words, read_corpus
 from nncore.text.reading import Text, name_of
+from nncore.text.settings import with_implied_tokenizer
 from nncore.text.spelling import SpellingModel
 from nncore.text.vocabulary import DOCUMENT_END, END, START
 
@@ -46,7 +48,9 @@ def train(
     if sources.vectors is not None:
         vectors = head_start.vectors_for(corpus, sources.vectors, changes.get("embedding_size"))
         changes = {**changes, "embedding_size": vectors.matrix.shape[1]}
-    settings = training.with_resolved_precision(from_preset(preset, changes, len(corpus.tokens)))
+    settings = training.with_resolved_precision(
+        from_preset(preset, changes, len(corpus.tokens), further=earlier is not None)
+    )
 
     words = len(corpus.vocabulary)
     net = training.build_if_it_fits(
@@ -76,9 +80,22 @@ def train(
         if held_out is None
         else lambda: -float(model.window_log_probs(held_out, boundary, START).mean(dtype=np.float64))
     )
-    data = [corpus.tokens, *([] if held_out is None else [held_out])]
-    model.history = training.fit(net, loss, len(corpus.tokens), settings, validate, progress, data)
+    data = _data(corpus, net if earlier or vectors else None)
+    model.history = training.fit(
+        net, loss, len(corpus.tokens), settings, validate, progress, data, pretrained=earlier is not None
+    )
     return model
+
+
+def _data(corpus: Corpus, started: NgramNet | None) -> Iterator[NDArray[Any]]:
+    """What a resumed run must share with its checkpoint. `started` is the net, if it has a head start."""
+    yield corpus.tokens
+    yield corpus.vocabulary.to_array()
+    yield from corpus.tokenizer.to_arrays().values()
+    if corpus.held_out is not None:
+        yield corpus.held_out
+    if started is not None:
+        yield from started.weights().values()
 
 
 def _with_implied(sources: Sources, changes: dict[str, Any]) -> dict[str, Any]:
@@ -93,7 +110,7 @@ def _with_implied(sources: Sources, changes: dict[str, Any]) -> dict[str, Any]:
         sources.vectors is not None or changes.get("freeze_embeddings")
     ):
         raise SettingError("one-hot inputs have no embeddings to start from vectors or to freeze")
-    return changes if sources.sentencepiece is None else {"tokenizer": "sentencepiece", **changes}
+    return with_implied_tokenizer(changes, sources.sentencepiece)
 
 
 def _batch_floats(settings: LanguageModelSettings, words: int, tokens: int) -> int:
@@ -123,7 +140,7 @@ def _read(
     )
     if valid is None:
         return corpus
-    held_out = encode_like(corpus, chain(first, valid_blocks), settings.document)
-    if (np.abs(held_out) == END).all():
+    held_out = encode_like(corpus.tokenizer, corpus.vocabulary, chain(first, valid_blocks), settings.document)
+    if not has_words(held_out):
         raise InputError(f"{name_of(valid)} has no words to validate on")
     return replace(corpus, held_out=held_out)

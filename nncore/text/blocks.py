@@ -62,15 +62,31 @@ class Block:
     """The indices of the bad records. Each holds one empty sentence."""
     fields: list[dict[str, Any]] | None = None
     """Each record's fields, in JSON Lines."""
+    before_pause: bool = False
+    """Whether the next records may be long in coming, so that these should be answered first."""
 
 
 def read_records(text: Text, reading: Reading = PLAIN) -> Iterator[Block]:
-    """The records of `text`, a few hundred kilobytes at a time. No block is empty."""
-    blocks, name = read_numbered(text, reading.encoding, reading.on_error), name_of(text)
+    """The records of `text`, a few hundred kilobytes at a time, or as many as a pipe has sent.
+
+    No block is empty. Bad records may be skipped, but not all the records.
+    """
+    numbered, name = read_numbered(text, reading.encoding, reading.on_error, promptly=True), name_of(text)
     if reading.is_json_lines(text):
-        return (block for lines in blocks if (block := _json_block(lines, name, reading)).lines)
-    is_unsure = reading.format == "auto" and isinstance(text, os.PathLike)
-    return (_text_block(lines, name, is_unsure) for lines in blocks)
+        blocks = (block for lines in numbered if (block := _json_block(lines, name, reading)).lines)
+    else:
+        is_unsure = reading.format == "auto" and isinstance(text, os.PathLike)
+        blocks = (_text_block(lines, name, is_unsure) for lines in numbered)
+    return _unless_all_bad(blocks, name)
+
+
+def _unless_all_bad(blocks: Iterator[Block], name: str) -> Iterator[Block]:
+    records = bad = 0
+    for block in blocks:
+        records, bad = records + len(block.lines), bad + len(block.skipped)
+        yield block
+    if 0 < bad == records:
+        raise InputError(f"no record of {name} could be read")
 
 
 def _text_block(lines: Lines, name: str, is_unsure: bool) -> Block:
@@ -79,7 +95,9 @@ def _text_block(lines: Lines, name: str, is_unsure: bool) -> Block:
             f"{name}, line 1 is a JSON object; give --field with the name of its text, "
             "or --format text to read it as a sentence"
         )
-    return Block(lines.texts, lines.texts, np.arange(len(lines.texts)), lines.skipped)
+    return Block(
+        lines.texts, lines.texts, np.arange(len(lines.texts)), lines.skipped, None, lines.before_pause
+    )
 
 
 def _holds_object(line: str) -> bool:
@@ -108,7 +126,7 @@ def _json_block(lines: Lines, name: str, reading: Reading) -> Block:
         kept.append(line)
         records.append(fields)
         last_sentences.append(len(sentences) - 1)
-    return Block(kept, sentences, np.array(last_sentences, np.intp), skipped, records)
+    return Block(kept, sentences, np.array(last_sentences, np.intp), skipped, records, lines.before_pause)
 
 
 def _record_with_text(line: str, field: str, place: str) -> dict[str, Any]:

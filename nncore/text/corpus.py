@@ -39,7 +39,7 @@ class Corpus:
     counts: NDArray[np.int64]
     """How often each word of the vocabulary occurs in `tokens`."""
     held_out: NDArray[np.int64] | None
-    """Sentences kept for validation. They are not in `tokens`, and add no word to the vocabulary."""
+    """Passages kept for validation. They are not in `tokens`, and add no word to the vocabulary."""
     seen_words: list[str]
     """The distinct words of the text, also those too rare for the vocabulary; an even sample, if many."""
 
@@ -55,11 +55,12 @@ def read_corpus(
     seed: int = 0,
     resize: Callable[[int], TextSettings] | None = None,
 ) -> Corpus:
-    """Read `text`, hold out about a share `holdout` of its lines, and number its words by frequency.
+    """Read `text`, hold out about a share `holdout` of it, and number its words by frequency.
 
     `vocabulary` fixes the words and their order. `sentencepiece` is a model to use instead of training one.
     `resize` is given the number of tokens, and returns the settings that choose the vocabulary.
     """
+    from nncore.text.holding_out import hold_out
     from nncore.text.word_table import WordTable
 
     if sentencepiece is not None and settings.tokenizer != "sentencepiece":
@@ -73,7 +74,7 @@ def read_corpus(
         raise InputError(f"{name} has no words to train on")
     if reading.document:
         tokens[-1] = DOCUMENT_END
-    tokens, held_out = token_file.hold_out(tokens, holdout, seed, reading.document)
+    tokens, held_out = hold_out(tokens, holdout, seed, reading.document)
 
     counts = token_file.count_words(tokens, len(table))
     seen = np.flatnonzero(counts[len(SPECIAL_WORDS) :]) + len(SPECIAL_WORDS)
@@ -90,14 +91,18 @@ def read_corpus(
     return Corpus(tokenizer, chosen, tokens, counts, held_out, seen_words)
 
 
-def encode_like(corpus: Corpus, blocks: Iterable[Block], document: bool = False) -> NDArray[np.int64]:
-    """More text, such as validation text, numbered as `corpus.tokens` is."""
+def encode_like(
+    tokenizer: Tokenizer, vocabulary: Vocabulary, blocks: Iterable[Block], document: bool = False
+) -> NDArray[np.int64]:
+    """Text, such as validation text, numbered as the `tokens` of a corpus with that vocabulary are."""
     return token_file.mapped(
-        _with_document_ends(
-            encode(block.sentences, corpus.tokenizer, corpus.vocabulary, True).tokens, block, document
-        )
+        _with_document_ends(encode(block.sentences, tokenizer, vocabulary, True).tokens, block, document)
         for block in blocks
     )
+
+
+def has_words(tokens: NDArray[np.int64]) -> bool:
+    return any((np.abs(chunk) != END).any() for chunk in token_file.chunks(tokens))
 
 
 @contextmanager

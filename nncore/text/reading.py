@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, TypeAlias
 
 from nncore.errors import InputError
+from nncore.text.chunks import Chunk, read_chunks
 
 Text: TypeAlias = os.PathLike[str] | Iterable[str]
 """A path, where `Path("-")` is standard input, or the lines themselves."""
@@ -32,6 +33,8 @@ class Lines(NamedTuple):
     texts: list[str]
     skipped: list[int]
     """The indices of the lines that could not be decoded. Their text is empty."""
+    before_pause: bool = False
+    """Whether the next lines may be long in coming, so that these should be answered first."""
 
 
 def name_of(text: Text) -> str:
@@ -48,15 +51,17 @@ def report(error: InputError, on_error: OnError) -> None:
     on_error(error)
 
 
-def read_numbered(text: Text, encoding: str = "utf-8", on_error: OnError = None) -> Iterator[Lines]:
-    """The lines of `text` in blocks, with their line numbers."""
+def read_numbered(
+    text: Text, encoding: str = "utf-8", on_error: OnError = None, promptly: bool = False
+) -> Iterator[Lines]:
+    """The lines of `text` in blocks, with their line numbers. `promptly` ends a block when a pipe pauses."""
     if isinstance(text, str | bytes):
         raise TypeError(
             "a bare string is ambiguous here: pass Path(name) for a file, or a list such as [line] for text"
         )
-    return (
-        _file_lines(Path(text), encoding, on_error) if isinstance(text, os.PathLike) else _given_lines(text)
-    )
+    if isinstance(text, os.PathLike):
+        return _file_lines(Path(text), encoding, on_error, promptly)
+    return _given_lines(text)
 
 
 def read_blocks(text: Text, encoding: str = "utf-8") -> Iterator[list[str]]:
@@ -91,13 +96,20 @@ def open_text(path: Path, encoding: str = "utf-8") -> Iterator[io.TextIOWrapper]
         yield file
 
 
-def split_lines(binary: IO[bytes], name: str, encoding: str, on_error: OnError = None) -> Iterator[Lines]:
+def split_lines(
+    binary: IO[bytes], name: str, encoding: str, on_error: OnError = None, promptly: bool = False
+) -> Iterator[Lines]:
     """The lines of an open file. They end in LF or CRLF, or in CR if the file has no LF."""
     number = 1
     with _decoded(binary, name, encoding, "nncore.mark") as file:
-        for chunk in _whole_lines(file):
+        for chunk, before_pause, _ in _whole_lines(read_chunks(file, BLOCK_CHARACTERS, promptly)):
+            if number == 1 and (chunk.startswith("PK\3\4") or "\0ustar" in chunk[:263]):
+                raise InputError(f"{name} is a zip or tar archive; unpack it, and name the text inside")
             if len(chunk) > MAX_LINE_CHARACTERS and len(chunk.partition("\n")[0]) > MAX_LINE_CHARACTERS:
-                raise InputError(f"{name}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
+                raise InputError(
+                    f"{name}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters; "
+                    "break plain text into lines first, as `fold -s -w 10000` does"
+                )
             if number == 1 and "\0" in chunk and chunk.count("\0") > len(chunk) // 8:
                 raise _undecodable(name, encoding)  # UTF-16 with no byte-order mark passes for UTF-8.
             texts = (chunk.replace("\r\n", "\n") if "\r" in chunk else chunk).split("\n")[:-1]
@@ -107,7 +119,7 @@ def split_lines(binary: IO[bytes], name: str, encoding: str, on_error: OnError =
             for index in skipped:
                 report(_undecodable(f"{name}, line {number + index}", encoding), on_error)
                 texts[index] = ""
-            yield Lines(number, texts, skipped)
+            yield Lines(number, texts, skipped, before_pause)
             number += len(texts)
 
 
@@ -131,28 +143,29 @@ def _undecodable(place: str, encoding: str) -> InputError:
     )
 
 
-def _whole_lines(file: IO[str]) -> Iterator[str]:
+def _whole_lines(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     """Chunks that each end in a line feed. A line that is too long is given up on, and comes last."""
     unfinished: list[str] = []
-    has_line_feed = False
-    while len(chunk := file.read(BLOCK_CHARACTERS)) == BLOCK_CHARACTERS:
-        if end := chunk.rfind("\n") + 1:
-            yield "".join([*unfinished, chunk[:end]])
-            unfinished, has_line_feed = [], True
+    length, has_line_feed = 0, False
+    for chunk, before_pause, is_last in chunks:
+        if end := 0 if is_last else chunk.rfind("\n") + 1:
+            yield Chunk("".join([*unfinished, chunk[:end]]), before_pause)
+            unfinished, length, has_line_feed = [], 0, True
         unfinished.append(chunk[end:])
-        if sum(map(len, unfinished)) > MAX_LINE_CHARACTERS:
-            yield "".join(unfinished)
+        length += len(chunk) - end
+        if length > MAX_LINE_CHARACTERS and not is_last:
+            yield Chunk("".join(unfinished))
             return
-    last = "".join([*unfinished, chunk])
+    last = "".join(unfinished)
     if not has_line_feed and "\n" not in last:
         last = last.replace("\r", "\n")
     if last:
-        yield last.removesuffix("\n") + "\n"
+        yield Chunk(last.removesuffix("\n") + "\n")
 
 
-def _file_lines(path: Path, encoding: str, on_error: OnError) -> Iterator[Lines]:
+def _file_lines(path: Path, encoding: str, on_error: OnError, promptly: bool) -> Iterator[Lines]:
     with open_binary(path) as binary:
-        yield from split_lines(binary, name_of(path), encoding, on_error)
+        yield from split_lines(binary, name_of(path), encoding, on_error, promptly)
 
 
 def _given_lines(lines: Iterable[str]) -> Iterator[Lines]:

@@ -1,7 +1,8 @@
 """The settings that turn text into word numbers, which all language models share."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
 
 from nncore.settings import Settings, setting
 
@@ -21,3 +22,8 @@ class TextSettings(Settings):
     max_vocabulary: int | None = setting(
         None, "Keep this many words, <unk> and </s> included.", at_least=3, at_most=MAX_VOCABULARY
     )
+
+
+def with_implied_tokenizer(settings: dict[str, Any], sentencepiece: Path | None) -> dict[str, Any]:
+    """A SentencePiece model implies its kind of tokenizer, unless the settings name another."""
+    return settings if sentencepiece is None else {"tokenizer": "sentencepiece", **settings}

@@ -1,3 +1,4 @@
+import gzip
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -102,3 +103,12 @@ def test_a_mistake_gives_one_clear_line_and_harms_no_file(run, command, cause):
     result = run(command)
     assert result.is_refusal(cause), result
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_an_output_is_what_its_name_says(run):
+    assert run("lm train corpus.txt -o model.arpa").is_refusal("cannot be written as ARPA")
+    run("lm count corpus.txt -o count.ARPA")
+    assert Path("count.ARPA").read_text().startswith("\\data\\")
+    run("vectors export fast.nnc -o words.vec.gz")
+    unpacked = gzip.decompress(Path("words.vec.gz").read_bytes()).decode()
+    assert unpacked.splitlines() == run("vectors export fast.nnc").lines

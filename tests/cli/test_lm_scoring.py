@@ -1,5 +1,6 @@
 import gzip
 import json
+import select
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nncore import CountModel
 from nncore.cli import digits, lm_scoring
 from tests.cli import lm_commands
 from tests.lm.tiny import SENTENCES, train, trained
@@ -130,6 +132,10 @@ def test_a_bad_record_stops_the_run_or_is_counted(run, command):
     result = run(f"lm {command} bad.jsonl --on-error skip")
     assert (result.status, len(result.lines)) == (0, len(run(f"lm {command} good.jsonl").lines))
     assert "skipped 3 bad records" in result.message
+    save("bad.jsonl", ["{oops", '{"body": "a"}'])
+    result = run(f"lm {command} bad.jsonl --on-error skip")
+    assert result.status == 1
+    assert "no record of bad.jsonl" in result.message
 
 
 def test_a_skipped_line_keeps_its_place_in_the_table(run):
@@ -175,3 +181,14 @@ def test_a_closed_pipe_ends_the_command_quietly():
         assert process.stdout.readline()
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+@pytest.mark.usefixtures("run")
+def test_each_line_from_a_pipe_is_answered_before_the_next_is_sent():
+    CountModel.estimate(SENTENCES).save("count.nnc")  # Its blocks are scored on threads, which read ahead.
+    command = [sys.executable, "-m", "nncore", "lm", "score", "count.nnc", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        for line, tokens in ((b"the cat\n", b"3"), (b"a\n", b"2")):
+            process.stdin.write(line)
+            assert select.select([process.stdout], [], [], 30)[0]
+            assert process.stdout.readline().split()[1] == tokens

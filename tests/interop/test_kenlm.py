@@ -75,3 +75,7 @@ def test_what_cannot_be_opened_is_an_os_error(tmp_path):
         kenlm.Model(tmp_path / "lm.binary")
     with pytest.raises(OSError, match="No such file"):
         kenlm.Model(tmp_path / "missing.arpa")
+
+
+def test_the_older_name_of_model_is_there():
+    assert kenlm.LanguageModel is kenlm.Model

@@ -17,7 +17,7 @@ LINES = [line for lines in DOCUMENTS for line in lines]
 
 @pytest.fixture(scope="module")
 def model():
-    return train(RECORDS, format="jsonl", document=True, **SUMS)
+    return train(RECORDS, format="jsonl", document=True, max_steps=150, **SUMS)
 
 
 def topic_chances(token_scores):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nncore import InputError, LanguageModel, SettingError
+from nncore import InputError, LanguageModel, SettingError, training
 from tests.lm.tiny import CORPUS, SENTENCES, train, trained
 
 GIVEN = {"cat": [3, 0, 0, 0, 0, 0, 0, 1], "dog": [3, 0, 0, 0, 0, 0, 1, 0], "the": [0, 0, 0, 2, 2, 0, 0, 0]}
@@ -65,6 +65,50 @@ def test_training_goes_on_from_a_finished_model(tmp_path):
     assert further.vocabulary.words == earlier.vocabulary.words
     assert further.settings.self_normalisation == earlier.settings.self_normalisation
     assert earlier.log_probs(SENTENCES) == before
+
+
+def chain(lines, seed):
+    """Text in which each of 60 words has its own three followers."""
+    steps = np.random.default_rng(seed).integers(1, 4, (lines, 10))
+    for index in range(1, 10):
+        steps[:, index] = (7 * steps[:, index - 1] + steps[:, index]) % 60
+    return [" ".join(row) for row in steps.astype(str)]
+
+
+def test_a_little_new_text_does_not_spoil_a_model():
+    earlier, unseen = train(chain(400, 0), max_steps=150), chain(200, 1)
+    further = LanguageModel.train(chain(20, 2), start_from=earlier, backend="numpy")
+    assert further.evaluate(unseen).perplexity < 1.02 * earlier.evaluate(unseen).perplexity
+
+
+def test_the_starting_weights_win_if_the_new_text_only_harms():
+    earlier = trained("fast")
+    further = train(["bird the sees cat the"] * 20, SENTENCES, start_from=earlier)
+    assert further.history.best.step == 0
+    assert further.log_probs(SENTENCES) == earlier.log_probs(SENTENCES)
+
+
+@pytest.mark.parametrize("source", ["start_from", "vectors", "corpus"])
+def test_a_run_resumes_only_from_the_same_start(tmp_path, vectors, source):
+    def crash(progress):
+        if progress.step:
+            raise KeyboardInterrupt
+
+    def run(start, progress=False):
+        with training.job(tmp_path / "checkpoint", resume=True, checkpoint_seconds=0):
+            train(**{source: start}, max_steps=4, progress=progress)
+
+    (tmp_path / "other.txt").write_text(vectors.read_text().replace("3", "4"))
+    first, other = {
+        "start_from": (trained("dense"), train(max_steps=1)),
+        "vectors": (vectors, tmp_path / "other.txt"),
+        "corpus": (["a a b"] * 9, ["x x y"] * 9),
+    }[source]
+    with pytest.raises(KeyboardInterrupt):
+        run(first, crash)
+    with pytest.raises(SettingError, match="other data"):
+        run(other)
+    run(first)
 
 
 @pytest.mark.parametrize("change", [{"hidden_size": 17}, {"lowercase": True}, {"vocabulary": ["a"]}])

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from nncore import SettingError
+from nncore import CountModel, SettingError
 from nncore.lm.selection import select
 from tests.lm.tiny import CORPUS, SENTENCES, train, trained
 
@@ -16,9 +16,24 @@ def models():
 
 
 def test_the_difference_is_that_of_the_cross_entropies(models):
-    entropies = [[math.log(score.perplexity) for score in model.scores(POOL)] for model in models]
-    found = [record.difference for record in select(*models, POOL, max_difference=math.inf)]
+    entropies = [[math.log(score.perplexity) for score in model.scores(SENTENCES)] for model in models]
+    found = [record.difference for record in select(*models, SENTENCES, max_difference=math.inf)]
     assert found == pytest.approx([own - other for own, other in zip(*entropies, strict=True)])
+
+
+@pytest.mark.parametrize("own_kind", ["neural", "count"])
+@pytest.mark.parametrize("other_kind", ["neural", "count", "count of characters"])
+def test_junk_is_not_in_domain(own_kind, other_kind):
+    def model(kind, lines):
+        if kind == "neural":
+            return train(lines)
+        return CountModel.estimate(lines, order=3, tokenizer="whitespace" if kind == "count" else "chars")
+
+    # Words seen once make the in-domain model expect unknown ones.
+    own = model(own_kind, SENTENCES * 3 + [f"the cat sees pet{i}" for i in range(30)])
+    other = model(other_kind, CORPUS[:60] + OTHERS * 300)
+    junk = ["xqzv jkw qqq zzkj", "ставки на спорт", "qqq", "the zzkj wvx plmq xqzv"]
+    assert [record.line for record in select(own, other, junk + SENTENCES[:2])] == SENTENCES[:2]
 
 
 def test_in_domain_text_is_kept_in_its_own_order(models):

@@ -13,7 +13,7 @@ def same_weights(first, second):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_learns_the_grammar(form):
-    model = trained(form)
+    model = train(**FORMS[form], max_steps=150)
     backwards = [" ".join(sentence.split()[::-1]) for sentence in SENTENCES]
     assert model.evaluate(SENTENCES).perplexity < (4 if form == "chars" else 2.5)
     assert all(np.greater(model.log_probs(SENTENCES), model.log_probs(backwards)))
@@ -41,8 +41,11 @@ def test_tiny_and_odd_corpora_train_with_no_options(corpus, settings):
     assert all(0 <= probability <= 1 for _, probability in model.next_words("a", k=9))
 
 
-def test_the_unknown_word_gets_about_the_share_of_words_seen_once():
-    model = train([f"see word{i}" if i % 4 == 0 else "see this" for i in range(400)], holdout=0, max_steps=60)
+@pytest.mark.parametrize("copies", [1, 3])
+def test_the_unknown_word_gets_about_the_share_of_words_seen_once(copies):
+    model = train(
+        [f"see word{i}" if i % 4 == 0 else "see this" for i in range(400)] * copies, holdout=0, max_steps=60
+    )
     assert 0.08 < dict(model.next_words("see"))["<unk>"] < 0.3
 
 

@@ -80,9 +80,41 @@ def test_no_document_reaches_across_held_out_lines(seed):
         for document in text_of(corpus, tokens).split("||")[:-1]:
             numbers = [int(word) for word in document.split() if word.isdigit()]
             assert numbers == list(range(numbers[0], numbers[-1] + 1))
-            assert len(numbers) > 10
+            assert len(numbers) > 10 or tokens is corpus.tokens or numbers[-1] == 399
             found += numbers
     assert sorted(found) == list(range(400))
+
+
+def sides(lines, **options):
+    """The sentences that are trained on, and those that are held out."""
+    words = sorted({word for line in lines for word in line.split()})
+    corpus = read_corpus(lines, TextSettings(), vocabulary=words, holdout=0.1, **options)
+    return [
+        [line.strip() for line in text_of(corpus, np.abs(tokens)).split("|")[:-1]]
+        for tokens in (corpus.tokens, corpus.held_out)
+    ]
+
+
+@pytest.mark.usefixtures("small_chunks")
+@pytest.mark.parametrize("document", [False, True])
+@pytest.mark.parametrize("seed", range(8))
+def test_copies_go_to_one_side_and_common_lines_stay(document, seed):
+    lines = [line for own in NUMBERED for line in (own, "", "click here")] * 2 + NUMBERED[::7]
+    kept, held_out = sides(lines, reading=Reading(document=document), seed=seed)
+    assert not set(kept) & set(held_out)
+    assert {"", "click here"} <= set(kept)
+    assert 10 < len(held_out) == len(set(held_out)) < 120
+
+
+@pytest.mark.parametrize("document", [False, True])
+@pytest.mark.parametrize(("lines", "length"), [(1, 6000), (40, 150), (60, 12)])
+def test_few_or_long_lines_are_still_validated(lines, length, document):
+    words = np.arange(lines * length).astype(str)
+    text = map(" ".join, words.reshape(lines, length))
+    corpus = read_corpus(text, TextSettings(), Reading(document=document), vocabulary=words, holdout=0.05)
+    both = np.concatenate([corpus.tokens, corpus.held_out])
+    assert 0.03 < len(corpus.held_out) / len(both) < 0.07
+    assert sorted(both[both > 1]) == list(range(2, len(words) + 2))
 
 
 def test_each_record_is_a_document_only_on_request():
@@ -97,7 +129,9 @@ def test_the_tokens_are_never_all_in_private_memory(monkeypatch):
     monkeypatch.setattr(reading, "BLOCK_CHARACTERS", 1 << 14)
     read_corpus(LINES, TextSettings())
     tracemalloc.start()
-    corpus = read_corpus(("a b c " * 100 for _ in range(10_000)), TextSettings(), holdout=0.05)
+    corpus = read_corpus(
+        (" ".join(str(i)) + " a b c" * 100 for i in range(10_000)), TextSettings(), holdout=0.05
+    )
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < corpus.tokens.nbytes / 10

@@ -1,5 +1,8 @@
 import io
+import os
+import shutil
 import sys
+import threading
 
 import pytest
 from hypothesis import given, strategies
@@ -77,8 +80,37 @@ def test_a_line_past_the_limit_is_refused(path, monkeypatch, ending):
     path.write_text("a\n" + "x" * 20 + ending)
     assert len(list(read_lines(path))) == 2
     path.write_text("a\n" + "x" * 21 + ending)
-    with pytest.raises(InputError, match="line 2: longer than 20"):
+    with pytest.raises(InputError, match=r"line 2: longer than 20.*fold -s"):
         list(read_lines(path))
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar"])
+def test_an_archive_is_refused_as_one(path, tmp_path_factory, kind):
+    path.write_text(CLEAN * 2000)
+    archive = shutil.make_archive(tmp_path_factory.mktemp("packed") / "text", kind, path.parent)
+    with pytest.raises(InputError, match="archive; unpack it"):
+        list(read_lines(type(path)(archive)))
+
+
+@pytest.mark.parametrize("size", [1, 16, 1000])
+def test_a_pipe_gives_its_whole_lines_without_waiting_for_more(monkeypatch, size):
+    monkeypatch.setattr(reading, "BLOCK_CHARACTERS", size)
+    source, sink = os.pipe()
+    giving_up = threading.Timer(10, os.close, [sink])
+    giving_up.start()
+    with os.fdopen(source, "rb") as pipe:
+        blocks = split_lines(pipe, "pipe", "utf-8", promptly=True)
+        for sent, expected in ((CLEAN.encode() + b"caf\xc3", LINES), (b"\xa9\r\n", ["café"])):
+            os.write(sink, sent)
+            found = []
+            for block in blocks:
+                found += block.texts
+                if block.before_pause:
+                    break
+            assert found == expected
+        giving_up.cancel()
+        os.close(sink)
+        assert not list(blocks)
 
 
 def test_mistakes_name_their_cause(path):

@@ -4,11 +4,11 @@ import os
 import re
 from pathlib import Path
 
-from nncore.errors import InputError
+from nncore.errors import InputError, ModelFileError
 from nncore.model_file import PathLike
 from nncore.text.reading import open_binary
 
-NAME = re.compile(r"\.arpa(?:\.(gz|bz2|xz|zst))?$")
+NAME = re.compile(r"\.arpa(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
 DATA_LINE = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*\\data\\[ \t\r]*\n", re.MULTILINE)
 KENLM_BINARY = b"mmap lm http://kheafield.com/code"
 HEAD_BYTES = 1 << 16
@@ -25,6 +25,12 @@ def has_arpa_name(path: PathLike) -> bool:
     (True, False)
     """
     return NAME.search(os.fspath(path)) is not None
+
+
+def refuse_arpa_name(path: PathLike, model: str) -> None:
+    """For the output of a kind of `model` that ARPA cannot hold."""
+    if has_arpa_name(path):
+        raise ModelFileError(f"{model} cannot be written as ARPA; choose another name than {path}")
 
 
 def is_ngram_file(path: PathLike) -> bool:

@@ -1,17 +1,16 @@
 """Writes a `Trie` as an ARPA file."""
 
-import os
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from xopen import xopen
 
 from nncore.compiled import kernel
-from nncore.lm.count.arpa import NAME, ZERO_PROBABILITY
+from nncore.lm.count.arpa import ZERO_PROBABILITY
 from nncore.lm.count.trie import Trie
-from nncore.model_file import PathLike, replacing
+from nncore.model_file import PathLike
 from nncore.text.vocabulary import END, START, Vocabulary, utf8
+from nncore.text.writing import writing
 from nncore.threads import in_threads
 
 Bytes = NDArray[np.uint8]
@@ -26,13 +25,8 @@ TAB, LINE_FEED, MINUS, POINT, ZERO = b"\t\n-.0"
 
 def write_arpa(vocabulary: Vocabulary, trie: Trie, path: PathLike) -> None:
     """Write the file in one step, compressed if its name says so."""
-    named = NAME.search(os.fspath(path))
-    with replacing(path) as file:
-        if named and named[1]:
-            with xopen(file, "wb", format=named[1], threads=0) as compressed:
-                compressed.writelines(_pieces(vocabulary, trie))
-        else:
-            file.writelines(_pieces(vocabulary, trie))
+    with writing(path) as file:
+        file.writelines(_pieces(vocabulary, trie))
 
 
 def _pieces(vocabulary: Vocabulary, trie: Trie) -> Iterator[bytes | memoryview]:

@@ -19,11 +19,14 @@ from nncore.errors import InputError
 from nncore.lm.count.grouping import MAX_PAIRS, Numbers, distinct_pairs
 from nncore.lm.count.trie import Level, Trie
 from nncore.text.vocabulary import END, SPECIAL_WORDS, START
+from nncore.training.memory import memory_limit
 
 Discounts = tuple[float, float, float]
 """What is taken from adjusted counts of 1, of 2, and of 3 or more."""
 
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
+TOKEN_BYTES, NGRAM_BYTES = 32, 38
+"""About what counting holds for each token, and for each distinct n-gram."""
 
 
 class Estimate(NamedTuple):
@@ -52,6 +55,7 @@ def estimate(
     """
     if len(tokens) > MAX_PAIRS:
         raise InputError(f"a count model can be estimated from at most {MAX_PAIRS:,} tokens")
+    _require_memory(len(tokens), 0)
     counted = list(_count(tokens, vocabulary_size, order))
     last_in_kenlm = list(_last_in_kenlm(counted[:-1], tokens, vocabulary_size))
     levels: list[Level] = []
@@ -140,7 +144,8 @@ def _count(tokens: NDArray[np.integer], vocabulary_size: int, order: int) -> Ite
     yield level
     ending_at = text.copy()  # The node of the level's n-gram that ends at each position.
     positions = np.arange(len(tokens))  # Where an n-gram ends that has a word after it.
-    for _ in range(1, order):
+    ngrams = vocabulary_size
+    for n in range(2, order + 1):
         following = text[1:][positions]
         parents, words, nodes = distinct_pairs(
             ending_at[positions], following, len(level.words), vocabulary_size
@@ -150,8 +155,20 @@ def _count(tokens: NDArray[np.integer], vocabulary_size: int, order: int) -> Ite
         suffixes[nodes] = ending_at[positions]
         ending_at[positions] = nodes
         positions = positions[following != END]
+        # Longer n-grams are at least as varied, but fewer of them fit in a sentence.
+        ngrams, going_on = ngrams + len(words), len(positions) / max(1, len(following))
+        _require_memory(len(tokens), ngrams + len(words) * sum(going_on**k for k in range(1, order - n + 1)))
         level = _Counted(parents, words, suffixes, _tally(nodes, len(words)), level.starts_sentence[parents])
         yield level
+
+
+def _require_memory(tokens: int, ngrams: float) -> None:
+    needed, limit = TOKEN_BYTES * tokens + NGRAM_BYTES * ngrams, memory_limit()
+    if needed > limit:
+        raise InputError(
+            f"counting the n-grams of {tokens:,} tokens needs about {needed / 1e9:,.1f} GB of memory, and "
+            f"there are {limit / 1e9:,.1f} GB; use less text or a lower order, or lmplz and its ARPA file"
+        )
 
 
 def _last_in_kenlm(

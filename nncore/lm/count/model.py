@@ -15,11 +15,11 @@ from nncore.lm.count.trie import LN_10, Trie
 from nncore.lm.model import LanguageModel
 from nncore.model_file import Contents, PathLike, section
 from nncore.text.blocks import Format, Reading, read_records
-from nncore.text.corpus import read_corpus
+from nncore.text.corpus import encode_like, has_words, read_corpus
 from nncore.text.reading import Text, name_of
-from nncore.text.sentences import encode
+from nncore.text.settings import with_implied_tokenizer
 from nncore.text.tokenizers import Tokenizer
-from nncore.text.vocabulary import END, START, Vocabulary
+from nncore.text.vocabulary import START, Vocabulary
 
 
 class CountModel(LanguageModel):
@@ -69,7 +69,7 @@ class CountModel(LanguageModel):
 
         reading = Reading(encoding=encoding, format=format, field=field)
         if like is None:
-            chosen = _settings_with(sentencepiece, settings)
+            chosen = CountSettings.from_mapping(with_implied_tokenizer(settings, sentencepiece))
             read = read_corpus(corpus, chosen, reading, vocabulary=vocabulary, sentencepiece=sentencepiece)
             tokenizer, words, tokens = read.tokenizer, read.vocabulary, read.tokens
         else:
@@ -81,7 +81,9 @@ class CountModel(LanguageModel):
                 raise SettingError(
                     "like fixes the tokenizer and the vocabulary, so only order and prune can be set"
                 )
-            tokens = _tokens_like(like, corpus, reading)
+            tokens = encode_like(tokenizer, words, read_records(corpus, reading))
+            if not has_words(tokens):
+                raise InputError(f"{name_of(corpus)} has no words to train on")
         trie, discounts = kneser_ney.estimate(tokens, len(words), chosen.order, chosen.prune)
         return cls(chosen, tokenizer, words, trie, discounts)
 
@@ -95,7 +97,7 @@ class CountModel(LanguageModel):
         from nncore.lm.count.arpa_reading import read_arpa
         from nncore.text.subwords import read_model
 
-        chosen = _settings_with(sentencepiece, settings)
+        chosen = CountSettings.from_mapping(with_implied_tokenizer(settings, sentencepiece))
         if settings.keys() - {"tokenizer", "lowercase"}:
             raise SettingError("only tokenizer and lowercase can be set for an ARPA file")
         if (chosen.tokenizer == "sentencepiece") != (sentencepiece is not None):
@@ -146,18 +148,3 @@ class CountModel(LanguageModel):
         trie = Trie(len(vocabulary), settings.order, contents.section("ngrams"))
         tokenizer = Tokenizer.from_arrays(settings, contents.arrays)
         return cls(settings, tokenizer, vocabulary, trie, contents.header["discounts"])
-
-
-def _settings_with(sentencepiece: Path | None, settings: dict[str, Any]) -> CountSettings:
-    implied = {} if sentencepiece is None else {"tokenizer": "sentencepiece"}
-    return CountSettings.from_mapping(implied | settings)
-
-
-def _tokens_like(model: LanguageModel, corpus: Text, reading: Reading) -> NDArray[np.int64]:
-    blocks = [
-        encode(block.sentences, model.tokenizer, model.vocabulary, compiled=True).tokens.copy()
-        for block in read_records(corpus, reading)
-    ]
-    if all((tokens == END).all() for tokens in blocks):
-        raise InputError(f"{name_of(corpus)} has no words to train on")
-    return np.concatenate(blocks)

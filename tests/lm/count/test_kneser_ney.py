@@ -122,3 +122,18 @@ def test_like_takes_over_the_tokenizer_and_the_vocabulary():
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises(SettingError, match=message):
         CountModel.estimate(["a"], **settings)
+
+
+@pytest.mark.parametrize(("limit", "order"), [(10_000, 1), (400_000, 9)])
+def test_counts_that_cannot_fit_are_refused(monkeypatch, limit, order):
+    lines = [" ".join(row) for row in np.random.default_rng(0).integers(0, 500, (100, 40)).astype(str)]
+    monkeypatch.setattr("nncore.lm.count.kneser_ney.memory_limit", lambda: 400_000)
+    CountModel.estimate(lines, order=2)
+    monkeypatch.setattr("nncore.lm.count.kneser_ney.memory_limit", lambda: limit)
+    with pytest.raises(InputError, match="GB of memory"):
+        CountModel.estimate(lines, order=order)
+
+
+def test_a_count_model_is_not_trained():
+    with pytest.raises(SettingError, match="estimate"):
+        CountModel.train(["a b"])

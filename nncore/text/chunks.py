@@ -1,0 +1,57 @@
+"""Reads text in chunks. The writer of a pipe may wait for an answer before it sends more."""
+
+import codecs
+import io
+import os
+import select
+import stat
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+PATIENCE_SECONDS = 0.01
+"""How long whole lines wait for others to fill their block."""
+
+
+class Chunk(NamedTuple):
+    text: str
+    before_pause: bool = False
+    is_last: bool = False
+
+
+def read_chunks(file: io.TextIOWrapper, size: int, promptly: bool) -> Iterator[Chunk]:
+    """About `size` characters at a time. With `promptly`, a pause in a pipe or a terminal ends a chunk."""
+    if promptly and _is_live(file):
+        yield from _arrivals(file, size)
+        return
+    while len(text := file.read(size)) == size:
+        yield Chunk(text)
+    yield Chunk(text, is_last=True)
+
+
+def _is_live(file: io.TextIOWrapper) -> bool:
+    """Whether this is an uncompressed pipe or terminal, on a system that can tell when it has more."""
+    is_direct = os.name == "posix" and isinstance(getattr(file.buffer, "raw", None), io.FileIO)
+    return is_direct and not stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+
+
+def _arrivals(file: io.TextIOWrapper, size: int) -> Iterator[Chunk]:
+    """Every pause after a line feed is reported with a chunk that holds one."""
+    decode = codecs.getincrementaldecoder(file.encoding)(file.errors or "strict").decode
+    text, deadline = "", 0.0
+    while data := file.buffer.read1(max(size, io.DEFAULT_BUFFER_SIZE)):  # type: ignore[attr-defined]
+        if not text:
+            deadline = time.monotonic() + PATIENCE_SECONDS
+        text += decode(data)
+        if len(text) >= size:
+            # The last whole line stays behind, to carry the news if a pause comes next.
+            last = text.rfind("\n")
+            cut = len(text) if last < 0 else text.rfind("\n", 0, last) + 1
+            if cut:
+                yield Chunk(text[:cut])
+                text, deadline = text[cut:], time.monotonic() + PATIENCE_SECONDS
+        is_stuck = len(text) >= size
+        if is_stuck or not select.select([file], [], [], max(0, deadline - time.monotonic()))[0]:
+            yield Chunk(text, before_pause=True)
+            text = ""
+    yield Chunk(text + decode(b"", True), is_last=True)

@@ -1,0 +1,108 @@
+"""Takes validation text out of a corpus, so that no copy of it is left to train on."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.text.passages import MAX_SPAN, Passages, is_common, passages
+from nncore.text.token_file import chunks
+from nncore.text.vocabulary import DOCUMENT_END, END
+
+MIN_DISTINCT_TOKENS = 300
+MAX_HELD_OUT_TOKENS = 50_000
+PLACES = 5
+"""Spans and runs are short enough for the held-out text to come from about this many places, or more."""
+MIN_SPAN = 32
+MAX_RUN = 64
+"""Documents give up runs of passages, so that these keep what came before them."""
+
+
+def hold_out(
+    tokens: NDArray[np.int64], share: float, seed: int, in_runs: bool
+) -> tuple[NDArray[np.int64], NDArray[np.int64] | None]:
+    """Move about a `share` of `tokens` out, unless there is too little distinct text to spare any.
+
+    Returns what is left, in the same memory, and one copy of each passage that is no longer in it. With
+    `in_runs`, a document ends on both sides of each cut between sentences.
+    """
+    wanted = min(int(share * len(tokens)), MAX_HELD_OUT_TOKENS)
+    if not wanted or len(tokens) < MIN_DISTINCT_TOKENS:
+        return tokens, None
+    split = partial(passages, tokens, min(max(MIN_SPAN, wanted // PLACES), MAX_SPAN), seed)
+    hashes, copies, lengths, total = _lowest_hashes(split(), wanted)
+    run = min(max(1, wanted * total // len(tokens) // PLACES), MAX_RUN) if in_runs else 1
+    sizes = lengths + (run - 1) * len(tokens) / total
+    can_go = (lengths > 1) & ~is_common(copies, total) & (sizes * copies < len(tokens) / 4)
+    is_all_of_it = copies.sum() == total
+    if not can_go.any() or (is_all_of_it and lengths.sum() < MIN_DISTINCT_TOKENS):
+        return tokens, None
+    hashes, copies, sizes = hashes[can_go], copies[can_go], sizes[can_go]
+    fits = (sizes.cumsum() <= wanted) & ((sizes * copies).cumsum() <= share * len(tokens))
+    starts, stops, hashes = _runs_from(hashes[: max(1, int(fits.sum()))], run, split())
+
+    hashes, firsts, copies = np.unique(hashes, return_index=True, return_counts=True)
+    if run > 1:  # A run may hold a passage that also stands elsewhere.
+        firsts = firsts[copies == sum(_tally(hashes, found.hashes) for found in split())]
+    if not len(firsts):
+        return tokens, None
+    firsts.sort()
+    if in_runs:
+        is_cut = starts[1:] != stops[:-1]
+        _end_documents(
+            tokens, np.concatenate([starts[:1], starts[1:][is_cut], stops[:-1][is_cut], stops[-1:]])
+        )
+        documents = np.append(0, tokens[stops[:-1] - 1] == DOCUMENT_END).cumsum()
+        _end_documents(tokens, stops[firsts[np.diff(documents[firsts], append=-1) != 0]])
+    held_out = np.concatenate([tokens[starts[i] : stops[i]] for i in firsts])
+    return _without(tokens, starts, stops), held_out
+
+
+def _lowest_hashes(
+    text: Iterable[Passages], count: int
+) -> tuple[NDArray[np.uint64], NDArray[np.int64], NDArray[np.int64], int]:
+    """A fair sample of the distinct passages: their hashes, copies and lengths. Last, how many were read."""
+    hashes, copies, lengths = np.zeros(0, np.uint64), np.zeros(0, np.int64), np.zeros(0, np.int64)
+    total = 0
+    for starts, stops, found in text:
+        low = found <= (hashes[-1] if len(hashes) == count else found.max())
+        hashes, firsts, groups = np.unique(np.append(hashes, found[low]), True, True)
+        copies = np.bincount(groups, np.append(copies, np.ones(low.sum())))[:count].astype(np.int64)
+        hashes, lengths = hashes[:count], np.append(lengths, stops[low] - starts[low])[firsts[:count]]
+        total += len(found)
+    return hashes, copies, lengths, total
+
+
+def _runs_from(chosen: NDArray[np.uint64], run: int, text: Iterable[Passages]) -> Passages:
+    """The `run` passages that begin at each copy of a chosen one. `chosen` is sorted."""
+    parts, owed = [], 0
+    for found in text:
+        low = np.flatnonzero(found.hashes <= chosen[-1])
+        taken = np.append(np.arange(owed), low[np.isin(found.hashes[low], chosen), None] + np.arange(run))
+        owed = int(taken.max(initial=0)) + 1 - len(found.hashes)
+        taken = np.unique(taken[taken < len(found.hashes)])
+        parts.append([array[taken] for array in found])
+    return Passages(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _tally(wanted: NDArray[np.uint64], hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """How often each of `wanted` is among `hashes`."""
+    in_order = np.sort(hashes)
+    return in_order.searchsorted(wanted, "right") - in_order.searchsorted(wanted)
+
+
+def _end_documents(tokens: NDArray[np.int64], stops: NDArray[np.int64]) -> None:
+    tokens[stops[tokens[stops - 1] == END] - 1] = DOCUMENT_END
+
+
+def _without(
+    tokens: NDArray[np.int64], starts: NDArray[np.int64], stops: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """Close the gaps from each start to its stop, in place."""
+    kept = int(starts[0])
+    for start, stop in zip(stops, np.append(starts[1:], len(tokens)), strict=True):
+        for chunk in chunks(tokens[start:stop]):
+            tokens[kept : kept + len(chunk)] = chunk
+            kept += len(chunk)
+    return tokens[:kept]

@@ -1,0 +1,92 @@
+"""Finds the copies of each passage of a corpus. A passage is a sentence, or a span of a long one."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.compiled import kernel
+from nncore.text import token_file
+from nncore.text.vocabulary import END
+from nncore.text.word_table import SPREAD
+
+MAX_SPAN = 1000
+COMMON_SHARE, COMMON_COPIES = 0.02, 5
+
+
+class Passages(NamedTuple):
+    starts: NDArray[np.int64]
+    stops: NDArray[np.int64]
+    hashes: NDArray[np.uint64]
+
+
+def passages(tokens: NDArray[np.int64], span: int = MAX_SPAN, seed: int = 0) -> Iterator[Passages]:
+    """The passages of at most `span` tokens, a chunk at a time. Copies have the same hash.
+
+    >>> [found] = passages(np.array([2, 1, 3, 3, 3, 2, 1]), span=3)
+    >>> found.stops.tolist(), bool(found.hashes[0] == found.hashes[2])
+    ([2, 5, 7], True)
+    """
+    start, room = 0, token_file.CHUNK_TOKENS // 16 + 1
+    while start < len(tokens):
+        stops, hashes = np.empty(room, np.int64), np.empty(room, np.uint64)
+        count = _split(tokens, start, span, np.uint64(seed), stops, hashes)
+        yield Passages(np.append(start, stops[: count - 1]), stops[:count], hashes[:count])
+        start = int(stops[count - 1])
+
+
+def is_common(copies: NDArray[np.number], total: int) -> NDArray[np.bool_]:
+    """Whether a passage is so large a share of the `total` that new text will have it too."""
+    return copies >= max(COMMON_COPIES, COMMON_SHARE * total)
+
+
+def seen_once(tokens: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Whether each word would occur just once if no passage were repeated, save the common ones."""
+    homes, places = np.zeros(len(counts), np.uint64), np.full(len(counts), -1)
+    recurs, total = np.zeros(len(counts), bool), 0
+    for found in passages(tokens):
+        _mark_recurring(tokens, *found, homes, places, recurs)
+        total += len(found.hashes)
+    return (counts > 0) & ~recurs & ~is_common(counts, total)
+
+
+@kernel
+def _split(
+    tokens: NDArray[np.int64],
+    at: int,
+    span: int,
+    seed: np.uint64,
+    stops: NDArray[np.int64],
+    hashes: NDArray[np.uint64],
+) -> int:
+    """Fill the last two arrays with the passages from `at` on, and return how many there are."""
+    count = 0
+    while count < len(stops) and at < len(tokens):
+        code, limit, word = ~seed * SPREAD, min(at + span, len(tokens)), 0
+        while at < limit and word != END:
+            word = abs(tokens[at])
+            code = (code ^ code >> np.uint64(29) ^ np.uint64(word)) * SPREAD
+            at += 1
+        stops[count], hashes[count] = at, code
+        count += 1
+    return count
+
+
+@kernel
+def _mark_recurring(
+    tokens: NDArray[np.int64],
+    starts: NDArray[np.int64],
+    stops: NDArray[np.int64],
+    hashes: NDArray[np.uint64],
+    homes: NDArray[np.uint64],
+    places: NDArray[np.int64],
+    recurs: NDArray[np.bool_],
+) -> None:
+    """`homes` and `places` hold the hash of each word's latest passage, and the word's position."""
+    for i in range(len(hashes)):
+        for at in range(starts[i], stops[i]):
+            word = abs(tokens[at])
+            if not recurs[word]:
+                recurs[word] = places[word] >= starts[i] or (places[word] >= 0 and homes[word] != hashes[i])
+                homes[word], places[word] = hashes[i], at
