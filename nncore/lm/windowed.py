@@ -11,8 +11,6 @@ from nncore.lm.network import NgramNet
 from nncore.text.vocabulary import DOCUMENT_END, END, START, UNKNOWN
 from nncore_spec import Array
 
-SCORING_ROWS = 8192
-
 
 class Windowed(ABC):
     """Scores sentences and documents alike: they differ only in the token at which the window stops."""
@@ -50,7 +48,8 @@ def through_net(
     rows: int | None = None,
 ) -> NDArray[np.floating]:
     """`score(hidden, targets)` for all tokens, at most `rows` at a time, on the net's backend."""
-    ops, rows = net.output_bias.backend, min(SCORING_ROWS, rows or SCORING_ROWS)
+    ops = net.output_bias.backend
+    rows = min(ops.scoring_rows, rows or ops.scoring_rows)
     text, parts = ops.from_numpy(tokens, copy=False), []
     for start in range(0, len(tokens), rows):
         targets = np.abs(tokens[start : start + rows])

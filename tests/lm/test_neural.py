@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import nncore
-from nncore.lm import windowed
 from nncore.text.vocabulary import START
 from tests.lm.tiny import FORMS, SENTENCES, trained
 
@@ -47,7 +46,7 @@ def test_a_saved_or_pickled_model_is_the_same_model(form, tmp_path):
 
 def test_scores_do_not_depend_on_how_many_rows_are_worked_on_at_once(monkeypatch):
     whole = trained("sums and skips").log_probs(SENTENCES)
-    monkeypatch.setattr(windowed, "SCORING_ROWS", 5)
+    monkeypatch.setattr(type(trained("dense").backend), "scoring_rows", 5)
     assert trained("sums and skips").log_probs(SENTENCES) == pytest.approx(whole, abs=1e-4)
 
 
