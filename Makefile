@@ -11,10 +11,10 @@ demo: $(VENV)/has-nncore
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/has-test
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadfile --quiet
 
 test-all: $(VENV)/has-test $(VENV)/has-peers
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --numprocesses 2 --quiet -rs
 
 lint: $(VENV)/has-lint $(VENV)/has-peers
 	$(BIN)/ruff check .

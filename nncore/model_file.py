@@ -51,7 +51,7 @@ def write(contents: Contents, path: PathLike) -> None:
     arrays = {name: np.asarray(array, order="C") for name, array in contents.arrays.items()}
     _require_finite(arrays, path)
     described = {"format_version": FORMAT_VERSION, "kind": contents.kind, "header": contents.header}
-    metadata = json.dumps({**described, "checksum": _checksum(described, arrays)}, sort_keys=True)
+    metadata = _metadata(described, _checksum(described, arrays))
     with replacing(path) as file:
         file.write(safetensors.numpy.save(arrays, {METADATA_KEY: metadata}))
 
@@ -61,7 +61,7 @@ def read(path: PathLike) -> Contents:
     try:
         Path(path).open("rb").close()  # safetensors does not name the cause as the system does.
         with safetensors.safe_open(path, "numpy") as file:
-            described = json.loads((file.metadata() or {})[METADATA_KEY])
+            described = json.loads(metadata := (file.metadata() or {})[METADATA_KEY])
             if (version := described["format_version"]) > FORMAT_VERSION:
                 raise ModelFileError(
                     f"{path} has format version {version}, and this nncore reads up to {FORMAT_VERSION}; "
@@ -78,7 +78,8 @@ def read(path: PathLike) -> Contents:
         raise ModelFileError(f"cannot read {path}: {error.strerror or error}") from error
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise ModelFileError(f"{path} is not an nncore model file, or is cut short") from error
-    if checksum != _checksum(described, arrays):
+    # The checksum covers the values. A damaged digit can leave a float the same, but not its spelling.
+    if checksum != _checksum(described, arrays) or metadata != _metadata(described, checksum):
         raise ModelFileError(f"{path} is damaged: its checksum does not match")
     _require_finite(arrays, path)
     return contents
@@ -125,6 +126,10 @@ def _require_finite(arrays: dict[str, NDArray[Any]], path: PathLike) -> None:
     for name, array in arrays.items():
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             raise ModelFileError(f"{path}: {name} holds NaN or infinity, which a model file may not")
+
+
+def _metadata(described: dict[str, Any], checksum: str) -> str:
+    return json.dumps({**described, "checksum": checksum}, sort_keys=True)
 
 
 def _checksum(described: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> str:
