@@ -4,6 +4,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
+# Two test processes share the cores, so BLAS gets no threads of its own.
+TEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2
 
 .PHONY: demo test test-all lint bench gpu-wheels gpu spec clean
 
@@ -11,10 +13,10 @@ demo: $(VENV)/has-nncore
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/has-test
-	$(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadfile --quiet
+	$(TEST) -m "not slow" --dist loadfile
 
 test-all: $(VENV)/has-test $(VENV)/has-peers
-	$(BIN)/pytest -m slow --numprocesses 2 --quiet -rs
+	$(TEST) -m slow -rsfE
 
 lint: $(VENV)/has-lint $(VENV)/has-peers
 	$(BIN)/ruff check .

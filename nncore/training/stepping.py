@@ -48,9 +48,7 @@ def make_stepper(
         raise SettingError(f"a batch of {batch_size} cannot be shared among {team.size} processes")
     own, trained = team.share(batch_size), [*optimiser.parameters, *optimiser.plain]
     for tensor in trained:
-        tensor.gradient = (
-            None  # One from an earlier `backward` would be recorded, and added at each step.
-        )
+        tensor.gradient = None  # One from an earlier `backward` would be recorded, and added at each step.
     clock = Clock(settings.seed, settings.precision, ops, first_step=start.step)
     loss_sum = ops.full((), start.loss_sum, "float64")
 

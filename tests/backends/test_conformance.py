@@ -15,12 +15,11 @@ from nncore_spec import BackendAbsentError
 AVX2 = "+sse4.2,+avx,+avx2,+fma"
 
 test_numpy = conformance_test("numpy", quick=True)
-test_reference = conformance_test("reference", quick=True)
 test_numba = conformance_test("numba", quick=True)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", ["numpy", "numba", "cupy"])
+@pytest.mark.parametrize("backend", ["reference", "numpy", "numba", "cupy"])
 def test_every_case(backend):
     try:
         get_backend(backend)
@@ -50,5 +49,5 @@ def run_suite(backend, **environment):
     assert finished.stdout, finished.stderr
     report = json.loads(finished.stdout)
     assert report["failures"] == []
-    assert report["passed"] > 5000
+    assert report["passed"] > (4000 if backend == "reference" else 5000)  # The reference skips large cases.
     return report
