@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from nncore import nn
 from nncore.classify.calibration import Calibration
+from nncore.classify.data.cells import as_value
 from nncore.classify.data.examples import Examples
 from nncore.classify.data.reader import Data, Reader, name_of, paired
 from nncore.classify.data.settings import Columns
@@ -165,9 +166,15 @@ class TextClassifier(Model):
         """Precision and recall at k, and the F1 figures of what `predict` gives with this threshold."""
         check_choice(k, threshold)
 
+        # A file says True or 1.0 where Python's values give true or 1. An exact match comes first.
+        own = {as_value(label): label for label in self.labels} | {label: label for label in self.labels}
+
         def ranked(block: Examples) -> tuple[Sequence[Sequence[str]], Ranking, Ranking]:
             scored = self._score(block)
-            return block.labels or [], self._rank(scored, k, None), self._rank(scored, None, threshold)
+            true = [
+                [own.get(name) or own.get(as_value(name), name) for name in row] for row in block.labels or ()
+            ]
+            return true, self._rank(scored, k, None), self._rank(scored, None, threshold)
 
         tally = Tally(self.labels, k, self.threshold if threshold is None else threshold)
         for found in in_threads(ranked, self._blocks(paired(data, labels), options, labelled=True)):

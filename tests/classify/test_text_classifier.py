@@ -120,3 +120,19 @@ def test_parts_that_do_not_fit_are_refused_even_under_a_valid_checksum(mixed, da
     model_file.write(contents, tmp_path / "model")
     with pytest.raises(ModelFileError, match="does not hold a valid model"):
         nncore.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("values", [(True, False), (1.0, 0.0)])
+def test_a_label_is_the_same_in_a_file_and_as_a_python_value(values, tmp_path):
+    pairs, path = list(zip(["a fine film", "so very dull"], values, strict=True)), tmp_path / "data.csv"
+    path.write_text("text,label\n" + "".join(f"{text},{value}\n" for text, value in pairs))
+    assert TextClassifier.train(path).evaluate(pairs).precision_at_1 == 1
+    assert TextClassifier.train(pairs).evaluate(path).precision_at_1 == 1
+
+
+@pytest.mark.slow
+def test_a_data_frame_trains_as_its_rows_do():
+    pandas = pytest.importorskip("pandas")
+    rows = [{"text": "a fine film", "label": "good"}, {"text": "so very dull", "label": "bad"}]
+    frame = pandas.DataFrame(rows, index=[7, 3])
+    assert TextClassifier.train(frame).predict(frame["text"]) == TextClassifier.train(rows).predict(rows)

@@ -52,7 +52,7 @@ def test_training_goes_on_from_a_model(run):
 
 @pytest.mark.slow
 def test_training_draws_its_learning_curve(run):
-    assert run(f"lm train corpus.txt -o new.nnc --plot curve.svg {SMALL}").status == 0
+    assert run(f"lm train corpus.txt --valid corpus.txt -o new.nnc --plot curve.svg {SMALL}").status == 0
     assert "validation" in Path("curve.svg").read_text().lower()
 
 

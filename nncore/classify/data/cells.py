@@ -55,6 +55,17 @@ def labels_of(cell: Any, separator: str | None = None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(label_of, parts))))
 
 
+def as_value(label: str) -> str:
+    """A label as `labels_of` spells the truth value or whole number that a file may have written it for.
+
+    >>> as_value("TRUE"), as_value("1.0"), as_value("Web 2.0")
+    ('true', '1', 'Web 2.0')
+    """
+    if label.lower() in ("true", "false"):
+        return label.lower()
+    return label.removesuffix(".0") if is_number(label) else label
+
+
 def text_of(cell: Any, impute: bool) -> str:
     if isinstance(cell, str):
         return cell
