@@ -35,6 +35,10 @@ class State:
     best_weights: dict[str, NDArray[Any]] = field(default_factory=dict)
     """The weights of the best epoch. It is empty while the net holds them itself, or no epoch is best."""
 
+    @property
+    def step_at_last_epoch(self) -> int:
+        return self.epochs[-1].step if self.epochs else 0
+
 
 def identity(net: Module, settings: TrainingSettings, data: Iterable[NDArray[Any]]) -> dict[str, Any]:
     """What must be the same for two runs to be one: the settings, and a digest of the data and the net."""

@@ -105,7 +105,7 @@ class _Run:
     def train_epoch(self) -> None:
         """Train to the end of the epoch. A batch that straddles two epochs counts for the first."""
         state = self.state
-        number = 1 + sum(epoch.step > 0 for epoch in state.epochs)
+        number = 1 + state.step_at_last_epoch * self.batch_size // self.examples
         end = min(self.steps, -(-number * self.examples // self.batch_size))
         while state.step < end and not self.stopping:
             count, started = min(self.burst, end - state.step), time.perf_counter()
@@ -136,7 +136,7 @@ class _Run:
                 state.best_weights = self.net.weights()
         elif loss is not None:
             state.epochs_since_best += 1
-        steps = state.step - (state.epochs[-1].step if state.epochs else 0)
+        steps = state.step - state.step_at_last_epoch
         training_loss = (state.loss_sum - state.loss_sum_at_last_epoch) / steps if steps else loss or 0.0
         state.epochs.append(
             Epoch(state.step, state.step * self.batch_size / self.examples, training_loss, loss)
