@@ -1,8 +1,11 @@
 """The base class of every backend."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from nncore_spec.checking import checked
 from nncore_spec.composites.bags import BagOps
@@ -10,7 +13,7 @@ from nncore_spec.composites.batches import BatchOps
 from nncore_spec.composites.losses import LossOps
 from nncore_spec.composites.optimisers import OptimiserOps
 from nncore_spec.records import OPS
-from nncore_spec.types import Precision
+from nncore_spec.types import Array, Precision
 
 
 class Definitions(BatchOps, BagOps, LossOps, OptimiserOps):
@@ -63,6 +66,31 @@ class Backend(Definitions):
                 step()
 
         return run
+
+    def record_function(
+        self, function: Callable[..., Sequence[Array]], *examples: NDArray[Any]
+    ) -> Callable[..., list[NDArray[Any]]]:
+        """Turn a function of arrays into one of host values, shaped and typed like `examples`.
+
+        It serves many small calls. `function` keeps the rules of `record` and changes nothing in place.
+        What is returned gives new NumPy arrays at each call, and serves one thread at a time.
+        """
+        inputs = [self.from_numpy(example) for example in examples]
+        outputs = [self.full(result.shape, 0, self.dtype(result)) for result in function(*inputs)]
+
+        def step() -> None:
+            for output, result in zip(outputs, function(*inputs), strict=True):
+                self.assign(output, result)
+
+        run = self.record(step)
+
+        def call(*values: ArrayLike) -> list[NDArray[Any]]:
+            for array, example, value in zip(inputs, examples, values, strict=True):
+                self.assign(array, self.from_numpy(np.asarray(value, example.dtype)))
+            run(1)
+            return [self.to_numpy(output) for output in outputs]
+
+        return call
 
     def synchronize(self) -> None:
         """Wait until all earlier ops have finished."""

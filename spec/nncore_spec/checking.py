@@ -1,105 +1,92 @@
-"""Checks a call against its op's record."""
+"""Wraps a backend's op in the checks of its record, which run once for each kind of call."""
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Any, get_args
+from collections.abc import Callable, Iterable
+from numbers import Integral, Real
+from typing import Any
 
-from nncore_spec.errors import ArgumentError, DTypeError, ShapeError
+import numpy as np
+
+from nncore_spec.call import NOT_AN_ARRAY, Call
+from nncore_spec.errors import DTypeError
 from nncore_spec.op import Op
 from nncore_spec.primitives import Primitives
-from nncore_spec.types import Activation, Array, DType, Precision
+from nncore_spec.types import Shape
 
-CHOICES = {"activation": get_args(Activation), "precision": get_args(Precision), "dtype": get_args(DType)}
-DTYPES_OF_KIND = {"float": ("float32", "float64"), "any": get_args(DType)}
-
-
-@functools.cache
-def parse(pattern: str) -> tuple[str, tuple[str, ...], str | None]:
-    """Split a pattern into its dtype, its single sizes, and its final `*name` if it has one."""
-    kind, _, inside = pattern.removesuffix("]").partition("[")
-    sizes = tuple(size.strip() for size in inside.split(",") if size)
-    if sizes and sizes[-1].startswith("*"):
-        return kind, sizes[:-1], sizes[-1]
-    return kind, sizes, None
+SCALARS = frozenset({type(None), bool, int, float, str})
+MOST_OUTLINES = 1024
+"""For each op. A program whose shapes never repeat must not fill the memory with them."""
 
 
-class Call:
-    """The arguments of one call, and what the names in its patterns have stood for so far."""
+def _all_are(kind: type, values: Any) -> bool:
+    return isinstance(values, tuple | list) and all(isinstance(value, kind) for value in values)
 
-    def __init__(self, backend: Primitives, op: Op, arguments: dict[str, Any]) -> None:
-        self.backend, self.op, self.arguments = backend, op, arguments
-        self.bound: dict[str, Any] = {}
 
-    def __getitem__(self, name: str) -> Any:
-        return self.arguments[name]
-
-    def require(self, holds: bool, message: str, error: type[Exception] = ArgumentError) -> None:
-        if not holds:
-            raise error(f"{self.op.name}: {message}")
-
-    def match(self, name: str, array: Array, pattern: str) -> None:
-        """Raise unless the array fits the pattern, given the arrays matched before it."""
-        kind, sizes, rest = parse(pattern)
-        bound = self.bound
-        try:
-            shape, dtype = tuple(array.shape), self.backend.dtype(array)
-        except (AttributeError, KeyError):
-            found = f"{type(array).__name__} {getattr(array, 'dtype', '')}".strip()
-            raise DTypeError(f"{self.op.name}: {name} must be a {pattern} array, not {found}") from None
-        if dtype not in DTYPES_OF_KIND.get(kind, (kind,)) or bound.setdefault(kind, dtype) != dtype:
-            raise DTypeError(f"{self.op.name}: {name} must be {bound.get(kind, kind)}, not {dtype}")
-
-        fits = len(shape) == len(sizes) if rest is None else len(shape) >= len(sizes)
-        if fits:
-            for size, length in zip(sizes, shape, strict=False):
-                expected = int(size) if size.isdigit() else bound.setdefault(size.rstrip("+"), length)
-                fits = fits and length == expected and (length > 0 or size[-1] != "+")
-            if rest is not None:
-                fits = fits and bound.setdefault(rest, shape[len(sizes) :]) == shape[len(sizes) :]
-        if not fits:
-            raise ShapeError(f"{self.op.name}: {name} has shape {shape}, but must be {self._spell(pattern)}")
-
-    def check(self) -> None:
-        arguments = self.arguments
-        for name, pattern in self.op.takes.items():
-            if not pattern.endswith("?"):
-                self.match(name, arguments[name], pattern)
-            elif arguments[name] is not None:
-                self.match(name, arguments[name], pattern[:-1])
-        for name, choices in CHOICES.items():
-            if name in arguments and arguments[name] not in choices:
-                self.require(False, f"{name} must be one of {', '.join(choices)}, not {arguments[name]!r}")
-        if (mask := arguments.get("mask")) is not None:
-            self.match("the mask's clock", mask.clock, "int64[2]")
-            self.require(0 <= mask.rate < 1, f"the dropout rate must be in [0, 1), not {mask.rate}")
-        if self.op.rule is not None:
-            self.op.rule(self)
-
-    def _spell(self, pattern: str) -> str:
-        _, sizes, rest = parse(pattern)
-        words = []
-        for size in (*sizes, rest) if rest else sizes:
-            name = size.rstrip("+")
-            if size != name and not self.bound.get(name):
-                words.append(f"{name} ≥ 1")
-            else:
-                words.append(f"{name}={self.bound[name]}" if name in self.bound else name)
-        return f"[{', '.join(words)}]"
+OPTIONS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
+    bool: ("True or False", lambda value: isinstance(value, Integral | np.bool_)),
+    int: ("a whole number", lambda value: isinstance(value, Integral)),
+    int | None: ("a whole number or None", lambda value: value is None or isinstance(value, Integral)),
+    float: ("a number", lambda value: isinstance(value, Real)),
+    Shape: ("a tuple of whole numbers", lambda value: _all_are(Integral, value)),
+    tuple[float, float]: ("two numbers", lambda value: _all_are(Real, value) and len(value) == 2),
+}
+"""What an argument of each annotation must be. No array may stand in, for an outline omits its contents."""
 
 
 def checked(op: Op, declared: Callable[..., Any], method: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap a backend's `method` in the checks of `op`, whose signature is that of `declared`."""
+    """Wrap a backend's `method` in the checks of `op`, whose signature is that of `declared`.
+
+    A check takes longer than a small op does. It reads nothing but the call's outline, so a call whose
+    outline has passed before is let through.
+    """
     parameters = list(inspect.signature(declared).parameters.values())[1:]
     names = [parameter.name for parameter in parameters]
     defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+    typed = {p.name: OPTIONS[p.annotation] for p in parameters if p.annotation in OPTIONS}
+    passed: set[tuple[Any, ...] | None] = set()
+
+    def check(backend: Primitives, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+        arguments = {**defaults, **dict(zip(names, args, strict=False)), **options}
+        if arguments.keys() != set(names):  # The call itself will raise Python's own TypeError.
+            return
+        for name, (words, fits) in typed.items():
+            if not fits(arguments[name]):
+                raise DTypeError(f"{op.name}: {name} must be {words}, not {arguments[name]!r}")
+        Call(backend, op, arguments).check()
 
     @functools.wraps(method)
     def wrapper(self: Primitives, *args: Any, **options: Any) -> Any:
-        arguments = {**defaults, **dict(zip(names, args, strict=False)), **options}
-        if len(arguments) == len(names):  # Otherwise the call itself raises Python's own TypeError.
-            Call(self, op, arguments).check()
+        try:
+            values = (*args, *options.values()) if options else args
+            outline = tuple(_outline(self, values, [type(self), *options]))
+            is_known = outline in passed
+        except NOT_AN_ARRAY:
+            outline, is_known = None, False
+        if not is_known:
+            check(self, args, options)
+            if len(passed) >= MOST_OUTLINES:
+                passed.clear()
+            passed.add(outline)
         return method(self, *args, **options)
 
     wrapper.checks_arguments = True  # type: ignore[attr-defined]
     return wrapper
+
+
+def _outline(backend: Primitives, values: Iterable[Any], outline: list[Any]) -> list[Any]:
+    """Add to `outline` all that a check can see of the values: everything but the contents of arrays."""
+    for value in values:
+        kind = type(value)
+        if kind is np.ndarray:
+            outline += kind, value.shape, value.dtype
+        elif kind in SCALARS:
+            outline += kind, value
+        elif isinstance(value, (tuple, list)):
+            outline += kind, len(value)
+            _outline(backend, value, outline)
+        elif isinstance(value, np.generic):
+            outline += kind, value
+        else:
+            outline += kind, value.shape, backend.dtype(value)
+    return outline

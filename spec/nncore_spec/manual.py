@@ -53,6 +53,7 @@ def _introduction() -> Iterator[str]:
     yield _details(tolerances)
     yield "## Recording a step"
     yield f"`record(step)`: {_doc(Backend.record)}"
+    yield f"`record_function(function, *examples)`: {_doc(Backend.record_function)}"
 
 
 def _group(group: ModuleType) -> Iterator[str]:

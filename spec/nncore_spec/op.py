@@ -8,7 +8,7 @@ from nncore_spec.samples import Refusal, Samples, Workload
 from nncore_spec.tolerances import INHERITED, Tolerance
 
 if TYPE_CHECKING:
-    from nncore_spec.checking import Call
+    from nncore_spec.call import Call
 
 
 @dataclass(frozen=True)

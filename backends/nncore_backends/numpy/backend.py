@@ -127,12 +127,12 @@ class ArrayBackend(Backend):
     def shuffled_batch(self, count: int, size: int, clock: Array, stream: int) -> Array:
         return random.shuffled(clock[:1], stream, clock[1:] * size + self.arange(size), count)
 
+    @np.errstate(all="ignore")
     def _apply(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Array:
         """Call `function` without floating-point warnings, and make its result a C-contiguous array."""
-        with np.errstate(all="ignore"):
-            return self.xp.asarray(function(*arguments, **options), order="C")
+        return self.xp.asarray(function(*arguments, **options), order="C")
 
     def _check_range(self, indices: Array, rows: int) -> None:
-        outside = indices[(indices < 0) | (indices >= rows)]
-        if outside.size:
-            raise IndexRangeError(f"index {outside[0]} is out of range for {rows} rows")
+        outside = indices.view("uint64") >= rows  # Read without its sign, a negative index is huge.
+        if np.count_nonzero(outside):
+            raise IndexRangeError(f"index {indices[outside][0]} is out of range for {rows} rows")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nncore_spec import random
-from nncore_spec.checking import Call
+from nncore_spec.call import Call
 from nncore_spec.composites.batches import SAMPLE_UNIT
 from nncore_spec.draw import Draw
 from nncore_spec.errors import ArgumentError, ShapeError

@@ -1,8 +1,9 @@
 """Indexing and sorting."""
 
+from numbers import Integral
 from typing import Any
 
-from nncore_spec.checking import Call
+from nncore_spec.call import Call
 from nncore_spec.draw import Draw, Rows, Values
 from nncore_spec.errors import IndexRangeError, ShapeError
 from nncore_spec.op import Op
@@ -38,6 +39,8 @@ from nncore_spec.types import RowGradient, Shape
 def match_rows(call: Call, name: str, gradient: RowGradient) -> None:
     call.match(f"the rows of {name}", gradient.rows, "int64[entries]")
     call.match(f"the values of {name}", gradient.values, "any[entries, *row]")
+    rows = gradient.table_rows
+    call.require(isinstance(rows, Integral) and int(rows) >= 0, f"no table has {rows!r} rows", ShapeError)
 
 
 def _densify(call: Call) -> None:

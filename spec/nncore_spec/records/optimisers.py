@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nncore_spec.checking import Call
+from nncore_spec.call import Call
 from nncore_spec.draw import Draw, Rows, Values
 from nncore_spec.errors import ArgumentError, IndexRangeError, ShapeError
 from nncore_spec.op import Op
