@@ -10,25 +10,14 @@ import typer
 from nncore import plots
 from nncore.cli import count as counting
 from nncore.cli import lm_scoring
-from nncore.cli.lm_options import (
-    DocumentOption,
-    FieldOption,
-    FormatOption,
-    OnErrorOption,
-    SentencePieceOption,
-    VocabularyOption,
-    load_language_model,
-    skipping,
-)
+from nncore.cli.groups import Hardware, with_groups
+from nncore.cli.lm_options import Records, SentencePieceOption, TextFormat, VocabularyOption
 from nncore.cli.options import (
-    BackendOption,
-    EncodingOption,
     JsonOption,
     ModelArgument,
     OutputOption,
     QuietOption,
     TextArgument,
-    ThreadsOption,
     with_settings,
 )
 from nncore.cli.output import print_facts, printable, say
@@ -45,6 +34,7 @@ app = typer.Typer(help="Train and use language models.", no_args_is_help=True)
 
 @app.command()
 @with_settings(LanguageModelSettings, "Settings (each overrides the preset)")
+@with_groups
 def train(
     corpus: Annotated[
         Path, typer.Argument(metavar="CORPUS", help="Text with one sentence on each line; - is stdin.")
@@ -70,11 +60,9 @@ def train(
     ] = None,
     resume: ResumeOption = False,
     checkpoint_seconds: CheckpointOption = CHECKPOINT_SECONDS,
-    field: FieldOption = None,
-    format: FormatOption = "auto",
-    encoding: EncodingOption = "utf-8",
-    backend: BackendOption = None,
-    threads: ThreadsOption = None,
+    *,
+    text_format: TextFormat,
+    hardware: Hardware,
     quiet: QuietOption = False,
     **settings: Any,
 ) -> None:
@@ -86,15 +74,14 @@ def train(
         "vectors": vectors,
         "start_from": start_from,
     }
-    options = {"preset": preset, "encoding": encoding, "format": format, "field": field, **files, **settings}
+    options = {"preset": preset, **vars(text_format), **files, **settings}
     inputs = [corpus, valid, *files.values()]
     plots.check_plot(plot, [*inputs, output])
     model = train_and_save(
         lambda: LanguageModel.train(corpus, valid, progress=not quiet, **options),
         output,
         inputs,
-        backend=backend,
-        threads=threads,
+        **vars(hardware),
         resume=resume,
         checkpoint_seconds=checkpoint_seconds,
     )
@@ -113,24 +100,19 @@ def train(
 
 
 @app.command("eval")
+@with_groups
 def evaluate(
     model: ModelArgument,
     file: TextArgument,
     as_json: JsonOption = False,
-    field: FieldOption = None,
-    format: FormatOption = "auto",
-    document: DocumentOption = False,
-    on_error: OnErrorOption = "stop",
-    encoding: EncodingOption = "utf-8",
-    backend: BackendOption = None,
-    threads: ThreadsOption = None,
+    *,
+    records: Records,
+    hardware: Hardware,
 ) -> None:
     """Print the perplexity of a text."""
-    lm = load_language_model(model, backend, threads)
-    with skipping(on_error) as skip:
-        found = lm.evaluate(
-            file, encoding=encoding, format=format, field=field, document=document, on_error=skip
-        )
+    lm = LanguageModel.load(model, hardware.chosen())
+    with records.reading() as reading:
+        found = lm.evaluate(file, **vars(reading))
     print_facts(asdict(found), as_json)
 
 
@@ -140,30 +122,33 @@ app.command()(lm_scoring.select)
 
 
 @app.command("next")
+@with_groups
 def next_words(
     model: ModelArgument,
     text: Annotated[str, typer.Argument(metavar="[TEXT]", help="The start of a sentence.")] = "",
     k: Annotated[int, typer.Option("-k", min=1, help="How many words to print.")] = 5,
-    backend: BackendOption = None,
-    threads: ThreadsOption = None,
+    *,
+    hardware: Hardware,
 ) -> None:
     """Print the likeliest next words, each with its probability."""
-    for word, probability in load_language_model(model, backend, threads).next_words(text, k):
+    for word, probability in LanguageModel.load(model, hardware.chosen()).next_words(text, k):
         print(f"{printable(word)}\t{probability:.6g}")
 
 
 @app.command()
 @with_settings(GenerationSettings, "Sampling", show_defaults=True)
+@with_groups
 def generate(
     model: ModelArgument,
     prompt: Annotated[str, typer.Option(help="How each sentence begins.")] = "",
     count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many sentences to print.")] = 1,
-    backend: BackendOption = None,
-    threads: ThreadsOption = None,
+    *,
+    hardware: Hardware,
     **settings: Any,
 ) -> None:
     """Print sentences drawn from the model."""
-    for sentence in islice(load_language_model(model, backend, threads).sentences(prompt, **settings), count):
+    lm = LanguageModel.load(model, hardware.chosen())
+    for sentence in islice(lm.sentences(prompt, **settings), count):
         print(printable(sentence))
 
 

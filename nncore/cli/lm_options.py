@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from nncore.cli.options import chosen_backend
+from nncore.cli.options import EncodingOption, chosen_backend
 from nncore.cli.output import say
 from nncore.errors import InputError
 from nncore.lm.model import LanguageModel
-from nncore.text.blocks import Format
-from nncore.text.reading import OnError
+from nncore.text.blocks import Format, Reading
 
 VocabularyOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A fixed vocabulary, with one word on each line.")
@@ -30,26 +30,41 @@ FormatOption = Annotated[
 DocumentOption = Annotated[
     bool, typer.Option("--document", help="Read the file as one document, for a model trained that way.")
 ]
-OnErrorOption = Annotated[
-    Literal["stop", "skip"], typer.Option(help="What to do at a record that cannot be read.")
-]
 
 
 def load_language_model(path: Path, backend: str | None, threads: int | None) -> LanguageModel:
     return LanguageModel.load(path, chosen_backend(backend, threads))
 
 
-@contextmanager
-def skipping(on_error: Literal["stop", "skip"]) -> Iterator[OnError]:
-    """What `--on-error` asks for. Skipped records are counted, and reported at the end."""
-    count, first = 0, ""
+@dataclass(frozen=True)
+class TextFormat:
+    """The options that say what a file holds."""
 
-    def skip(error: InputError) -> None:
-        nonlocal count, first
-        count, first = count + 1, first or str(error)
+    field: FieldOption = None
+    format: FormatOption = "auto"
+    encoding: EncodingOption = "utf-8"
 
-    try:
-        yield skip if on_error == "skip" else None
-    finally:
-        if count:
-            say(f"skipped {count:,} bad record{'s' * (count > 1)}; for example, {first}")
+
+@dataclass(frozen=True)
+class Records(TextFormat):
+    """Those of a file that is to be scored."""
+
+    document: DocumentOption = False
+    on_error: Annotated[
+        Literal["stop", "skip"], typer.Option(help="What to do at a record that cannot be read.")
+    ] = "stop"
+
+    @contextmanager
+    def reading(self) -> Iterator[Reading]:
+        """Skipped records are counted, and reported at the end."""
+        count, first = 0, ""
+
+        def skip(error: InputError) -> None:
+            nonlocal count, first
+            count, first = count + 1, first or str(error)
+
+        try:
+            yield Reading(**vars(self) | {"on_error": skip if self.on_error == "skip" else None})
+        finally:
+            if count:
+                say(f"skipped {count:,} bad record{'s' * (count > 1)}; for example, {first}")

@@ -8,20 +8,14 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from nncore.cli.lm_options import (
-    DocumentOption,
-    FieldOption,
-    FormatOption,
-    OnErrorOption,
-    load_language_model,
-    skipping,
-)
-from nncore.cli.options import BackendOption, EncodingOption, ModelArgument, TextArgument, ThreadsOption
+from nncore.cli.groups import Hardware, with_groups
+from nncore.cli.lm_options import Records
+from nncore.cli.options import ModelArgument, TextArgument
 from nncore.cli.score_output import Annotator, as_table, write_records
 from nncore.errors import SettingError
 from nncore.lm import selection
+from nncore.lm.model import LanguageModel
 from nncore.lm.scoring import BLOCKS_BEFORE_COMPILED
-from nncore.text.blocks import Reading
 
 UnnormalisedOption = Annotated[
     bool,
@@ -34,6 +28,7 @@ PerTokenOption = Annotated[bool, typer.Option("--per-token", help="As --json, wi
 PrefixOption = Annotated[str, typer.Option(help="Put this before the name of each field that is added.")]
 
 
+@with_groups
 def score(
     model: ModelArgument,
     file: TextArgument,
@@ -41,21 +36,16 @@ def score(
     per_token: PerTokenOption = False,
     unnormalised: UnnormalisedOption = False,
     prefix: PrefixOption = "",
-    field: FieldOption = None,
-    format: FormatOption = "auto",
-    document: DocumentOption = False,
-    on_error: OnErrorOption = "stop",
-    encoding: EncodingOption = "utf-8",
-    backend: BackendOption = None,
-    threads: ThreadsOption = None,
+    *,
+    records: Records,
+    hardware: Hardware,
 ) -> None:
     """For each line, print its log probability, tokens, unknown words and perplexity, separated by tabs.
 
     JSON Lines records are printed with those as new fields. Unnormalised scores have no perplexity.
     """
-    lm = load_language_model(model, backend, threads)
-    with skipping(on_error) as skip:
-        reading = Reading(encoding=encoding, format=format, field=field, document=document, on_error=skip)
+    lm = LanguageModel.load(model, hardware.chosen())
+    with records.reading() as reading:
         annotator = Annotator(reading.is_json_lines(file), prefix)
         for index, scored in enumerate(lm.scored_blocks(file, reading, unnormalised=unnormalised)):
             if annotator.is_json_lines or as_json or per_token:
@@ -66,6 +56,7 @@ def score(
             sys.stdout.flush()
 
 
+@with_groups
 def filter_records(
     model: ModelArgument,
     file: TextArgument,
@@ -78,13 +69,9 @@ def filter_records(
     as_json: ScoresOption = False,
     per_token: PerTokenOption = False,
     prefix: PrefixOption = "",
-    field: FieldOption = None,
-    format: FormatOption = "auto",
-    document: DocumentOption = False,
-    on_error: OnErrorOption = "stop",
-    encoding: EncodingOption = "utf-8",
-    backend: BackendOption = None,
-    threads: ThreadsOption = None,
+    *,
+    records: Records,
+    hardware: Hardware,
 ) -> None:
     """Print the lines or JSON Lines records whose perplexity is within bounds, in UTF-8."""
     if max_perplexity is None and min_perplexity is None:
@@ -92,9 +79,8 @@ def filter_records(
     low, high = min_perplexity or 0, math.inf if max_perplexity is None else max_perplexity
     if not (low <= high and high >= 1):
         raise SettingError(f"no perplexity lies between {low:g} and {high:g}")
-    lm = load_language_model(model, backend, threads)
-    with skipping(on_error) as skip:
-        reading = Reading(encoding=encoding, format=format, field=field, document=document, on_error=skip)
+    lm = LanguageModel.load(model, hardware.chosen())
+    with records.reading() as reading:
         annotator = Annotator(reading.is_json_lines(file), prefix)
         for scored in lm.scored_blocks(file, reading):
             kept = np.flatnonzero((scored.perplexities >= low) & (scored.perplexities <= high)).tolist()
@@ -105,6 +91,7 @@ def filter_records(
             sys.stdout.flush()
 
 
+@with_groups
 def select(
     in_domain: Annotated[
         Path, typer.Argument(metavar="IN_DOMAIN", help="A model of the text that you want.")
@@ -118,29 +105,21 @@ def select(
     as_json: ScoresOption = False,
     unnormalised: UnnormalisedOption = False,
     prefix: PrefixOption = "",
-    field: FieldOption = None,
-    format: FormatOption = "auto",
-    document: DocumentOption = False,
-    on_error: OnErrorOption = "stop",
-    encoding: EncodingOption = "utf-8",
-    backend: BackendOption = None,
-    threads: ThreadsOption = None,
+    *,
+    records: Records,
+    hardware: Hardware,
 ) -> None:
     """Print the records with a low cross-entropy difference, in-domain less general (Moore-Lewis)."""
-    models = [load_language_model(path, backend, threads) for path in (in_domain, general)]
-    annotator = Annotator(Reading(format=format, field=field).is_json_lines(file), prefix)
-    with skipping(on_error) as skip:
+    own, other = (LanguageModel.load(path, hardware.chosen()) for path in (in_domain, general))
+    with records.reading() as reading:
+        annotator = Annotator(reading.is_json_lines(file), prefix)
         chosen = selection.select(
-            models[0],
-            models[1],
+            own,
+            other,
             file,
             max_difference=max_difference,
             keep=keep,
             unnormalised=unnormalised,
-            encoding=encoding,
-            format=format,
-            field=field,
-            document=document,
-            on_error=skip,
+            **vars(reading),
         )
         write_records(annotator.with_difference(record) if as_json else record.line for record in chosen)
