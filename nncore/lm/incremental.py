@@ -138,14 +138,14 @@ def _neural_predictor(model: NeuralModel) -> _Predictor:
     @lru_cache(max(1, CACHED_LOG_PROBS // len(model.vocabulary)))
     def log_probs_after(context: State) -> NDArray[np.floating]:
         padding = START if context[:1] == (START,) else UNKNOWN
-        return model.next_log_probs(np.array((padding,) * (width - len(context)) + context, np.int64))
+        return model.replay.log_probs((padding,) * (width - len(context)) + context)
 
     def predict(context: State, word: int) -> tuple[float, int, int]:
         context = context[-width:]
         while not model.reach and START in context[1:]:
             context = context[1:]
         needed = 1 if word == END and not model.reach else min(width, len(context) + 1)
-        return float(log_probs_after(context)[word]), len(context) + 1, needed
+        return log_probs_after(context).item(word), len(context) + 1, needed
 
     return _Predictor(width + 1, predict)
 

@@ -1,8 +1,9 @@
 """What every language model can do, given its probabilities for word numbers."""
 
 import math
+import operator
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -182,12 +183,9 @@ class LanguageModel(Model):
         """The k likeliest tokens after the start of a sentence, `</s>` and `<unk>` among them."""
         if k < 1:
             raise SettingError(f"k must be at least 1, not {k}")
-        log_probs = self.next_log_probs(self.vocabulary.numbers(self._prefix(text)))
-        best = likeliest(log_probs, k)
-        probabilities = np.exp(np.minimum(log_probs[best], 0)).tolist()
-        return [
-            NextWord(self.vocabulary.words[i], p) for i, p in zip(best.tolist(), probabilities, strict=True)
-        ]
+        words = self.vocabulary.words
+        numbers, probabilities = self._likeliest(self._prefix(text), min(operator.index(k), len(words)))
+        return [NextWord(words[i], p) for i, p in zip(numbers, probabilities, strict=True)]
 
     def generate(self, prompt: str = "", **settings: Any) -> str:
         """A sentence that begins with `prompt`. `<unk>` is never drawn.
@@ -210,6 +208,20 @@ class LanguageModel(Model):
                 words.append(self.vocabulary.words[token])
                 tokens = np.append(tokens, token)
             yield self.tokenizer.join(words)
+
+    def _likeliest(self, prefix: list[str], k: int) -> tuple[list[int], list[float]]:
+        """The numbers and the probabilities behind `next_words`."""
+        log_probs = self.next_log_probs(self.vocabulary.numbers(prefix))
+        best = likeliest(log_probs, k)
+        return best.tolist(), np.exp(np.minimum(log_probs[best], 0)).tolist()
+
+    def _chances(self, prefixes: Sequence[Sequence[int]], temperature: float) -> NDArray[np.floating]:
+        """For each prefix, a row in proportion to which generation draws the next word."""
+        rows = np.array([self.next_log_probs(np.array(prefix, np.int64)) for prefix in prefixes], np.float32)
+        rows[:, UNKNOWN] = -np.inf
+        rows -= rows.max(1, keepdims=True)
+        rows /= temperature
+        return np.exp(rows, out=rows)
 
     def _prefix(self, text: str) -> list[str]:
         has_space = _checked(text)[-1:].isspace() and self.tokenizer.kind == "chars"

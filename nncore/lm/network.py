@@ -9,6 +9,7 @@ from nncore import nn
 from nncore.autograd import Tensor
 from nncore.lm.network_settings import NetworkSettings
 from nncore.nn.module import uniform
+from nncore_spec import Array
 
 TIED_DEVIATION = 0.03
 """Embeddings that are output weights too start small, so that the first predictions are near the bias."""
@@ -77,7 +78,7 @@ class NgramNet(nn.Module):
 
     def __init__(self, words: int, settings: NetworkSettings) -> None:
         seed = np.random.default_rng(settings.seed)
-        width = settings.hidden_size
+        width, self.window = settings.hidden_size, settings.window
         self.input = (DenseInput if settings.inputs == "dense" else OneHotInput)(words, settings, seed)
         self.layers: list[nn.GatedSkip | nn.Dense] = [
             nn.GatedSkip(width, dropout=settings.dropout, seed=seed) for _ in range(settings.skip_layers)
@@ -101,6 +102,21 @@ class NgramNet(nn.Module):
         x = self.input.slots(windows)
         last_sum = x.slice(1, x.shape[1] - self.direct.shape[0], x.shape[1])
         return self._upper_layers(self.input.dense(x)) + last_sum * self.direct
+
+    def hidden(self, windows: Array) -> Array:
+        """Calling the net, for backend arrays and with no graph kept."""
+        return self(Tensor.wrap(self.output_bias.backend, windows)).array
+
+    def log_probs(self, windows: Array, targets: Array) -> Array:
+        """log P(target | window) for each row."""
+        output = self.output_weight.array, self.output_bias.array
+        return self.output_bias.backend.projection_log_probs(self.hidden(windows), *output, targets)
+
+    def logits(self, windows: Array, targets: Array) -> Array:
+        """The same without the softmax's sum, for which the targets' rows of the output layer are enough."""
+        ops = self.output_bias.backend
+        products = ops.multiply(self.hidden(windows), ops.gather(self.output_weight.array, targets))
+        return ops.add(ops.sum(products, 1), ops.gather(self.output_bias.array, targets))
 
     def _upper_layers(self, hidden: Tensor) -> Tensor:
         for layer in self.layers:

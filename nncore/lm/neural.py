@@ -1,7 +1,6 @@
 """A trained neural n-gram model."""
 
-import threading
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any, Self
@@ -10,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore import nn
-from nncore.autograd import Tensor
 from nncore.errors import SettingError
 from nncore.lm.model import LanguageModel
 from nncore.lm.network import DenseInput, NgramNet
+from nncore.lm.replay import MAX_K, MAX_TOKENS, Replay, Window
 from nncore.lm.results import perplexity
 from nncore.lm.settings import LanguageModelSettings
 from nncore.lm.unnormalised import unnormalised
@@ -24,7 +23,6 @@ from nncore.text.tokenizers import Tokenizer
 from nncore.text.vectors import Vectors
 from nncore.text.vocabulary import START, Vocabulary
 from nncore.training import Epoch, History
-from nncore_spec import Array
 
 SCORING_LOGITS = 1 << 22
 """How many logits are worked on at once, on a backend that would hold them all."""
@@ -49,26 +47,23 @@ class NeuralModel(Windowed, LanguageModel):
         history: History,
         pretrained_words: int = 0,
     ) -> None:
-        self.settings, self.tokenizer, self.vocabulary, self.spelling = (
-            settings,
-            tokenizer,
-            vocabulary,
-            spelling,
-        )
+        self.settings, self.tokenizer = settings, tokenizer
+        self.vocabulary, self.spelling = vocabulary, spelling
         self.net, self.history, self.pretrained_words = net, history, pretrained_words
         self.backend = net.output_bias.backend
         self.reach = settings.window if settings.document else 0
-        self._of_thread = threading.local()
+        self._rows: int | None = None
+        if not self.backend.implements("projection_log_probs"):
+            self._rows = max(1, SCORING_LOGITS // len(vocabulary))
+
+    @cached_property
+    def replay(self) -> Replay:
+        return Replay(self.net)
 
     def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
-        ops, net = self.backend, self.net
-        streams = ops.implements("projection_log_probs")
-        rows = None if streams else max(1, SCORING_LOGITS // len(self.vocabulary))
-
-        def score(hidden: Array, targets: Array) -> Array:
-            return ops.projection_log_probs(hidden, net.output_weight.array, net.output_bias.array, targets)
-
-        return through_net(net, score, tokens, self.settings.window, boundary, pad, rows)
+        if 0 < len(tokens) <= min(MAX_TOKENS, self._rows or MAX_TOKENS):
+            return self.replay.window_log_probs(tokens, boundary, pad)
+        return through_net(self.net, self.net.log_probs, tokens, boundary, pad, self._rows)
 
     def unnormalised(self) -> Windowed:
         return self._unnormalised if self.settings.self_normalisation else super().unnormalised()
@@ -84,34 +79,20 @@ class NeuralModel(Windowed, LanguageModel):
         return Vectors(list(self.vocabulary), self.net.input.embedding.table.numpy())
 
     def next_log_probs(self, prefix: NDArray[np.int64]) -> NDArray[np.floating]:
-        width = self.settings.window
-        window = np.full((1, width), START, np.int64)
-        window[0, max(0, width - len(prefix)) :] = prefix[-width:]
-        if not hasattr(self._of_thread, "predict"):
-            self._of_thread.predict = self._recorded_prediction()
-        log_probs: NDArray[np.floating] = self._of_thread.predict(window)
-        return log_probs
+        return self.replay.log_probs(self._window(prefix.tolist()))
 
-    def _recorded_prediction(self) -> Callable[[NDArray[np.int64]], NDArray[np.floating]]:
-        """For one window, Python's work on each op would outweigh the arithmetic. So the ops are replayed."""
-        ops, net = self.backend, self.net
-        words = ops.full((1, self.settings.window), START, "int64")
-        log_probs = ops.full((1, len(self.vocabulary)), 0)
+    def _likeliest(self, prefix: list[str], k: int) -> tuple[list[int], list[float]]:
+        if k > MAX_K:
+            return super()._likeliest(prefix, k)
+        numbers = self.vocabulary.numbers(prefix[-self.net.window :]).tolist()
+        return self.replay.likeliest(self._window(numbers), k)
 
-        def step() -> None:
-            logits = ops.project(
-                net(Tensor.wrap(ops, words)).array, net.output_weight.array, net.output_bias.array
-            )
-            ops.assign(log_probs, ops.log_softmax(logits))
+    def _chances(self, prefixes: Sequence[Sequence[int]], temperature: float) -> NDArray[np.floating]:
+        return self.replay.chances([self._window(prefix) for prefix in prefixes], temperature)
 
-        run = ops.record(step)
-
-        def predict(window: NDArray[np.int64]) -> NDArray[np.floating]:
-            ops.assign(words, ops.from_numpy(window, copy=False))
-            run(1)
-            return ops.to_numpy(log_probs).reshape(-1)
-
-        return predict
+    def _window(self, prefix: Sequence[int]) -> Window:
+        width = self.net.window
+        return [*[START] * (width - len(prefix)), *prefix[-width:]]
 
     def describe(self) -> dict[str, Any]:
         best = self.history.best
@@ -150,16 +131,7 @@ class NeuralModel(Windowed, LanguageModel):
             net = NgramNet(len(vocabulary), settings)
         net.load_weights(weights)
         history = History(tuple(Epoch(**epoch) for epoch in contents.header["history"]))
-        tokenizer, spelling = (
-            Tokenizer.from_arrays(settings, contents.arrays),
-            SpellingModel(contents.arrays["spelling"]),
-        )
-        return cls(
-            settings,
-            tokenizer,
-            vocabulary,
-            spelling,
-            net,
-            history,
-            int(contents.header.get("pretrained_words", 0)),
-        )
+        tokenizer = Tokenizer.from_arrays(settings, contents.arrays)
+        spelling = SpellingModel(contents.arrays["spelling"])
+        pretrained_words = int(contents.header.get("pretrained_words", 0))
+        return cls(settings, tokenizer, vocabulary, spelling, net, history, pretrained_words)

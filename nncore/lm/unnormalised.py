@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 from nncore.lm.network import NgramNet
 from nncore.lm.network_settings import NetworkSettings
 from nncore.lm.windowed import Windowed, through_net
-from nncore_spec import Array
 
 MAX_TABLE_BYTES = 1 << 30
 MAX_TABLE_WIDTH = 1024
@@ -17,7 +16,7 @@ MAX_TABLE_CONTEXT = 16
 def unnormalised(net: NgramNet, settings: NetworkSettings, reach: int) -> Windowed:
     """The fastest way to get this net's logits."""
     if not suits_tables(settings, words=net.output_bias.shape[0]):
-        return Logits(net, settings.window, reach)
+        return Logits(net, reach)
     from nncore.lm.tables import Tables
 
     return Tables(net, settings.context, reach)
@@ -37,14 +36,8 @@ def suits_tables(settings: NetworkSettings, words: int) -> bool:
 class Logits(Windowed):
     """Runs any net on its backend, with only the target's row of the output layer."""
 
-    def __init__(self, net: NgramNet, window: int, reach: int) -> None:
-        self._net, self._window, self.reach = net, window, reach
+    def __init__(self, net: NgramNet, reach: int) -> None:
+        self._net, self.reach = net, reach
 
     def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
-        return through_net(self._net, self._logits, tokens, self._window, boundary, pad)
-
-    def _logits(self, hidden: Array, targets: Array) -> Array:
-        net = self._net
-        ops = net.output_bias.backend
-        products = ops.multiply(hidden, ops.gather(net.output_weight.array, targets))
-        return ops.add(ops.sum(products, 1), ops.gather(net.output_bias.array, targets))
+        return through_net(self._net, self._net.logits, tokens, boundary, pad)

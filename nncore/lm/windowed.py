@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.autograd import Tensor
 from nncore.lm.network import NgramNet
 from nncore.text.vocabulary import DOCUMENT_END, END, START, UNKNOWN
 from nncore_spec import Array
@@ -42,18 +41,17 @@ def through_net(
     net: NgramNet,
     score: Callable[[Array, Array], Array],
     tokens: NDArray[np.int64],
-    width: int,
     boundary: int,
     pad: int,
     rows: int | None = None,
 ) -> NDArray[np.floating]:
-    """`score(hidden, targets)` for all tokens, at most `rows` at a time, on the net's backend."""
+    """`score(windows, targets)` for all tokens, at most `rows` at a time, on the net's backend."""
     ops = net.output_bias.backend
     rows = min(ops.scoring_rows, rows or ops.scoring_rows)
     text, parts = ops.from_numpy(tokens, copy=False), []
     for start in range(0, len(tokens), rows):
         targets = np.abs(tokens[start : start + rows])
         positions = ops.from_numpy(np.arange(start, start + len(targets)), copy=False)
-        hidden = net(Tensor.wrap(ops, ops.windows(text, positions, width, boundary, pad))).array
-        parts.append(score(hidden, ops.from_numpy(targets, copy=False)))
+        windows = ops.windows(text, positions, net.window, boundary, pad)
+        parts.append(score(windows, ops.from_numpy(targets, copy=False)))
     return np.concatenate([np.zeros(0, np.float32), *map(ops.to_numpy, parts)])

@@ -23,7 +23,7 @@ def test_tables_give_the_nets_logits(changes, monkeypatch):
     starts = np.append(0, np.flatnonzero(tokens == END)[:-1:3] + 1)
     assert isinstance(tabulated, Tables)
     for bos in (True, False):
-        expected = Logits(model.net, 3, model.reach).document_log_probs(tokens, starts, bos)
+        expected = Logits(model.net, model.reach).document_log_probs(tokens, starts, bos)
         assert tabulated.document_log_probs(tokens, starts, bos) == pytest.approx(expected, abs=0.02)
 
 
@@ -32,7 +32,7 @@ def test_no_sum_overflows_when_every_term_is_at_its_largest():
     model.net.load_weights({name: np.full_like(values, 0.5) for name, values in model.net.weights().items()})
     tokens = random_tokens(model)
     assert model.unnormalised().token_log_probs(tokens) == pytest.approx(
-        Logits(model.net, 3, 0).token_log_probs(tokens), rel=0.01
+        Logits(model.net, 0).token_log_probs(tokens), rel=0.01
     )
 
 
