@@ -4,10 +4,15 @@ import subprocess
 import sys
 import threading
 import time
+from typing import NamedTuple
+from unittest import mock
 
+import numpy as np
 import pytest
 
-from nncore.compiled import kernel
+from nncore.compiled import entry, kernel
+from nncore.text.word_table import WordTable
+from nncore_spec import compiling
 
 CALLER = """
 from nncore.compiled import kernel
@@ -39,11 +44,11 @@ def run(tmp_path, monkeypatch):
         for name, source in sources.items():
             (tmp_path / f"{name}_sample.py").write_text(source)
         importlib.invalidate_caches()
-        caller = importlib.import_module("caller_sample").caller
-        result = caller(5)
+        with mock.patch.object(entry, "compile_object", wraps=entry.compile_object) as compile_object:
+            result = importlib.import_module("caller_sample").caller(5)
         for name in sources:
             del sys.modules[f"{name}_sample"]
-        return result, bool(caller.stats.cache_hits)
+        return result, not compile_object.called
 
     return run
 
@@ -67,26 +72,64 @@ def test_kernels_run_where_nothing_can_be_written(run, tmp_path):
     assert run() == run() == (11, False)
 
 
-def test_help_loads_no_numba():
+def test_compiled_code_runs_without_numba():
+    code = "import sys, nncore.text.word_table as t; t.WordTable().add(b'a '); print('numba' in sys.modules)"
+    WordTable().add(b"a ")
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_help_loads_no_compiler():
     code = (
-        "import sys, nncore.cli; nncore.cli.main(['lm', 'score', '--help']); sys.exit('numba' in sys.modules)"
+        "import sys, nncore.cli as c; c.main(['lm', 'score', '--help']); sys.exit('llvmlite' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+class Pair(NamedTuple):
+    values: np.ndarray
+    scale: float
+
+
+@kernel
+def _pick(pair, text, index, negate):
+    return pair.values[index] * pair.scale, text[index] + len(text), not negate
+
+
+def test_each_kind_of_argument_and_result_arrives():
+    values = np.arange(6, dtype=np.float32)
+    assert _pick(Pair(values, 0.5), b"abc", 1, True) == (0.5, ord("b") + 3, False)
+    assert _pick(Pair(values[::-2], 2.0), b"abc", np.uint64(2), False) == (2, ord("c") + 3, True)
+    with pytest.raises(TypeError, match="cannot take a str"):
+        _pick(Pair(values, 0.5), "abc", 1, True)
+
+
+def test_a_bound_kernel_checks_its_numbers_and_bytes():
+    pick = _pick.bind(Pair(np.arange(3.0), 2.0), b"", 0, False)
+    assert pick(b"abc", 2, []) == (4, ord("c") + 3, True)
+    for arguments in [("abc", 0, False), (b"abc", "0", False), (b"abc", 0)]:
+        with pytest.raises(TypeError):
+            pick(*arguments)
+
+
+def test_a_kernel_that_needs_numbas_runtime_is_refused():
+    with pytest.raises(Exception, match="NRT"):
+        kernel(lambda size: np.zeros(size).sum())(3)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_child_forked_while_another_thread_compiles_can_compile(tmp_path, monkeypatch):
     monkeypatch.setenv("NNCORE_CACHE_DIR", str(tmp_path))
-    compiling, in_parent, in_child = threading.Event(), kernel(lambda x: x + 1), kernel(lambda x: x + 2)
+    started, in_parent, in_child = threading.Event(), kernel(lambda x: x + 1), kernel(lambda x: x + 2)
 
-    def slow_miss(*_):
-        compiling.set()
+    def slow_miss(_, make):
+        started.set()
         time.sleep(0.3)
+        return make()
 
-    in_parent._cache.load_overload = slow_miss
+    monkeypatch.setattr(compiling, "kept", slow_miss)
     thread = threading.Thread(target=in_parent, args=(1,))
     thread.start()
-    assert compiling.wait(30)
+    assert started.wait(30)
     child = multiprocessing.get_context("fork").Process(target=in_child, args=(1,), daemon=True)
     child.start()
     child.join(30)

@@ -5,16 +5,24 @@ Write `from nncore.interop import kenlm`. For a library that imports KenLM itsel
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property, lru_cache, total_ordering
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from nncore.errors import ModelFileError
 from nncore.lm import incremental, model
+from nncore.lm.count.model import CountModel
 from nncore.lm.count.trie import LN_10
+from nncore.lm.count.trie_kernels import ABSENT
 from nncore.lm.results import perplexity
+from nncore.text.vocabulary import UNKNOWN
+from nncore.text.word_table import OPENING
+
+Context: TypeAlias = int | incremental.State
+"""A node of a count model's trie, or the last words for any other model. `ABSENT` is none, for all."""
 
 LoadMethod = IntEnum("LoadMethod", "LAZY POPULATE_OR_LAZY POPULATE_OR_READ READ PARALLEL_READ", start=0)
 ARPALoadComplain = IntEnum("ARPALoadComplain", "ALL EXPENSIVE NONE", start=0)
@@ -35,11 +43,16 @@ class FullScoreReturn(NamedTuple):
     oov: bool
 
 
-@dataclass(order=True, unsafe_hash=True, slots=True)
+@total_ordering
+@dataclass(init=False, unsafe_hash=True)
 class State:
     """A context, which the model's methods write into. A new one is the null context."""
 
-    words: incremental.State = ()
+    context: Context = ABSENT
+
+    def __lt__(self, other: "State") -> bool:
+        """The order means nothing, as in KenLM, but lets a decoder sort its hypotheses."""
+        return repr(self) < repr(other)
 
 
 class Model:
@@ -54,6 +67,10 @@ class Model:
         except ModelFileError as error:
             raise OSError(str(error)) from error
         self._scorer = incremental.IncrementalScorer(self._model)
+        self._look_up: Callable[[str | bytes], Any] = _text
+        self._step: Callable[[Any, Any], tuple[float, Context, int, bool]] = self._step_word
+        if isinstance(self._model, CountModel) and self._model.tokenizer.kind == "whitespace":
+            self._look_up, self._step = lru_cache(incremental.CACHED_WORDS)(self._number), self._first_step
 
     @property
     def order(self) -> int:
@@ -62,9 +79,10 @@ class Model:
 
     def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
         """log₁₀ P(sentence `</s>` | `<s>`), or without either marker."""
-        text = _text(sentence)
-        if "s>" in text:  # KenLM scores a marker that is written out, and the tokenizer would drop it.
-            return sum(score.log_prob for score in self.full_scores(text, bos, eos))
+        text = sentence if type(sentence) is str else _text(sentence)
+        # KenLM scores a marker that is written out, and the tokenizer would drop it.
+        if ">" in text and "s>" in text:
+            return sum(score[0] for score in self.full_scores(text, bos, eos))
         return self._model.log_prob(text, bos, eos) / LN_10
 
     def perplexity(self, sentence: str | bytes) -> float:
@@ -73,25 +91,28 @@ class Model:
 
     def full_scores(
         self, sentence: str | bytes, bos: bool = True, eos: bool = True
-    ) -> Iterator[FullScoreReturn]:
+    ) -> Iterator[tuple[float, int, bool]]:
         """(log₁₀ probability, n-gram length, whether unknown) for each word between white space."""
-        state = State(self._scorer.start(bos))
-        for word in _text(sentence).split() + ["</s>"] * bool(eos):
-            yield self.BaseFullScore(state, word, state)
+        context = self._start if bos else ABSENT
+        step = self._step
+        for word in map(self._look_up, _text(sentence).split() + ["</s>"] * bool(eos)):
+            log_prob, context, length, oov = step(context, word)
+            yield log_prob, length, oov
 
     def BeginSentenceWrite(self, state: State) -> None:
-        state.words = self._scorer.start()
+        state.context = self._start
 
     def NullContextWrite(self, state: State) -> None:
-        state.words = self._scorer.start(bos=False)
+        state.context = ABSENT
 
     def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
         """log₁₀ P(word | in_state). The context after the word is written to `out_state`."""
-        return self.BaseFullScore(in_state, word, out_state).log_prob
+        log_prob, out_state.context, _, _ = self._step(in_state.context, self._look_up(word))
+        return log_prob
 
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
-        log_prob, out_state.words, ngram_length, oov = self._scorer.step_word(in_state.words, _text(word))
-        return FullScoreReturn(log_prob / LN_10, ngram_length, oov)
+        log_prob, out_state.context, length, oov = self._step(in_state.context, self._look_up(word))
+        return FullScoreReturn(log_prob, length, oov)
 
     def __contains__(self, word: str | bytes) -> bool:
         tokens = self._scorer.tokens_of(_text(word))
@@ -103,6 +124,26 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         """By path, as in KenLM, so that a pool of workers is not sent the whole model with each task."""
         return type(self), (self.path,)
+
+    @cached_property
+    def _start(self) -> Context:
+        return self._step(ABSENT, self._look_up("<s>"))[1]
+
+    def _step_word(self, context: Any, word: str) -> tuple[float, Context, int, bool]:
+        log_prob, state, length, oov = self._scorer.step_word(() if context == ABSENT else context, word)
+        return log_prob / LN_10, state or ABSENT, length, oov
+
+    def _first_step(self, context: int, word: int) -> tuple[float, Context, int, bool]:
+        """From now on a step is one compiled call. Its tables are not made for those who only `score`."""
+        assert isinstance(self._model, CountModel)
+        self._step = self._model.trie.advance
+        return self._step(context, word)
+
+    def _number(self, word: str | bytes) -> int:
+        tokens = self._scorer.tokens_of(_text(word))
+        if tokens == ["<s>"]:
+            return OPENING
+        return self._model.vocabulary.number(tokens[0]) if len(tokens) == 1 else UNKNOWN
 
 
 LanguageModel = Model

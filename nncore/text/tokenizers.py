@@ -79,6 +79,14 @@ class Tokenizer:
                 text = text.replace(space, " ")
         return utf8(text)
 
+    def spaced_line(self, line: str) -> bytes:
+        """`spaced` for one line, with a short cut for the commonest case."""
+        if not isinstance(line, str):
+            raise TypeError(f"the text must be a str, not {type(line).__name__}")
+        if self.kind == "whitespace" and line.isascii():
+            return ((line.lower() if self.lowercase else line).replace("\n", " ") + "\n").encode()
+        return self.spaced([line])
+
     def join(self, tokens: Iterable[str]) -> str:
         """Text that splits into these tokens."""
         if self.kind == "sentencepiece":

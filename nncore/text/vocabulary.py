@@ -43,6 +43,10 @@ class Vocabulary:
     def __contains__(self, word: object) -> bool:
         return word in self._numbers
 
+    def number(self, word: str) -> int:
+        """The word's number, which is that of `<unk>` for an unknown one."""
+        return self._numbers.get(word, UNKNOWN)
+
     def numbers(self, words: Sequence[str]) -> NDArray[np.int64]:
         """The number of each word, which is that of `<unk>` for an unknown one."""
         return np.fromiter(map(self._numbers.get, words, repeat(UNKNOWN)), np.int64, len(words))

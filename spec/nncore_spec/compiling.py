@@ -1,12 +1,16 @@
-"""What all code that compiles CPU kernels shares: one folder and one lock."""
+"""What all code that compiles CPU kernels shares: one folder of machine code, and one lock."""
 
+import contextlib
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
+import xxhash
 from platformdirs import user_cache_path
 
 ENVIRONMENT_VARIABLE = "NNCORE_CACHE_DIR"
+CHECKSUM_BYTES = 16
 
 LOCK = threading.RLock()
 """Held while a kernel is compiled or loaded. A fork waits for it, or the child could never compile."""
@@ -20,3 +24,20 @@ def cache_folder(*parts: str) -> Path | None:
         return Path(os.environ.get(ENVIRONMENT_VARIABLE) or user_cache_path("nncore"), *parts)
     except RuntimeError:
         return None
+
+
+def kept(path: Path | None, make: Callable[[], bytes]) -> bytes:
+    """The code at `path`. If it is missing or damaged, it is made, and kept there if that can be written."""
+    if path is None:
+        return make()
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if stored[:CHECKSUM_BYTES] == xxhash.xxh3_128_digest(stored[CHECKSUM_BYTES:]):
+            return stored[CHECKSUM_BYTES:]
+    code = make()
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(os.urandom(16).hex())
+        draft.write_bytes(xxhash.xxh3_128_digest(code) + code)
+        draft.replace(path)
+    return code

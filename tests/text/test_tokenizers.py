@@ -5,7 +5,7 @@ from hypothesis import given, strategies
 from nncore.text.sentences import encode
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import END, Vocabulary
-from nncore.text.word_table import BASE, WordTable
+from nncore.text.word_table import WordTable
 from tests.text.strategies import SPACES, lines, quick
 
 KINDS = ["whitespace", "words", "chars"]
@@ -68,15 +68,13 @@ def test_a_growing_table_numbers_words_as_a_dictionary_does():
     assert table.words(np.arange(len(table))) == list(known)
 
 
-def test_long_words_with_the_same_code_are_told_apart():
-    first = "".join("ab"[i.bit_count() % 2] for i in range(2048))  # Thue and Morse's sequence.
-    second = first.translate(str.maketrans("ab", "ba"))
-    codes = {
-        sum(ord(letter) * pow(int(BASE), i, 2**64) for i, letter in enumerate(word[::-1])) % 2**64
-        for word in (first, second)
-    }
-    assert len(codes) == 1
-    assert WordTable([first]).add(f"{second} {first}\n".encode()).tolist() == [3, 2, END]
+def test_words_that_begin_alike_are_told_apart():
+    words = [start * length + end for start in "a\0" for length in range(300) for end in ("b", "c", "\0b")]
+    words = list(dict.fromkeys(words))
+    table = WordTable(words[::2])
+    found = table.look_up(" ".join([*words, ""]).encode())
+    assert found.tokens[::2].tolist() == list(range(2, len(table)))
+    assert found.unseen_text.decode().split() == words[1::2]
 
 
 def test_the_table_refuses_text_that_it_could_run_off_the_end_of():

@@ -1,8 +1,7 @@
 """Reads an ARPA file as a stream."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,12 +11,12 @@ from numpy.typing import NDArray
 
 from nncore.errors import InputError, ModelFileError
 from nncore.lm.count.arpa import DATA_LINE, KENLM_BINARY
-from nncore.lm.count.arpa_parsing import CLOSING, OPENING, ORDINARY, UNUSABLE, parse_lines
-from nncore.lm.count.building import Ngrams, build
+from nncore.lm.count.arpa_parsing import UNUSABLE, keep_reachable, parse_lines
+from nncore.lm.count.building import Builder, Ngrams, joined
 from nncore.lm.count.trie import MAX_ORDER, Trie
 from nncore.text.reading import MAX_LINE_CHARACTERS, open_binary
-from nncore.text.vocabulary import END, SPECIAL_WORDS, START, UNKNOWN, Vocabulary
-from nncore.text.word_table import WordTable
+from nncore.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN, Vocabulary
+from nncore.text.word_table import OPENING, WordTable
 from nncore.threads import in_threads
 
 CHUNK_BYTES = 1 << 20
@@ -31,34 +30,27 @@ class _Parsed(NamedTuple):
     """A run of lines from one section."""
 
     ngrams: Ngrams
-    unnumbered: bytes
-    """The ordinary words that have no number in the rows, with a space after each."""
     entries: int
     """How many n-grams the lines held, the unreachable ones included."""
     lines: int
-    bad_line: bytes | None
+    problem: str | None
+    """What is wrong with the line after them."""
 
 
 def read_arpa(path: Path) -> tuple[Vocabulary, Trie]:
     """N-grams that no text can reach are left out: those with a marker inside, or a space in a word."""
     try:
-        reader = _Reader(path)
+        reader, table = _Reader(path), WordTable()
         counts = reader.counts()
-        vocabulary, unigrams, table, numbers = _unigrams(reader.section(1, counts[0], _parse), path)
-        parse = partial(_parse_and_number, table, numbers)
-        levels = [unigrams]
+        unigrams = reader.section(1, counts[0], partial(map, partial(_parse, table, None, 1)))
+        vocabulary, builder, numbers = _begin(unigrams, table, path)
         for length, count in enumerate(counts[1:], 2):
-            runs = reader.section(length, count, parse)
-            if strays := next((run.unnumbered for run in runs if run.unnumbered), None):
-                raise InputError(
-                    f"{path}: {_quoted(strays.split()[0])} is in a {length}-gram, but is no 1-gram"
-                )
-            levels.append(_joined(runs))
+            parse = partial(in_threads, partial(_parse, table, numbers, length))
+            builder.add(reader.section(length, count, parse))
         reader.finish()
+        return vocabulary, builder.finish()
     except InputError as error:
         raise ModelFileError(str(error)) from error
-    try:
-        return vocabulary, build(levels, vocabulary)
     except ValueError as error:
         raise ModelFileError(f"{path}: {error}") from error
 
@@ -92,22 +84,20 @@ class _Reader:
             raise InputError(f"{self._path} has order {len(counts)}, and the most is {MAX_ORDER}")
         return counts
 
-    def section(self, length: int, count: int, parse: Callable[[int, bytes], _Parsed]) -> list[_Parsed]:
+    def section(
+        self, length: int, count: int, parse: Callable[[Iterable[bytes]], Iterable[_Parsed]]
+    ) -> Ngrams:
         self._heading(b"\\%d-grams:" % length)
         runs = []
-        for run in in_threads(partial(parse, length), self._body()):
+        for run in parse(self._body()):
             self._lines += run.lines
-            if run.bad_line is not None:
-                raise self._error(
-                    f"expected a log probability of at most 0, {length} word{'s' * (length > 1)} and "
-                    f"perhaps a back-off weight, not {_quoted(run.bad_line)}",
-                    self._lines + 1,
-                )
+            if run.problem is not None:
+                raise self._error(run.problem, self._lines + 1)
             runs.append(run)
         if (found := sum(run.entries for run in runs)) != count:
             cut = "" if self._unread else "; the file seems to be cut short"
             raise InputError(f"{self._path} promises {count:,} {length}-grams and has {found:,}{cut}")
-        return runs
+        return joined([run.ngrams for run in runs])
 
     def finish(self) -> None:
         self._heading(b"\\end\\")
@@ -128,7 +118,7 @@ class _Reader:
     def _body(self) -> Iterator[bytes]:
         """Runs of lines up to the next heading. There is at least one."""
         chunk = self._unread
-        while not (ends := chunk.startswith(b"\\")) and (at := chunk.find(b"\n\\")) < 0:
+        while not (ends := chunk.startswith(b"\\")) and (at := _before_heading(chunk)) < 0:
             yield chunk
             if not (chunk := next(self._chunks, b"")):
                 self._unread = b""
@@ -139,6 +129,12 @@ class _Reader:
 
     def _error(self, problem: str, line: int) -> InputError:
         return InputError(f"{self._path}, line {line}: {problem}")
+
+
+def _before_heading(chunk: bytes) -> int:
+    """The first line feed that a backslash follows. Looking for one byte is many times faster than two."""
+    first = chunk.find(b"\\")
+    return first if first < 0 else chunk.find(b"\n\\", max(0, first - 1))
 
 
 def _chunks(path: Path) -> Iterator[bytes]:
@@ -156,68 +152,56 @@ def _quoted(text: bytes) -> str:
     return f"'{text.strip()[:QUOTED_BYTES].expandtabs(1).decode(errors='backslashreplace')}'"
 
 
-def _parse(length: int, text: bytes) -> _Parsed:
-    """The rows hold the kind of each word."""
+def _parse(table: WordTable, numbers: NDArray[np.int32] | None, length: int, text: bytes) -> _Parsed:
+    """Without `numbers`, the words are added to the table, and the rows keep its numbering."""
     room = len(text) // (2 * length + 2) + 1
-    kinds, spelt = np.empty((room, length), np.int32), np.empty(len(text), np.uint8)
-    probs, backoffs = np.empty(room, np.float32), np.empty(room, np.float32)
-    rows, size, lines, failed = parse_lines(np.frombuffer(text, np.uint8), kinds, probs, backoffs, spelt)
-    ngrams = Ngrams(kinds[:rows].copy(), probs[:rows].copy(), backoffs[:rows].copy())
-    if failed:
-        return _Parsed(ngrams, b"", rows, lines, text.split(b"\n")[lines])
-    return _Parsed(ngrams, spelt[:size].tobytes(), rows, lines, None)
+    if numbers is None:
+        table.reserve(text.count(b"\n"), len(text))
+    rows, (probs, backoffs) = np.empty((room, length), np.int32), np.empty((2, room), np.float32)
+    entries, lines, failed, stray = parse_lines(text, table.arrays, numbers is None, rows, probs, backoffs)
+    problem = None
+    if stray:
+        problem = f"{_quoted(text[stray:].split(None, 1)[0])} is in a {length}-gram, but is no 1-gram"
+    elif failed:
+        line = text.split(b"\n")[lines]
+        problem = (
+            f"expected a log probability of at most 0, {length} word{'s' * (length > 1)} and "
+            f"perhaps a back-off weight, not {_quoted(line)}"
+        )
+    kept = entries if numbers is None else keep_reachable(numbers, rows[:entries], probs, backoffs)
+    ngrams = Ngrams(rows[:kept].view(np.uint32).copy(), probs[:kept].copy(), backoffs[:kept].copy())
+    return _Parsed(ngrams, entries, lines, problem)
 
 
-def _parse_and_number(table: WordTable, numbers: NDArray[np.int32], length: int, text: bytes) -> _Parsed:
-    parsed = _parse(length, text)
-    if parsed.bad_line is not None:
-        return parsed
-    ngrams, found = parsed.ngrams, table.look_up(parsed.unnumbered)
-    rows = ngrams.rows
-    rows[rows == ORDINARY] = numbers[found.tokens]
-    closes = rows[:, -1] == CLOSING
-    rows[rows[:, 0] == OPENING, 0], rows[closes, -1], ngrams.log10_backoffs[closes] = START, END, 0
-    if rows.min(initial=0) < 0:
-        reachable = (rows >= 0).all(axis=1)
-        ngrams = Ngrams(rows[reachable], ngrams.log10_probs[reachable], ngrams.log10_backoffs[reachable])
-    return parsed._replace(ngrams=ngrams, unnumbered=found.unseen_text)
-
-
-def _joined(runs: list[_Parsed]) -> Ngrams:
-    return Ngrams(*map(np.concatenate, zip(*(run.ngrams for run in runs), strict=True)))
-
-
-def _unigrams(runs: list[_Parsed], path: Path) -> tuple[Vocabulary, Ngrams, WordTable, NDArray[np.int32]]:
-    """The vocabulary, its unigrams, a table of the file's words, and their numbers in the vocabulary."""
-    spelt = b"".join(run.unnumbered for run in runs)
+def _begin(unigrams: Ngrams, table: WordTable, path: Path) -> tuple[Vocabulary, Builder, NDArray[np.int32]]:
+    """The vocabulary, a builder that has its unigrams, and its number for each word of the table."""
+    listed, spelt = unigrams.rows[:, 0].view(np.int32), table.spelt(np.arange(len(table)))
     try:
         words = spelt.decode().split(" ")[:-1]
     except UnicodeDecodeError as error:
         word = spelt[spelt.rfind(b" ", 0, error.start) + 1 : spelt.find(b" ", error.start)]
         raise InputError(f"{path}: {_quoted(word)} is not UTF-8; convert the file, as with iconv") from None
-    if repeated := [word for word, count in Counter(words).items() if count > 1]:
-        raise InputError(f"{path} lists '{repeated[0]}' twice")
-    unknown = "<unk>" if "<unk>" in words else "<UNK>"
-    others = [word for word in words if word != "<unk>"]
-    vocabulary = Vocabulary(word for word in others if word != unknown and word.split() == [word])
-    table = WordTable(others)
-    numbers = vocabulary.numbers([*SPECIAL_WORDS, *others]).astype(np.int32)
-    numbers[numbers == UNKNOWN] = UNUSABLE
-    numbers[table.look_up(f"{unknown} ".encode()).tokens] = UNKNOWN
-
-    rows, probs, backoffs = _joined(runs)
-    kinds = rows[:, 0]
-    for kind, marker in ((OPENING, "<s>"), (CLOSING, "</s>")):
-        if (kinds == kind).sum() != 1:
+    for number, marker in ((OPENING, "<s>"), (END, "</s>")):
+        if np.count_nonzero(listed == number) != 1:
             raise InputError(f"{path} must list {marker} once among its 1-grams")
-    kinds[kinds == ORDINARY] = numbers[table.look_up(spelt).tokens]
-    known = kinds >= 0
-    unigrams = Ngrams(
-        np.arange(len(vocabulary), dtype=np.int32)[:, None],
+    times = np.bincount(listed[listed != OPENING], minlength=len(words))
+    if times.max() > 1:
+        raise InputError(f"{path} lists '{words[times.argmax()]}' twice")
+
+    unknown = "<unk>" if times[UNKNOWN] else "<UNK>"
+    others = words[len(SPECIAL_WORDS) :]
+    vocabulary = Vocabulary(word for word in others if word != unknown and word.split() == [word])
+    numbers = vocabulary.numbers(words).astype(np.int32)
+    numbers[numbers == UNKNOWN] = UNUSABLE
+    if unknown in words:
+        numbers[words.index(unknown)] = UNKNOWN
+
+    probs, backoffs = (
         np.full(len(vocabulary), MISSING_UNKNOWN, np.float32),
         np.zeros(len(vocabulary), np.float32),
     )
-    unigrams.log10_probs[kinds[known]], unigrams.log10_backoffs[kinds[known]] = probs[known], backoffs[known]
-    unigrams.log10_probs[END] = probs[kinds == CLOSING].item()
-    unigrams.log10_backoffs[START] = backoffs[kinds == OPENING].item()
-    return vocabulary, unigrams, table, numbers
+    usable = (listed != OPENING) & (numbers[listed] != UNUSABLE)
+    places = numbers[listed[usable]]
+    probs[places], backoffs[places] = unigrams.log10_probs[usable], unigrams.log10_backoffs[usable]
+    backoffs[END] = unigrams.log10_backoffs[listed == OPENING].item()
+    return vocabulary, Builder(vocabulary, probs, backoffs), numbers

@@ -1,65 +1,76 @@
 """Builds a `Trie` from n-grams in any order, such as an ARPA file lists."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nncore.lm.count.grouping import MAX_PAIRS, distinct_pairs
+from nncore.lm.count.sorting import sorted_by
 from nncore.lm.count.trie import MAX_LOG10, Level, Trie
+from nncore.lm.count.trie_kernels import ABSENT, Numbers, Values
 from nncore.text.vocabulary import END, START, Vocabulary
+from nncore.threads import in_threads
+
+ROWS_AT_ONCE = 1 << 14
 
 
 class Ngrams(NamedTuple):
     """Some n-grams of one length."""
 
-    rows: NDArray[np.int32]
+    rows: Numbers
     """The word numbers of each."""
-    log10_probs: NDArray[np.float32]
-    log10_backoffs: NDArray[np.float32]
+    log10_probs: Values
+    log10_backoffs: Values
 
 
-def build(listed: list[Ngrams], vocabulary: Vocabulary) -> Trie:
-    """`listed` has the n-grams of each length, beginning with the whole vocabulary in order.
+def joined(parts: list[Ngrams]) -> Ngrams:
+    return Ngrams(*map(np.concatenate, zip(*parts, strict=True)))
 
-    A context that pruning has removed comes back, with the probability that backing off gives it.
-    Raises ValueError for an n-gram that is listed twice.
-    """
-    size = len(vocabulary)
-    levels = [Level(np.zeros(size, np.uint32), np.arange(size, dtype=np.uint32), *listed[0][1:])]
-    # For all the n-grams that are not yet placed, the node of as many first words as there are levels.
-    prefixes = np.concatenate([ngrams.rows[:, 0] for ngrams in listed]).view(np.uint32)[size:]
-    if len(prefixes) > MAX_PAIRS:
-        raise ValueError(f"there are over {MAX_PAIRS:,} n-grams; prune the model")
-    for column, ngrams in enumerate(listed[1:], 1):
-        following = np.concatenate([longer.rows[:, column] for longer in listed[column:]]).view(np.uint32)
-        parents, words, nodes = distinct_pairs(prefixes, following, len(levels[-1].words), size)
-        own, prefixes = np.split(nodes, [len(ngrams.rows)])
-        level = Level(
-            parents, words, np.full(len(words), np.nan, np.float32), np.zeros(len(words), np.float32)
-        )
-        level.log10_probs[own], level.log10_backoffs[own] = ngrams.log10_probs, ngrams.log10_backoffs
-        missing = np.flatnonzero(np.isnan(level.log10_probs))
-        if len(words) - len(missing) < len(own):
-            row = ngrams.rows[np.bincount(own)[own].argmax()].tolist()
-            text = [
-                "<s>" if row[0] == START else vocabulary.words[row[0]],
-                *(vocabulary.words[i] for i in row[1:]),
-            ]
+
+class Builder:
+    """Takes the n-grams of each length in turn, beginning with the whole vocabulary in order."""
+
+    def __init__(self, vocabulary: Vocabulary, log10_probs: Values, log10_backoffs: Values) -> None:
+        self._vocabulary, self._levels = vocabulary, [Level.of_unigrams(log10_probs)]
+        self._backoffs = log10_backoffs
+        """Those of the last level."""
+
+    def add(self, ngrams: Ngrams) -> None:
+        """A context that pruning has removed comes back, with the probability that backing off gives it.
+
+        Raises ValueError for an n-gram that is listed twice.
+        """
+        trie, rows = Trie.from_levels(self._levels.copy()), ngrams.rows
+        parts = np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1)
+        parents = np.concatenate(list(in_threads(partial(trie.find, length=trie.order), parts)))
+        if len(orphans := rows[parents == ABSENT]):
+            self._restore(trie, np.unique(orphans[:, :-1], axis=0))
+            self.add(ngrams)
+            return
+        parents, words = (parents - trie.starts[-2]).astype(np.uint32), rows[:, -1].copy()
+        del trie
+        order, _ = sorted_by(words, len(self._vocabulary), np.arange(len(rows), dtype=np.uint32))
+        order, fanouts = sorted_by(parents.take(order), len(self._backoffs), order)
+        parents, words = parents.take(order), words.take(order)
+        if len(repeats := np.flatnonzero((words[1:] == words[:-1]) & (parents[1:] == parents[:-1]))):
+            first, *rest = rows[order[repeats[0]]].tolist()
+            spelt = self._vocabulary.words
+            text = ["<s>" if first == START else spelt[first], *(spelt[word] for word in rest)]
             raise ValueError(f"'{' '.join(text)}' is listed twice")
-        if len(missing):
-            level.log10_probs[missing] = _backed_off(levels, parents[missing], words[missing])
-        levels.append(level)
-    return Trie.from_levels(levels)
+        self._levels.append(Level(words, ngrams.log10_probs.take(order), fanouts, self._backoffs))
+        self._backoffs = ngrams.log10_backoffs.take(order)
 
+    def finish(self) -> Trie:
+        return Trie.from_levels(self._levels)
 
-def _backed_off(
-    levels: list[Level], contexts: NDArray[np.uint32], words: NDArray[np.uint32]
-) -> NDArray[np.floating]:
-    """log₁₀ P(word | context), for contexts of the last level that have no n-gram with that word."""
-    columns, nodes = [words, np.full(len(words), END, np.uint32)], contexts
-    for level in reversed(levels[1:]):
-        columns, nodes = [level.words[nodes], *columns], level.parents[nodes]
-    sentences = np.stack(columns, axis=1, dtype=np.int64)  # Each n-gram without its first word.
-    shorter = Trie.from_levels(levels).score(sentences.ravel(), bos=False).reshape(sentences.shape)[:, -2]
-    return np.clip(levels[-1].log10_backoffs[contexts] + shorter, -MAX_LOG10, 0)
+    def _restore(self, trie: Trie, missing: Numbers) -> None:
+        """Make the last level again, with the `missing` n-grams too."""
+        contexts = trie.find(missing, trie.order - 1)
+        weights = np.where(contexts == ABSENT, 0, trie.log10_backoffs[contexts])
+        suffixes = np.pad(missing[:, 1:].astype(np.int64), [(0, 0), (0, 1)], constant_values=END)
+        shorter = trie.score(suffixes.ravel(), bos=False).reshape(suffixes.shape)[:, -2]
+        restored = Ngrams(missing, np.clip(weights + shorter, -MAX_LOG10, 0), np.zeros_like(shorter))
+        last = self._levels.pop()
+        listed = Ngrams(trie.ngrams(trie.order, *trie.starts[-2:]), last.log10_probs, self._backoffs)
+        self._backoffs = last.log10_backoffs
+        self.add(joined([listed, restored]))

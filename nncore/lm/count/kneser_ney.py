@@ -7,43 +7,33 @@ that begin with `<s>`, it is the plain count. γ(c) is the share that the discou
 Below the unigrams lies the uniform distribution.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nncore.compiled import kernel
 from nncore.errors import InputError
-from nncore.lm.count.grouping import MAX_PAIRS, Numbers, distinct_pairs
-from nncore.lm.count.trie import Level, Trie
-from nncore.text.vocabulary import END, SPECIAL_WORDS, START
+from nncore.lm.count.counting import Counted, Counter
+from nncore.lm.count.sorting import tally
+from nncore.lm.count.trie import MAX_NGRAMS, Level, Trie
+from nncore.lm.count.trie_kernels import Numbers, Values
+from nncore.text.vocabulary import SPECIAL_WORDS
 from nncore.training.memory import memory_limit
 
+Item = TypeVar("Item", bound=np.generic)
 Discounts = tuple[float, float, float]
 """What is taken from adjusted counts of 1, of 2, and of 3 or more."""
 
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
-TOKEN_BYTES, NGRAM_BYTES = 32, 38
-"""About what counting holds for each token, and for each distinct n-gram."""
+TOKEN_BYTES, COUNTED_BYTES, NGRAM_BYTES = 20, 28, 16
+"""About what is held for each token, each n-gram of the length in hand, and each n-gram of the model."""
 
 
 class Estimate(NamedTuple):
     trie: Trie
     discounts: list[Discounts]
-
-
-@dataclass(frozen=True)
-class _Counted:
-    """The distinct n-grams of one length, in the order of a `Level`."""
-
-    parents: Numbers
-    words: Numbers
-    suffixes: Numbers
-    """Where each one's last n − 1 words stand in the level before."""
-    counts: Numbers
-    starts_sentence: NDArray[np.bool_]
 
 
 def estimate(
@@ -53,37 +43,41 @@ def estimate(
 
     An n-gram is left out if it occurs at most prune[n − 1] times. The last threshold serves longer n-grams.
     """
-    if len(tokens) > MAX_PAIRS:
-        raise InputError(f"a count model can be estimated from at most {MAX_PAIRS:,} tokens")
-    _require_memory(len(tokens), 0)
-    counted = list(_count(tokens, vocabulary_size, order))
-    last_in_kenlm = list(_last_in_kenlm(counted[:-1], tokens, vocabulary_size))
-    levels: list[Level] = []
-    all_discounts = []
-    probs, lower_kept = np.array([1 / vocabulary_size], np.float32), np.array([True])
+    require_room(len(tokens))
+    counter, smoother = Counter(tokens, vocabulary_size), _Smoother(vocabulary_size)
+    first_seen, odd_one = counter.first_seen, [0]
+    first_seen[: len(SPECIAL_WORDS)] = 0
     for n in range(1, order + 1):
-        ngrams = counted.pop(0)  # So that its memory is freed when the next takes its place.
+        ngrams, occurrences = counter.level, counter.occurrences
         adjusted = ngrams.counts
-        if counted:
-            preceded = _tally(counted[0].suffixes, len(adjusted))
-            adjusted = preceded if n == 1 else np.where(ngrams.starts_sentence, adjusted, preceded)
-        tallied = adjusted.copy()
-        tallied[last_in_kenlm[n - 1 : n]] = ngrams.counts[last_in_kenlm[n - 1 : n]]
-        all_discounts.append(discounts([int(np.count_nonzero(tallied == count)) for count in (1, 2, 3, 4)]))
+        if n < order:
+            adjusted = tally(counter.lengthen().suffixes, len(adjusted))
+            if n > 1:
+                adjusted[ngrams.openers] = ngrams.counts[ngrams.openers]
+            odd_one = odd_one and _last_in_kenlm(ngrams, odd_one[0], first_seen)
+            # Longer n-grams are at least as varied, but fewer of them fit in a sentence.
+            size, going_on = len(counter.level.words), counter.occurrences / max(1, occurrences)
+            coming = 0 if any(prune) else size * sum(going_on**k for k in range(order - n))
+            require_room(len(tokens), size, sum(len(level.words) for level in smoother.levels) + coming)
+        else:
+            odd_one = []
+            del counter
+        smoother.add(ngrams, adjusted, odd_one, prune[min(n, len(prune)) - 1] if prune and n > 1 else -1)
+        del ngrams, adjusted
+    return smoother.finish()
 
-        threshold = prune[min(n, len(prune)) - 1] if prune else 0
-        kept = ngrams.counts > threshold if n > 1 else np.ones(vocabulary_size, bool)
-        taken = np.array([0, *all_discounts[-1]])
-        probs, weights = _interpolate(ngrams.parents, ngrams.suffixes, adjusted, kept, taken, probs)
 
-        if levels:
-            levels[-1] = levels[-1]._replace(log10_backoffs=_log10(weights[lower_kept]))
-        parents = ngrams.parents[kept]
-        if not lower_kept.all():
-            parents = lower_kept.cumsum(dtype=np.uint32)[parents] - np.uint32(1)
-        levels.append(Level(parents, ngrams.words[kept], _log10(probs[kept]), np.zeros(0)))
-        lower_kept = kept
-    return Estimate(Trie.from_levels(levels), all_discounts)
+def require_room(tokens: int, counted: float = 0, ngrams: float = 0) -> None:
+    """Refuse to go on with so many tokens, n-grams of one length, and n-grams in all, unless they fit."""
+    needed, limit = TOKEN_BYTES * tokens + COUNTED_BYTES * counted + NGRAM_BYTES * ngrams, memory_limit()
+    remedy = "use less text, a lower order or --prune, or else lmplz and its ARPA file"
+    if max(tokens, ngrams) > MAX_NGRAMS:
+        raise InputError(f"a count model takes at most {MAX_NGRAMS:,} tokens or n-grams; {remedy}")
+    if needed > limit:
+        raise InputError(
+            f"counting the n-grams of {tokens:,} tokens needs over {needed / 1e9:,.1f} GB of memory, and "
+            f"there are {limit / 1e9:,.1f} GB; {remedy}"
+        )
 
 
 def discounts(tallies: Sequence[int]) -> Discounts:
@@ -101,94 +95,84 @@ def discounts(tallies: Sequence[int]) -> Discounts:
     return (one, two, more) if min(one, two, more) > 0 else FALLBACK_DISCOUNTS
 
 
+class _Smoother:
+    """Turns the counts of each length in turn into a level of the model."""
+
+    def __init__(self, vocabulary_size: int) -> None:
+        self.levels: list[Level] = []
+        self._discounts: list[Discounts] = []
+        # Of each n-gram that was counted last, pruned or not:
+        self._probs, self._kept = np.array([1 / vocabulary_size], np.float32), np.array([True])
+
+    def add(self, ngrams: Counted, adjusted: Numbers, odd_one: list[int], threshold: int) -> None:
+        """The `odd_one`, if any, is tallied by its plain count. Counts up to `threshold` are pruned."""
+        self._discounts.append(
+            discounts(
+                [
+                    int(np.count_nonzero(adjusted == count))
+                    + sum(int(ngrams.counts[i] == count) - int(adjusted[i] == count) for i in odd_one)
+                    for count in (1, 2, 3, 4)
+                ]
+            )
+        )
+        kept, probs = ngrams.counts > threshold, np.empty(len(adjusted), np.float32)
+        weights, fanouts = np.ones_like(self._probs), np.zeros(len(self._probs), np.uint32)
+        taken = np.array([0, *self._discounts[-1]])
+        _interpolate(ngrams, adjusted, kept, taken, self._probs, probs, weights, fanouts)
+        if self.levels:
+            contexts = _chosen(fanouts, self._kept), _log10(_chosen(weights, self._kept))
+            self.levels.append(Level(_chosen(ngrams.words, kept), _log10(_chosen(probs, kept)), *contexts))
+        else:
+            self.levels.append(Level.of_unigrams(_log10(probs)))
+        self._probs, self._kept = probs, kept
+
+    def finish(self) -> Estimate:
+        return Estimate(Trie.from_levels(self.levels), self._discounts)
+
+
 @kernel
 def _interpolate(
-    parents: Numbers,
-    suffixes: Numbers,
+    ngrams: Counted,
     adjusted: Numbers,
     kept: NDArray[np.bool_],
     taken: NDArray[np.float64],
-    lower_probs: NDArray[np.float32],
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The formula for one level: P of each n-gram, and γ of each one in the level before. `taken` is D."""
-    probs, weights = np.empty(len(parents), np.float32), np.empty(len(lower_probs), np.float32)
-    stop = 0
-    for context in range(len(weights)):
-        start, total, freed = stop, 0.0, 0.0
-        while stop < len(parents) and parents[stop] == context:
-            total += adjusted[stop]
-            freed += taken[min(adjusted[stop], 3)] if kept[stop] else adjusted[stop]
-            stop += 1
-        weights[context] = freed / total if total else 1
-        for i in range(start, stop):
-            own = (adjusted[i] - taken[min(adjusted[i], 3)]) / total
-            probs[i] = own + weights[context] * lower_probs[suffixes[i]]
-    return probs, weights
+    lower_probs: Values,
+    probs: Values,
+    weights: Values,
+    fanouts: Numbers,
+) -> None:
+    """The formula for one level: P of each n-gram, and γ and the fanout of each context. `taken` is D."""
+    for i in range(len(probs)):  # In a loop of their own, these scattered reads overlap.
+        probs[i] = lower_probs[ngrams.suffixes[i]]
+    start, total, freed = 0, 0.0, 0.0
+    for last in range(len(probs)):
+        context = ngrams.parents[last]
+        total += adjusted[last]
+        freed += taken[min(adjusted[last], 3)] if kept[last] else adjusted[last]
+        fanouts[context] += kept[last]
+        if last + 1 == len(probs) or ngrams.parents[last + 1] != context:
+            weights[context] = freed / total if total else 1
+            for i in range(start, last + 1):
+                probs[i] = (adjusted[i] - taken[min(adjusted[i], 3)]) / total + weights[context] * probs[i]
+            start, total, freed = last + 1, 0.0, 0.0
 
 
-def _log10(probabilities: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Overwrites its argument. Rounding may have pushed a value just over 1."""
-    np.minimum(probabilities, 1, out=probabilities)
-    return np.log10(probabilities, out=probabilities)
+def _chosen(values: NDArray[Item], kept: NDArray[np.bool_]) -> NDArray[Item]:
+    return values if kept.all() else values[kept]
 
 
-def _tally(numbers: NDArray[np.integer], size: int) -> Numbers:
-    return np.bincount(numbers, minlength=size).astype(np.uint32)
+def _log10(probabilities: Values) -> Values:
+    """Rounding may have pushed a value just over 1."""
+    logs = np.log10(probabilities)
+    return np.minimum(logs, 0, out=logs)
 
 
-def _count(tokens: NDArray[np.integer], vocabulary_size: int, order: int) -> Iterator[_Counted]:
-    """Each level in turn. Every `END` of the text is also the `START` of the next sentence."""
-    text = np.concatenate([[START], tokens], dtype=np.uint32, casting="unsafe")
-    words, root = np.arange(vocabulary_size, dtype=np.uint32), np.zeros(vocabulary_size, np.uint32)
-    level = _Counted(root, words, root, _tally(tokens, vocabulary_size), words == START)
-    yield level
-    ending_at = text.copy()  # The node of the level's n-gram that ends at each position.
-    positions = np.arange(len(tokens))  # Where an n-gram ends that has a word after it.
-    ngrams = vocabulary_size
-    for n in range(2, order + 1):
-        following = text[1:][positions]
-        parents, words, nodes = distinct_pairs(
-            ending_at[positions], following, len(level.words), vocabulary_size
-        )
-        positions += 1
-        suffixes = np.empty(len(words), np.uint32)
-        suffixes[nodes] = ending_at[positions]
-        ending_at[positions] = nodes
-        positions = positions[following != END]
-        # Longer n-grams are at least as varied, but fewer of them fit in a sentence.
-        ngrams, going_on = ngrams + len(words), len(positions) / max(1, len(following))
-        _require_memory(len(tokens), ngrams + len(words) * sum(going_on**k for k in range(1, order - n + 1)))
-        level = _Counted(parents, words, suffixes, _tally(nodes, len(words)), level.starts_sentence[parents])
-        yield level
-
-
-def _require_memory(tokens: int, ngrams: float) -> None:
-    needed, limit = TOKEN_BYTES * tokens + NGRAM_BYTES * ngrams, memory_limit()
-    if needed > limit:
-        raise InputError(
-            f"counting the n-grams of {tokens:,} tokens needs about {needed / 1e9:,.1f} GB of memory, and "
-            f"there are {limit / 1e9:,.1f} GB; use less text or a lower order, or lmplz and its ARPA file"
-        )
-
-
-def _last_in_kenlm(
-    counted: Sequence[_Counted], tokens: NDArray[np.integer], vocabulary_size: int
-) -> Iterator[int]:
-    """The n-gram of each level that KenLM tallies under its plain count rather than its adjusted one.
+def _last_in_kenlm(ngrams: Counted, suffix: int, first_seen: Numbers) -> list[int]:
+    """The n-gram, if any, that KenLM tallies under its plain count, given that of the level before.
 
     It is the last when words are numbered by first occurrence and n-grams are sorted from their last word
     backwards. One tally is enough to move the discounts of a small vocabulary by a per cent.
     """
-    first_seen = np.full(vocabulary_size, len(tokens))
-    np.minimum.at(first_seen, tokens, np.arange(len(tokens)))
-    first_seen[: len(SPECIAL_WORDS)] = first_seen[first_seen == len(tokens)] = -1
-    last = 0
-    for n, level in enumerate(counted):
-        candidates = np.flatnonzero(level.suffixes == last)
-        if not len(candidates):
-            return
-        ancestors: NDArray[np.integer] = candidates
-        for shorter in reversed(counted[1 : n + 1]):
-            ancestors = shorter.parents[ancestors]
-        last = int(candidates[first_seen[ancestors].argmax()])
-        yield last
+    candidates = np.flatnonzero(ngrams.suffixes == suffix)
+    first_words = ngrams.firsts.searchsorted(candidates, "right") - 1
+    return [int(candidates[first_seen[first_words].argmax()])] if len(candidates) else []

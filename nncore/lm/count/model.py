@@ -1,7 +1,8 @@
 """A back-off n-gram model, estimated here or read from an ARPA file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from nncore.errors import InputError, SettingError
 from nncore.lm.count.arpa import has_arpa_name, is_ngram_file
 from nncore.lm.count.settings import CountSettings
 from nncore.lm.count.trie import LN_10, Trie
+from nncore.lm.count.trie_kernels import Reader, Work, score_sentence
 from nncore.lm.model import LanguageModel
 from nncore.model_file import Contents, PathLike, section
 from nncore.text.blocks import Format, Reading, read_records
@@ -20,6 +22,8 @@ from nncore.text.reading import Text, name_of
 from nncore.text.settings import with_implied_tokenizer
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import START, Vocabulary
+
+SENTENCE_BYTES = 1 << 16
 
 
 class CountModel(LanguageModel):
@@ -119,6 +123,21 @@ class CountModel(LanguageModel):
         from nncore.lm.count.arpa_writing import write_arpa
 
         write_arpa(self.vocabulary, self.trie, path)
+
+    def log_prob(self, text: str, bos: bool = True, eos: bool = True) -> float:
+        """The log probability of one sentence. Unless it is very long, that takes one compiled call."""
+        spaced = self.tokenizer.spaced_line(text)
+        if len(spaced) > SENTENCE_BYTES:
+            return self.log_probs([text], bos, eos)[0]
+        return self._score_sentence(spaced, bos, eos) * LN_10
+
+    @cached_property
+    def _score_sentence(self) -> Callable[[bytes, bool, bool], float]:
+        scratch = (
+            np.empty(SENTENCE_BYTES + 1, dtype) for dtype in (np.int64, np.int64, np.uint8, np.float32)
+        )
+        reader = Reader(self.vocabulary.table.arrays, self.trie.tables, Work.empty(), *scratch)
+        return score_sentence.bind(reader, b"", True, True)
 
     def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
         return np.multiply(self.trie.score(tokens, bos), LN_10, dtype=np.float64)

@@ -2,29 +2,31 @@
 
 Every n-gram is a node. Nodes are numbered by length and then by their words, so the node of a unigram is
 the word's number, and the n-grams that continue a context by one word lie side by side in rising order.
-No hash function is part of the format, and nothing but a running sum is computed at load.
+No hash function is part of the format: the tables that speed up a search are made when first needed.
 
 `END` is `<s>` as the first word of an n-gram and `</s>` as the last, and stands nowhere else. Its unigram
 has the probability of `</s>`, and the back-off weight and the continuations of `<s>`.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from types import ModuleType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.text.vocabulary import END, START
+from nncore.lm.count import trie_kernels as kernels
+from nncore.lm.count.trie_kernels import ABSENT, Automaton, Numbers, Tables, Values, Work
+from nncore.text.vocabulary import END
 
 MAX_ORDER = 32
+MAX_NGRAMS = 2**32 - 2
+"""Nodes are 32-bit numbers."""
 MAX_LOG10 = 1000.0
 """No value is further from zero. Lower ones all mean a probability of zero."""
 LN_10 = math.log(10)
-ABSENT = -1
-"""In place of a node."""
 
 DTYPES = {"words": np.uint32, "log10_probs": np.float32, "fanouts": np.uint32, "log10_backoffs": np.float32}
 
@@ -32,11 +34,17 @@ DTYPES = {"words": np.uint32, "log10_probs": np.float32, "fanouts": np.uint32, "
 class Level(NamedTuple):
     """The n-grams of one length, in the order of their nodes."""
 
-    parents: NDArray[np.uint32]
-    """Where each one's first n − 1 words stand in the level before."""
-    words: NDArray[np.uint32]
-    log10_probs: NDArray[np.floating]
-    log10_backoffs: NDArray[np.floating]
+    words: Numbers
+    log10_probs: Values
+    fanouts: Numbers
+    """How many of them continue each n-gram of the level before."""
+    log10_backoffs: Values
+    """The weights of the level before, too."""
+
+    @classmethod
+    def of_unigrams(cls, log10_probs: Values) -> Self:
+        words = np.arange(len(log10_probs), dtype=np.uint32)
+        return cls(words, log10_probs, words[:0], log10_probs[:0])
 
 
 class Trie:
@@ -49,13 +57,17 @@ class Trie:
         for name, dtype in DTYPES.items():
             if arrays[name].dtype != dtype or arrays[name].ndim != 1:
                 raise ValueError(f"{name} is not a vector of {np.dtype(dtype)}")
-        self.order, self.arrays = order, {name: arrays[name] for name in DTYPES}
-        self.words: NDArray[np.uint32] = arrays["words"]
+        self.order = order
+        self.words: Numbers = arrays["words"]
         """The last word of each node."""
-        self.log10_probs: NDArray[np.float32] = arrays["log10_probs"]
-        self.log10_backoffs: NDArray[np.float32] = arrays["log10_backoffs"]
+        self.log10_probs: Values = arrays["log10_probs"]
+        self.log10_backoffs: Values = arrays["log10_backoffs"]
         """Like the fanouts, they stop before the longest n-grams, which are no contexts."""
-        self.children = np.concatenate([[vocabulary_size], arrays["fanouts"]], dtype=np.int64)
+        if len(self.words) > MAX_NGRAMS:
+            raise ValueError(f"there are over {MAX_NGRAMS:,} n-grams; prune the model")
+        if vocabulary_size + int(arrays["fanouts"].sum()) != len(self.words):
+            raise ValueError("the n-gram arrays do not fit together")
+        self.children = np.append(np.uint32(vocabulary_size), arrays["fanouts"])
         """Node i is continued by the nodes from children[i] up to children[i + 1]."""
         self.children.cumsum(out=self.children)
         self.starts = [0]
@@ -63,68 +75,100 @@ class Trie:
         while len(self.starts) <= order and self.starts[-1] < len(self.children):
             self.starts.append(int(self.children[self.starts[-1]]))
         self._check()
-        self._tables = order, self.children, self.words, self.log10_probs, self.log10_backoffs
 
     @classmethod
-    def from_levels(cls, levels: Sequence[Level]) -> Self:
-        """The first level holds every word of the vocabulary."""
-        contexts = levels[:-1]
-        pieces: dict[str, list[Any]] = {
-            "words": [level.words for level in levels],
-            "log10_probs": [level.log10_probs for level in levels],
-            "log10_backoffs": [level.log10_backoffs for level in contexts],
-            "fanouts": [
-                np.bincount(longer.parents, minlength=len(level.words)).astype(np.uint32)
-                for level, longer in zip(contexts, levels[1:], strict=True)
-            ],
-        }
-        arrays = {
-            name: np.concatenate(pieces[name] or [[]], dtype=dtype, casting="unsafe")
-            for name, dtype in DTYPES.items()
-        }
-        return cls(len(levels[0].words), len(levels), arrays)
+    def from_levels(cls, levels: list[Level]) -> Self:
+        """The first level holds every word of the vocabulary. The list is emptied, to free its memory."""
+        size, order = len(levels[0].words), len(levels)
+        pieces = dict(zip(Level._fields, zip(*levels, strict=True), strict=True))
+        levels.clear()
+        return cls(size, order, {name: np.concatenate(pieces.pop(name)) for name in DTYPES})
+
+    @property
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """The stored form."""
+        return dict(
+            zip(
+                DTYPES,
+                (self.words, self.log10_probs, np.diff(self.children), self.log10_backoffs),
+                strict=True,
+            )
+        )
 
     @property
     def sizes(self) -> list[int]:
         """How many n-grams there are of each length."""
-        return [stop - start for start, stop in zip(self.starts, self.starts[1:], strict=False)]
+        return np.diff(self.starts).tolist()  # type: ignore[no-any-return]
 
-    def score(self, tokens: NDArray[np.int64], bos: bool) -> NDArray[np.float32]:
+    @cached_property
+    def tables(self) -> Tables:
+        """The trie as kernels take it."""
+        slots = np.zeros(2 * len(self.words), np.uint32)
+        tables = Tables(
+            np.array(self.starts), self.children, self.words, self.log10_probs, self.log10_backoffs, slots
+        )
+        kernels.fill_slots(tables)
+        return tables
+
+    @cached_property
+    def advance(self) -> Callable[[int, int], tuple[float, int, int, bool]]:
+        """`trie_kernels.step`, from a state and a word's number. The state `ABSENT` is no context."""
+        automaton = Automaton(self.tables, np.zeros(len(self.words), np.uint32))
+        kernels.link_suffixes(automaton)
+        return kernels.step.bind(automaton, ABSENT, END)
+
+    def score(self, tokens: NDArray[np.int64], bos: bool) -> Values:
         """log₁₀ P(token | its sentence so far), for sentences that are separated by `END`."""
-        start = START if bos else ABSENT
-        return self._kernels.score(*self._tables, np.ascontiguousarray(tokens, np.int64), start, start)[0]  # type: ignore[no-any-return]
+        tokens, scores = np.ascontiguousarray(tokens, np.int64), np.empty(len(tokens), np.float32)
+        if tokens.view(np.uint64).max(initial=0) >= self.starts[1]:
+            raise IndexError("a word number is outside the vocabulary")
+        kernels.score(self.tables, tokens, bool(bos), Work.empty(), scores)
+        return scores
 
     def step(self, context: Sequence[int], word: int) -> tuple[float, int, int]:
         """log₁₀ P(word | context), the length of the n-gram that gave it, and how many words still matter.
 
         The context may begin with `START`.
         """
-        return self._kernels.step(*self._tables, np.array((*context, word), np.int64))  # type: ignore[no-any-return]
+        advance, state = self.advance, ABSENT
+        for number in (*context, word):
+            log10_prob, state, length, _ = advance(state, number)
+            if not length:
+                raise IndexError("a word number is outside the vocabulary")
+        return log10_prob, length, bisect_right(self.starts, state)
 
-    def distribution(self, context: Sequence[int]) -> NDArray[np.float32]:
+    def distribution(self, context: Sequence[int]) -> Values:
         """log₁₀ P(word | context) for every word."""
+        if not all(0 <= word < self.starts[1] for word in context):
+            raise IndexError("a word number is outside the vocabulary")
         log10_probs = self.log10_probs[: self.starts[1]].copy()
-        _, nodes = self._kernels.score(*self._tables, np.array(context, np.int64), ABSENT, START)
-        for node in nodes[:-1].tolist():
+        for length in range(1, min(self.order, len(context) + 1)):
+            node = context[-length]
+            for word in context[len(context) - length + 1 :]:
+                node = node if node == ABSENT else self._child(node, word)
             if node != ABSENT:
                 continuations = slice(self.children[node], self.children[node + 1])
                 log10_probs += self.log10_backoffs[node]
                 log10_probs[self.words[continuations]] = self.log10_probs[continuations]
         return log10_probs
 
-    def ngrams(self, length: int, start: int, stop: int) -> NDArray[np.uint32]:
+    def find(self, rows: Numbers, length: int) -> NDArray[np.int64]:
+        """The node of the first `length` words of each row, or `ABSENT`. `length` is at most the order."""
+        nodes = np.empty(len(rows), np.int64)
+        kernels.find(self.tables, rows, length, nodes)
+        return nodes
+
+    def ngrams(self, length: int, start: int, stop: int) -> Numbers:
         """The words of a run of nodes, all of one length, as a row for each."""
-        rows, nodes = np.empty((stop - start, length), np.uint32), np.arange(start, stop)
-        for column in reversed(range(length)):
-            rows[:, column] = self.words[nodes]
-            nodes = np.searchsorted(self.children, nodes, side="right") - 1
+        rows, path = np.empty((stop - start, length), np.uint32), [start]
+        while len(path) < length:
+            path.insert(0, int(self.children.searchsorted(np.uint32(path[0]), "right")) - 1)
+        kernels.spell(self.children, self.words, np.array(path), rows)
         return rows
 
     @cached_property
-    def _kernels(self) -> ModuleType:
-        from nncore.lm.count import trie_kernels
-
-        return trie_kernels
+    def _child(self) -> Callable[[int, int], int]:
+        return kernels.child.bind(self.tables, END, END)
 
     def _check(self) -> None:
         contexts, nodes, size = len(self.children) - 1, len(self.words), self.starts[1]
@@ -141,8 +185,8 @@ class Trie:
         if not rises.all():
             raise ValueError("the n-grams are not in order")
         closing = size + np.flatnonzero(self.words[size:contexts] == END)
-        if self.arrays["fanouts"][closing].any() or self.log10_backoffs[closing].any():
+        if (self.children[closing + 1] > self.children[closing]).any() or self.log10_backoffs[closing].any():
             raise ValueError("an n-gram goes on after </s>")
-        probs_fit = self.log10_probs.min() >= -MAX_LOG10 and self.log10_probs.max() <= 0
-        if not (probs_fit and np.abs(self.log10_backoffs).max(initial=0) <= MAX_LOG10):
-            raise ValueError("a probability or a back-off weight is out of range")
+        for values, most in ((self.log10_probs, 0), (self.log10_backoffs, MAX_LOG10)):
+            if not (values.min(initial=0) >= -MAX_LOG10 and values.max(initial=0) <= most):
+                raise ValueError("a probability or a back-off weight is out of range")

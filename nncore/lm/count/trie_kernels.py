@@ -1,102 +1,237 @@
-"""The loops that search a `Trie`. `score` and `step` take the trie's order and its four tables first."""
+"""The loops that search a `Trie`."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nncore.compiled import kernel
-from nncore.lm.count.trie import ABSENT
-from nncore.text.vocabulary import END, START
+from nncore.text.vocabulary import END, START, UNKNOWN
+from nncore.text.word_table import OPENING, Words, scan
 
-Nodes = NDArray[np.int64]
-Words = NDArray[np.uint32]
+Integers = NDArray[np.int64]
+Numbers = NDArray[np.uint32]
 Values = NDArray[np.float32]
 
+ABSENT = -1
+"""In place of a node. As a context, it means that nothing is known of earlier words."""
+FREE = 0
+"""An unused slot. Node 0 continues no context."""
+GOLDEN, ONE, TWO = np.uint64(0x9E3779B9), np.uint64(1), np.uint64(2)
+"""Indices are unsigned, which spares each access numba's test for a negative one."""
+TILE = 512
+"""How many tokens are scored at a time, which keeps the working arrays in the nearest cache."""
+
+
+class Tables(NamedTuple):
+    """A trie's arrays. A context that nodes i to j continue has a hash table of them in slots 2i to 2j."""
+
+    starts: Integers
+    children: Numbers
+    words: Numbers
+    probs: Values
+    backoffs: Values
+    slots: Numbers
+
+
+class Work(NamedTuple):
+    """Scratch arrays for a tile. All but the first have an item for each search that is under way."""
+
+    scores: Values
+    positions: Numbers
+    contexts: Numbers
+    slots: NDArray[np.uint64]
+    nodes: Numbers
+    is_open: NDArray[np.bool_]
+
+    @staticmethod
+    def empty() -> "Work":
+        dtypes = np.float32, np.uint32, np.uint32, np.uint64, np.uint32, np.bool_
+        return Work._make(np.empty(TILE, dtype) for dtype in dtypes)
+
 
 @kernel
-def _search(words: Words, wanted: Nodes, places: Nodes, sizes: Nodes, count: int) -> None:
-    """Many binary searches: move each place to the last word of its range that is not above the wanted.
+def fill_slots(trie: Tables) -> None:
+    for context in range(len(trie.children) - 1):
+        for node in range(trie.children[context], trie.children[context + 1]):
+            slot = _first_slot(trie, context, trie.words[node])
+            while trie.slots[slot] != FREE:
+                slot = _next_slot(trie, context, slot)
+            trie.slots[slot] = node
 
-    All take one step before any takes the next. Their reads of memory then overlap, and no branch is guessed.
-    """
-    open_searches, left = np.empty(count, np.uint64), 0
-    for i in range(count):
-        open_searches[left] = i
-        left += int(sizes[i] > 1)
-    while left:
-        searches, left = left, 0
-        for k in range(searches):
-            search = open_searches[k]
-            half = sizes[search] >> 1
-            places[search] += half * (words[np.uint64(places[search] + half)] <= wanted[search])
-            sizes[search] -= half
-            open_searches[np.uint64(left)] = search
-            left += int(sizes[search] > 1)
+
+@kernel(inline=True)
+def _first_slot(trie: Tables, context: int, word: int) -> np.uint64:
+    """Where a search begins. A context with no continuations gets slot 0, which is always `FREE`."""
+    start, stop = trie.children[np.uint64(context)], trie.children[np.uint64(context) + ONE]
+    spread = np.uint64(np.uint32(np.uint64(word) * GOLDEN))
+    slot: np.uint64 = TWO * start + (spread * np.uint64(stop - start) >> np.uint64(31))
+    return slot * np.uint64(start < stop)
+
+
+@kernel(inline=True)
+def _next_slot(trie: Tables, context: int, slot: np.uint64) -> np.uint64:
+    start, stop = trie.children[np.uint64(context)], trie.children[np.uint64(context) + ONE]
+    return TWO * start if slot + ONE == TWO * stop else slot + ONE  # type: ignore[no-any-return]
+
+
+@kernel(inline=True)
+def _is_passed(trie: Tables, node: np.uint32, word: int) -> bool:
+    """Lower words were placed first, so a search goes past those alone."""
+    return (node != FREE) & (trie.words[node] < word)  # type: ignore[no-any-return]
+
+
+@kernel(inline=True)
+def _search(trie: Tables, context: int, word: int, slot: np.uint64) -> np.uint32:
+    """The node at which a search stops. Unless that is `FREE` or has a higher word, it is the wanted one."""
+    while _is_passed(trie, trie.slots[slot], word):
+        slot = _next_slot(trie, context, slot)
+    return trie.slots[slot]  # type: ignore[no-any-return]
+
+
+@kernel(inline=True)
+def child(trie: Tables, context: int, word: int) -> int:
+    """The node that continues a context by a word, or `ABSENT`."""
+    node = _search(trie, context, word, _first_slot(trie, context, word))
+    return np.int64(node) if (node != FREE) & (trie.words[node] == word) else ABSENT  # type: ignore[return-value]
 
 
 @kernel
-def score(
-    order: int,
-    children: Nodes,
-    words: Words,
-    probs: Values,
-    backoffs: Values,
-    tokens: Nodes,
-    before: int | np.int64,
-    after_end: int | np.int64,
-) -> tuple[Values, Nodes]:
-    """log₁₀ P(token | context) for each token, and the nodes of the last 1, 2, … `order` tokens.
+def find(trie: Tables, rows: Numbers, length: int, nodes: Integers) -> None:
+    """Fill `nodes` with that of the first `length` words of each row."""
+    for i in range(len(rows)):
+        nodes[i] = rows[i, 0]
+    for column in range(1, length):
+        for i in range(len(rows)):
+            if nodes[i] != ABSENT:
+                nodes[i] = child(trie, nodes[i], rows[i, column])
 
-    The unigram `before` precedes the first token, and `after_end` takes the place of an `END`. Either may
-    be `ABSENT`. Each round lengthens the n-grams by a word, in all positions where the context is known. It
-    goes on from the contexts and not from the matches, as a pruned model may lack an n-gram's suffix.
+
+@kernel
+def spell(children: Numbers, words: Numbers, path: Integers, rows: Numbers) -> None:
+    """Fill `rows` with the words of a run of nodes. `path` has the first one's ancestors, and then itself."""
+    last = len(path) - 1
+    for i in range(len(rows)):
+        rows[i, last] = words[path[last]]
+        for column in range(last - 1, -1, -1):
+            while children[path[column] + 1] <= path[column + 1]:
+                path[column] += 1
+            rows[i, column] = words[path[column]]
+        path[last] += 1
+
+
+@kernel
+def score(trie: Tables, tokens: Integers, bos: bool, work: Work, scores: Values) -> None:
+    """Fill `scores` with log₁₀ P(token | its sentence so far). Each tile starts a context's length early."""
+    done, overlap = 0, len(trie.starts) - 2
+    while done < len(tokens):
+        start = max(0, done - overlap)
+        stop = min(len(tokens), start + TILE)
+        _score_tile(trie, tokens[start:stop], bos, work)
+        for i in range(done, stop):
+            scores[np.uint64(i)] = work.scores[np.uint64(i - start)]
+        done = stop
+
+
+@kernel
+def _score_tile(trie: Tables, tokens: Integers, bos: bool, work: Work) -> None:
+    """Each round lengthens the n-grams by a word, in all positions where the context is known.
+
+    It goes on from the contexts and not from the matches, as a pruned model may lack an n-gram's suffix.
+    All searches take one step before any takes the next, in loops that mostly have no branch. Their reads
+    of memory then overlap.
     """
-    size, count = len(tokens), 0
-    scores, last_nodes = np.empty(size, np.float32), np.full(order, ABSENT, np.int64)
-    work = np.empty((4, size), np.int64)
-    positions, nodes, sizes, wanted = work[0], work[1], work[2], work[3]
-    for i in range(size):
-        if not 0 <= tokens[i] < children[0]:
-            raise IndexError("a word number is outside the vocabulary")
-        scores[i], last_nodes[0] = probs[tokens[i]], tokens[i]
-        positions[count], nodes[count] = i, before
-        count += before != ABSENT
-        before = after_end if tokens[i] == END else tokens[i]
+    scores, positions, contexts, slots, nodes, is_open = work
+    count, before = np.uint64(0), START
+    for i in range(len(tokens)):
+        scores[i] = trie.probs[np.uint64(tokens[i])]
+        positions[count], contexts[count] = i, before
+        count += np.uint64(bos | (before != START))
+        before = tokens[i]
 
-    for length in range(1, order):
+    for _ in range(len(trie.starts) - 2):
         for i in range(count):
-            context, position = np.uint64(nodes[i]), np.uint64(positions[i])
-            scores[position] += backoffs[context]
-            nodes[i], wanted[i] = children[context], tokens[position]
-            sizes[i] = children[context + np.uint64(1)] - nodes[i]
-        _search(words, wanted, nodes, sizes, count)
-        searched, count = count, 0
+            scores[positions[i]] += trie.backoffs[contexts[i]]
+            slots[i] = _first_slot(trie, contexts[i], tokens[positions[i]])
+        for i in range(count):
+            nodes[i] = trie.slots[slots[i]]
+            is_open[i] = _is_passed(trie, nodes[i], tokens[positions[i]])
+        for i in range(count):
+            if is_open[i]:
+                slot = _next_slot(trie, contexts[i], slots[i])
+                nodes[i] = _search(trie, contexts[i], tokens[positions[i]], slot)
+        for i in range(count):
+            position, node = positions[i], nodes[i]
+            found = (node != FREE) & (trie.words[node] == tokens[position])
+            scores[position] = trie.probs[node] * np.float32(found) + scores[position] * np.float32(not found)
+            is_open[i] = found & (tokens[position] != END) & (position + 1 < len(tokens))
+        searched, count = count, np.uint64(0)
         for i in range(searched):
-            node, position = (
-                np.uint64(nodes[i] * sizes[i]),
-                np.uint64(positions[i]),
-            )  # An empty range gives 0.
-            found = (sizes[i] > 0) & (words[node] == wanted[i])
-            prob, backed_off, following = probs[node], scores[position], positions[i] + 1
-            scores[position] = prob if found else backed_off
-            if following == size and found:
-                last_nodes[length] = node
-            positions[count], nodes[count] = following, node
-            count += found & (wanted[i] != END) & (following < size)
-    return scores, last_nodes
+            positions[count], contexts[count] = positions[i] + ONE, nodes[i]
+            count += np.uint64(is_open[i])
+
+
+class Reader(NamedTuple):
+    """All that `score_sentence` needs, with scratch arrays as long as its text."""
+
+    vocabulary: Words
+    trie: Tables
+    work: Work
+    tokens: Integers
+    stops: Integers
+    unseen: NDArray[np.uint8]
+    scores: Values
 
 
 @kernel
-def step(
-    order: int, children: Nodes, words: Words, probs: Values, backoffs: Values, tokens: Nodes
-) -> tuple[np.float32, int, int]:
-    """See `Trie.step`. A context that has no continuation and no back-off weight can be forgotten."""
-    before, after_end = np.int64(ABSENT), np.int64(START)  # As literals, they would compile `score` again.
-    scores, nodes = score(order, children, words, probs, backoffs, tokens, before, after_end)
-    length = needed = 0
-    for k in range(order):
-        node = nodes[k]
-        if node != ABSENT:
-            length = k + 1
-            if length < order and (children[node] < children[node + 1] or backoffs[node] != 0):
-                needed = length
-    return scores[-1], length, needed
+def score_sentence(reader: Reader, text: bytes, bos: bool, eos: bool) -> float:
+    """log₁₀ P of one line, as `Tokenizer.spaced` gives it."""
+    count = scan(reader.vocabulary, text, reader.tokens, reader.stops, reader.unseen)[0] - (not eos)
+    score(reader.trie, reader.tokens[:count], bos, reader.work, reader.scores)
+    total = 0.0
+    for i in range(count):
+        total += reader.scores[i]
+    return total
+
+
+class Automaton(NamedTuple):
+    """A state is the node of the last words that still matter: it has continuations or a back-off weight."""
+
+    trie: Tables
+    shorter: Numbers
+    """For each node, one more than the longest state that is a proper suffix of it."""
+
+
+@kernel
+def link_suffixes(automaton: Automaton) -> None:
+    trie, shorter = automaton
+    for context in range(len(trie.children) - 1):
+        for node in range(trie.children[context], trie.children[context + 1]):
+            shorter[node] = step(automaton, shorter[context] - 1, np.int64(trie.words[node]))[1] + 1
+
+
+@kernel(inline=True)
+def step(automaton: Automaton, state: int, word: int) -> tuple[float, int, int, bool]:
+    """log₁₀ P(word | state), the next state, the matched n-gram's length, and whether the word is unknown.
+
+    The word `OPENING` starts a sentence and costs nothing. What is no state or no word gives NaN.
+    """
+    trie, shorter = automaton
+    contexts = len(trie.backoffs)
+    if not (ABSENT <= state < contexts and OPENING <= word < trie.starts[1]):
+        return np.nan, ABSENT, 0, False
+    if word == OPENING:
+        return 0.0, START if contexts else ABSENT, 1, False
+    total, node = 0.0, word
+    while state != ABSENT:
+        found = child(trie, state, word)
+        if found != ABSENT:
+            node = found
+            break
+        total, state = total + trie.backoffs[np.uint64(state)], shorter[np.uint64(state)] - 1
+    length = 1
+    while trie.starts[length] <= node:
+        length += 1
+    matters = node < contexts and (trie.children[node] < trie.children[node + 1] or trie.backoffs[node] != 0)
+    state = node if matters else shorter[np.uint64(node)] - 1
+    return total + trie.probs[np.uint64(node)], state, length, word == UNKNOWN
