@@ -8,8 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from nncore.conformance.ops import Trial
 from nncore.conformance.trees import arrays_in
+from nncore.conformance.trial import Trial
 from nncore.errors import SettingError
 from nncore.registry import get_backend
 from nncore_spec import Backend, Precision
@@ -50,7 +50,7 @@ def benchmark(
 
 def _time(backend: Backend, op: Op, precision: Precision, seconds: float) -> Timing:
     assert op.workload is not None
-    variants = op.samples.variants
+    variants = op.variants
     case = Case(op, precision if precision in variants else variants[0], op.workload.settings)
     arguments = case.arguments()
     trial, numpy = Trial(backend, op, arguments), get_backend("numpy")

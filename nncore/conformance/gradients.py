@@ -18,7 +18,7 @@ from nncore_spec import Backend
 from nncore_spec.cases import Case
 from nncore_spec.error_model import Estimate
 from nncore_spec.records import OPS
-from nncore_spec.samples import ACTIVATIONS
+from nncore_spec.samples.choices import ACTIVATIONS
 from nncore_spec.tolerances import FINITE_DIFFERENCE_STEP, FINITE_DIFFERENCE_TOLERANCE, MARGIN
 
 
@@ -37,10 +37,12 @@ BROADCASTS = Use(
     [{"operands": pair} for pair in [((2, 3), (2, 3)), ((2, 1, 3), (4, 1)), ((), (3,)), (2, (3,))]]
 )
 POSITIVE = Use([{"span": (0.5, 3)}])
+REDUCTIONS = Use([{"axis": axis, "keepdims": keep} for axis in (None, 0, 1) for keep in (False, True)])
 USES = {
     **dict.fromkeys(["add", "subtract", "multiply", "divide"], BROADCASTS),
     **dict.fromkeys(["log", "sqrt"], POSITIVE),
-    "sum": Use([{"axis": axis, "keepdims": keep} for axis in (None, 0, 1) for keep in (False, True)]),
+    **dict.fromkeys(["sum", "max"], REDUCTIONS),
+    "where": Use([{}, {"condition": (5, 1), "operands": (0, (9,))}]),
     "matmul": Use([{"rows": 2, "depth": 3, "columns": 4}, {"rows": 3, "depth": 3, "columns": 3}]),
     "gather": Use([{}, {"indices": (2, 3), "rows": "same"}]),
     "activate": Use([{"activation": activation} for activation in ACTIVATIONS]),
@@ -90,11 +92,13 @@ def _verify(case: Case, use: Use, backend: Backend) -> None:
     for name in variables:
         slopes = np.zeros_like(arrays[name])
         for place in np.ndindex(slopes.shape):
-            centre = arrays[name][place]
+            centre, moved = arrays[name][place], []
             for side in (1, -1):
                 arrays[name][place] = centre + side * FINITE_DIFFERENCE_STEP
-                slopes[place] += side * (output()[0].numpy() * weights).sum() / (2 * FINITE_DIFFERENCE_STEP)
+                moved.append(output()[0].numpy())
             arrays[name][place] = centre
+            slopes[place] = ((moved[0] - moved[1]) * weights).sum() / (2 * FINITE_DIFFERENCE_STEP)
+        require(bool(np.isfinite(slopes).all()), f"{case.op.name}: a slope along {name} is not a number")
         _compare(f"{case.op.name}: the gradient of {name}", tensors[name], slopes)
         if result.shape == ():  # A rule may take a short cut when its result is where backward starts.
             root, sources = output()
@@ -109,7 +113,7 @@ def _split(case: Case, use: Use) -> tuple[dict[str, Any], dict[str, Any]]:
         operands = {f"arrays[{i}]": x for i, x in enumerate(options.pop("arrays"))}
     else:
         names = list(inspect.signature(getattr(Backend, case.op.name)).parameters)[1:]
-        arrays = [name for name in names if name in (case.op.takes or ("a", "b")) and name not in use.options]
+        arrays = [name for name in names if name in (*case.op.takes, "a", "b") and name not in use.options]
         operands = {name: options.pop(name) for name in arrays}
     return converted(operands, lambda x: np.asarray(np.nan_to_num(x, posinf=1, neginf=-1))), options
 

@@ -1,7 +1,6 @@
 """Holds one op of a backend to its record, on one case."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,160 +8,134 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.conformance.check import Check, Mismatch, Skipped, oracle_for, require
+from nncore.conformance.check import Check, Mismatch, require
 from nncore.conformance.comparison import compare, download, identical
-from nncore.conformance.trees import arrays_in, converted, leaves
-from nncore_spec import Array, Backend
+from nncore.conformance.trees import converted, leaves
+from nncore.conformance.trial import Trial, compare_all, expected_trial
+from nncore_spec import Backend
 from nncore_spec.cases import TRANSFERS, Case, cases_of
-from nncore_spec.error_model import ErrorModel, Estimate, exact
-from nncore_spec.op import Op
-from nncore_spec.primitives import Primitives
+from nncore_spec.error_model import Estimate, exact
 from nncore_spec.records import OPS
-from nncore_spec.samples import Arguments
-from nncore_spec.tolerances import EXACT
 
-REPLAYS, LARGE_REPLAYS = (1, 3, 0, 1), (1, 2)
+RUNS, LARGE_RUNS = (1, 3, 0, 1), (1, 2)
 """How many steps each run of a recording takes. The arguments change between runs."""
 
 SCRIBBLE = 12345
 
 
-def op_checks() -> Iterator[Check]:
-    for op in OPS.values():
-        for case in cases_of(op):
-            if case.refusal:
-                verify = _verify_refusal
-            elif op.name in TRANSFERS:
-                verify = _verify_transfer
-            else:
-                verify = _verify_replay if case.replayed else _verify_call
-            yield Check(op.name, case.name, partial(verify, case), case.large)
+def op_checks(op: str) -> Iterator[Check]:
+    for case in cases_of(OPS[op]):
+        yield Check(op, case.name, partial(_verifier(case), case), case.large)
 
 
-class Trial:
-    """An op's arguments on a backend, and what the op last returned."""
-
-    def __init__(self, backend: Primitives, op: Op, arguments: Arguments) -> None:
-        self.backend, self.op = backend, op
-        on_host = op.name == "from_numpy"
-        self.arguments = arguments if on_host else converted(arguments, backend.from_numpy)
-        self.result: Any = None
-
-    def call(self) -> "Trial":
-        self.result = getattr(self.backend, self.op.name)(**self.arguments)
-        return self
-
-    def results(self) -> dict[str, Array]:
-        return arrays_in(self.result, "result")
-
-    def inputs(self, changed: bool) -> dict[str, Array]:
-        """The arguments that the record says are changed in place, or else all the others."""
-        arrays = arrays_in(self.arguments).items()
-        return {path: x for path, x in arrays if (re.sub(r"\[\d+]", "", path) in self.op.changes) == changed}
-
-    def outputs(self) -> dict[str, Array]:
-        return self.results() | self.inputs(changed=True)
-
-    def read(self, arrays: dict[str, Array]) -> dict[str, NDArray[Any]]:
-        return {path: download(self.backend, path, array) for path, array in arrays.items()}
-
-    def require_inputs_intact(self, arguments: Arguments, otherwise: str) -> None:
-        originals = arrays_in(arguments)
-        for path, found in self.read(self.inputs(changed=False)).items():
-            require(identical(found, np.asarray(originals[path])), f"{path} {otherwise}")
-
-
-def expected_trial(backend: Backend, case: Case, arguments: Arguments, times: int = 1) -> Trial:
-    """The op's definition on the error model, called `times` times."""
-    oracle = oracle_for(backend, case.large)
-    if oracle is backend and case.variant in ("float64", "int64"):
-        raise Skipped("the numpy backend in 64 bits is itself the oracle of large cases")
-    trial = Trial(
-        ErrorModel(oracle, "reduced" if case.variant == "reduced" else "float32"), case.op, arguments
-    )
-    with np.errstate(all="ignore"):
-        for _ in range(times if case.op.changes else 1):
-            trial.call()
-    return trial
-
-
-def _compare_all(op: Op, found: dict[str, NDArray[Any]], expected: dict[str, Estimate]) -> None:
-    require(found.keys() == expected.keys(), f"the op gave {list(found)}, not {list(expected)}")
-    for path, estimate in expected.items():
-        if op.tolerance is EXACT:
-            estimate = replace(estimate, spread=np.zeros(estimate.shape))
-        compare(path, found[path], estimate)
+def _verifier(case: Case) -> Callable[[Case, Backend], None]:
+    if case.refusal:
+        return _verify_refusal
+    if case.op.name in TRANSFERS:
+        return _verify_transfer
+    return {"called": _verify_call, "read-only": _verify_read_only}.get(case.manner, _verify_runs)
 
 
 def _verify_call(case: Case, backend: Backend) -> None:
-    op, arguments = case.op, case.arguments()
-    expected = expected_trial(backend, case, arguments)
+    """The values are right, the same in a second call, and held in memory of their own."""
+    expected = expected_trial(backend, case)
+    op, arguments = case.op, expected.originals
     first = Trial(backend, op, arguments).call()
     found = first.read(first.outputs())
-    _compare_all(op, found, expected.outputs())
+    compare_all(case, found, expected.outputs())
     for (path, leaf), (_, wanted) in zip(leaves(first.result), leaves(expected.result), strict=True):
         if not isinstance(wanted, Estimate):
             require(leaf == wanted, f"result.{path} is {leaf}, not {wanted}")
-    first.require_inputs_intact(arguments, "was changed by the op")
+    first.require_inputs_intact("was changed by the op")
 
-    second = Trial(backend, op, converted(arguments, _strided)).call()
-    for path, again in second.read(second.outputs()).items():
+    second = Trial(backend, op, converted(arguments, _column_major)).call_by_position()
+    again = second.read(second.outputs())
+    for path in found | again:
         require(
-            identical(again, found[path]), f"{path} differs in a second call, on a strided copy of the input"
+            path in found and path in again and identical(again[path], found[path]),
+            f"{path} differs in a second call, by position and on column-major copies of the input",
         )
     if op.name == "reshape":
         return
     for result in second.results().values():
         backend.assign(result, backend.from_numpy(np.full(result.shape, SCRIBBLE, backend.dtype(result))))
-    second.require_inputs_intact(arguments, "shares memory with the result")
+    second.require_inputs_intact("shares memory with the result")
     for path, later in (first.read(first.results()) | second.read(second.inputs(changed=True))).items():
         require(identical(later, found[path]), f"{path} shares memory with another array")
 
 
-def _strided(array: NDArray[Any]) -> NDArray[Any]:
-    """The same values, lying backwards in memory."""
-    return np.flip(np.flip(array).copy()) if array.ndim else array
+def _column_major(array: NDArray[Any]) -> NDArray[Any]:
+    """The same values, in the one other layout that a library's own copy is likely to keep."""
+    return np.array(array, order="F")
 
 
-def _verify_replay(case: Case, backend: Backend) -> None:
-    op, arguments = case.op, case.arguments()
-    expected = expected_trial(backend, case, arguments)
-    trial = Trial(backend, op, arguments)
+def _verify_read_only(case: Case, backend: Backend) -> None:
+    expected = expected_trial(backend, case)
+    shared = converted(expected.originals, lambda array: backend.from_numpy(_as_mapped(array), copy=False))
+    trial = Trial(backend, case.op, expected.originals)
+    changed = {path.partition(".")[0] for path in case.op.changes}
+    trial.arguments |= {name: value for name, value in shared.items() if name not in changed}
+    compare_all(case, trial.read(trial.call().outputs()), expected.outputs())
+
+
+def _as_mapped(array: NDArray[Any]) -> NDArray[Any]:
+    """The same values as a file might hold them: read-only, and aligned to no more than an element."""
+    return np.frombuffer(bytes(array.itemsize) + array.tobytes(), array.dtype)[1:].reshape(array.shape)
+
+
+def _verify_runs(case: Case, backend: Backend) -> None:
+    """Nothing that the backend keeps from one run is stale in the next."""
+    expected = expected_trial(backend, case)
+    trial = Trial(backend, case.op, expected.originals)
     kept = {path: backend.from_numpy(np.zeros(x.shape, x.dtype)) for path, x in expected.results().items()}
 
     def step() -> None:
         for path, result in trial.call().results().items():
             backend.assign(kept[path], result)
 
-    run = backend.record(step)
-    for round_, times in enumerate(LARGE_REPLAYS if case.large else REPLAYS):
+    run = backend.record(step) if case.manner == "replayed" else Backend.record(backend, step)
+    for round_, times in enumerate(LARGE_RUNS if case.large else RUNS):
         if round_:
-            arguments = case.arguments(round_)
-            fresh = arrays_in(converted(arguments, backend.from_numpy))
-            for path, array in arrays_in(trial.arguments).items():
-                backend.assign(array, fresh[path])
-            earlier, expected = expected.result, expected_trial(backend, case, arguments, times)
+            earlier, expected = expected.result, expected_trial(backend, case, round_, times)
             expected.result = expected.result if times else earlier
+            trial.refill(expected.originals)
         run(times)
         try:
-            _compare_all(op, trial.read(kept | trial.inputs(changed=True)), expected.outputs())
-            trial.require_inputs_intact(arguments, "was changed by the op")
+            compare_all(case, trial.read(kept | trial.inputs(changed=True)), expected.outputs())
+            trial.require_inputs_intact("was changed by the op")
         except Mismatch as mismatch:
-            raise Mismatch(f"after run {round_ + 1} of a recording, run({times}): {mismatch}") from None
+            raise Mismatch(f"in run {round_ + 1}, {case.manner} {times} times: {mismatch}") from None
 
 
 def _verify_refusal(case: Case, backend: Backend) -> None:
     assert case.refusal is not None
-    error = case.refusal.error
+    error, argument, fault = case.refusal.error, case.refusal.argument, case.refusal.fault
+    attempt = _spoilt_replay(case, backend) if case.manner == "replayed" else partial(_call, case, backend)
     try:
-        Trial(backend, case.op, case.arguments()).call()
+        attempt()
         backend.to_numpy(backend.arange(1))  # A device may keep a bad index to itself until now.
     except error:
         require(backend.to_numpy(backend.arange(2)).tolist() == [0, 1], "the backend does not recover")
     else:
-        raise Mismatch(
-            f"no {error.__name__} was raised, though {case.refusal.argument} is {case.refusal.fault}"
-        )
+        raise Mismatch(f"no {error.__name__} was raised, though {argument} is {fault}")
+
+
+def _call(case: Case, backend: Backend) -> None:
+    Trial(backend, case.op, case.arguments()).call()
+
+
+def _spoilt_replay(case: Case, backend: Backend) -> Callable[[], None]:
+    """The next run of a recording that was made and run on sound arguments, which are now spoilt."""
+    trial = Trial(backend, case.op, replace(case, refusal=None).arguments())
+
+    def step() -> None:
+        trial.call()
+
+    run = backend.record(step)
+    run(2)
+    backend.to_numpy(backend.arange(1))  # An error so far must not pass for the one that is wanted.
+    trial.refill(case.arguments())
+    return partial(run, 1)
 
 
 def _verify_transfer(case: Case, backend: Backend) -> None:

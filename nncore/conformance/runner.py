@@ -1,29 +1,35 @@
 """Chooses checks and runs them."""
 
 import time
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from nncore.conformance.check import Check, Mismatch, Skipped
 from nncore.conformance.gradients import gradient_checks
 from nncore.conformance.ops import op_checks
+from nncore.conformance.recording import recording_checks
 from nncore.conformance.report import Implementation, Outcome, Report, Result
-from nncore.conformance.systems import system_checks
+from nncore.conformance.systems import lecture_checks, random_vector_checks, thread_checks
 from nncore.conformance.training import training_checks
 from nncore.errors import SettingError
 from nncore.registry import get_backend
 from nncore_spec import Backend
 from nncore_spec.records import OPS
 
-
-@cache
-def all_checks() -> list[Check]:
-    return [*op_checks(), *gradient_checks(), *system_checks(), *training_checks()]
+SUBJECTS: dict[str, Callable[[], Iterator[Check]]] = {
+    **{op: partial(op_checks, op) for op in OPS},
+    "gradients": gradient_checks,
+    "random-vectors": random_vector_checks,
+    "threads": thread_checks,
+    "recording": recording_checks,
+    "lectures": lecture_checks,
+    "training": training_checks,
+}
 
 
 def subjects(quick: bool = False) -> list[str]:
     """Every op, and then every system, that `conform` can be asked for."""
-    return list(dict.fromkeys(check.subject for check in all_checks() if not (quick and check.large)))
+    return [name for name, checks in SUBJECTS.items() if not quick or not all(c.large for c in checks())]
 
 
 def conform(
@@ -50,14 +56,19 @@ def conform(
 
 
 def _select(ops: Sequence[str], case: str | None, quick: bool) -> list[Check]:
-    if unknown := [op for op in ops if op not in subjects()]:
-        raise SettingError(f"there is no op {unknown[0]!r}; choose from {', '.join(subjects())}")
-    checks = [check for check in all_checks() if not ops or check.subject in ops]
+    """The checks that were asked for. Asking for none is an error, or the report would read as a pass."""
+    if isinstance(ops, str):
+        raise TypeError(f"ops must be a list of names, such as [{ops!r}]")
+    if unknown := [op for op in ops if op not in SUBJECTS]:
+        raise SettingError(f"there is no op {unknown[0]!r}; choose from {', '.join(SUBJECTS)}")
+    checks = [check for name, each in SUBJECTS.items() if not ops or name in ops for check in each()]
     if case is None:
-        return [check for check in checks if not (quick and check.large)]
-    if named := [check for check in checks if check.case == case]:
-        return named
-    raise SettingError(f"there is no case {case!r}" + (f" of {' or '.join(ops)}" if ops else ""))
+        checks, wanted = [check for check in checks if not (quick and check.large)], "quick case"
+    else:
+        checks, wanted = [check for check in checks if check.case == case], f"case {case!r}"
+    if not checks:
+        raise SettingError(f"there is no {wanted}" + (f" of {' or '.join(ops)}" if ops else ""))
+    return checks
 
 
 def _run(backend: Backend, check: Check) -> Result:

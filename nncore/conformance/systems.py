@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nncore.conformance.check import Check, require, skip_if_pure_python
 from nncore.conformance.comparison import identical
-from nncore.conformance.ops import Trial
+from nncore.conformance.trial import Trial
 from nncore.lectures import DTYPES, run_example
 from nncore_spec import Backend, DType
 from nncore_spec.cases import Case
@@ -31,13 +31,19 @@ CONCURRENT: dict[str, dict[str, Any]] = {
 """The ops that are likeliest to keep scratch space between calls."""
 
 
-def system_checks() -> Iterator[Check]:
+def random_vector_checks() -> Iterator[Check]:
     for i, uniform in enumerate(UNIFORM_VECTORS):
         yield Check("random-vectors", f"uniform-{i}", partial(_verify_uniform, uniform))
     for i, shuffle in enumerate(SHUFFLE_VECTORS):
         yield Check("random-vectors", f"shuffled_batch-{i}", partial(_verify_shuffle, shuffle))
+
+
+def thread_checks() -> Iterator[Check]:
     for op, settings in CONCURRENT.items():
         yield Check("threads", op, partial(_verify_threads, Case(OPS[op], "float32", settings)), large=True)
+
+
+def lecture_checks() -> Iterator[Check]:
     for dtype in DTYPES:
         for example in EXAMPLES:
             yield Check("lectures", f"{dtype},{example.name}", partial(_verify_example, example, dtype))

@@ -16,9 +16,9 @@ from nncore.registry import use_backend
 from nncore.training import TrainingSettings, fit
 from nncore_spec import Array, Backend, DType
 from nncore_spec.composites.batches import SAMPLE_UNIT
-from nncore_spec.draw import Variant
 from nncore_spec.error_model import Estimate
-from nncore_spec.samples import PRODUCTS
+from nncore_spec.samples.choices import PRODUCTS
+from nncore_spec.samples.draw import Variant
 from nncore_spec.tolerances import LOSS_CURVE_TOLERANCE, MARGIN
 
 WORDS, CONTEXT, WIDTH, SAMPLES, STEPS = 11, 2, 6, 5, 16

@@ -1,7 +1,6 @@
 """The op specification that nncore's models call and its backends implement."""
 
 from nncore_spec.backend import Backend
-from nncore_spec.composites.bags import Bags
 from nncore_spec.errors import (
     ArgumentError,
     BackendAbsentError,
@@ -16,6 +15,7 @@ from nncore_spec.plugin import SPEC_VERSION, BackendInfo, hookimpl
 from nncore_spec.types import (
     Activation,
     Array,
+    Bags,
     DType,
     Gradient,
     LayerGradients,

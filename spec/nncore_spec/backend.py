@@ -10,13 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 from nncore_spec.checking import checked
 from nncore_spec.composites.bags import BagOps
 from nncore_spec.composites.batches import BatchOps
-from nncore_spec.composites.losses import LossOps
+from nncore_spec.composites.embeddings import EmbeddingOps
+from nncore_spec.composites.layers import LayerOps
 from nncore_spec.composites.optimisers import OptimiserOps
+from nncore_spec.composites.output_layer import OutputLayerOps
 from nncore_spec.records import OPS
 from nncore_spec.types import Array, Precision
 
 
-class Definitions(BatchOps, BagOps, LossOps, OptimiserOps):
+class Definitions(BatchOps, LayerOps, EmbeddingOps, BagOps, OutputLayerOps, OptimiserOps):
     """Every op as the specification declares it: primitives abstract, composites defined."""
 
 

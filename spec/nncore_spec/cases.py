@@ -4,14 +4,20 @@ import itertools
 import random
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
-from nncore_spec.draw import Draw, Variant
 from nncore_spec.op import Op
-from nncore_spec.samples import Arguments, Refusal, Sweep
+from nncore_spec.samples.draw import Arguments, Draw, Variant
+from nncore_spec.samples.refusals import Refusal
+from nncore_spec.samples.sweeps import Sweep
+from nncore_spec.tolerances import EXACT, SUMMED
 
 TRANSFERS = ("from_numpy", "to_numpy", "dtype")
 """The ops that involve the host, and so cannot be part of a recorded step."""
+
+Manner = Literal["called", "replayed", "repeated", "read-only"]
+"""How the op is run: once; recorded, or called again, on arrays whose contents change in between; or on
+inputs that were brought in without a copy, as those of a mapped file are."""
 
 
 @dataclass(frozen=True)
@@ -22,44 +28,58 @@ class Case:
     variant: Variant
     settings: Mapping[str, Any] = field(default_factory=dict)
     large: bool = False
-    replayed: bool = False
+    manner: Manner = "called"
     refusal: Refusal | None = None
 
     @property
     def name(self) -> str:
         """Unique within the op, and safe to type in a shell."""
         words = [self.variant, *(f"{name}={_spell(value)}" for name, value in self.settings.items())]
-        if self.replayed:
-            words.append("replayed")
+        if self.manner != "called":
+            words.append(self.manner)
         if self.refusal:
             words.append(f"{self.refusal.argument}-is-{self.refusal.fault}")
         return ",".join(words).replace(" ", "-").translate(str.maketrans("", "", "()[]'"))
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether the results have no allowance."""
+        tolerance = self.op.tolerance
+        return tolerance is EXACT or (tolerance is SUMMED and self.settings.get("values") == "halves")
+
     def arguments(self, round_: int = 0) -> Arguments:
         """Other rounds give other arrays of the same shapes."""
         draw = Draw(self.variant, f"{self.op.name} {self.name}", round_)
-        arguments = self.op.samples.make(draw, **self.settings)
+        arguments = self.op.sample(draw, **self.settings)
         if self.refusal:
             arguments[self.refusal.argument] = self.refusal.spoil(arguments.get(self.refusal.argument))
         return arguments
 
 
 def cases_of(op: Op) -> list[Case]:
-    """Samples in each variant, of which the typical and the last are also replayed, then error cases."""
+    """The samples in each variant, a few of them in every manner, and then the error cases."""
     found: list[Case] = []
-    for variant in op.samples.variants:
+    for variant in op.variants:
         samples = [Case(op, variant)]
-        for sweep in op.samples.sweeps:
-            if variant in (sweep.variants or op.samples.variants):
+        for sweep in op.sweeps:
+            if variant in (sweep.variants or op.variants):
                 combinations = _combinations(sweep, f"{op.name} {variant}")
                 samples += [Case(op, variant, settings, sweep.large) for settings in combinations]
-        found += samples
-        if op.name not in TRANSFERS:
-            # A large float64 replay takes long, and meets nothing that the float32 one does not.
-            replayed = samples[:1] if variant == "float64" else [samples[0], samples[-1]]
-            found += [replace(case, replayed=True) for case in replayed]
-    found += [Case(op, op.samples.variants[0], each.settings, refusal=each) for each in op.refusals]
+        found += samples if op.name in TRANSFERS else [*samples, *_in_other_manners(samples)]
+    for refusal in op.refusals:
+        case = Case(op, op.variants[0], refusal.settings, refusal=refusal)
+        found += [case, replace(case, manner="replayed")] if refusal.in_replay else [case]
     return list({case.name: case for case in found}.values())
+
+
+def _in_other_manners(samples: list[Case]) -> Iterator[Case]:
+    typical, largest = samples[0], samples[-1]
+    middling = next((case for case in samples if case.large), typical)
+    yield replace(typical, manner="replayed")
+    if typical.variant != "float64":  # It would take long, and meet nothing that float32 does not.
+        yield replace(largest, manner="replayed")
+        for case in (typical, middling):
+            yield from (replace(case, manner="repeated"), replace(case, manner="read-only"))
 
 
 def _combinations(sweep: Sweep, seed: str) -> Iterator[dict[str, Any]]:

@@ -43,7 +43,8 @@ def exact(array: Numbers) -> Estimate:
 
 def finite_size(x: Numbers) -> Numbers:
     """|x|, with 0 for NaN and infinity, which are compared exactly and so pass on no error."""
-    return np.where(np.isfinite(x), np.abs(x), 0.0)
+    size: Numbers = np.abs(x)
+    return size if size.max(initial=0) < math.inf else np.where(np.isfinite(x), size, 0.0)
 
 
 class ErrorModel(Definitions):
@@ -125,7 +126,9 @@ class ErrorModel(Definitions):
         return self._rounded("exp", value, value * growth, x.dtype)
 
     def log(self, x: Estimate) -> Estimate:
-        return self._rounded("log", self._ask("log", x), x.spread / np.abs(x.value), x.dtype)
+        # This undoes the growth in `exp`, so that log Σ exp z is off by no more than its logits are.
+        carried = np.log1p(MARGIN * x.spread / np.abs(x.value)) / MARGIN
+        return self._rounded("log", self._ask("log", x), carried, x.dtype)
 
     def sqrt(self, x: Estimate) -> Estimate:
         value = self._ask("sqrt", x)
@@ -180,7 +183,9 @@ class ErrorModel(Definitions):
             return (left.T if transpose_a else left) @ (right.T if transpose_b else right)
 
         size_a, size_b = finite_size(a.value), finite_size(b.value)
-        squares = product(self._as_operand(a) ** 2, size_b**2) + product(size_a**2, self._as_operand(b) ** 2)
+        spread_a, spread_b = self._as_operand(a), self._as_operand(b)
+        squares = product(spread_a**2, size_b**2) if spread_a.any() else 0.0
+        squares += product(size_a**2, spread_b**2) if spread_b.any() else 0.0
         if a.spread.any():  # A row may also be off by one common factor, as it is after a softmax.
             squares += product(np.copysign(a.spread, a.value), np.copysign(size_b, b.value)) ** 2
         value, depth = self._ask("matmul", a, b, transpose_a, transpose_b), a.shape[0 if transpose_a else 1]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from nncore_spec import SPEC_VERSION, Backend, Bags, primitives, random, tolerances, types
+from nncore_spec import SPEC_VERSION, Backend, primitives, random, tolerances, types
 from nncore_spec.backend import Definitions
 from nncore_spec.cases import cases_of
 from nncore_spec.composites import optimisers
@@ -23,7 +23,7 @@ STRUCTURES = (
     types.LayerGradients,
     types.ProjectionLoss,
     types.TopK,
-    Bags,
+    types.Bags,
 )
 
 
@@ -60,7 +60,7 @@ def _group(group: ModuleType) -> Iterator[str]:
     yield f"## {_doc(group).rstrip('.')}"
     if group is optimiser_records:
         yield _details(optimisers)
-    for op in group.RECORDS:
+    for op in GROUPS[group]:
         method = getattr(Definitions, op.name)
         yield f"### {op.name}"
         kind = "primitive" if is_primitive(op.name) else "composite"
@@ -80,7 +80,7 @@ def _facts(op: Op) -> dict[str, str]:
         "Changes in place": ", ".join(f"`{name}`" for name in op.changes),
         "Error cases": "; ".join(f"`{error}` when {', or '.join(each)}" for error, each in faults.items()),
         "Tolerance": op.tolerance.words,
-        "Cases": f"{len(cases_of(op))}, in {', '.join(op.samples.variants)}",
+        "Cases": f"{len(cases_of(op))}, in {', '.join(op.variants)}",
     }
 
 

@@ -4,7 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING
 
-from nncore_spec.samples import Refusal, Samples, Workload
+from nncore_spec.samples.draw import Arguments, Variant
+from nncore_spec.samples.refusals import Refusal
+from nncore_spec.samples.sweeps import Sweep
+from nncore_spec.samples.workloads import Workload
 from nncore_spec.tolerances import INHERITED, Tolerance
 
 if TYPE_CHECKING:
@@ -22,6 +25,7 @@ class Op:
     """
 
     name: str
+    _: KW_ONLY
     takes: Mapping[str, str] = field(default_factory=dict)
     """The pattern of each array argument."""
     returns: str = "nothing"
@@ -29,8 +33,10 @@ class Op:
     """What the patterns cannot say. Its docstring says it in words."""
     changes: tuple[str, ...] = ()
     """The arguments that the op changes in place."""
-    _: KW_ONLY
-    samples: Samples
+    sample: Callable[..., Arguments]
+    """`sample(draw, **settings)` gives the arguments of one call. Its defaults give a typical small one."""
+    variants: tuple[Variant, ...]
+    sweeps: Sequence[Sweep]
     refusals: Sequence[Refusal] = ()
     tolerance: Tolerance = INHERITED
     workload: Workload | None = None

@@ -11,6 +11,9 @@ layer's bias counts as a term of its product. Every rounding also adds the small
 subnormal numbers may be flushed to zero. Under `reduced` precision each operand of a product or a sum is
 off by a further 2⁻⁸ of its size, as in bfloat16.
 
+That allowance could hide a term lost from a long sum. So sums and products are also tried on small multiples
+of ½, for which every order and precision is exact, and there they have no allowance.
+
 Integers, NaN and infinity have no allowance: they must be where the definition puts them, and nowhere else.
 """
 
@@ -37,9 +40,10 @@ EXPONENTIAL = Tolerance("a spread of (3 + |x|)u · |result|, which admits comput
 SUMMED = Tolerance("a spread of √n · u · Σ|term| for a sum of n terms", 1)
 INHERITED = Tolerance("the spread that its definition collects")
 
-FINITE_DIFFERENCE_STEP = 1e-6
-FINITE_DIFFERENCE_TOLERANCE = 1e-7
-"""Relative to the largest slope. In float64 a central difference is off by about step² + u/step, or 10⁻¹⁰."""
+FINITE_DIFFERENCE_STEP = 2.0**-20
+FINITE_DIFFERENCE_TOLERANCE = 1e-8
+"""Relative to the largest slope. A central difference is off by step² + u/step in float64, or 10⁻¹⁰, for each
+output that moves, and a hundred may move."""
 
 LOSS_CURVE_TOLERANCE = {"float32": 2.0**-16, "reduced": 2.0**-6, "float64": 2.0**-45}
 """Relative, at each step of a short training run: 256 roundoffs, or 4 of bfloat16."""

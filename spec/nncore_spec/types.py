@@ -67,6 +67,14 @@ class ProjectionLoss(NamedTuple):
     bias: Gradient
 
 
+class Bags(NamedTuple):
+    """Bag b holds the entries from `offsets[b]` up to `offsets[b + 1]`. Each has an id and a weight."""
+
+    ids: Array
+    weights: Array
+    offsets: Array
+
+
 class TopK(NamedTuple):
     """The largest values of each row, and where they stand."""
 

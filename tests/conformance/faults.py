@@ -1,22 +1,32 @@
 """Backends with one realistic fault each. `FAULTS` maps a fault to its op and its backend class."""
 
+import inspect
+import threading
 import time
 
 import numpy as np
 
 from nncore_backends.numpy.backend import ArrayBackend
-from nncore_spec import RowGradient
+from nncore_spec import Backend, RowGradient
 from nncore_spec.backend import Definitions
 
 FAULTS = {}
 SOUND = ArrayBackend()
 
 
-def fault(method, caught_in=None):
-    """Plant the decorated function as `method`. The suite must fail `caught_in`, or else that op."""
+def fault(method, caught_in=None, by_name=True):
+    """Plant the decorated function as `method`. The suite must fail `caught_in`, or else that op.
+
+    With `by_name` the function is given every argument under its name, however the op was called.
+    """
+    signature = inspect.signature(getattr(Backend, method))
 
     def plant(function):
         def quietly(*arguments, **options):
+            if by_name:
+                bound = signature.bind(*arguments, **options)
+                bound.apply_defaults()
+                arguments, options = (), bound.arguments
             with np.errstate(all="ignore"):
                 return function(*arguments, **options)
 
@@ -274,3 +284,91 @@ def another_generator(self, shape, clock, stream, offset=0):
 @fault("activate", caught_in="lectures")
 def sigmoid_of_the_wrong_sign(self, x, activation):
     return SOUND.activate(-x if activation == "sigmoid" else x, activation)
+
+
+@fault("sum")
+def one_term_lost_from_a_long_float32_sum(self, x, axis, keepdims):
+    is_long = x.dtype == "float32" and x.ndim == 1 and x.size > 65_536
+    return SOUND.sum(x[:-1] if is_long else x, axis, keepdims)
+
+
+@fault("scatter_add")
+def a_limit_on_repeats_of_one_row(self, target, indices, values):
+    self._check_range(indices, len(target))
+    SOUND.scatter_add(target, indices[:16_384], values[:16_384])
+
+
+@fault("slice", by_name=False)
+def parameters_in_another_order(self, x, start, stop, axis):
+    return SOUND.slice(x, axis % x.ndim, *sorted(min(end, x.shape[axis % x.ndim]) for end in (start, stop)))
+
+
+@fault("adamw_step", by_name=False)
+def another_default(self, updates, steps, rates, betas=(0.9, 0.999), epsilon=1e-8, scale=None, sparse=True):
+    SOUND.adamw_step(updates, steps, rates, betas, epsilon, scale, sparse)
+
+
+@fault("clip_scale")
+def an_infinite_norm_taken_for_nan(self, gradients, max_norm):
+    scale = SOUND.clip_scale(gradients, max_norm)
+    return np.where(scale == 0, np.nan, scale)
+
+
+@fault("embedding_bag_backward")
+def only_the_last_offset_checked(self, gradient, weights, offsets):
+    self._check_range(offsets[-1:], len(weights) + 1)
+    return SOUND.embedding_bag_backward(gradient, weights, np.asarray(offsets.clip(0)))
+
+
+@fault("project")
+def packed_weights_that_go_stale(self, weight, **others):
+    packed = vars(self).setdefault("packed", {}).setdefault(id(weight), (weight, weight.copy()))[1]
+    return SOUND.project(weight=packed, **others)
+
+
+@fault("softmax")
+def a_kernel_that_needs_aligned_memory(self, x):
+    return SOUND.softmax(x if x.ctypes.data % 16 == 0 else np.roll(x, 1))
+
+
+@fault("record", caught_in="gather")
+def indices_checked_only_while_recording(self, step):
+    runs = []
+
+    def run(times):
+        if runs:
+            self.gather = lambda table, indices: np.asarray(table.take(indices, 0, mode="clip"))
+        runs.append(SOUND.record(step)(times))
+        vars(self).pop("gather", None)
+
+    return run
+
+
+@fault("record", caught_in="recording")
+def steps_lost_after_whole_batches(self, step):
+    return lambda times: SOUND.record(step)(times if times < 32 else times // 32 * 32)
+
+
+@fault("record", caught_in="recording")
+def only_the_latest_recording_is_kept(self, step):
+    self.latest = step
+    return lambda times: SOUND.record(self.latest)(times)
+
+
+@fault("record", caught_in="recording")
+def a_recording_that_belongs_to_its_thread(self, step):
+    own = threading.local()
+    own.step = step
+    return lambda times: SOUND.record(getattr(own, "step", lambda: None))(times)
+
+
+@fault("record_function", caught_in="recording", by_name=False)
+def results_that_the_next_call_overwrites(self, function, *examples):
+    call, kept = SOUND.record_function(function, *examples), {}
+
+    def reusing(*values):
+        for i, result in enumerate(call(*values)):
+            kept.setdefault(i, result)[...] = result
+        return list(kept.values())
+
+    return reusing

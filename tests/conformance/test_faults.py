@@ -6,15 +6,15 @@ import pytest
 from nncore.autograd.rules import RULES
 from nncore.conformance import conform
 from nncore.conformance.check import Mismatch
-from nncore.conformance.runner import all_checks
+from nncore.conformance.runner import SUBJECTS
 from nncore_backends.numpy.backend import ArrayBackend
 from tests.conformance.faults import FAULTS, matrices, rounded
 
 
 def first_mismatch(backend, subject, prefix=""):
     """The first case that the backend fails. Any error but a mismatch is a mistake in the planted fault."""
-    for check in all_checks():
-        if check.subject == subject and check.case.startswith(prefix):
+    for check in SUBJECTS[subject]():
+        if check.case.startswith(prefix):
             try:
                 check.verify(backend)
             except Mismatch:
@@ -33,11 +33,11 @@ def test_a_planted_fault_is_caught_and_its_op_named(name):
 
 
 @pytest.mark.parametrize("op", RULES)
-def test_every_gradient_rule_is_checked_to_a_part_in_ten_thousand(op, monkeypatch):
+def test_every_gradient_rule_is_checked_to_a_part_in_a_million(op, monkeypatch):
     rule = RULES[op]
 
     def slightly_off(ops, call, gradient):
-        return rule(ops, call, ops.multiply(gradient, 1.0001))
+        return rule(ops, call, ops.multiply(gradient, 1.000001))
 
     monkeypatch.setitem(RULES, op, slightly_off)
     assert first_mismatch(Sound(), "gradients", f"{op},") is not None

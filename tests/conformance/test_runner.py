@@ -83,6 +83,7 @@ def test_a_failure_prints_a_line_that_reproduces_it(faulty, capsys):
     [
         ("conform --backend numpy --op sofmax", "there is no op 'sofmax'"),
         ("conform --backend numpy --op exp --case float16", "there is no case 'float16' of exp"),
+        ("conform --backend numpy --op threads --quick", "there is no quick case of threads"),
         ("bench --backend numpy --op dtype", "there is no benchmark of 'dtype'"),
         ("bench --backend reference", "choose another"),
     ],

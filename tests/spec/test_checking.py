@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nncore import get_backend
-from nncore.conformance.ops import Trial
+from nncore.conformance.trial import Trial
 from nncore_spec import ArgumentError, DTypeError, Mask, ShapeError, checking
 from nncore_spec.call import Call
 from nncore_spec.cases import Case, cases_of

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from nncore import get_backend
-from nncore.conformance.ops import Trial
 from nncore.conformance.trees import arrays_in
+from nncore.conformance.trial import Trial
 from nncore_spec import RowGradient
 from nncore_spec.backend import Definitions
 from nncore_spec.cases import cases_of
@@ -171,7 +171,7 @@ def test_every_forward_composite_has_a_formula():
 def test_the_definition_matches_the_formula(op):
     ops, compared = get_backend("numpy"), 0
     for case in cases_of(OPS[op]):
-        if case.large or case.replayed or case.refusal or case.variant not in ("float64", "int64"):
+        if case.large or case.manner != "called" or case.refusal or case.variant not in ("float64", "int64"):
             continue
         arguments = case.arguments()
         if not all(np.isfinite(x).all() for x in arrays_in(arguments).values()):

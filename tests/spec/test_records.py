@@ -61,7 +61,7 @@ def test_a_name_and_a_round_decide_the_arguments(op):
 )
 def test_each_size_of_a_product_straddles_every_tile_edge(op, sizes):
     edges = {edge + by for edge in (4, 6, 8, 16, 32, 64, 128, 256) for by in (-1, 0, 1)}
-    for variant in OPS[op].samples.variants:
+    for variant in OPS[op].variants:
         for size in sizes:
             met = {case.settings.get(size, 0) for case in cases_of(OPS[op]) if case.variant == variant}
             assert edges <= met

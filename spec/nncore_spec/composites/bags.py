@@ -1,20 +1,29 @@
-"""Ops on bags: the rows of a sparse matrix, held as `embedding_bag` takes them."""
+"""Ops on bags: the rows of a sparse matrix, each a list of ids with weights."""
 
-from typing import NamedTuple
-
-from nncore_spec.composites.layers import LayerOps
-from nncore_spec.types import Array
+from nncore_spec.composites.arrays import ArrayOps
+from nncore_spec.types import Array, Bags
 
 
-class Bags(NamedTuple):
-    """Bag b holds the entries from `offsets[b]` up to `offsets[b + 1]`. Each has an id and a weight."""
+class BagOps(ArrayOps):
+    def embedding_bag(self, table: Array, ids: Array, weights: Array, offsets: Array) -> Array:
+        """out[b] = Σ weights[i] · table[ids[i]], over offsets[b] ≤ i < offsets[b + 1].
 
-    ids: Array
-    weights: Array
-    offsets: Array
+        Offsets never fall, and lie in [0, entries]. Entries outside all bags are padding: they add
+        nothing, but their ids must be in range.
+        """
+        bags = offsets.shape[0] - 1
+        sums = self.full((bags + 2, table.shape[1]), 0, self.dtype(table))
+        terms = self.multiply(self.gather(table, ids), self._column(weights))
+        self.scatter_add(sums, self._offsets_reached(offsets, ids.shape[0]), terms)
+        return self.slice(sums, 0, 1, bags + 1)
 
+    def embedding_bag_backward(self, gradient: Array, weights: Array, offsets: Array) -> Array:
+        """The gradient of each row that `embedding_bag` looked up. It is 0 for padding."""
+        padding = self.full((1, gradient.shape[1]), 0, self.dtype(gradient))
+        by_bag = self.concatenate([padding, gradient, padding], 0)
+        by_entry = self.gather(by_bag, self._offsets_reached(offsets, weights.shape[0]))
+        return self.multiply(by_entry, self._column(weights))
 
-class BagOps(LayerOps):
     def gather_bags(
         self, ids: Array, weights: Array, offsets: Array, chosen: Array, scales: Array, capacity: int
     ) -> Bags:
@@ -52,3 +61,9 @@ class BagOps(LayerOps):
         finite weights. A fast backend never holds a row for each entry.
         """
         self.scatter_add(table, ids, self.embedding_bag_backward(values, weights, offsets))
+
+    def _offsets_reached(self, offsets: Array, entries: int) -> Array:
+        """For each entry, how many offsets are at or before it: its bag plus 1."""
+        starts = self.full((entries + 1,), 0, "int64")
+        self.scatter_add(starts, offsets, self.full(offsets.shape, 1, "int64"))
+        return self.slice(self.cumsum(starts), 0, 0, entries)

@@ -7,37 +7,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore_spec import random
-from nncore_spec.draw import Draw, Values
 from nncore_spec.errors import ArgumentError, ShapeError
 from nncore_spec.op import Op
 from nncore_spec.records.arrays import one_array
-from nncore_spec.samples import (
-    ACTIVATIONS,
-    BATCH,
-    CONTEXT,
-    EDGES,
-    FLOATS,
-    LARGE_SHAPES,
-    LONG,
-    SHAPES,
-    TINY,
-    WIDTH,
-    WORDS,
-    Arguments,
-    Refusal,
-    Samples,
-    crossed,
-    given,
-    large,
-    retyped,
-    small,
-    timed,
-    too_short,
-)
+from nncore_spec.samples.choices import ACTIVATIONS, EDGES, FLOATS, LARGE_SHAPES, LONG, SHAPES, TINY
+from nncore_spec.samples.draw import Arguments, Draw, Values
+from nncore_spec.samples.refusals import Refusal, given, retyped, too_short
+from nncore_spec.samples.sweeps import crossed, large, small
+from nncore_spec.samples.workloads import BATCH, CONTEXT, WIDTH, WORDS, timed
 from nncore_spec.types import Activation, Mask, Shape
 
 ANY_SHAPE = "float[*shape]"
-ROWS = {"x": "float[rows, columns+]"}
+
+
+def _activate_sample(draw: Draw, activation: Activation = "tanh", **settings: Any) -> Arguments:
+    return one_array(draw, activation=activation, **settings)
+
+
+ACTIVATED = [
+    crossed(shape=(9, 33), activation=ACTIVATIONS, values=["normal", "ties", "wide", "huge", "special"]),
+    small(shape=SHAPES, activation=ACTIVATIONS),
+    large(shape=LARGE_SHAPES, activation=ACTIVATIONS),
+    large(shape=(517, 301), activation=ACTIVATIONS),
+]
+UNKNOWN_ACTIVATION = given(ArgumentError, "activation", "gelu")
+
+ACTIVATE = Op(
+    "activate",
+    takes={"x": ANY_SHAPE},
+    returns=ANY_SHAPE,
+    sample=_activate_sample,
+    variants=FLOATS,
+    sweeps=ACTIVATED,
+    refusals=[UNKNOWN_ACTIVATION, retyped("x", "int64")],
+    workload=timed(shape=(BATCH, WIDTH)),
+)
 
 
 def outputs_of(activation: Activation, x: NDArray[Any]) -> NDArray[Any]:
@@ -55,17 +59,6 @@ def outputs_of(activation: Activation, x: NDArray[Any]) -> NDArray[Any]:
             return np.asarray(np.maximum(x, 0))
 
 
-def uniform_numbers(mask: Mask, shape: Shape) -> NDArray[Any]:
-    """The numbers that a mask with a NumPy clock compares with its rate."""
-    places = np.arange(math.prod(shape)) + mask.first_row * math.prod(shape[1:])
-    integers = random.uniform_integer(*random.keys(mask.clock[:1], mask.clock[1:], mask.stream), places)
-    return np.reshape(integers * 2.0**-random.UNIFORM_BITS, shape)
-
-
-def _activate_sample(draw: Draw, activation: Activation = "tanh", **settings: Any) -> Arguments:
-    return one_array(draw, activation=activation, **settings)
-
-
 def _activate_backward_sample(
     draw: Draw, shape: Shape = (5, 9), activation: Activation = "tanh", values: Values = "normal"
 ) -> Arguments:
@@ -73,8 +66,61 @@ def _activate_backward_sample(
     return {"gradient": draw.array(shape, values), "y": y, "activation": activation}
 
 
+ACTIVATE_BACKWARD = Op(
+    "activate_backward",
+    takes={"gradient": ANY_SHAPE, "y": ANY_SHAPE},
+    returns=ANY_SHAPE,
+    sample=_activate_backward_sample,
+    variants=FLOATS,
+    sweeps=ACTIVATED,
+    refusals=[UNKNOWN_ACTIVATION, too_short("y")],
+    workload=timed(shape=(BATCH, WIDTH)),
+)
+
+ROWS = {"x": "float[rows, columns+]"}
+
+
 def logits_sample(draw: Draw, rows: int = 5, columns: int = 9, values: Values = "normal") -> Arguments:
     return {"x": draw.array((rows, columns), values, scale=3)}
+
+
+EXTREME_LOGITS = ["huge", "low", "masked", "nan"]
+LOGITS = [
+    crossed(rows=[0, 1], columns=[1, 9]),
+    crossed(rows=12, columns=[1, 2, 19], values=[*EXTREME_LOGITS, "ties", "infinite", "special"]),
+    small(rows=TINY, columns=TINY),
+    large(rows=[1, 3, 9, 33], columns=EDGES, values=["normal", "normal", "low"]),
+    large(rows=[1, 3, 17], columns=LONG),
+    large(rows=5, columns=5003, values=EXTREME_LOGITS),
+    large(rows=[1025, 131], columns=[67, 301]),
+]
+ALL_LOGITS = timed(rows=BATCH, columns=WORDS)
+
+
+def _over_rows(name: str, returns: str) -> Op:
+    refusals = [Refusal(ShapeError, "x", "without columns", lambda x: x[:, :0]), retyped("x", "int64")]
+    return Op(
+        name,
+        takes=ROWS,
+        returns=returns,
+        sample=logits_sample,
+        variants=FLOATS,
+        sweeps=LOGITS,
+        refusals=refusals,
+        workload=ALL_LOGITS,
+    )
+
+
+LOGSUMEXP = _over_rows("logsumexp", "float[rows]")
+LOG_SOFTMAX = _over_rows("log_softmax", "float[rows, columns]")
+SOFTMAX = _over_rows("softmax", "float[rows, columns]")
+
+
+def uniform_numbers(mask: Mask, shape: Shape) -> NDArray[Any]:
+    """The numbers that a mask with a NumPy clock compares with its rate."""
+    places = np.arange(math.prod(shape)) + mask.first_row * math.prod(shape[1:])
+    integers = random.uniform_integer(*random.keys(mask.clock[:1], mask.clock[1:], mask.stream), places)
+    return np.reshape(integers * 2.0**-random.UNIFORM_BITS, shape)
 
 
 def _dropout_sample(
@@ -91,74 +137,19 @@ def _dropout_sample(
     return {"x": draw.array(shape, values), "mask": mask}
 
 
-ACTIVATED = [
-    crossed(shape=(9, 33), activation=ACTIVATIONS, values=["normal", "ties", "wide", "huge", "special"]),
-    small(shape=SHAPES, activation=ACTIVATIONS),
-    large(shape=LARGE_SHAPES, activation=ACTIVATIONS),
-    large(shape=(517, 301), activation=ACTIVATIONS),
-]
-EXTREME_LOGITS = ["huge", "low", "masked", "nan"]
-LOGITS = [
-    crossed(rows=[0, 1], columns=[1, 9]),
-    crossed(rows=12, columns=[1, 2, 19], values=[*EXTREME_LOGITS, "ties", "special"]),
-    small(rows=TINY, columns=TINY),
-    large(rows=[1, 3, 9, 33], columns=EDGES, values=["normal", "normal", "low"]),
-    large(rows=[1, 3, 17], columns=LONG),
-    large(rows=5, columns=5003, values=EXTREME_LOGITS),
-    large(rows=[1025, 131], columns=[67, 301]),
-]
-ALL_LOGITS = timed(rows=BATCH, columns=WORDS)
-UNKNOWN_ACTIVATION = given(ArgumentError, "activation", "gelu")
-
-
-def _over_rows(name: str, returns: str) -> Op:
-    refusals = [Refusal(ShapeError, "x", "without columns", lambda x: x[:, :0]), retyped("x", "int64")]
-    return Op(
-        name,
-        ROWS,
-        returns,
-        samples=Samples(logits_sample, FLOATS, LOGITS),
-        refusals=refusals,
-        workload=ALL_LOGITS,
-    )
-
-
-RECORDS = (
-    Op(
-        "activate",
-        {"x": ANY_SHAPE},
-        ANY_SHAPE,
-        samples=Samples(_activate_sample, FLOATS, ACTIVATED),
-        refusals=[UNKNOWN_ACTIVATION, retyped("x", "int64")],
-        workload=timed(shape=(BATCH, WIDTH)),
-    ),
-    Op(
-        "activate_backward",
-        {"gradient": ANY_SHAPE, "y": ANY_SHAPE},
-        ANY_SHAPE,
-        samples=Samples(_activate_backward_sample, FLOATS, ACTIVATED),
-        refusals=[UNKNOWN_ACTIVATION, too_short("y")],
-        workload=timed(shape=(BATCH, WIDTH)),
-    ),
-    _over_rows("logsumexp", "float[rows]"),
-    _over_rows("log_softmax", "float[rows, columns]"),
-    _over_rows("softmax", "float[rows, columns]"),
-    Op(
-        "dropout",
-        {"x": ANY_SHAPE},
-        ANY_SHAPE,
-        samples=Samples(
-            _dropout_sample,
-            FLOATS,
-            [
-                small(shape=SHAPES, first_row=[0, 3]),
-                crossed(rate=[0.0, 0.1, 0.5, 0.99], values=["normal", "special"]),
-                small(first_row=2**31),
-                small(on_edge=True),
-                large(shape=LARGE_SHAPES, rate=[0.1, 0.5], first_row=[0, 517]),
-            ],
-        ),
-        refusals=[Refusal(ArgumentError, "mask", "at rate 1", lambda mask: mask._replace(rate=1.0))],
-        workload=timed(shape=(BATCH, CONTEXT * WIDTH)),
-    ),
+DROPOUT = Op(
+    "dropout",
+    takes={"x": ANY_SHAPE},
+    returns=ANY_SHAPE,
+    sample=_dropout_sample,
+    variants=FLOATS,
+    sweeps=[
+        small(shape=SHAPES, first_row=[0, 3]),
+        crossed(rate=[0.0, 0.1, 0.5, 0.99], values=["normal", "special"]),
+        small(first_row=2**31),
+        small(on_edge=True),
+        large(shape=LARGE_SHAPES, rate=[0.1, 0.5], first_row=[0, 517]),
+    ],
+    refusals=[Refusal(ArgumentError, "mask", "at rate 1", lambda mask: mask._replace(rate=1.0))],
+    workload=timed(shape=(BATCH, CONTEXT * WIDTH)),
 )

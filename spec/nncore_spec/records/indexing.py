@@ -4,54 +4,49 @@ from numbers import Integral
 from typing import Any
 
 from nncore_spec.call import Call
-from nncore_spec.draw import Draw, Rows, Values
 from nncore_spec.errors import IndexRangeError, ShapeError
 from nncore_spec.op import Op
 from nncore_spec.records.arrays import one_array
-from nncore_spec.samples import (
-    ALL_DTYPES,
-    BATCH,
-    CONTEXT,
-    EDGES,
-    FLOATS,
-    LONG,
-    ROW_KINDS,
-    SHAPES,
-    WIDTH,
-    WORDS,
-    Arguments,
-    Refusal,
-    Samples,
-    crossed,
-    given,
-    large,
-    out_of_range,
-    retyped,
-    small,
-    timed,
-    too_short,
-    with_last,
-)
+from nncore_spec.samples.choices import ALL_DTYPES, EDGES, FLOATS, LONG, ROW_KINDS, SHAPES
+from nncore_spec.samples.draw import Arguments, Draw, Rows, Values
+from nncore_spec.samples.refusals import Refusal, given, out_of_range, retyped, too_short, with_index
+from nncore_spec.samples.sweeps import crossed, large, small
+from nncore_spec.samples.workloads import BATCH, CONTEXT, WIDTH, WORDS, timed
 from nncore_spec.tolerances import EXACT, SUMMED
 from nncore_spec.types import RowGradient, Shape
 
 
-def match_rows(call: Call, name: str, gradient: RowGradient) -> None:
-    call.match(f"the rows of {name}", gradient.rows, "int64[entries]")
-    call.match(f"the values of {name}", gradient.values, "any[entries, *row]")
-    rows = gradient.table_rows
-    call.require(isinstance(rows, Integral) and int(rows) >= 0, f"no table has {rows!r} rows", ShapeError)
+def _gather_sample(
+    draw: Draw, table: Shape = (7, 5), indices: Shape = (9,), rows: Rows = "random"
+) -> Arguments:
+    return {"table": draw.array(table, "nan"), "indices": draw.indices(indices, table[0], rows)}
 
 
-def _densify(call: Call) -> None:
-    """The gradient has one row of values for each row index."""
-    match_rows(call, "the gradient", call["gradient"])
-
-
-def _top_k(call: Call) -> None:
-    """0 ≤ k ≤ columns."""
-    k, columns = call["k"], call.bound["columns"]
-    call.require(0 <= k <= columns, f"cannot take {k} of {columns} columns", ShapeError)
+GATHER = Op(
+    "gather",
+    takes={"table": "any[rows, *row]", "indices": "int64[*shape]"},
+    returns="any[*shape, *row]",
+    sample=_gather_sample,
+    variants=ALL_DTYPES,
+    sweeps=[
+        crossed(table=[(1,), (7,), (7, 0), (4, 2, 3)], indices=[(), (0,), (9,), (2, 3)]),
+        small(table=(0, 3), indices=(0,)),
+        large(
+            table=[(70_001,), *((300, size) for size in EDGES)],
+            indices=[(size,) for size in EDGES],
+            rows=ROW_KINDS,
+        ),
+        large(table=(1031, 129), indices=(515, 3)),
+    ],
+    refusals=[
+        retyped("indices", "float32"),
+        *out_of_range("indices", 7),
+        *out_of_range("indices", 7, table=(7, 65), indices=(4097,)),
+        Refusal(IndexRangeError, "table", "empty", lambda table: table[:0]),
+    ],
+    tolerance=EXACT,
+    workload=timed(table=(WORDS, WIDTH), indices=(BATCH, CONTEXT), untouched="table"),
+)
 
 
 def row_gradient(
@@ -60,16 +55,6 @@ def row_gradient(
     return RowGradient(
         draw.indices((entries,), shape[0], rows), draw.array((entries, *shape[1:]), values), shape[0]
     )
-
-
-def with_last_row(gradient: RowGradient, row: int) -> RowGradient:
-    return gradient._replace(rows=with_last(gradient.rows, row))
-
-
-def _gather_sample(
-    draw: Draw, table: Shape = (7, 5), indices: Shape = (9,), rows: Rows = "random"
-) -> Arguments:
-    return {"table": draw.array(table, "nan"), "indices": draw.indices(indices, table[0], rows)}
 
 
 def _scatter_sample(
@@ -81,25 +66,10 @@ def _scatter_sample(
     values: Values = "normal",
 ) -> Arguments:
     gradient = row_gradient(draw, (table, *row), entries, rows, values)
-    return {"target": draw.array((table, *row)), "indices": gradient.rows, "values": gradient.values}
+    target = draw.array((table, *row), values if values == "halves" else "normal")
+    return {"target": target, "indices": gradient.rows, "values": gradient.values}
 
 
-def _densify_sample(draw: Draw, **settings: Any) -> Arguments:
-    sample = _scatter_sample(draw, **settings)
-    return {"gradient": RowGradient(sample["indices"], sample["values"], len(sample["target"]))}
-
-
-def _pick_sample(draw: Draw, rows: int = 5, width: int = 7) -> Arguments:
-    return {"x": draw.array((rows, width), "special"), "columns": draw.indices((rows,), width)}
-
-
-def _top_k_sample(
-    draw: Draw, rows: int = 3, columns: int = 9, k: int = 4, values: Values = "normal"
-) -> Arguments:
-    return one_array(draw, (rows, columns), values, k=k)
-
-
-SORTED = ["normal", "ties", "special", "huge"]
 SCATTERED = [
     crossed(row=[(), (0,), (1,), (2, 3)], entries=[0, 1, 9]),
     small(table=[1, 3, 20], rows=ROW_KINDS, values=["normal", "special", "huge"]),
@@ -109,105 +79,120 @@ SCATTERED = [
 ]
 TABLE_UPDATE: dict[str, Any] = {"table": WORDS, "row": (WIDTH,), "entries": BATCH * CONTEXT, "rows": "skewed"}
 
-RECORDS = (
-    Op(
-        "gather",
-        {"table": "any[rows, *row]", "indices": "int64[*shape]"},
-        "any[*shape, *row]",
-        samples=Samples(
-            _gather_sample,
-            ALL_DTYPES,
-            [
-                crossed(table=[(1,), (7,), (7, 0), (4, 2, 3)], indices=[(), (0,), (9,), (2, 3)]),
-                small(table=(0, 3), indices=(0,)),
-                large(
-                    table=[(70_001,), *((300, size) for size in EDGES)],
-                    indices=[(size,) for size in EDGES],
-                    rows=ROW_KINDS,
-                ),
-                large(table=(1031, 129), indices=(515, 3)),
-            ],
+SCATTER_ADD = Op(
+    "scatter_add",
+    takes={"target": "any[rows, *row]", "indices": "int64[entries]", "values": "any[entries, *row]"},
+    changes=("target",),
+    sample=_scatter_sample,
+    variants=ALL_DTYPES,
+    sweeps=[large(FLOATS, table=3, row=[(), (9,)], entries=30_011, rows="same", values="halves"), *SCATTERED],
+    refusals=[
+        too_short("values"),
+        *out_of_range("indices", 7),
+        *out_of_range("indices", 7, row=(65,), entries=4097),
+    ],
+    tolerance=SUMMED,
+    workload=timed(untouched="target", **TABLE_UPDATE),
+)
+
+
+def match_rows(call: Call, name: str, gradient: RowGradient) -> None:
+    call.match(f"the rows of {name}", gradient.rows, "int64[entries]")
+    call.match(f"the values of {name}", gradient.values, "any[entries, *row]")
+    rows = gradient.table_rows
+    call.require(isinstance(rows, Integral) and int(rows) >= 0, f"no table has {rows!r} rows", ShapeError)
+
+
+def _densify_rule(call: Call) -> None:
+    """The gradient has one row of values for each row index."""
+    match_rows(call, "the gradient", call["gradient"])
+
+
+def _densify_sample(draw: Draw, **settings: Any) -> Arguments:
+    sample = _scatter_sample(draw, **settings)
+    return {"gradient": RowGradient(sample["indices"], sample["values"], len(sample["target"]))}
+
+
+def with_row(gradient: RowGradient, row: int) -> RowGradient:
+    return gradient._replace(rows=with_index(gradient.rows, row))
+
+
+DENSIFY = Op(
+    "densify",
+    returns="any[table_rows, *row]",
+    rule=_densify_rule,
+    sample=_densify_sample,
+    variants=ALL_DTYPES,
+    sweeps=SCATTERED,
+    refusals=out_of_range("gradient", 7, with_row),
+    workload=timed(**TABLE_UPDATE),
+)
+
+
+def _pick_sample(draw: Draw, rows: int = 5, width: int = 7) -> Arguments:
+    return {"x": draw.array((rows, width), "special"), "columns": draw.indices((rows,), width)}
+
+
+PICK = Op(
+    "pick",
+    takes={"x": "any[rows, width]", "columns": "int64[rows]"},
+    returns="any[rows]",
+    sample=_pick_sample,
+    variants=ALL_DTYPES,
+    sweeps=[crossed(rows=[0, 1, 9], width=[1, 4]), large(rows=[33, 257, 1025], width=[3, 65, 130])],
+    refusals=[too_short("columns"), *out_of_range("columns", 7)],
+    tolerance=EXACT,
+    workload=timed(rows=BATCH, width=WORDS, untouched="x"),
+)
+
+SORTED = ["normal", "ties", "special", "huge"]
+
+ARGSORT = Op(
+    "argsort",
+    takes={"x": "any[first, *rest]"},
+    returns="int64[first, *rest]",
+    sample=one_array,
+    variants=ALL_DTYPES,
+    sweeps=[
+        small(shape=SHAPES[1:], values=SORTED),
+        small(shape=(3, 40), values=SORTED),
+        large(shape=[(4097,), (3, 1025), (257, 33)], values=SORTED),
+    ],
+    tolerance=EXACT,
+    workload=timed(shape=(8, WORDS)),
+)
+
+
+def _top_k_rule(call: Call) -> None:
+    """0 ≤ k ≤ columns."""
+    k, columns = call["k"], call.bound["columns"]
+    call.require(0 <= k <= columns, f"cannot take {k} of {columns} columns", ShapeError)
+
+
+def _top_k_sample(
+    draw: Draw, rows: int = 3, columns: int = 9, k: int = 4, values: Values = "normal"
+) -> Arguments:
+    return one_array(draw, (rows, columns), values, k=k)
+
+
+TOP_K = Op(
+    "top_k",
+    takes={"x": "float[rows, columns]"},
+    returns="float[rows, k], int64[rows, k]",
+    rule=_top_k_rule,
+    sample=_top_k_sample,
+    variants=FLOATS,
+    sweeps=[
+        crossed(k=[0, 1, 4, 9], values=[*SORTED, "masked"]),
+        crossed(rows=[0, 2], columns=[0, 1], k=0),
+        large(
+            rows=[1, 3, 65],
+            columns=[257, 1025, 4097, 10_007],
+            k=[1, 2, 5, 31, 32, 33, 64, 65, 257],
+            values=SORTED,
         ),
-        refusals=[
-            retyped("indices", "float32"),
-            *out_of_range("indices", 7),
-            *out_of_range("indices", 7, table=(7, 65), indices=(4097,)),
-            Refusal(IndexRangeError, "table", "empty", lambda table: table[:0]),
-        ],
-        tolerance=EXACT,
-        workload=timed(table=(WORDS, WIDTH), indices=(BATCH, CONTEXT), untouched="table"),
-    ),
-    Op(
-        "scatter_add",
-        {"target": "any[rows, *row]", "indices": "int64[entries]", "values": "any[entries, *row]"},
-        changes=("target",),
-        samples=Samples(_scatter_sample, ALL_DTYPES, SCATTERED),
-        refusals=[
-            too_short("values"),
-            *out_of_range("indices", 7),
-            *out_of_range("indices", 7, row=(65,), entries=4097),
-        ],
-        tolerance=SUMMED,
-        workload=timed(untouched="target", **TABLE_UPDATE),
-    ),
-    Op(
-        "densify",
-        returns="any[table_rows, *row]",
-        rule=_densify,
-        samples=Samples(_densify_sample, ALL_DTYPES, SCATTERED),
-        refusals=out_of_range("gradient", 7, with_last_row),
-        workload=timed(**TABLE_UPDATE),
-    ),
-    Op(
-        "pick",
-        {"x": "any[rows, width]", "columns": "int64[rows]"},
-        "any[rows]",
-        samples=Samples(
-            _pick_sample,
-            ALL_DTYPES,
-            [crossed(rows=[0, 1, 9], width=[1, 4]), large(rows=[33, 257, 1025], width=[3, 65, 130])],
-        ),
-        refusals=[too_short("columns"), *out_of_range("columns", 7)],
-        tolerance=EXACT,
-        workload=timed(rows=BATCH, width=WORDS, untouched="x"),
-    ),
-    Op(
-        "argsort",
-        {"x": "any[first, *rest]"},
-        "int64[first, *rest]",
-        samples=Samples(
-            one_array,
-            ALL_DTYPES,
-            [
-                small(shape=SHAPES[1:], values=SORTED),
-                small(shape=(3, 40), values=SORTED),
-                large(shape=[(4097,), (3, 1025), (257, 33)], values=SORTED),
-            ],
-        ),
-        tolerance=EXACT,
-        workload=timed(shape=(8, WORDS)),
-    ),
-    Op(
-        "top_k",
-        {"x": "float[rows, columns]"},
-        "float[rows, k], int64[rows, k]",
-        _top_k,
-        samples=Samples(
-            _top_k_sample,
-            FLOATS,
-            [
-                crossed(k=[0, 1, 4, 9], values=[*SORTED, "masked"]),
-                crossed(rows=[0, 2], columns=[0, 1], k=0),
-                large(
-                    rows=[1, 3, 65],
-                    columns=[257, 1025, 4097],
-                    k=[1, 2, 5, 31, 32, 33, 64, 65, 257],
-                    values=SORTED,
-                ),
-            ],
-        ),
-        refusals=[given(ShapeError, "k", 10), given(ShapeError, "k", -1)],
-        tolerance=EXACT,
-        workload=timed(rows=64, columns=WORDS, k=10),
-    ),
+    ],
+    refusals=[given(ShapeError, "k", 10), given(ShapeError, "k", -1)],
+    tolerance=EXACT,
+    workload=timed(rows=64, columns=WORDS, k=10),
 )

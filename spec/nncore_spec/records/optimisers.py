@@ -6,37 +6,18 @@ from typing import Any
 import numpy as np
 
 from nncore_spec.call import Call
-from nncore_spec.draw import Draw, Rows, Values
 from nncore_spec.errors import ArgumentError, IndexRangeError, ShapeError
 from nncore_spec.op import Op
-from nncore_spec.records.indexing import match_rows, row_gradient, with_last_row
-from nncore_spec.samples import (
-    BOTH,
-    EDGES,
-    FLOATS,
-    LARGE_SHAPES,
-    ROW_KINDS,
-    SHAPES,
-    WIDTH,
-    WORDS,
-    Arguments,
-    Refusal,
-    Samples,
-    Sweep,
-    crossed,
-    given,
-    large,
-    out_of_range,
-    retyped,
-    small,
-    timed,
-)
+from nncore_spec.records.indexing import match_rows, row_gradient, with_row
+from nncore_spec.samples.choices import BOTH, EDGES, FLOATS, LARGE_SHAPES, ROW_KINDS, SHAPES
+from nncore_spec.samples.draw import Arguments, Draw, Rows, Values
+from nncore_spec.samples.refusals import Refusal, given, out_of_range, retyped
+from nncore_spec.samples.sweeps import Sweep, crossed, large, small
+from nncore_spec.samples.workloads import WIDTH, WORDS, timed
 from nncore_spec.types import Gradient, RowGradient, Shape, Update
 
-SCHEDULE = {"steps": "int64[]", "rates": "float64[length+]", "scale": "float64[]?"}
 
-
-def _clip_scale(call: Call) -> None:
+def _clip_scale_rule(call: Call) -> None:
     """Gradients are floats, and `max_norm` is above 0."""
     call.require(call["max_norm"] > 0, f"max_norm must be above 0, not {call['max_norm']}")
     for gradient in call["gradients"]:
@@ -45,33 +26,6 @@ def _clip_scale(call: Call) -> None:
             match_rows(call, "a gradient", gradient)
             gradient = gradient.values
         call.match("a gradient", gradient, "float[*shape]")
-
-
-def _updates(call: Call, states: int) -> None:
-    for parameter, gradient, state, _ in call["updates"]:
-        call.bound.clear()
-        call.match("a parameter", parameter, "float[*shape]")
-        call.require(len(state) == states, f"an update needs {states} state arrays, not {len(state)}")
-        for array in state:
-            call.match("a state array", array, "float[*shape]")
-        if isinstance(gradient, RowGradient):
-            call.match("a parameter", parameter, "any[rows, *row]")
-            match_rows(call, "a gradient", gradient)
-            rows = gradient.table_rows
-            call.require(rows == call.bound["rows"], f"a gradient is for a table of {rows} rows", ShapeError)
-        else:
-            call.match("a gradient", gradient, "float[*shape]")
-
-
-def _sgd_step(call: Call) -> None:
-    """Each update's gradient and its one state array have the parameter's shape and dtype."""
-    _updates(call, states=1)
-
-
-def _adamw_step(call: Call) -> None:
-    """Each update's gradient and two state arrays have the parameter's shape and dtype. 0 ≤ β < 1."""
-    call.require(all(0 <= beta < 1 for beta in call["betas"]), f"betas {call['betas']} must be in [0, 1)")
-    _updates(call, states=2)
 
 
 COMPANIONS: list[Shape] = [(9,), (3, 17), (), (33, 4), (0,), (257,), (1,)]
@@ -102,6 +56,78 @@ def _clip_sample(draw: Draw, max_norm: float = 0.5, **settings: Any) -> Argument
     return {"gradients": [gradient for _, gradient in _gradients(draw, **settings)], "max_norm": max_norm}
 
 
+def _sweeps(**options: Any) -> list[Sweep]:
+    """The layouts of gradients that each op meets, paired with its own options."""
+    fixed = {name: value for name, value in options.items() if not isinstance(value, list)}
+    return [
+        small(tensors=[0, 1, 9]),
+        small(shape=SHAPES, tensors=1, entries=None, **options),
+        small(shape=[(1,), (7,), (7, 1), (4, 2, 3)], entries=[0, 1, 9, 20], rows=ROW_KINDS, **options),
+        crossed(entries=[None, 9], values=["ties", "wide", "nan", "infinite", "special"]),
+        large(shape=LARGE_SHAPES, tensors=1, entries=None, **options),
+        large(
+            shape=list(zip(reversed(EDGES), EDGES, strict=True)),
+            tensors=1,
+            entries=EDGES,
+            rows=ROW_KINDS,
+            **options,
+        ),
+        large(shape=[(3,), (70_001,)], tensors=1, entries=[1025, 4097], rows=ROW_KINDS, **options),
+        large(shape=(1031, 33), tensors=2, entries=[2563, 4097], rows=ROW_KINDS, **options),
+        large(shape=(517, 301), tensors=9, entries=[None, 1025], **fixed),
+        large(tensors=131, **fixed),
+        large(shape=(1031, 65), tensors=18, entries=2563, rows="skewed", **fixed),
+    ]
+
+
+WHOLE_TABLE = timed(shape=(WORDS, WIDTH), tensors=1, entries=None)
+
+
+def _in_first_gradient(gradients: list[Gradient], row: int) -> list[Gradient]:
+    return [with_row(gradients[0], row), *gradients[1:]]
+
+
+CLIP_SCALE = Op(
+    "clip_scale",
+    returns="float64[]",
+    rule=_clip_scale_rule,
+    sample=_clip_sample,
+    variants=FLOATS,
+    sweeps=[small(tensors=1, entries=0), small(max_norm=[1e6, math.inf]), *_sweeps()],
+    refusals=[
+        given(ArgumentError, "max_norm", 0.0),
+        *out_of_range("gradients", 7, _in_first_gradient),
+    ],
+    workload=WHOLE_TABLE,
+)
+
+SCHEDULE = {"steps": "int64[]", "rates": "float64[length+]", "scale": "float64[]?"}
+
+
+def _updates(call: Call, states: int) -> None:
+    for parameter, gradient, state, _ in call["updates"]:
+        call.bound.clear()
+        call.match("a parameter", parameter, "float[*shape]")
+        call.require(len(state) == states, f"an update needs {states} state arrays, not {len(state)}")
+        for array in state:
+            call.match("a state array", array, "float[*shape]")
+        if isinstance(gradient, RowGradient):
+            call.match("a parameter", parameter, "any[rows, *row]")
+            match_rows(call, "a gradient", gradient)
+            rows = gradient.table_rows
+            call.require(rows == call.bound["rows"], f"a gradient is for a table of {rows} rows", ShapeError)
+        else:
+            call.match("a gradient", gradient, "float[*shape]")
+
+
+def _sgd_step_rule(call: Call) -> None:
+    """Each update's gradient and its one state array have the parameter's shape and dtype."""
+    _updates(call, states=1)
+
+
+CHANGES = ("updates.parameter", "updates.state")
+
+
 def _step_sample(
     draw: Draw, states: int, steps: int | None = None, scaled: bool = True, **settings: Any
 ) -> Arguments:
@@ -123,6 +149,39 @@ def _sgd_sample(draw: Draw, momentum: float = 0.9, **settings: Any) -> Arguments
     return {**_step_sample(draw, 1, **settings), "momentum": momentum}
 
 
+STEP_OPTIONS = {"steps": [0, 1, 4, 5, 6, 100_000], "scaled": BOTH}
+
+
+def _in_first_update(updates: list[Update], row: int) -> list[Update]:
+    return [updates[0]._replace(gradient=with_row(updates[0].gradient, row)), *updates[1:]]
+
+
+BAD_STEPS = [
+    retyped("rates", "float32"),
+    Refusal(ArgumentError, "updates", "without state", lambda updates: [updates[0]._replace(state=())]),
+    Refusal(IndexRangeError, "steps", "negative", lambda _: np.array(-1)),
+    *out_of_range("updates", 7, _in_first_update),
+]
+
+SGD_STEP = Op(
+    "sgd_step",
+    takes=SCHEDULE,
+    rule=_sgd_step_rule,
+    changes=CHANGES,
+    sample=_sgd_sample,
+    variants=FLOATS,
+    sweeps=_sweeps(momentum=[0.0, 0.9], **STEP_OPTIONS),
+    refusals=BAD_STEPS,
+    workload=WHOLE_TABLE,
+)
+
+
+def _adamw_step_rule(call: Call) -> None:
+    """Each update's gradient and two state arrays have the parameter's shape and dtype. 0 ≤ β < 1."""
+    call.require(all(0 <= beta < 1 for beta in call["betas"]), f"betas {call['betas']} must be in [0, 1)")
+    _updates(call, states=2)
+
+
 def _adamw_sample(
     draw: Draw,
     betas: tuple[float, float] = (0.9, 0.99),
@@ -133,87 +192,24 @@ def _adamw_sample(
     return {**_step_sample(draw, 2, **settings), "betas": betas, "epsilon": epsilon, "sparse": sparse}
 
 
-def _sweeps(**options: Any) -> list[Sweep]:
-    """The layouts of gradients that each op meets, paired with its own options."""
-    fixed = {name: value for name, value in options.items() if not isinstance(value, list)}
-    return [
-        small(tensors=[0, 1, 9]),
-        small(shape=SHAPES, tensors=1, entries=None, **options),
-        small(shape=[(1,), (7,), (7, 1), (4, 2, 3)], entries=[0, 1, 9, 20], rows=ROW_KINDS, **options),
-        crossed(entries=[None, 9], values=["ties", "wide", "nan", "special"]),
-        large(shape=LARGE_SHAPES, tensors=1, entries=None, **options),
-        large(
-            shape=list(zip(reversed(EDGES), EDGES, strict=True)),
-            tensors=1,
-            entries=EDGES,
-            rows=ROW_KINDS,
-            **options,
-        ),
-        large(shape=[(3,), (70_001,)], tensors=1, entries=[1025, 4097], rows=ROW_KINDS, **options),
-        large(shape=(1031, 33), tensors=2, entries=[2563, 4097], rows=ROW_KINDS, **options),
-        large(shape=(517, 301), tensors=9, entries=[None, 1025], **fixed),
-        large(tensors=131, **fixed),
-        large(shape=(1031, 65), tensors=18, entries=2563, rows="skewed", **fixed),
-    ]
-
-
-def _in_first_update(updates: list[Update], row: int) -> list[Update]:
-    return [updates[0]._replace(gradient=with_last_row(updates[0].gradient, row)), *updates[1:]]
-
-
-STEP_OPTIONS = {"steps": [0, 1, 4, 5, 6, 100_000], "scaled": BOTH}
 ADAMW_OPTIONS = {"betas": [(0.9, 0.99), (0.9, 0.999), (0.0, 0.5)], "epsilon": [1e-8, 0.01], **STEP_OPTIONS}
-BAD_STEPS = [
-    retyped("rates", "float32"),
-    Refusal(ArgumentError, "updates", "without state", lambda updates: [updates[0]._replace(state=())]),
-    Refusal(IndexRangeError, "steps", "negative", lambda _: np.array(-1)),
-    *out_of_range("updates", 7, _in_first_update),
-]
-CHANGES = ("updates.parameter", "updates.state")
-WHOLE_TABLE = timed(shape=(WORDS, WIDTH), tensors=1, entries=None)
 
-RECORDS = (
-    Op(
-        "clip_scale",
-        returns="float64[]",
-        rule=_clip_scale,
-        samples=Samples(
-            _clip_sample, FLOATS, [small(tensors=1, entries=0), small(max_norm=[1e6, math.inf]), *_sweeps()]
-        ),
-        refusals=[
-            given(ArgumentError, "max_norm", 0.0),
-            *out_of_range("gradients", 7, lambda gradients, row: [with_last_row(gradients[0], row)]),
-        ],
-        workload=WHOLE_TABLE,
-    ),
-    Op(
-        "sgd_step",
-        SCHEDULE,
-        rule=_sgd_step,
-        changes=CHANGES,
-        samples=Samples(_sgd_sample, FLOATS, _sweeps(momentum=[0.0, 0.9], **STEP_OPTIONS)),
-        refusals=BAD_STEPS,
-        workload=WHOLE_TABLE,
-    ),
-    Op(
-        "adamw_step",
-        SCHEDULE,
-        rule=_adamw_step,
-        changes=CHANGES,
-        samples=Samples(
-            _adamw_sample,
-            FLOATS,
-            [
-                crossed(steps=0, entries=[None, 9], values=["ties", "wide"], sparse=BOTH),
-                *_sweeps(sparse=False, **ADAMW_OPTIONS),
-                *_sweeps(sparse=True, **ADAMW_OPTIONS),
-            ],
-        ),
-        refusals=[
-            *BAD_STEPS,
-            *out_of_range("updates", 7, _in_first_update, sparse=True),
-            given(ArgumentError, "betas", (0.9, 1.0)),
-        ],
-        workload=WHOLE_TABLE,
-    ),
+ADAMW_STEP = Op(
+    "adamw_step",
+    takes=SCHEDULE,
+    rule=_adamw_step_rule,
+    changes=CHANGES,
+    sample=_adamw_sample,
+    variants=FLOATS,
+    sweeps=[
+        crossed(steps=0, entries=[None, 9], values=["ties", "wide"], sparse=BOTH),
+        *_sweeps(sparse=False, **ADAMW_OPTIONS),
+        *_sweeps(sparse=True, **ADAMW_OPTIONS),
+    ],
+    refusals=[
+        *BAD_STEPS,
+        *out_of_range("updates", 7, _in_first_update, sparse=True),
+        given(ArgumentError, "betas", (0.9, 1.0)),
+    ],
+    workload=WHOLE_TABLE,
 )

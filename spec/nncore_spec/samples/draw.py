@@ -9,15 +9,27 @@ from numpy.typing import NDArray
 
 from nncore_spec.types import Mask, Precision, Shape
 
+Arguments = dict[str, Any]
+"""The arguments of one call by name, with NumPy arrays in place of a backend's."""
+
 Variant = Literal["float32", "reduced", "float64", "int64"]
 """A dtype, or `reduced` for float32 with reduced matrix products."""
 
-Values = Literal["normal", "ties", "wide", "huge", "low", "masked", "nan", "special"]
+Values = Literal["normal", "ties", "halves", "wide", "huge", "low", "masked", "nan", "infinite", "special"]
 """What fills an array.
 
-normal: a bell curve. ties: halves from −2 to 2, with both zeros. wide: sizes from 10⁻⁹ to 10³.
-huge: near ±10⁴. low: near −10⁴. masked: some −∞, and all of the first third of a row.
-nan: a few NaN. special: many NaN, infinities and zeros.
+normal: a bell curve.
+ties: multiples of ½ from −2 to 2, with both zeros.
+halves: the same without the zeros, so that every term shows in a sum.
+wide: sizes from 10⁻⁹ to 10³.
+huge: near ±10⁴.
+low: near −10⁴.
+masked: some −∞, and all of the first third of a row.
+nan: a few NaN.
+infinite: a few infinities, with no NaN to hide them.
+special: many NaN, infinities and zeros.
+
+Under the last three a lone element stays a number, or its case would compare nothing but NaN.
 """
 
 Rows = Literal["random", "same", "skewed", "runs", "distinct"]
@@ -42,10 +54,12 @@ class Draw:
             # Huge integers are beyond int32, and beyond what float64 holds exactly.
             limit = {"ties": 2, "huge": 2**54}.get(values, 1000)
             return random.integers(-limit, limit, size, endpoint=True).reshape(shape)
-        x = random.standard_normal(size) * scale
+        x = random.normal(0, scale, size)
         match values:
             case "ties":
                 x = np.copysign(random.integers(0, 5, size) / 2, x)
+            case "halves":
+                x = np.copysign(random.integers(1, 5, size) / 2, x)
             case "wide":
                 x = np.copysign(10 ** random.uniform(-9, 3, size), x)
             case "huge":
@@ -55,14 +69,16 @@ class Draw:
             case "masked" if size:
                 x[random.random(size) < 0.2] = -math.inf
                 x.reshape(shape)[..., : shape[-1] // 3] = -math.inf
-            case "nan" if size:
+            case "nan" if size > 1:
                 x[random.integers(0, size, 1 + size // 4000)] = math.nan
+            case "infinite" if size > 1:
+                x[random.integers(0, size, 2 + size // 4000)] *= math.inf
             case "special":
-                chosen = random.permutation(size)[: (size + 1) // 2]
+                chosen = random.permutation(size)[: size // 2]
                 x[chosen] = np.resize(
                     [math.nan, math.inf, -math.inf, 0.0, -0.0, math.inf, -math.inf], len(chosen)
                 )
-        return x.astype(self.dtype).reshape(shape)
+        return x.astype(self.dtype, copy=False).reshape(shape)
 
     def between(self, shape: Shape, low: float, high: float) -> NDArray[Any]:
         """Floats spread evenly over [low, high)."""
