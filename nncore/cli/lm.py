@@ -1,7 +1,6 @@
 """`nncore lm`: train and use language models."""
 
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -148,7 +147,7 @@ def generate(
 ) -> None:
     """Print sentences drawn from the model."""
     lm = LanguageModel.load(model, hardware.chosen())
-    for sentence in islice(lm.sentences(prompt, **settings), count):
+    for sentence in lm.sentences(prompt, count, **settings):
         print(printable(sentence))
 
 

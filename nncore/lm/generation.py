@@ -1,17 +1,31 @@
 """Choosing words from a next-word distribution."""
 
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice, repeat
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.compiled import kernel
 from nncore.settings import Settings, setting
+from nncore.text.vocabulary import END
+
+COLDEST = 1e-6
+"""A lower temperature counts as 0."""
+MAX_SENTENCES, MAX_CHANCES = 64, 1 << 21
+"""How many sentences are made side by side, and how many numbers their distributions may hold."""
+
+Chances: TypeAlias = Callable[[Sequence[Sequence[int]], float], NDArray[np.floating]]
+"""From prefixes and a temperature, a row for each prefix in proportion to which its next word is drawn."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class GenerationSettings(Settings):
     temperature: float = setting(
-        1.0, "Below 1 favours likely words; 0 always takes the likeliest.", at_least=0
+        1.0, "Below 1 favours likely words; 0 always takes the likeliest.", at_least=0, at_most=1_000_000
     )
     top_k: int | None = setting(None, "Choose among this many likeliest words.", at_least=1)
     top_p: float = setting(
@@ -28,17 +42,66 @@ def likeliest(scores: NDArray[np.floating], k: int) -> NDArray[np.intp]:
     return candidates[np.argsort(-scores[candidates], kind="stable")[:k]]
 
 
-def draw(
-    log_probs: NDArray[np.floating], settings: GenerationSettings, generator: np.random.Generator
-) -> int:
-    """One word's number. The temperature acts first, then top-k, then top-p."""
-    if settings.temperature == 0:
-        return int(log_probs.argmax())
-    candidates = np.arange(len(log_probs))
-    if settings.top_k or settings.top_p < 1:
-        candidates = likeliest(log_probs, settings.top_k or len(log_probs))
-    with np.errstate(over="ignore"):
-        shifted = (log_probs[candidates].astype(np.float64) - log_probs.max()) / settings.temperature
-    running = np.exp(shifted).cumsum()
-    kept = running[np.searchsorted(running, settings.top_p * running[-1])]
-    return int(candidates[np.searchsorted(running, generator.random() * kept, side="right")])
+@dataclass
+class _Sentence:
+    tokens: list[int]
+    generator: np.random.Generator
+    """Its own, so that the sentence does not depend on which others are made beside it."""
+    is_finished: bool = False
+
+
+def continuations(
+    chances: Chances, words: int, prefix: Sequence[int], count: int | None, settings: GenerationSettings
+) -> Iterator[list[int]]:
+    """`count` draws of the tokens between `prefix` and `</s>`, from a vocabulary of so many `words`.
+
+    A net is faster on a batch, so sentences are made side by side, and a new one takes the place of each
+    that ends.
+    """
+    seeds, longest = np.random.SeedSequence(settings.seed), len(prefix) + settings.max_tokens
+    temperature = 1.0 if settings.temperature < COLDEST else settings.temperature
+    batch = max(1, min(MAX_SENTENCES, MAX_CHANCES // words))
+    unstarted = (
+        _Sentence(list(prefix), np.random.default_rng(seeds.spawn(1)[0])) for _ in islice(repeat(None), count)
+    )
+    in_order: deque[_Sentence] = deque()
+    growing: list[_Sentence] = []
+    while started := [*growing, *islice(unstarted, batch - len(growing))]:
+        in_order += started[len(growing) :]
+        rows = chances([sentence.tokens for sentence in started], temperature)
+        for sentence, row in zip(started, rows, strict=True):
+            token = draw(row, settings, sentence.generator.random())
+            sentence.is_finished = token == END or len(sentence.tokens) == longest
+            if not sentence.is_finished:
+                sentence.tokens.append(token)
+        growing = [sentence for sentence in started if not sentence.is_finished]
+        while in_order and in_order[0].is_finished:
+            yield in_order.popleft().tokens[len(prefix) :]
+
+
+def draw(chances: NDArray[np.floating], settings: GenerationSettings, share: float) -> int:
+    """The word that a random `share` from 0 to 1 picks. The temperature has acted; top-k does, then top-p."""
+    if settings.temperature < COLDEST:
+        return int(chances.argmax())
+    if settings.top_k is None and settings.top_p == 1:
+        return _reached(chances, share)
+    # A rank is drawn and then its word is found, since sorting values is far faster than sorting words.
+    falling = np.sort(chances)[::-1][: settings.top_k].copy()
+    kept = falling[: _reached(falling, settings.top_p) + 1]
+    rank = _reached(kept, share)
+    return int(np.flatnonzero(chances == kept[rank])[rank - np.count_nonzero(kept > kept[rank])])
+
+
+@kernel(reorder=True)
+def _reached(chances: NDArray[np.floating], share: float) -> int:
+    """The first place with a chance at which the running sum reaches this share of the whole."""
+    total = 0.0
+    for i in range(len(chances)):
+        total += chances[i]
+    rest, place = share * total, 0
+    for i in range(len(chances)):
+        if chances[i] > 0:
+            rest, place = rest - chances[i], i
+            if rest <= 0:
+                break
+    return place

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
-from nncore.lm.generation import GenerationSettings, draw, likeliest
+from nncore.lm.generation import GenerationSettings, continuations, likeliest
 from nncore.lm.presets import Preset
 from nncore.lm.results import Evaluation, NextWord, Score, TokenScore, UnnormalisedScore, perplexity
 from nncore.lm.scoring import ScoredBlock, Scorer, score_blocks
@@ -24,7 +24,7 @@ from nncore.text.reading import Text, name_of
 from nncore.text.sentences import encode
 from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
-from nncore.text.vocabulary import END, UNKNOWN, Vocabulary
+from nncore.text.vocabulary import UNKNOWN, Vocabulary
 from nncore.training import ProgressCallback
 from nncore_spec import Backend
 
@@ -192,22 +192,18 @@ class LanguageModel(Model):
 
         `settings` are `temperature`, `top_k`, `top_p`, `max_tokens` and `seed`.
         """
-        return next(self.sentences(prompt, **settings))
+        return next(self.sentences(prompt, 1, **settings))
 
-    def sentences(self, prompt: str = "", **settings: Any) -> Iterator[str]:
-        """As many sentences as are asked for, each made as by `generate`."""
-        chosen = GenerationSettings.from_mapping(settings)
-        generator, start = np.random.default_rng(chosen.seed), self._prefix(prompt)
-        while True:
-            words, tokens = list(start), self.vocabulary.numbers(start)
-            for _ in range(chosen.max_tokens):
-                log_probs = self.next_log_probs(tokens)
-                log_probs[UNKNOWN] = -np.inf
-                if (token := draw(log_probs, chosen, generator)) == END:
-                    break
-                words.append(self.vocabulary.words[token])
-                tokens = np.append(tokens, token)
-            yield self.tokenizer.join(words)
+    def sentences(self, prompt: str = "", count: int | None = None, **settings: Any) -> Iterator[str]:
+        """A stream of `count` sentences, or an endless one. It is faster than as many calls of `generate`."""
+        if count is not None and count < 0:
+            raise SettingError(f"count must be at least 0, not {count}")
+        chosen, start = GenerationSettings.from_mapping(settings), self._prefix(prompt)
+        words, prefix = self.vocabulary.words, self.vocabulary.numbers(start).tolist()
+        return (
+            self.tokenizer.join([*start, *(words[token] for token in tokens)])
+            for tokens in continuations(self._chances, len(words), prefix, count, chosen)
+        )
 
     def _likeliest(self, prefix: list[str], k: int) -> tuple[list[int], list[float]]:
         """The numbers and the probabilities behind `next_words`."""

@@ -84,7 +84,7 @@ class NeuralModel(Windowed, LanguageModel):
     def _likeliest(self, prefix: list[str], k: int) -> tuple[list[int], list[float]]:
         if k > MAX_K:
             return super()._likeliest(prefix, k)
-        numbers = self.vocabulary.numbers(prefix[-self.net.window :]).tolist()
+        numbers = list(map(self.vocabulary.number, prefix[-self.net.window :]))
         return self.replay.likeliest(self._window(numbers), k)
 
     def _chances(self, prefixes: Sequence[Sequence[int]], temperature: float) -> NDArray[np.floating]:

@@ -1,18 +1,20 @@
+from collections import Counter
 from itertools import islice
 
 import numpy as np
 import pytest
 
-from nncore import SettingError
+from nncore import CountModel, SettingError
 from nncore.lm.generation import GenerationSettings, draw, likeliest
-from tests.lm.tiny import SENTENCES, train, trained
+from tests.lm.tiny import CORPUS, SENTENCES, train, trained
+
+SHARES = np.linspace(0, 1, 301).tolist()
 
 
 @pytest.mark.parametrize(
     ("settings", "weights"),
     [
         ({}, [1, 4, 0, 3, 2]),
-        ({"temperature": 0.5}, [1, 16, 0, 9, 4]),
         ({"temperature": 0}, [0, 1, 0, 0, 0]),
         ({"temperature": 1e-320}, [0, 1, 0, 0, 0]),
         ({"top_k": 2}, [0, 4, 0, 3, 0]),
@@ -21,21 +23,39 @@ from tests.lm.tiny import SENTENCES, train, trained
     ],
 )
 def test_words_are_drawn_as_often_as_the_settings_say(settings, weights):
-    log_probs = np.array([np.log(0.1), np.log(0.4), -np.inf, np.log(0.3), np.log(0.2)])
-    chosen, generator = GenerationSettings(**settings), np.random.default_rng(0)
-    shares = np.bincount([draw(log_probs, chosen, generator) for _ in range(2000)], minlength=5) / 2000
-    assert shares == pytest.approx(np.divide(weights, sum(weights)), abs=0.04)
+    chances, chosen = np.float32([1, 4, 0, 3, 2]), GenerationSettings(**settings)
+    shares = np.bincount([draw(chances, chosen, share) for share in SHARES], minlength=5) / len(SHARES)
+    assert shares == pytest.approx(np.divide(weights, sum(weights)), abs=0.01)
     assert np.array_equal(shares == 0, np.equal(weights, 0))
 
 
 def test_ties_go_to_the_earlier_word():
     assert likeliest(np.array([1.0, 2, 1, 2, 1]), 3).tolist() == [1, 3, 0]
+    chances, chosen = np.float32([1, 2, 1, 2, 1]), GenerationSettings(top_k=4)
+    assert {draw(chances, chosen, share) for share in SHARES} == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize("temperature", [0.5, 2])
+@pytest.mark.parametrize("kind", ["neural", "count"])
+def test_sentences_made_side_by_side_follow_the_model(kind, temperature):
+    model = trained("dense") if kind == "neural" else CountModel.estimate(CORPUS, order=2)
+
+    def chances(text):
+        found = {w: p ** (1 / temperature) for w, p in model.next_words(text, k=99) if w != "<unk>"}
+        return {word: chance / sum(found.values()) for word, chance in found.items()}
+
+    drawn = Counter(model.sentences(count=2000, seed=0, max_tokens=2, temperature=temperature))
+    for first, second in (("the", "cat"), ("two", "cats"), ("a", "dog")):
+        expected = chances("")[first] * chances(first)[second]
+        assert drawn[f"{first} {second}"] / 2000 == pytest.approx(expected, abs=0.035)
 
 
 def test_a_seed_repeats_its_sentences():
     first, again, other = (list(islice(trained("dense").sentences(seed=seed), 8)) for seed in (1, 1, 2))
     assert first == again != other
     assert len(set(first)) > 1
+    assert first[:3] == list(trained("dense").sentences(count=3, seed=1))
+    assert first[0] == trained("dense").generate(seed=1)
 
 
 def test_a_prompt_is_kept_and_continued():

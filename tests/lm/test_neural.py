@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import nncore
+from nncore.lm import neural
+from nncore.lm.replay import MAX_TOKENS
 from nncore.text.vocabulary import START
 from tests.lm.tiny import FORMS, SENTENCES, trained
 
@@ -54,3 +56,19 @@ def test_threads_may_share_a_model():
     model, texts = trained("dense"), [sentence[:cut] for sentence in SENTENCES for cut in (3, 7, 12)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(model.next_words, texts)) == list(map(model.next_words, texts))
+
+
+@pytest.mark.parametrize("length", [0, 7, 8, MAX_TOKENS - 1, MAX_TOKENS])
+def test_one_sentence_scores_as_it_does_among_many(length):
+    model, words = trained("sums and skips"), " ".join(SENTENCES).split()
+    texts = [" ".join(words[start : start + length]) for start in range(3)]
+    for bos in (True, False):
+        together = model.log_probs(texts + SENTENCES, bos)[:3]
+        assert [model.log_prob(text, bos) for text in texts] == pytest.approx(together, abs=1e-3)
+
+
+def test_few_next_words_are_the_first_of_many(monkeypatch):
+    model = trained("sums and skips")
+    few = model.next_words("the cat sees", k=3)
+    monkeypatch.setattr(neural, "MAX_K", 0)
+    assert dict(model.next_words("the cat sees", k=3)) == pytest.approx(dict(few), abs=1e-6)
