@@ -16,10 +16,10 @@ from nncore.text.reading import Text
 from nncore.text.spelling import SpellingModel
 from nncore.text.vocabulary import END, UNKNOWN
 
-UNKNOWN_COST = 10.0
-"""Times the share of a record's words that the in-domain model lacks, the least that each costs, in nats.
+JUNK_COST = 5.0
+"""Times the squared share of a record's words that the in-domain model lacks, the least that each costs.
 
-That model has usually seen less text, so it expects more unknown words, and would favour gibberish.
+A model comes to expect one unknown word after another, and would favour gibberish.
 """
 
 
@@ -74,33 +74,38 @@ def _within(
     spellings = [] if is_aligned else [_spelling_of(model) for model in (in_domain, general)]
     for own, other in score_blocks(scorers, read_records(texts, reading)):
         sums = _by_token(own, other) if is_aligned else _by_record(own, other, spellings)
-        differences = sums / np.maximum(own.tokens, 1)
+        differences = (sums + _unknown_costs(in_domain, own)) / np.maximum(own.tokens, 1)
         differences[own.block.skipped] = np.nan
         for index in np.flatnonzero(differences <= limit).tolist():
             yield Selected(own.block.lines[index], float(differences[index]))
 
 
+def _unknown_costs(model: LanguageModel, scored: ScoredBlock) -> NDArray[np.float64]:
+    """For each record, what its unknown words add to the difference: the model's surprise at meeting one.
+
+    That is small for a model of little text, which lacks many words of its own domain.
+    """
+    costs = -scored.class_log_probs.astype(np.float64)
+    if model.spelling is None:  # A count model's `<unk>` is one word among all that share the leftover mass.
+        costs -= np.log(len(model.vocabulary))
+    least = np.repeat(JUNK_COST * _unknown_shares(scored) ** 2, np.diff(scored.bounds))
+    costs = np.where(scored.sentences.tokens == UNKNOWN, np.maximum(costs, least), 0)
+    return np.add.reduceat(costs, scored.bounds[:-1])
+
+
 def _by_token(own: ScoredBlock, other: ScoredBlock) -> NDArray[np.float64]:
-    """Each record's summed difference, where the models split text alike."""
+    """Each record's summed difference over the tokens that `own` knows, where the models split text alike."""
     tokens = own.sentences.tokens
     is_unknown = tokens == UNKNOWN
-    # Spelling is left out where neither knows the word: it tells nothing, and a count model has none.
-    differences = np.where(
-        is_unknown & (other.sentences.tokens == UNKNOWN),
-        other.class_log_probs - own.class_log_probs,
-        other.token_log_probs - own.token_log_probs,
-    )
-    # Nor is it to a line's credit that it ends after an unknown word.
-    cost = np.repeat(UNKNOWN_COST * _unknown_shares(own), np.diff(own.bounds))
-    least = np.select([is_unknown, np.roll(is_unknown, 1) & (tokens == END)], [cost, 0], -np.inf)
-    return np.add.reduceat(np.maximum(differences, least), own.bounds[:-1])
+    differences = np.where(is_unknown, 0, other.token_log_probs - own.token_log_probs)
+    # It is not to a line's credit that it ends after an unknown word.
+    np.maximum(differences, 0, out=differences, where=np.roll(is_unknown, 1) & (tokens == END))
+    return np.add.reduceat(differences, own.bounds[:-1])
 
 
 def _by_record(own: ScoredBlock, other: ScoredBlock, spellings: list[SpellingModel]) -> NDArray[np.float64]:
-    """The same where they do not. Both models spell unseen words, and unknown tokens take an even share."""
-    sums = _spelt(other, spellings[1]) - _spelt(own, spellings[0])
-    shares = _unknown_shares(own)
-    return sums + shares * np.maximum(UNKNOWN_COST * shares * own.tokens - sums, 0)
+    """The same where they do not. Both models spell unseen words, and known words take an even share."""
+    return (_spelt(other, spellings[1]) - _spelt(own, spellings[0])) * (1 - _unknown_shares(own))
 
 
 def _unknown_shares(scored: ScoredBlock) -> NDArray[np.float64]:

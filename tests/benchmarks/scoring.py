@@ -1,17 +1,21 @@
 """How well and how fast a language model ranks text. Run `python tests/benchmarks/scoring.py --help`."""
 
 import random
+import re
 import string
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import typer
 
-from nncore import LanguageModel
+from nncore import CountModel, LanguageModel
+from nncore.lm.selection import select
 from nncore.text.reading import read_lines
 
 app = typer.Typer(add_completion=False)
@@ -69,6 +73,38 @@ def speed(model: Path, text: Path, query: Path, kenlm_model: Path, tokens: int =
     for name, seconds in best.items():
         print(f"{name}: {seconds:.2f} s, {size * copies / seconds / 1e6:.1f} M tokens a second")
     print(f"ratio: {best['query'] / best['nncore']:.2f}")
+
+
+@app.command()
+def selection(files: list[Path], sizes: str = "100,1000,4000", neural: bool = False):
+    """Hide 300 lines of each file among 5,700 of the others, and find them with `select`'s defaults.
+
+    The in-domain model is of as many other lines as each size, and the general one of 6,000 like the pool's.
+    """
+    generator = random.Random(0)
+    texts = [
+        [re.sub(r"__label__\S+", "", line) for line in read_lines(file) if line.strip()] for file in files
+    ]
+    texts = [generator.sample(lines, len(lines)) for lines in texts]
+    train = partial(LanguageModel.train, preset="fast") if neural else partial(CountModel.estimate, order=3)
+    train, found = partial(train, tokenizer="words", lowercase=True), defaultdict(list)
+    for own in texts:
+        others = generator.sample(
+            [line for lines in texts if lines is not own for line in lines[:5000]], 11_400
+        )
+        pool, general = own[:300] + others[:5700], train(own[300:600] + others[5700:])
+        for size in map(int, sizes.split(",")):
+            records = select(train(own[600 : 600 + size]), general, pool, max_difference=np.inf)
+            differences = np.array([record.difference for record in records])
+            kept, lowest = differences <= 0, differences.argsort()[:300]
+            found[size].append(
+                (kept[:300].sum() / max(1, kept.sum()), kept[:300].mean(), np.mean(lowest < 300))
+            )
+    for size, rows in found.items():
+        precision, recall, ranked = np.mean(rows, 0)
+        print(
+            f"{size:,} lines: precision {precision:.0%}, recall {recall:.0%}; with --keep 300, {ranked:.0%}"
+        )
 
 
 if __name__ == "__main__":

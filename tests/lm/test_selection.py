@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import pytest
 
@@ -48,3 +49,11 @@ def test_in_domain_text_is_kept_in_its_own_order(models):
 def test_bad_options_are_refused(models, options):
     with pytest.raises(SettingError):
         list(select(*models, POOL, **options))
+
+
+@pytest.mark.parametrize("train_on", [train, partial(CountModel.estimate, order=2)], ids=["neural", "count"])
+def test_a_model_of_little_text_forgives_the_unknown_words_that_it_expects(train_on):
+    own = train_on([f"the cat sees pet{i}" for i in range(40)])
+    other = train_on(CORPUS + OTHERS * 100 + ["the cat sees rex"] * 9)
+    pool = ["the cat sees rex", "shares rose in the bank"]
+    assert [record.line for record in select(own, other, pool)] == pool[:1]
