@@ -1,31 +1,38 @@
 """Losses. Each is the mean over the batch, as a tensor that holds one number."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nncore.autograd import Tensor, TensorLike
-from nncore.nn.training_step import current_precision
+from nncore.nn.training_step import current_precision, is_replayed
 from nncore_spec import ArgumentError, ShapeError
 
 
 def cross_entropy(logits: Tensor, targets: TensorLike, class_weights: TensorLike | None = None) -> Tensor:
     """−z[y] + log Σ exp z, for (batch, classes) logits z and (batch,) class numbers y.
 
+    Further axes before the classes, as for the words of a sentence, count as more examples.
     With `class_weights`, each example's loss is multiplied by the weight of its class.
 
     >>> round(cross_entropy(Tensor([[1, 2, 5, 6]]), [2]).item(), 4)
     1.3314
     """
-    targets = logits.like(targets, "int64")
+    _refuse_output_of("softmax", logits, "cross_entropy takes logits, and applies the softmax itself")
+    logits, targets = _by_example(logits, targets)
     losses = logits.apply("cross_entropy", logits, targets)
     if class_weights is not None:
-        losses = losses * logits.like(class_weights).rows(targets)
+        weights = logits.like(class_weights)
+        if weights.shape != logits.shape[1:]:
+            raise ShapeError(f"there are {logits.shape[1]} classes, but weights of shape {weights.shape}")
+        losses = losses * weights.rows(targets)
     return losses.mean()
 
 
 def negative_log_likelihood(probabilities: Tensor, targets: TensorLike) -> Tensor:
     """−log p[y], for (batch, classes) probabilities p. On logits, `cross_entropy` is faster and safer."""
-    return -probabilities.apply("pick", probabilities, probabilities.like(targets, "int64")).log().mean()
+    _refuse_output_of(
+        "log_softmax", probabilities, "negative_log_likelihood takes probabilities, not their logs"
+    )
+    return -probabilities.apply("pick", *_by_example(probabilities, targets)).log().mean()
 
 
 def binary_cross_entropy(logits: Tensor, targets: TensorLike) -> Tensor:
@@ -36,15 +43,22 @@ def binary_cross_entropy(logits: Tensor, targets: TensorLike) -> Tensor:
     >>> round(binary_cross_entropy(Tensor([0, 0]), [1, 0]).item(), 4)
     0.6931
     """
-    if not isinstance(targets, Tensor):
-        require_probabilities(targets)
-    losses = logits.apply("binary_cross_entropy", logits, _in_shape_of(logits, targets))
+    _refuse_output_of("sigmoid", logits, "binary_cross_entropy takes logits, and applies the sigmoid itself")
+    targets = _in_shape_of(logits, targets)
+    if not is_replayed():  # `fit_arrays` has rehearsed the step with its most extreme targets.
+        _require_probabilities(targets)
+    losses = logits.apply("binary_cross_entropy", logits, targets)
     return losses.sum() / (logits.shape or (1,))[0]
 
 
 def squared_error(predictions: Tensor, targets: TensorLike) -> Tensor:
     """(ŷ − y)², averaged over all elements."""
     return ((predictions - _in_shape_of(predictions, targets)) ** 2).mean()
+
+
+def absolute_error(predictions: Tensor, targets: TensorLike) -> Tensor:
+    """|ŷ − y|, averaged over all elements."""
+    return (predictions - _in_shape_of(predictions, targets)).abs().mean()
 
 
 def projection_cross_entropy(
@@ -82,11 +96,32 @@ def sampled_cross_entropy(
     )
 
 
-def require_probabilities(targets: ArrayLike) -> None:
+def _refuse_output_of(function: str, outputs: Tensor, reason: str) -> None:
+    """A net that ends in the function that its loss applies would train badly, and show no other sign."""
+    while outputs.call is not None and outputs.call.op == "reshape" and outputs.inputs[0] is not None:
+        outputs = outputs.inputs[0]
+    if outputs.call is not None and function in (outputs.call.op, outputs.call.options.get("activation")):
+        raise ArgumentError(f"{reason}; leave out the net's last {function}")
+
+
+def _require_probabilities(targets: Tensor) -> None:
     """Refuse labels such as −1 and 1, for which `binary_cross_entropy` would fall without limit."""
-    values = np.asarray(targets)
-    if (outside := values[(values < 0) | (values > 1)]).size:
-        raise ArgumentError(f"binary targets must be 0 or 1, or lie between them, and one is {outside[0]}")
+    values = targets.backend.to_numpy(targets.array)  # A replay skips this, so it is no transfer to note.
+    if (outside := values[np.logical_not((values >= 0) & (values <= 1))]).size:
+        raise ArgumentError(f"binary targets must be 0 or 1, or lie between them, and one is {outside[0]:g}")
+
+
+def _by_example(outputs: Tensor, targets: TensorLike) -> tuple[Tensor, Tensor]:
+    """(examples, classes) outputs, and (examples,) class numbers."""
+    targets = outputs.like(targets, "int64")
+    if not outputs.ndim or outputs.shape[:-1] != targets.shape:
+        raise ShapeError(
+            f"outputs of shape {outputs.shape} need one class number for each row, "
+            f"but the targets have shape {targets.shape}"
+        )
+    if outputs.shape[-1] == 1:
+        raise ShapeError("one class is always right; with a single output, use binary_cross_entropy")
+    return outputs.as_matrix(), targets if targets.ndim == 1 else targets.reshape(-1)
 
 
 def _in_shape_of(outputs: Tensor, targets: TensorLike) -> Tensor:

@@ -1,16 +1,19 @@
 """Backpropagation: the chain rule, applied from a result back to its sources."""
 
+import heapq
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from nncore.autograd.rules import RULES, BagGradient
 from nncore_spec import Backend, Gradient, RowGradient
 
 if TYPE_CHECKING:
-    from nncore.autograd.tensor import Tensor
+    from nncore.autograd.graph_node import GraphNode
+
+Node = TypeVar("Node", bound="GraphNode")
 
 
-def topological_order(root: "Tensor") -> list["Tensor"]:
+def topological_order(root: Node) -> list[Node]:
     """Every tensor that `root` was computed from, each after its inputs, and `root` last."""
     order, seen = [], {root}
     stack = [(root, iter(root.inputs))]
@@ -26,14 +29,16 @@ def topological_order(root: "Tensor") -> list["Tensor"]:
     return order
 
 
-def backpropagate(root: "Tensor") -> Iterator[tuple["Tensor", Gradient]]:
-    """Yield each tensor that needs a gradient with ∂root/∂tensor, as soon as that is complete."""
+def backpropagate(root: Node) -> Iterator[tuple[Node, Gradient]]:
+    """Yield each tensor that needs a gradient with ∂root/∂tensor, as soon as that is complete.
+
+    A tensor is younger than its inputs, so the youngest one that is pending has all its parts.
+    """
     ops = root.backend
-    pending = {root: ops.full(root.shape, 1, root.dtype)}
-    for tensor in reversed(topological_order(root)):
-        gradient = pending.pop(tensor, None)
-        if gradient is None:
-            continue
+    pending, youngest_first = {root: ops.full(root.shape, 1, root.dtype)}, [(-root.made, root)]
+    while youngest_first:
+        _, tensor = heapq.heappop(youngest_first)
+        gradient = pending.pop(tensor)
         yield tensor, gradient
         if tensor.call is None:
             continue
@@ -43,6 +48,8 @@ def backpropagate(root: "Tensor") -> Iterator[tuple["Tensor", Gradient]]:
         parts = RULES[call.op](ops, call, as_array(ops, gradient))
         for source, needed, part in zip(tensor.inputs, call.needs, parts, strict=False):
             if source is not None and needed and part is not None:
+                if source not in pending:
+                    heapq.heappush(youngest_first, (-source.made, source))
                 pending[source] = add_gradients(ops, pending.get(source), part)
 
 

@@ -15,11 +15,11 @@ class Call(NamedTuple):
     """One use of an op in a graph."""
 
     op: str
-    arguments: tuple[Any, ...]
+    arguments: Sequence[Any]
     """Arrays and numbers."""
     options: dict[str, Any]
     result: Any
-    needs: tuple[bool, ...]
+    needs: Sequence[bool]
     """Which arguments need a gradient."""
     is_root: bool = False
     """Whether backpropagation starts here, so that the gradient of the output is 1."""
@@ -110,11 +110,36 @@ def _sqrt(ops: Backend, call: Call, gradient: Array) -> Gradients:
     return [ops.divide(gradient, ops.multiply(call.result, 2))]
 
 
+@rule("where")
+def _where(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    condition = call.arguments[0]
+    return _each(
+        ops,
+        call,
+        lambda: None,
+        lambda: ops.where(condition, gradient, 0),
+        lambda: ops.where(condition, 0, gradient),
+    )
+
+
+def _with_axis_kept(ops: Backend, call: Call, reduced: Array) -> Array:
+    """A reduction's result or its gradient, in a shape that broadcasts against the reduction's input."""
+    shape, axis = call.arguments[0].shape, call.options["axis"]
+    return reduced if axis in (None, 0) else ops.reshape(reduced, (*shape[:axis], 1, *shape[axis + 1 :]))
+
+
 @rule("sum")
 def _sum(ops: Backend, call: Call, gradient: Array) -> Gradients:
-    x, axis = call.arguments[0], call.options["axis"]
-    kept = tuple(1 if axis in (None, i) else size for i, size in enumerate(x.shape))
-    return [ops.add(ops.full(x.shape, 0, ops.dtype(x)), ops.reshape(gradient, kept))]
+    x = call.arguments[0]
+    return [ops.add(ops.full(x.shape, 0, ops.dtype(x)), _with_axis_kept(ops, call, gradient))]
+
+
+@rule("max")
+def _max(ops: Backend, call: Call, gradient: Array) -> Gradients:
+    x = call.arguments[0]
+    is_largest = ops.cast(ops.equal(x, _with_axis_kept(ops, call, call.result)), ops.dtype(x))
+    ties = ops.sum(is_largest, call.options["axis"], keepdims=True)
+    return [ops.multiply(is_largest, ops.divide(_with_axis_kept(ops, call, gradient), ties))]
 
 
 @rule("reshape")

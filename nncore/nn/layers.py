@@ -1,6 +1,7 @@
 """The layers. Vectors are rows, so a batch has shape (batch, features)."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, get_args
 
@@ -9,7 +10,9 @@ import numpy as np
 from nncore.autograd import Tensor, TensorLike
 from nncore.nn.module import Module, Seed, parameter, uniform
 from nncore.nn.training_step import current_precision, new_mask
-from nncore_spec import Activation, ArgumentError, Array, DType
+from nncore_spec import Activation, ArgumentError, Array, DType, Mask, ShapeError
+
+DROPOUT_WAS_OFF = "dropout was off; it acts only inside `with clock.step():`, where clock = nn.Clock()"
 
 
 def _valid_rate(rate: float) -> float:
@@ -18,8 +21,23 @@ def _valid_rate(rate: float) -> float:
     return rate
 
 
+def _warning_if_undropped(y: Tensor, rate: float, mask: Mask | None) -> Tensor:
+    """Outside a step there is no mask. That suits inference, but a `backward` from here means training."""
+    if rate and mask is None:
+        y.warning = DROPOUT_WAS_OFF
+    return y
+
+
+def _rows_for(layer: Module, weight: Tensor, x: Tensor) -> Tensor:
+    if x.shape[-1:] != weight.shape[:1]:
+        raise ShapeError(
+            f"this {type(layer).__name__} takes rows of {weight.shape[0]}, but its input has shape {x.shape}"
+        )
+    return x.as_matrix()
+
+
 class Dense(Module):
-    """g(xW + b), then dropout: (batch, inputs) → (batch, outputs). One vector gives one vector.
+    """g(xW + b), then dropout: (..., inputs) → (..., outputs).
 
     >>> Dense(3, 4, "relu", seed=0)([[1, 2, 3]]).shape
     (1, 4)
@@ -43,10 +61,13 @@ class Dense(Module):
 
     def __call__(self, x: TensorLike) -> Tensor:
         x = self.weight.like(x)
-        if len(x.shape) == 1:
-            return self(x.reshape(1, -1)).reshape(-1)
-        options = {"activation": self.activation, "mask": new_mask(self.dropout)}
-        return x.apply("dense", x, self.weight, self.bias, precision=current_precision(), **options)
+        rows, weight, activation = _rows_for(self, self.weight, x), self.weight, self.activation
+        mask = new_mask(self.dropout, math.prod(x.shape[1:-1])) if self.dropout else None
+        y = x.apply(
+            "dense", rows, weight, self.bias, activation=activation, mask=mask, precision=current_precision()
+        )
+        y = _warning_if_undropped(y, self.dropout, mask)
+        return y if rows is x else y.reshape(*x.shape[:-1], weight.shape[1])
 
 
 class Embedding(Module):
@@ -72,9 +93,12 @@ class Embedding(Module):
     def __call__(self, ids: TensorLike, mixing: Array | None = None) -> Tensor:
         """With `mixing`, a backend array of (slots, words) weights, each slot is a weighted sum of words."""
         ids = self.table.like(ids, "int64")
-        if len(ids.shape) == 1:
+        if ids.ndim == 1:
             ids = ids.reshape(-1, 1)
-        return ids.apply("embed", self.table, ids, mixing=mixing, mask=new_mask(self.dropout))
+        mask = new_mask(self.dropout)
+        return _warning_if_undropped(
+            ids.apply("embed", self.table, ids, mixing=mixing, mask=mask), self.dropout, mask
+        )
 
 
 class EmbeddingBag(Module):
@@ -96,6 +120,8 @@ class EmbeddingBag(Module):
         table, weights = self.table, self.table.like(weights)
         if weights.requires_grad:
             raise ArgumentError("the weights of an embedding bag cannot be trained")
+        if not isinstance(offsets, Tensor) and (np.diff(offsets) < 0).any():
+            raise ArgumentError("the offsets of an embedding bag must never fall")
         bags = {"weights": weights.array, "offsets": table.like(offsets, "int64").array}
         return table.apply("embedding_bag", table, table.like(ids, "int64"), **bags)
 
@@ -106,9 +132,12 @@ class Dropout(Module):
     def __init__(self, rate: float) -> None:
         self.rate = _valid_rate(rate)
 
-    def __call__(self, x: Tensor) -> Tensor:
-        mask = new_mask(self.rate)
-        return x if mask is None else x.apply("dropout", x, mask=mask)
+    def __call__(self, x: TensorLike) -> Tensor:
+        x, mask = x if isinstance(x, Tensor) else Tensor(x), new_mask(self.rate)
+        if mask is not None:
+            return x.apply("dropout", x.astype("float32") if x.dtype == "int64" else x, mask=mask)
+        # The warning must not stay on an input or a weight, which the caller may use again.
+        return _warning_if_undropped(x if x.call is not None else x.reshape(x.shape), self.rate, mask)
 
 
 class LayerNorm(Module):
@@ -119,7 +148,9 @@ class LayerNorm(Module):
         self.bias = parameter((width,), np.zeros, dtype)
 
     def __call__(self, x: TensorLike) -> Tensor:
-        return self.weight.apply("layer_norm", self.weight.like(x), self.weight, self.bias)
+        x = self.weight.like(x)
+        y = x.apply("layer_norm", _rows_for(self, self.weight, x), self.weight, self.bias)
+        return y if x.ndim == 2 else y.reshape(x.shape)
 
 
 class GatedSkip(Module):
@@ -142,7 +173,16 @@ class Sequential(Module):
     """Layers applied one after another."""
 
     def __init__(self, *layers: Callable[[Any], Tensor]) -> None:
+        for layer in layers:
+            if not callable(layer) or isinstance(layer, type):
+                raise ArgumentError(f"each argument must be a layer or a function, and one is {layer!r}")
         self.layers = layers
+
+    def __getitem__(self, index: int) -> Any:
+        return self.layers[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.layers)
 
     def __call__(self, x: TensorLike) -> Tensor:
         for layer in self.layers:

@@ -5,17 +5,22 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from nncore import model_file
 from nncore.autograd import Tensor
+from nncore.errors import ModelFileError
+from nncore.model_file import Contents, PathLike
 from nncore.registry import get_backend
 from nncore_spec import ArgumentError, DType, Shape, ShapeError
 
 Seed: TypeAlias = int | np.random.Generator | None
 """Where initial weights come from. Give the layers of one net the same generator."""
+
+KIND = "weights"
 
 _allocating: ContextVar[bool] = ContextVar("allocating", default=True)
 
@@ -24,6 +29,11 @@ class Unallocated(NamedTuple):
     """Stands in for the array of a parameter made under `shapes_only`."""
 
     shape: Shape
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise ArgumentError("a net made under shapes_only has no values until its weights are loaded")
 
 
 @contextmanager
@@ -64,12 +74,25 @@ def uniform(deviation: float, seed: Seed) -> Callable[[Shape], NDArray[Any]]:
 
 
 class Module:
-    """A part of a net. Its weights are its tensor attributes, and those of the modules that it holds."""
+    """A part of a net. Its weights are its tensor attributes, and those of the modules that it holds.
+
+    A subclass says what it computes in `__call__`, or in `forward`, which is another name for it.
+    """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name, synonym in (("forward", "__call__"), ("__call__", "forward")):
+            if name in vars(cls) and synonym not in vars(cls):
+                setattr(cls, synonym, vars(cls)[name])
+
+    def __repr__(self) -> str:
+        weights = (f"\n  {name} {tensor.shape}" for name, tensor in self.named_weights().items())
+        return f"{type(self).__name__} with {self.parameter_count():,} parameters{''.join(weights)}"
 
     def named_weights(self) -> dict[str, Tensor]:
         """Every weight by its dotted path. A shared one appears once."""
         names: dict[Tensor, str] = {}
-        for name, tensor in _tensors(self, ""):
+        for name, tensor in _tensors(self, "", set()):
             names.setdefault(tensor, name)
         return {name: tensor for tensor, name in names.items()}
 
@@ -85,27 +108,51 @@ class Module:
         """A copy of every weight."""
         return {name: tensor.numpy() for name, tensor in self.named_weights().items()}
 
-    def load_weights(self, weights: Mapping[str, NDArray[Any]]) -> None:
+    def load_weights(self, weights: Mapping[str, ArrayLike]) -> None:
         """Take the values that `weights()` gave. Nothing changes unless all names and shapes fit."""
         own = self.named_weights()
         if odd := own.keys() ^ weights.keys():
             raise ArgumentError(f"these weights are missing or unexpected: {', '.join(sorted(odd))}")
+        arrays = {name: np.asarray(weights[name]) for name in own}
         for name, tensor in own.items():
-            if weights[name].shape != tensor.shape:
-                raise ShapeError(f"{name} has shape {weights[name].shape}, but must have {tensor.shape}")
+            if arrays[name].shape != tensor.shape:
+                raise ShapeError(f"{name} has shape {arrays[name].shape}, but must have {tensor.shape}")
         for name, tensor in own.items():
+            ops = tensor.backend
             if isinstance(tensor.array, Unallocated):
-                tensor.array = tensor.backend.from_numpy(weights[name])
+                tensor.array = ops.from_numpy(arrays[name])
             else:
-                tensor.backend.assign(tensor.array, tensor.like(weights[name]).array)
+                values = ops.from_numpy(arrays[name].astype(tensor.dtype, copy=False), copy=False)
+                tensor.assign(Tensor.wrap(ops, values))
+
+    def save(self, path: PathLike) -> None:
+        """Write the weights to a model file. The net's code is not stored."""
+        model_file.write(Contents(KIND, {}, self.weights()), path)
+
+    def load(self, path: PathLike) -> Self:
+        """Take the weights that a net of the same build has saved, and return this net."""
+        contents = model_file.read(path)
+        if contents.kind != KIND:
+            raise ModelFileError(f"{path} holds a {contents.kind}, not the weights of a net")
+        try:
+            self.load_weights(contents.arrays)
+        except ArgumentError as error:
+            raise ModelFileError(f"{path} holds the weights of a different net: {error}") from error
+        return self
+
+    def zero_grad(self) -> None:
+        """Forget the gradients. An optimiser's `step` does so too."""
+        for tensor in self.named_weights().values():
+            tensor.gradient = None
 
 
-def _tensors(value: object, path: str) -> Iterator[tuple[str, Tensor]]:
+def _tensors(value: object, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
+    """The tensors that `value` holds, apart from results in a graph, which a net may keep to look at."""
     if isinstance(value, Tensor):
-        yield path.removeprefix("."), value
-    elif isinstance(value, Module | dict):
-        for name, member in (value if isinstance(value, dict) else vars(value)).items():
-            yield from _tensors(member, f"{path}.{name}")
-    elif isinstance(value, list | tuple):
-        for index, member in enumerate(value):
-            yield from _tensors(member, f"{path}.{index}")
+        if value.call is None:
+            yield path.removeprefix("."), value
+    elif isinstance(value, Module | dict | list | tuple) and id(value) not in seen:
+        seen.add(id(value))
+        members = vars(value) if isinstance(value, Module) else value
+        for name, member in members.items() if isinstance(members, dict) else enumerate(members):
+            yield from _tensors(member, f"{path}.{name}", seen)

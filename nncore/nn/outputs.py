@@ -6,13 +6,22 @@ Calling one gives logits z = xW + b. Its methods turn logits into a loss, probab
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from nncore import losses
 from nncore.autograd import Tensor, TensorLike
 from nncore.nn.layers import Dense
 from nncore.nn.module import Seed
-from nncore_spec import DType
+from nncore_spec import ArgumentError, DType
+
+
+def _without_nan(logits: Tensor) -> NDArray[Any]:
+    """The logits on the host. A prediction could not show that it came from NaN."""
+    values = logits.numpy()
+    if np.isnan(values).any():
+        raise ArgumentError("the logits hold NaN, so the net's input or its weights do")
+    return values
 
 
 class Output(Dense, ABC):
@@ -48,8 +57,7 @@ class MultiClassOutput(Output):
         return logits.softmax()
 
     def predict(self, logits: Tensor) -> NDArray[Any]:
-        ops, rows = logits.backend, logits.reshape(-1, logits.shape[-1])
-        return ops.to_numpy(ops.top_k(rows.array, 1).indices).reshape(logits.shape[:-1])
+        return np.asarray(_without_nan(logits).argmax(-1))
 
 
 class MultiLabelOutput(Output):
@@ -66,7 +74,7 @@ class MultiLabelOutput(Output):
         return logits.activate("sigmoid")
 
     def predict(self, logits: Tensor) -> NDArray[Any]:
-        return logits.backend.to_numpy(logits.backend.less(0, logits.array))
+        return np.asarray(_without_nan(logits) > 0, np.int64)
 
 
 class BinaryOutput(MultiLabelOutput):
@@ -80,5 +88,5 @@ class BinaryOutput(MultiLabelOutput):
         super().__init__(inputs, 1, seed=seed, dtype=dtype)
 
     def __call__(self, x: TensorLike) -> Tensor:
-        x = self.weight.like(x)
-        return super().__call__(x).reshape(*x.shape[:-1])
+        logits = super().__call__(x)
+        return logits.reshape(logits.shape[:-1])

@@ -21,6 +21,8 @@ class Step:
     precision: Precision
     first_row: int = 0
     """Where this process's rows start in the whole minibatch, when several processes share it."""
+    is_replayed: bool = False
+    """Whether the step's ops may be recorded, so that nothing in it can look at a value."""
     streams_taken: int = 0
 
     def new_stream(self) -> int:
@@ -56,9 +58,9 @@ class Clock:
         self.array = self.backend.from_numpy(np.array([seed, first_step], "int64"))
 
     @contextmanager
-    def step(self, first_row: int = 0) -> Iterator[Step]:
+    def step(self, first_row: int = 0, is_replayed: bool = False) -> Iterator[Step]:
         """Begin the next step. Inside it, layers draw new masks and multiply at the clock's precision."""
-        step = Step(self.backend.tick(self.array), self.precision, first_row)
+        step = Step(self.backend.tick(self.array), self.precision, first_row, is_replayed)
         token = _current.set(step)
         try:
             yield step
@@ -72,7 +74,15 @@ def current_precision() -> Precision:
     return "float32" if step is None else step.precision
 
 
-def new_mask(rate: float) -> Mask | None:
+def is_replayed() -> bool:
+    """Whether a step is under way whose ops may be recorded."""
+    step = _current.get()
+    return step is not None and step.is_replayed
+
+
+def new_mask(rate: float, rows_per_example: int = 1) -> Mask | None:
     """A dropout mask of its own for the caller, or None if nothing is to be dropped."""
     step = _current.get()
-    return None if step is None or rate == 0 else Mask(rate, step.clock, step.new_stream(), step.first_row)
+    if step is None or rate == 0:
+        return None
+    return Mask(rate, step.clock, step.new_stream(), step.first_row * rows_per_example)

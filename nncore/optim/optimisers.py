@@ -28,22 +28,34 @@ class Optimiser(ABC):
         self, parameters: Iterable[Tensor], learning_rate: ArrayLike, weight_decay: float, clip: float | None
     ) -> None:
         self.parameters = list(dict.fromkeys(parameters))
-        rates = np.asarray(learning_rate, "float64").reshape(-1)
         if not self.parameters:
             raise SettingError("there are no parameters to optimise")
-        if not (rates.size and np.isfinite(rates).all() and rates.min() >= 0):
-            raise SettingError("a learning rate must be a finite number, and not negative")
+        if not all(isinstance(tensor, Tensor) and tensor.call is None for tensor in self.parameters):
+            raise SettingError(
+                "an optimiser takes a list of source tensors, such as net.parameters(); "
+                "one computed from others, as by `Tensor(…) * 0.1`, gets no gradient"
+            )
         if not (weight_decay >= 0 and (clip is None or clip > 0)):
             raise SettingError("weight_decay must not be negative, and clip must be above 0")
         self.backend = ops = self.parameters[0].backend
         self.weight_decay, self.clip = weight_decay, clip
-        self.rates, self.steps = ops.from_numpy(rates), ops.full((), 0, "int64")
+        self.rates, self.steps = ops.from_numpy(_rates(learning_rate)), ops.full((), 0, "int64")
         self.state = [
             tuple(ops.full(tensor.shape, 0, tensor.dtype) for _ in range(self.state_arrays))
             for tensor in self.parameters
         ]
         self.plain: dict[Tensor, Array] = {}
         """The tables of `add_plain`, each with the ratio of its rate to the schedule's."""
+
+    @property
+    def learning_rate(self) -> float:
+        """The rate of the next step. Setting it, to a number or a schedule, replaces the schedule."""
+        rates = self.backend.to_numpy(self.rates)
+        return float(rates[min(int(self.backend.to_numpy(self.steps)), len(rates) - 1)])
+
+    @learning_rate.setter
+    def learning_rate(self, learning_rate: ArrayLike) -> None:
+        self.rates = self.backend.from_numpy(_rates(learning_rate))
 
     def add_plain(self, table: Tensor, learning_rate: float) -> None:
         """Also move `table`, by w ← w − rate·gradient, on this schedule scaled to peak at `learning_rate`.
@@ -58,16 +70,24 @@ class Optimiser(ABC):
         updates = []
         for tensor, state in zip(self.parameters, self.state, strict=True):
             if tensor.gradient is not None:
-                decay = self.weight_decay if len(tensor.shape) > 1 else 0.0
+                decay = self.weight_decay if tensor.ndim > 1 else 0.0
                 updates.append(Update(tensor.array, as_rows(self.backend, tensor.gradient), state, decay))
                 tensor.gradient = None
+                tensor.mark_changed()
         if not updates:
             raise SettingError("no parameter has a gradient; call backward() on the loss first")
-        gradients = [update.gradient for update in updates]
-        self._update(updates, None if self.clip is None else self.backend.clip_scale(gradients, self.clip))
+        scale = None
+        if self.clip is not None:
+            scale = self.backend.clip_scale([update.gradient for update in updates], self.clip)
+        self._update(updates, scale)
         for table, ratio in self.plain.items():
             self._move_plainly(table, ratio)
         self.backend.accumulate(self.steps, 1)
+
+    def zero_grad(self) -> None:
+        """Forget the gradients without taking a step."""
+        for tensor in (*self.parameters, *self.plain):
+            tensor.gradient = None
 
     def _move_plainly(self, table: Tensor, ratio: Array) -> None:
         ops = self.backend
@@ -82,6 +102,7 @@ class Optimiser(ABC):
             case gradient if gradient is not None:
                 ops.accumulate(table.array, ops.multiply(gradient, factor))
         table.gradient = None
+        table.mark_changed()
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         """A copy of the step count and of the state that the optimiser keeps for each parameter."""
@@ -98,6 +119,13 @@ class Optimiser(ABC):
 
     @abstractmethod
     def _update(self, updates: list[Update], scale: Array | None) -> None: ...
+
+
+def _rates(learning_rate: ArrayLike) -> NDArray[np.float64]:
+    rates = np.asarray(learning_rate, np.float64).reshape(-1)
+    if not (rates.size and np.isfinite(rates).all() and rates.min() >= 0):
+        raise SettingError("a learning rate must be a finite number, and not negative")
+    return rates
 
 
 def _share(name: str, value: float) -> float:
@@ -153,6 +181,8 @@ class AdamW(Optimiser):
     ) -> None:
         super().__init__(parameters, learning_rate, weight_decay, clip)
         self.betas = _share("a beta", betas[0]), _share("a beta", betas[1])
+        if not epsilon > 0:
+            raise SettingError(f"epsilon must be above 0, not {epsilon}")
         self.epsilon, self.sparse = epsilon, sparse
 
     def _update(self, updates: list[Update], scale: Array | None) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from nncore.autograd import no_grad
 from nncore.errors import DivergenceError, InputError, ModelFileError
 from nncore.nn import Module
 from nncore.training import checkpoint
@@ -33,6 +34,7 @@ def fit(
     progress: ProgressCallback | bool = False,
     data: Iterable[NDArray[Any]] = (),
     pretrained: bool = False,
+    may_replay: Callable[[], bool] = lambda: True,
 ) -> History:
     """Train `net`, and leave it with the weights that had the lowest validation loss.
 
@@ -41,6 +43,7 @@ def fit(
     `validate` runs after each epoch. `progress` is True for a progress bar, or a callback. `data` is
     what those functions read; a `job` compares it with that of its checkpoint and of its other ranks.
     If the net is `pretrained`, the weights that it starts with are a candidate for the best too.
+    `may_replay` is asked after each report, and while it says no, `batch_loss` runs for every step.
     """
     if examples < 1:
         raise InputError("there are no examples to train on")
@@ -50,7 +53,8 @@ def fit(
             from nncore.training.progress_bar import progress_bar
 
             progress = stack.enter_context(progress_bar())
-        run = _Run(net, batch_loss, examples, settings, data, progress if callable(progress) else None)
+        report = progress if callable(progress) else None
+        run = _Run(net, batch_loss, examples, settings, data, report, may_replay)
         if job.salvages:
             stack.enter_context(job.stopping_at_signals())
         if pretrained and validate is not None and run.state.step == 0:
@@ -77,6 +81,7 @@ class _Run:
         settings: TrainingSettings,
         data: Iterable[NDArray[Any]],
         progress: ProgressCallback | None,
+        may_replay: Callable[[], bool],
     ) -> None:
         self.net, self.examples, self.settings, self.progress = net, examples, settings, progress
         self.batch_size, self.steps = settings.plan(examples)
@@ -92,7 +97,7 @@ class _Run:
                 "the ranks differ in their data, settings or checkpoint; all must read the same files"
             )
         team.broadcast(net)
-        self.take = make_stepper(batch_loss, examples, settings, self.optimiser, team, self.state)
+        self.take = make_stepper(batch_loss, examples, settings, self.optimiser, team, self.state, may_replay)
         self.burst, self.recent_loss, self.saved_at, self.stopping = 1, math.nan, time.monotonic(), False
         self.save_failed = False
 
@@ -113,6 +118,11 @@ class _Run:
             steps_per_second = count / max(time.perf_counter() - started, 1e-6)
             self.recent_loss = (loss_sum - state.loss_sum) / count
             if state.step == 0:
+                if not math.isfinite(loss_sum):
+                    raise DivergenceError(
+                        f"the loss is {loss_sum} before any update; look for a logarithm, a root or a "
+                        "quotient that meets 0, and for inputs that need scaling down"
+                    )
                 state.first_loss = loss_sum
             state.step, state.loss_sum = state.step + count, loss_sum
             self.require_sane(self.recent_loss)
@@ -129,7 +139,8 @@ class _Run:
 
     def close_epoch(self, validate: Callable[[], float] | None) -> None:
         state = self.state
-        loss = None if validate is None else self.job.team.gather(self.require_sane(validate()))[0]
+        with no_grad():
+            loss = None if validate is None else self.job.team.gather(self.require_sane(validate()))[0]
         if loss is not None and (state.best_loss is None or loss < state.best_loss):
             state.best_loss, state.best_weights, state.epochs_since_best = loss, {}, 0
             if state.step < self.steps:

@@ -1,7 +1,7 @@
 """One training step: draw a minibatch, go forward, backpropagate, and update."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 from nncore import optim
@@ -12,7 +12,7 @@ from nncore.nn.training_step import Step
 from nncore.training.checkpoint import State
 from nncore.training.settings import TrainingSettings
 from nncore.training.team import Team
-from nncore_spec import Array, Backend
+from nncore_spec import Array
 
 BatchLoss: TypeAlias = Callable[[Array, Step], Tensor]
 
@@ -41,31 +41,34 @@ def make_stepper(
     optimiser: optim.Optimiser,
     team: Team,
     start: State,
+    may_replay: Callable[[], bool] = lambda: True,
 ) -> Callable[[int], float]:
     """A function that takes some steps, and returns the sum of the losses of all steps so far."""
     ops, (batch_size, _) = optimiser.backend, settings.plan(examples)
     if batch_size < team.size:
         raise SettingError(f"a batch of {batch_size} cannot be shared among {team.size} processes")
     own, trained = team.share(batch_size), [*optimiser.parameters, *optimiser.plain]
-    for tensor in trained:
-        tensor.gradient = None  # One from an earlier `backward` would be recorded, and added at each step.
+    optimiser.zero_grad()  # A gradient from an earlier `backward` would be recorded, and added at each step.
     clock = Clock(settings.seed, settings.precision, ops, first_step=start.step)
     loss_sum = ops.full((), start.loss_sum, "float64")
 
-    def train_step() -> None:
-        with clock.step(first_row=own.start) as step:
+    def train_step(is_replayed: bool) -> None:
+        with clock.step(own.start, is_replayed) as step:
             batch = ops.shuffled_batch(examples, batch_size, step.clock, step.new_stream())
             loss = batch_loss(batch if team.size == 1 else ops.slice(batch, 0, own.start, own.stop), step)
         loss.backward()
         loss = team.combine(trained, loss, len(own) / batch_size)
         optimiser.step()
-        ops.accumulate(loss_sum, ops.cast(loss.array, "float64"))
+        ops.accumulate(loss_sum, ops.cast(ops.reshape(loss.array, ()), "float64"))
 
-    # A step that talks to other processes cannot be replayed, so it gets the specification's plain loop.
-    run = (ops.record if team.size == 1 else partial(Backend.record, ops))(train_step)
+    recorded = cache(lambda: ops.record(partial(train_step, is_replayed=True)))
 
     def take(steps: int) -> float:
-        run(steps)
+        if team.size == 1 and may_replay():  # A replay could not talk to other processes.
+            recorded()(steps)
+        else:
+            for _ in range(steps):
+                train_step(is_replayed=False)
         return float(ops.to_numpy(loss_sum))
 
     return take

@@ -1,10 +1,12 @@
 import pickle
+from copy import deepcopy
 
 import numpy as np
 import pytest
 
 import nncore
 from nncore import Tensor
+from nncore.autograd import no_grad
 from nncore.autograd.rules import RULES
 from nncore_spec import ArgumentError, RowGradient, ShapeError
 
@@ -99,3 +101,55 @@ def test_an_op_without_a_rule_is_named(monkeypatch):
 def test_mistakes_name_their_cause(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake()
+
+
+def test_gradient_descent_by_hand_changes_the_weights_themselves():
+    weights = [Tensor([2.0], requires_grad=True), Tensor([4.0], requires_grad=True)]
+    for _ in range(2):
+        (weights[0] ** 2 + weights[1] ** 2).backward()
+        with no_grad():
+            for w in weights:
+                w -= 0.25 * w.grad
+                w.grad = None
+    assert [float(w) for w in weights] == [0.5, 1]
+    with pytest.raises(ArgumentError, match="no_grad"):
+        weights[0] -= 1
+
+
+def test_adding_to_anything_but_a_weight_makes_a_new_tensor():
+    before = total = Tensor(1)
+    total += Tensor(2, requires_grad=True)
+    assert (f"{before:.1f}", int(total), total.requires_grad) == ("1.0", 3, True)
+
+
+def test_a_gradient_can_be_replaced_but_its_copy_cannot_be_changed():
+    w = Tensor([1, 2], requires_grad=True)
+    w.grad = [3, 4]
+    w.sum().backward()
+    assert w.grad.tolist() == [4, 5]
+    with pytest.raises(ValueError, match="read-only"):
+        w.grad[:] = 0
+
+
+@pytest.mark.parametrize("change", [lambda w: w.assign([5]), lambda w: nncore.optim.SGD([w], 0.1).step()])
+def test_a_graph_whose_weights_have_changed_is_refused(change):
+    w = Tensor([1.0], requires_grad=True)
+    loss = w * w
+    loss.backward()
+    change(w)
+    with pytest.raises(ArgumentError, match="compute the loss anew"):
+        loss.backward()
+
+
+def test_no_grad_builds_no_graph_until_it_ends():
+    w = Tensor(1, requires_grad=True)
+    with no_grad():
+        assert (w * 2).inputs == ()
+    assert (w * 2).requires_grad
+
+
+def test_a_deep_copy_stays_on_its_backend():
+    original = Tensor([1], requires_grad=True, backend="reference")
+    twin = deepcopy(original)
+    original.assign([2])
+    assert (twin.backend.name, twin.requires_grad, twin.item()) == ("reference", True, 1)

@@ -82,3 +82,37 @@ def test_targets_never_broadcast_against_outputs():
     assert losses.squared_error(Tensor([[1], [2]]), [1, 4]).item() == 2
     with pytest.raises(ShapeError, match="targets have shape"):
         losses.squared_error(Tensor([1, 2]), [[1], [4]])
+
+
+@pytest.mark.parametrize("make", [lambda: nn.Dense(4, 5, "tanh"), lambda: nn.LayerNorm(4)])
+def test_a_layer_acts_on_the_last_axis(make):
+    layer, x = make(), np.random.default_rng(0).normal(size=(2, 3, 4))
+    np.testing.assert_allclose(layer(x).numpy()[1, 2], layer(x[1, 2]).numpy(), atol=1e-6)
+    with pytest.raises(ShapeError, match=r"takes rows of 4, but its input has shape \(2, 3\)"):
+        layer(x[..., 0])
+
+
+def test_a_share_of_a_batch_of_sequences_gets_its_part_of_the_mask():
+    layer, x, outputs = nn.Dense(2, 8, dropout=0.5), np.ones((4, 3, 2)), []
+    for first_row in (0, 2):
+        with nn.Clock().step(first_row):
+            outputs.append(layer(x[first_row:]).numpy())
+    np.testing.assert_array_equal(outputs[0][2:] == 0, outputs[1] == 0)
+
+
+@pytest.mark.parametrize(
+    "first",
+    [lambda: nn.Dropout(0.5), lambda: nn.Dense(2, 2, dropout=0.5), lambda: nn.Embedding(3, 1, dropout=0.5)],
+)
+def test_training_with_dropout_off_gives_a_warning(first, recwarn):
+    net, x = nn.Sequential(first(), nn.Dense(2, 1)), [[1, 2]]
+    with pytest.warns(UserWarning, match="clock.step"):
+        net(x).sum().backward()
+    with nn.Clock().step():
+        net(x).sum().backward()
+    assert not recwarn
+
+
+def test_offsets_that_fall_are_refused():
+    with pytest.raises(ArgumentError, match="never fall"):
+        nn.EmbeddingBag(4, 2)([0, 1, 2], [1, 1, 1], [0, 3, 2])

@@ -30,3 +30,10 @@ def test_training_makes_it_predict_the_targets_of_a_batch_or_of_one_example(task
     fit_arrays(output, output.loss, X, y, epochs=40, learning_rate=0.5)
     assert output.predict(output(X)).tolist() == y
     assert output.predict(output(X[3])).tolist() == y[3]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_nan_gives_no_prediction(task):
+    output = TASKS[task][0]()
+    with pytest.raises(ValueError, match="NaN"):
+        output.predict(output([[0, np.nan]]))

@@ -79,3 +79,20 @@ def test_a_plain_table_follows_its_own_rate_on_the_shared_schedule(uses, on_nump
 def test_options_out_of_range_are_refused(kind, option):
     with pytest.raises(SettingError, match=next(iter(option)).removesuffix("s")):
         kind([Tensor([1.0], requires_grad=True)], 0.1, **option)
+
+
+def test_the_learning_rate_can_be_read_and_set():
+    w = Tensor([0.0], requires_grad=True)
+    optimiser = optim.SGD([w], [4.0, 2.0])
+    descend(optimiser, w.sum, 1)
+    optimiser.learning_rate /= 4
+    descend(optimiser, w.sum, 2)
+    assert w.item() == -5
+
+
+@pytest.mark.parametrize(
+    "parameters", [lambda w: [w * 0.1], lambda w: w, lambda _: nn.FeedForward([1, 1], "relu")]
+)
+def test_what_could_never_get_a_gradient_is_refused(parameters):
+    with pytest.raises(SettingError, match="source tensors"):
+        optim.SGD(parameters(Tensor([1, 2], requires_grad=True)), 0.1)

@@ -1,0 +1,268 @@
+"""The half of a tensor that holds its values and its place in a graph. `Tensor` adds the mathematics."""
+
+import math
+import warnings
+from typing import Any, Self, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nncore.autograd import engine
+from nncore.autograd.modes import builds_graph, moments, note_transfer, open_transcript
+from nncore.autograd.rules import Call
+from nncore.registry import get_backend
+from nncore_spec import ArgumentError, Array, Backend, DType, Gradient, ProjectionLoss, Shape, ShapeError
+
+DTYPES = get_args(DType)
+
+
+class GraphNode:
+    """A backend's array, the op call that made it, and its gradient."""
+
+    __slots__ = (
+        "array",
+        "backend",
+        "call",
+        "changed",
+        "gradient",
+        "inputs",
+        "is_weight",
+        "made",
+        "name",
+        "requires_grad",
+        "warning",
+    )
+
+    array: Array
+    backend: Backend
+    requires_grad: bool
+    name: str | None
+    gradient: Gradient | None
+    """What `backward` has added up here, as the backend holds it. `grad` gives it as a NumPy array."""
+    call: Call | None
+    """The op call that made this tensor, if it is part of a graph."""
+    inputs: tuple[Self | None, ...]
+    """The tensor behind each argument of that call, and None for a number."""
+    is_weight: bool
+    """Whether it was made to be trained, even if it has been frozen since."""
+    made: int
+    changed: int
+    """The moments at which it was made, and at which its values were last overwritten."""
+    warning: str | None
+    """What a `backward` that comes by should tell the user."""
+
+    def __init__(
+        self,
+        data: ArrayLike,
+        requires_grad: bool = False,
+        *,
+        dtype: DType = "float32",
+        backend: str | Backend | None = None,
+        name: str | None = None,
+    ) -> None:
+        if dtype not in DTYPES:
+            raise ArgumentError(f"the dtype must be one of {DTYPES}, not {dtype!r}")
+        if isinstance(data, (list, tuple)) and data and getattr(data[0], "requires_grad", False):
+            raise ArgumentError("a list of tensors would lose its gradients; join them with Tensor.stack")
+        values = np.asarray(data)
+        if values.dtype.kind not in "biuf":
+            raise ArgumentError(f"a tensor holds real numbers, not values of type {values.dtype}")
+        if dtype == "int64" and requires_grad:
+            raise ArgumentError("an int64 tensor cannot have a gradient")
+        if dtype == "int64" and values.dtype.kind == "f" and not are_whole(values):
+            raise ArgumentError("indices and class labels must be whole numbers")
+        note_transfer()
+        ops = get_backend(backend)
+        self._start(ops, ops.from_numpy(values.astype(dtype, copy=False)), requires_grad)
+        self.name = name
+
+    def _start(self, backend: Backend, array: Array, requires_grad: bool) -> None:
+        self.backend, self.array, self.inputs = backend, array, ()
+        self.requires_grad = self.is_weight = requires_grad
+        self.name = self.gradient = self.call = self.warning = None
+        self.made = self.changed = next(moments)
+
+    @classmethod
+    def wrap(cls, backend: Backend, array: Array, requires_grad: bool = False) -> Self:
+        """A tensor around an array that is on `backend` already."""
+        tensor = cls.__new__(cls)
+        tensor._start(backend, array, requires_grad)
+        return tensor
+
+    def apply(self, op: str, *operands: Self | float, **options: Any) -> Self:
+        """Call a spec op of this tensor's backend on the operands, and note the call for `backward`."""
+        backend, is_tracked = self.backend, False
+        arguments: list[Any] = []
+        inputs: list[Self | None] = []
+        for operand in operands:
+            if not isinstance(operand, GraphNode):
+                arguments.append(operand)
+                inputs.append(None)
+            elif operand.backend is backend:
+                arguments.append(operand.array)
+                inputs.append(operand)
+                is_tracked = is_tracked or operand.requires_grad
+            else:
+                raise ArgumentError(
+                    f"{op}: one tensor is on {backend.name} and another on {operand.backend.name}"
+                )
+        if (transcript := open_transcript.get()) is not None:
+            transcript.note(op, inputs, {**dict(enumerate(operands)), **options})
+        method = getattr(backend, op)
+        result = method(arguments, **options) if op == "concatenate" else method(*arguments, **options)
+        tensor = object.__new__(type(self))
+        tensor._start(backend, result.loss if type(result) is ProjectionLoss else result, False)
+        if is_tracked and builds_graph.get():
+            needs = [source is not None and source.requires_grad for source in inputs]
+            tensor.call = Call(op, arguments, options, result, needs)
+            tensor.inputs, tensor.requires_grad = tuple(inputs), True
+        return tensor
+
+    def like(self, data: Self | ArrayLike, dtype: DType | None = None) -> Self:
+        """`data` as a tensor with this one's backend and dtype. Of tensors, only int64 ones are converted."""
+        if not isinstance(data, type(self)):
+            return type(self)(data, dtype=dtype or self.dtype, backend=self.backend)
+        if dtype is None and data.dtype == "int64" != self.dtype:
+            return data.apply("cast", data, dtype=self.dtype)
+        return data
+
+    def backward(self) -> None:
+        """Add ∂self/∂t to the gradient of every source t that `requires_grad`. `self` is one number."""
+        if math.prod(self.shape) != 1:
+            raise ShapeError(
+                f"backward starts from one number, not from shape {self.shape}; take a sum first"
+            )
+        if not self.requires_grad:
+            raise ArgumentError(
+                "backward needs a result that depends on a tensor with requires_grad=True, "
+                "and that was computed outside no_grad"
+            )
+        found = []
+        for tensor, gradient in engine.backpropagate(self):
+            if tensor.call is None:
+                found.append((tensor, gradient))
+            for source in tensor.inputs:
+                if source is not None and source.changed > tensor.made:
+                    raise ArgumentError(
+                        "a weight has changed since this result was computed, so the gradients would be "
+                        "wrong; compute the loss anew after each step of the optimiser"
+                    )
+                if source is not None and source.warning is not None:
+                    warnings.warn(source.warning, stacklevel=2)
+        for tensor, gradient in found:
+            tensor.gradient = engine.add_gradients(self.backend, tensor.gradient, gradient)
+
+    def detach(self) -> Self:
+        """The same values, outside any graph. They are not copied."""
+        if (transcript := open_transcript.get()) is not None:
+            transcript.note("detach", [self], {})
+        return self.wrap(self.backend, self.array)
+
+    def assign(self, values: Self | ArrayLike) -> None:
+        """Overwrite the values in place, with others of the same shape. No gradient passes through this."""
+        if self.call is not None:
+            raise ArgumentError("a result in a graph cannot be overwritten, but a weight or an input can")
+        self.backend.assign(self.array, self._fitted(values))
+        self.mark_changed()
+
+    def mark_changed(self) -> None:
+        """Tell the graphs that hold this tensor that they are out of date."""
+        self.changed = next(moments)
+
+    def _fitted(self, values: Self | ArrayLike) -> Array:
+        tensor = self.like(values)
+        if tensor.backend is not self.backend:
+            raise ArgumentError(f"one tensor is on {self.backend.name} and another on {tensor.backend.name}")
+        if tensor.shape != self.shape:
+            raise ShapeError(f"values of shape {tensor.shape} do not fit a tensor of shape {self.shape}")
+        return tensor.array
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.array.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.array.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self.backend.dtype(self.array)
+
+    @property
+    def grad(self) -> NDArray[Any] | None:
+        """A read-only copy of the gradient that `backward` has added up, or None. It can be set, too."""
+        if self.call is not None:
+            warnings.warn(
+                f"this tensor is the result of {self.call.op}, and only sources keep a gradient; "
+                "to change a weight by hand, use `-=` inside no_grad",
+                stacklevel=2,
+            )
+        if self.gradient is None:
+            return None
+        note_transfer()
+        values = self.backend.to_numpy(engine.as_array(self.backend, self.gradient))
+        values.flags.writeable = False  # Or `w.grad[:] = 0` would do nothing, and say nothing.
+        return values
+
+    @grad.setter
+    def grad(self, values: Self | ArrayLike | None) -> None:
+        self.gradient = None if values is None else self._fitted(values)
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy of the values."""
+        note_transfer()
+        return self.backend.to_numpy(self.array)
+
+    def tolist(self) -> Any:
+        """The values as nested lists."""
+        return self.numpy().tolist()
+
+    def item(self) -> float:
+        """The value of a tensor that holds one number: an int if it is int64, and otherwise a float."""
+        if math.prod(self.shape) != 1:
+            raise ShapeError(f"a tensor of shape {self.shape} is not one number")
+        value: float = self.numpy().item()
+        return value
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a tensor's values reach NumPy only as a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification else str(self)
+
+    def __repr__(self) -> str:
+        return f"Tensor({np.array2string(self.numpy(), separator=', ', prefix='Tensor(')})"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return _rebuilt(type(self), self.numpy(), self.requires_grad, self.name, self.backend)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the values alone. They arrive on the backend that is in force there."""
+        return _rebuilt, (type(self), self.numpy(), self.requires_grad, self.name)
+
+
+def are_whole(values: NDArray[Any]) -> bool:
+    """Whether int64 holds these floats exactly."""
+    return bool(((values == np.trunc(values)) & (np.abs(values) < 2.0**63)).all())
+
+
+def _rebuilt(
+    kind: type[engine.Node],
+    values: Any,
+    requires_grad: bool,
+    name: str | None,
+    backend: Backend | None = None,
+) -> engine.Node:
+    return kind(values, requires_grad, dtype=values.dtype.name, backend=backend, name=name)
