@@ -15,7 +15,6 @@ from nncore.cli.score_output import Annotator, as_table, write_records
 from nncore.errors import SettingError
 from nncore.lm import selection
 from nncore.lm.model import LanguageModel
-from nncore.lm.scoring import BLOCKS_BEFORE_COMPILED
 
 UnnormalisedOption = Annotated[
     bool,
@@ -47,12 +46,12 @@ def score(
     lm = LanguageModel.load(model, hardware.chosen())
     with records.reading() as reading:
         annotator = Annotator(reading.is_json_lines(file), prefix)
-        for index, scored in enumerate(lm.scored_blocks(file, reading, unnormalised=unnormalised)):
+        for scored in lm.scored_blocks(file, reading, unnormalised=unnormalised):
             if annotator.is_json_lines or as_json or per_token:
                 good = np.flatnonzero(scored.tokens).tolist()
                 write_records(annotator.with_scores(scored, good, per_token, not unnormalised))
             else:
-                sys.stdout.write(as_table(scored, not unnormalised, index >= BLOCKS_BEFORE_COMPILED))
+                sys.stdout.write(as_table(scored, not unnormalised))
             sys.stdout.flush()
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nncore.cli import digits
 from nncore.cli.output import printable
 from nncore.errors import InputError
 from nncore.lm.scoring import ScoredBlock
@@ -17,6 +18,8 @@ from nncore.text.blocks import DEFAULT_FIELD
 from nncore.text.records import parse_record
 
 DECIMALS = 4
+FEW_LINES = 100
+"""Python prints so many in less time than a kernel takes to load."""
 
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -28,8 +31,8 @@ def write_records(lines: Iterable[str]) -> None:
     sys.stdout.writelines(f"{line}\n" for line in lines)
 
 
-def as_table(scored: ScoredBlock, with_perplexity: bool, compiled: bool) -> str:
-    """A line for each record: log_prob, tokens, oov and perplexity. `compiled` gives the same, faster."""
+def as_table(scored: ScoredBlock, with_perplexity: bool) -> str:
+    """A line for each record: log_prob, tokens, oov and perplexity."""
     columns = [
         scored.log_probs,
         scored.tokens,
@@ -40,11 +43,8 @@ def as_table(scored: ScoredBlock, with_perplexity: bool, compiled: bool) -> str:
     with np.errstate(over="ignore"):
         # Rounded here, so that both ways of printing agree. Adding 0 turns -0 into 0.
         table = np.stack(columns, axis=1).round(DECIMALS) + 0
-    if compiled:
-        from nncore.cli import digits
-
-        if digits.fits(table):
-            return digits.tabulate(table, decimals)
+    if len(table) > FEW_LINES and digits.fits(table):
+        return digits.tabulate(table, decimals)
     template = "\t".join(f"%.{count}f" for count in decimals) + "\n"
     return template * len(table) % tuple(table.ravel().tolist())
 

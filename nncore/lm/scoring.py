@@ -20,8 +20,8 @@ from nncore.threads import in_threads
 if TYPE_CHECKING:
     from nncore.lm.model import LanguageModel
 
-BLOCKS_BEFORE_COMPILED = 8
-"""Python splits a short text in less time than numba takes to load."""
+FEW_CHARACTERS = 2000
+"""Python splits so short a text in less time than a kernel and its table take to load."""
 
 
 @dataclass(frozen=True)
@@ -115,8 +115,8 @@ class Scorer:
         # A backend has threads of its own, and a document's blocks each need the one before.
         self.is_serial = document or not self._source.scores_on_host
 
-    def score(self, block: Block, compiled: bool = False) -> ScoredBlock:
-        model = self._model
+    def score(self, block: Block) -> ScoredBlock:
+        model, compiled = self._model, sum(map(len, block.sentences)) > FEW_CHARACTERS
         sentences = encode(block.sentences, model.tokenizer, model.vocabulary, compiled)
         spelling = (
             np.zeros(len(sentences.unseen_positions))
@@ -140,20 +140,19 @@ class Scorer:
 def score_blocks(scorers: Sequence[Scorer], blocks: Iterable[Block]) -> Iterator[list[ScoredBlock]]:
     """Each block as each of the scorers sees it."""
 
-    def score(numbered: tuple[int, Block]) -> list[ScoredBlock]:
-        index, block = numbered
-        return [scorer.score(block, compiled=index >= BLOCKS_BEFORE_COMPILED) for scorer in scorers]
+    def score(block: Block) -> list[ScoredBlock]:
+        return [scorer.score(block) for scorer in scorers]
 
-    numbered = enumerate(blocks)
     if any(scorer.is_serial for scorer in scorers):
-        return map(score, numbered)
+        return map(score, blocks)
     # Threads read ahead, so they are given only the blocks that come without a wait.
-    return (scored for first in numbered for scored in in_threads(score, _until_pause(first, numbered)))
+    rest = iter(blocks)
+    return (scored for first in rest for scored in in_threads(score, _until_pause(first, rest)))
 
 
-def _until_pause(first: tuple[int, Block], rest: Iterator[tuple[int, Block]]) -> Iterator[tuple[int, Block]]:
-    for index, block in chain([first], rest):
-        yield index, block
+def _until_pause(first: Block, rest: Iterator[Block]) -> Iterator[Block]:
+    for block in chain([first], rest):
+        yield block
         if block.before_pause:
             return
 

@@ -24,7 +24,8 @@ class Tables(Windowed):
 
     scores_on_host = True
 
-    def __init__(self, net: NgramNet, context: int, reach: int) -> None:
+    def __init__(self, net: NgramNet, reach: int) -> None:
+        context = net.window
         assert isinstance(net.input, DenseInput)
         self.reach, self._slots, ops = reach, (0,) * context, net.output_bias.backend
 

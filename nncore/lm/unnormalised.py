@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from nncore.lm.network import NgramNet
 from nncore.lm.network_settings import NetworkSettings
+from nncore.lm.tables import Tables
 from nncore.lm.windowed import Windowed, through_net
 
 MAX_TABLE_BYTES = 1 << 30
@@ -15,11 +16,7 @@ MAX_TABLE_CONTEXT = 16
 
 def unnormalised(net: NgramNet, settings: NetworkSettings, reach: int) -> Windowed:
     """The fastest way to get this net's logits."""
-    if not suits_tables(settings, words=net.output_bias.shape[0]):
-        return Logits(net, reach)
-    from nncore.lm.tables import Tables
-
-    return Tables(net, settings.context, reach)
+    return Tables(net, reach) if suits_tables(settings, net.output_bias.shape[0]) else Logits(net, reach)
 
 
 def suits_tables(settings: NetworkSettings, words: int) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from nncore import CountModel
-from nncore.cli import digits, lm_scoring
+from nncore.cli import digits, score_output
 from tests.cli import lm_commands
 from tests.lm.tiny import SENTENCES, train, trained
 
@@ -44,7 +44,7 @@ def test_each_line_gives_one_line_that_agrees_with_python(run):
 def test_compiled_printing_gives_the_same_text(run, monkeypatch, texts):
     save("in.txt", texts)
     plain = run("lm score fast.nnc in.txt")
-    monkeypatch.setattr(lm_scoring, "BLOCKS_BEFORE_COMPILED", 0)
+    monkeypatch.setattr(score_output, "FEW_LINES", 0)
     assert run("lm score fast.nnc in.txt") == plain
 
 

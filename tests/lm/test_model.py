@@ -37,7 +37,7 @@ def test_single_calls_batches_and_token_scores_agree(model, bos, eos):
 def test_a_long_stream_scores_as_a_short_one(model, monkeypatch):
     expected = list(model.scores(AWKWARD * 2))
     monkeypatch.setattr(reading, "BLOCK_CHARACTERS", 30)
-    assert len(list(reading.read_blocks(AWKWARD))) > scoring.BLOCKS_BEFORE_COMPILED
+    monkeypatch.setattr(scoring, "FEW_CHARACTERS", 0)
     assert np.array(list(model.scores(AWKWARD * 2))) == pytest.approx(np.array(expected), abs=1e-4)
 
 
