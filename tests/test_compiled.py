@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from nncore.compiled import entry, kernel
+from nncore.compiled import entry, kernel, prefetch
 from nncore.text.word_table import WordTable
 from nncore_spec import compiling
 
@@ -92,6 +92,7 @@ class Pair(NamedTuple):
 
 @kernel
 def _pick(pair, text, index, negate):
+    prefetch(pair.values, 1 << 40)
     return pair.values[index] * pair.scale, text[index] + len(text), not negate
 
 

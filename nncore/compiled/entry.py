@@ -11,9 +11,10 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import lower_builtin, type_callable
 from numba.np.arrayobj import populate_array
 
-from nncore.compiled.kernels import DECLARED, Kernel
+from nncore.compiled.kernels import DECLARED, Kernel, prefetch
 from nncore_spec.machine_code import target_machine
 from nncore_spec.translation import I64, array_at, make_callable, optimised, translate
 
@@ -31,6 +32,20 @@ def compile_object(kernel: Kernel[..., Any], arguments: Sequence[Any], holds_gil
             if symbol.name.startswith(("numba_", "numba.dynamic", "NRT_")):
                 raise TypeError(f"{kernel.function.__name__} needs {symbol.name}, from numba's runtime")
         return bytes(target_machine().emit_object(module))
+
+
+type_callable(prefetch)(lambda _: lambda array, index: types.none)
+
+
+@lower_builtin(prefetch, types.Array, types.Integer)  # type: ignore[untyped-decorator]
+def _emit_prefetch(context: Any, builder: Any, call: Any, values: Any) -> Any:
+    data = context.make_array(call.args[0])(context, builder, values[0]).data
+    place = builder.gep(data, [context.cast(builder, values[1], call.args[1], types.int64)])
+    for_reading, into_every_cache, of_data = map(cgutils.int32_t, (0, 3, 1))
+    arguments = builder.bitcast(place, cgutils.voidptr_t), for_reading, into_every_cache, of_data
+    kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments)
+    return context.get_dummy_value()
 
 
 def _type_of(argument: Any) -> Any:

@@ -12,6 +12,7 @@ from weakref import WeakSet
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 from nncore_spec import compiling
 
@@ -97,6 +98,10 @@ def kernel(function: Any = None, /, *, reorder: bool = False, inline: bool = Fal
     """Make a `Kernel`. `reorder` lets float sums be regrouped; `inline` copies the body into each caller."""
     make = functools.partial(Kernel, inline=inline, reorder=reorder)
     return make if function is None else make(function)
+
+
+def prefetch(array: NDArray[Any], index: Any) -> None:
+    """In a kernel, start to fetch an item of the flattened array into the cache. Any index is harmless."""
 
 
 def _kinds(values: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -95,5 +95,8 @@ def optimised(entry: ir.Module, translated: Any, vectorise: bool) -> binding.Mod
     tuning.loop_vectorization = tuning.loop_interleaving = vectorise
     tuning.slp_vectorization = False
     passes = binding.create_pass_builder(target_machine(), tuning)
+    # Left to itself, LLVM sizes a loop's vectors by its widest type, and half fills those of narrower ones.
+    binding.set_option("", f"-vectorizer-maximize-bandwidth={int(vectorise)}")
     passes.getModulePassManager().run(module, passes)
+    binding.set_option("", "-vectorizer-maximize-bandwidth=0")
     return module

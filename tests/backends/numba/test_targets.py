@@ -24,11 +24,11 @@ AVX512 = f"{AVX2},+avx512f,+avx512vl,+avx512bw,+avx512dq"
 )
 def test_the_tile_keeps_its_sums_in_registers(python, features, operand, instruction, sums):
     script = f"""
-        from nncore_backends.numba.machine import compiler, target
+        from nncore_backends.numba.machine import compiler
         from nncore_backends.numba.ops.products import multiply
         a = np.empty((0, 0), np.float32)
         module = compiler.optimised_module(multiply, (1, a, a, a, 1, np.empty(0, "{operand}")), "entry")
-        print(target.target_machine().emit_assembly(module))
+        print(compiler.target_machine().emit_assembly(module))
     """
     assembly = python(script, NUMBA_CPU_FEATURES=features).stdout
     assert "__truncsfbf2" not in assembly, "rounding to bfloat16 calls a library"

@@ -1,12 +1,10 @@
 """Finds a kernel's machine code in memory, else on disk, else by compiling it."""
 
 import contextlib
-import ctypes
 import functools
 import os
 import struct
 import sys
-import uuid
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -17,16 +15,14 @@ import xxhash
 from llvmlite import binding
 
 import nncore_spec
-from nncore_backends.numba.machine import target
-from nncore_spec.compiling import ENVIRONMENT_VARIABLE, LOCK, cache_folder
-
-CHECKSUM_BYTES = 16
+from nncore_spec.compiling import ENVIRONMENT_VARIABLE, LOCK, cache_folder, kept
+from nncore_spec.machine_code import FEATURES, TRIPLE, link
 
 
 def _fingerprint() -> str:
     """A digest of everything that decides the machine code."""
     tools = sys.version, object.__basicsize__, version("numba"), binding.llvm_version_info
-    digest = xxhash.xxh3_128(repr((target.TRIPLE, target.FEATURES, tools)).encode())
+    digest = xxhash.xxh3_128(repr((TRIPLE, FEATURES, tools)).encode())
     for package in (Path(__file__).parents[1], Path(nncore_spec.__file__).parent):
         for source in sorted(package.rglob("*.py")):
             digest.update(source.read_bytes())
@@ -55,7 +51,7 @@ def bind(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[int, l
             if key not in _addresses:
                 kinds = xxhash.xxh32_hexdigest(repr(key[1]).encode())
                 name = f"{function.__module__.rpartition('.')[2]}_{function.__name__}_{kinds}"
-                _addresses[key] = _link(_object_code(function, arguments, name), name)
+                _addresses[key] = link(_object_code(function, arguments, name), name)
     return _addresses[key], words
 
 
@@ -78,22 +74,15 @@ def _flatten(arguments: Sequence[Any], words: list[int]) -> tuple[Any, ...]:
 
 
 def _object_code(function: Callable[..., Any], arguments: Sequence[Any], name: str) -> bytes:
-    if folder := directory():
-        with contextlib.suppress(OSError):
-            stored = (folder / name).read_bytes()
-            if stored[:CHECKSUM_BYTES] == xxhash.xxh3_128_digest(stored[CHECKSUM_BYTES:]):
-                return stored[CHECKSUM_BYTES:]
+    folder = directory()
 
-    _announce(folder)
-    from nncore_backends.numba.machine.compiler import compile_object
+    def make() -> bytes:
+        _announce(folder)
+        from nncore_backends.numba.machine.compiler import compile_object
 
-    code = compile_object(function, arguments, name)
-    if folder:
-        with contextlib.suppress(OSError):
-            draft = folder / uuid.uuid4().hex
-            draft.write_bytes(xxhash.xxh3_128_digest(code) + code)
-            draft.replace(folder / name)
-    return code
+        return compile_object(function, arguments, name)
+
+    return kept(folder and folder / name, make)
 
 
 @functools.cache
@@ -106,18 +95,3 @@ def _announce(folder: Path | None) -> None:
         if os.access(folder, os.W_OK):
             outlook = "later runs will reuse them"
     print(f"Compiling kernels for this processor; {outlook}.", file=sys.stderr)
-
-
-@functools.cache
-def _engine() -> binding.ExecutionEngine:
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target.target_machine())
-    ctypes.pythonapi.Py_IncRef(
-        ctypes.py_object(engine)
-    )  # Worker threads may still be in this code while the interpreter shuts down.
-    return engine
-
-
-def _link(code: bytes, name: str) -> int:
-    _engine().add_object_file(binding.ObjectFileRef.from_data(code))
-    _engine().finalize_object()
-    return int(_engine().get_function_address(name))

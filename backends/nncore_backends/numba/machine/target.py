@@ -1,24 +1,7 @@
-"""The processor that kernels are compiled for, and the shape of the register tile that suits it."""
+"""What the processor can do, and the shape of the register tile that suits it."""
 
-import os
+from nncore_spec.machine_code import FEATURES, TRIPLE
 
-from llvmlite import binding
-
-
-def _features() -> str:
-    """LLVM's feature list, which numba's own environment variables can narrow."""
-    if "NUMBA_CPU_FEATURES" in os.environ:
-        return os.environ["NUMBA_CPU_FEATURES"]
-    if os.environ.get("NUMBA_CPU_NAME", "").lower() == "generic":
-        return ""
-    try:
-        return str(binding.get_host_cpu_features().flatten())
-    except RuntimeError:  # LLVM cannot list the features of every processor.
-        return ""
-
-
-TRIPLE: str = binding.get_process_triple()
-FEATURES = _features()
 IS_X86 = TRIPLE.startswith("x86_64")
 IS_ARM = TRIPLE.startswith(("aarch64", "arm64"))
 
@@ -43,10 +26,3 @@ HAS_PAIR_DOT = has("avx512f") and has("avx512bf16")
 """Whether one instruction multiplies and adds pairs of bfloat16 numbers."""
 PAIR_DOT_IS_FASTER = HAS_PAIR_DOT and has("sse4a")
 """It doubles the rate on AMD's processors, which alone have SSE4a. Intel's gain nothing, or lose half."""
-
-
-def target_machine() -> binding.TargetMachine:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    target = binding.Target.from_triple(TRIPLE)
-    return target.create_target_machine(features=FEATURES, opt=2, codemodel="jitdefault", jit=True)
