@@ -64,15 +64,19 @@ class Block:
     """Each record's fields, in JSON Lines."""
     before_pause: bool = False
     """Whether the next records may be long in coming, so that these should be answered first."""
+    goes_on: bool = False
+    """Whether the last sentence was cut at a space, and the next block begins with more of it."""
 
 
-def read_records(text: Text, reading: Reading = PLAIN) -> Iterator[Block]:
+def read_records(text: Text, reading: Reading = PLAIN, in_pieces: bool = False) -> Iterator[Block]:
     """The records of `text`, a few hundred kilobytes at a time, or as many as a pipe has sent.
 
-    No block is empty. Bad records may be skipped, but not all the records.
+    No block is empty. Bad records may be skipped, but not all the records. With `in_pieces`, a long line of
+    plain text spans several blocks, and may be of any length.
     """
-    numbered, name = read_numbered(text, reading.encoding, reading.on_error, promptly=True), name_of(text)
-    if reading.is_json_lines(text):
+    is_json, name = reading.is_json_lines(text), name_of(text)
+    numbered = read_numbered(text, reading.encoding, reading.on_error, True, in_pieces and not is_json)
+    if is_json:
         blocks = (block for lines in numbered if (block := _json_block(lines, name, reading)).lines)
     else:
         is_unsure = reading.format == "auto" and isinstance(text, os.PathLike)
@@ -95,9 +99,8 @@ def _text_block(lines: Lines, name: str, is_unsure: bool) -> Block:
             f"{name}, line 1 is a JSON object; give --field with the name of its text, "
             "or --format text to read it as a sentence"
         )
-    return Block(
-        lines.texts, lines.texts, np.arange(len(lines.texts)), lines.skipped, None, lines.before_pause
-    )
+    _, texts, skipped, before_pause, goes_on = lines
+    return Block(texts, texts, np.arange(len(texts)), skipped, None, before_pause, goes_on)
 
 
 def _holds_object(line: str) -> bool:

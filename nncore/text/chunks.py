@@ -17,6 +17,8 @@ class Chunk(NamedTuple):
     text: str
     before_pause: bool = False
     is_last: bool = False
+    goes_on: bool = False
+    """Whether its final line feed was put in, and the line goes on in the next chunk."""
 
 
 def read_chunks(file: io.TextIOWrapper, size: int, promptly: bool) -> Iterator[Chunk]:

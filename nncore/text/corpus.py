@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +13,15 @@ from numpy.typing import NDArray
 from nncore.errors import InputError, SettingError
 from nncore.text import subwords, token_file
 from nncore.text.blocks import PLAIN, Block, Reading, read_records
+from nncore.text.holding_out import hold_out
 from nncore.text.reading import Text, name_of
-from nncore.text.sentences import encode
 from nncore.text.settings import MAX_VOCABULARY, TextSettings
+from nncore.text.splitting import GAP
 from nncore.text.tokenizers import Tokenizer
-from nncore.text.vocabulary import DOCUMENT_END, END, SPECIAL_WORDS, Vocabulary
+from nncore.text.vocabulary import DOCUMENT_END, END, SPECIAL_WORDS, Vocabulary, utf8
 from nncore.text.word_lists import read_vocabulary, vocabulary_of
-
-if TYPE_CHECKING:
-    from nncore.text.word_table import WordTable
+from nncore.text.word_table import WordTable
+from nncore.threads import in_threads
 
 MAX_DISTINCT_WORDS = 100_000_000
 MAX_SEEN_WORDS = 200_000
@@ -54,22 +53,31 @@ def read_corpus(
     holdout: float = 0.0,
     seed: int = 0,
     resize: Callable[[int], TextSettings] | None = None,
+    check: token_file.Check = None,
 ) -> Corpus:
     """Read `text`, hold out about a share `holdout` of it, and number its words by frequency.
 
     `vocabulary` fixes the words and their order. `sentencepiece` is a model to use instead of training one.
-    `resize` is given the number of tokens, and returns the settings that choose the vocabulary.
+    `resize` is given the number of tokens, and returns the settings that choose the vocabulary. `check` is
+    given the number so far, from time to time, and may raise.
     """
-    from nncore.text.holding_out import hold_out
-    from nncore.text.word_table import WordTable
-
     if sentencepiece is not None and settings.tokenizer != "sentencepiece":
         raise SettingError(f"a SentencePiece model does not go with the {settings.tokenizer} tokenizer")
     if vocabulary is not None and not isinstance(vocabulary, Vocabulary):
         vocabulary = read_vocabulary(vocabulary, settings.lowercase, reading.encoding)
     name, table = name_of(text), WordTable()
-    with _tokenizer_for(read_records(text, reading), settings, sentencepiece, name) as (tokenizer, blocks):
-        tokens = token_file.mapped(_add_words(block, tokenizer, table, reading, name) for block in blocks)
+    records = read_records(text, reading, in_pieces=True)
+
+    def add(spaced: bytes) -> NDArray[np.int64]:
+        tokens = table.add(spaced)
+        if len(table) > MAX_DISTINCT_WORDS:
+            raise InputError(
+                f"{name} has over {MAX_DISTINCT_WORDS:,} distinct words; use the sentencepiece tokenizer"
+            )
+        return tokens
+
+    with _tokenizer_for(records, settings, sentencepiece, name) as (tokenizer, blocks):
+        tokens = token_file.mapped(_numbered(blocks, tokenizer, add, reading.document), check)
     if len(table) == len(SPECIAL_WORDS):
         raise InputError(f"{name} has no words to train on")
     if reading.document:
@@ -92,13 +100,15 @@ def read_corpus(
 
 
 def encode_like(
-    tokenizer: Tokenizer, vocabulary: Vocabulary, blocks: Iterable[Block], document: bool = False
+    tokenizer: Tokenizer,
+    vocabulary: Vocabulary,
+    blocks: Iterable[Block],
+    document: bool = False,
+    check: token_file.Check = None,
 ) -> NDArray[np.int64]:
     """Text, such as validation text, numbered as the `tokens` of a corpus with that vocabulary are."""
-    return token_file.mapped(
-        _with_document_ends(encode(block.sentences, tokenizer, vocabulary, True).tokens, block, document)
-        for block in blocks
-    )
+    parts = _numbered(blocks, tokenizer, lambda spaced: vocabulary.table.look_up(spaced).tokens, document)
+    return token_file.mapped(parts, check)
 
 
 def has_words(tokens: NDArray[np.int64]) -> bool:
@@ -133,25 +143,24 @@ def _tokenizer_for(
         )
 
 
-def _add_words(
-    block: Block, tokenizer: Tokenizer, table: "WordTable", reading: Reading, name: str
-) -> NDArray[np.int64]:
-    tokens = table.add(tokenizer.spaced(block.sentences))
-    if len(table) > MAX_DISTINCT_WORDS:
-        raise InputError(
-            f"{name} has over {MAX_DISTINCT_WORDS:,} distinct words; use the sentencepiece tokenizer"
-        )
-    return _with_document_ends(tokens, block, reading.document)
-
-
-def _with_document_ends(tokens: NDArray[np.int64], block: Block, document: bool) -> NDArray[np.int64]:
-    if document and block.fields is not None:
-        tokens[np.flatnonzero(tokens == END)[block.last_sentences]] = DOCUMENT_END
-    return tokens
+def _numbered(
+    blocks: Iterable[Block],
+    tokenizer: Tokenizer,
+    number: Callable[[bytes], NDArray[np.int64]],
+    document: bool,
+) -> Iterator[NDArray[np.int64]]:
+    """The tokens of each block. Splitting is done in threads, and `number` is called in order."""
+    for block, spaced in in_threads(lambda block: (block, tokenizer.spaced(block.sentences)), blocks):
+        if block.goes_on:
+            spaced = spaced[:-1] + utf8(f" {GAP} " if tokenizer.kind == "chars" else " ")
+        tokens = number(spaced)
+        if document and block.fields is not None:
+            tokens[np.flatnonzero(tokens == END)[block.last_sentences]] = DOCUMENT_END
+        yield tokens
 
 
 def _commonest(
-    table: "WordTable", seen: NDArray[np.intp], counts: NDArray[np.int64], settings: TextSettings, name: str
+    table: WordTable, seen: NDArray[np.intp], counts: NDArray[np.int64], settings: TextSettings, name: str
 ) -> Vocabulary:
     """Ties go by spelling, so that the vocabulary does not depend on the order of the lines."""
     candidates = seen[counts[seen] >= settings.min_count]
@@ -167,7 +176,7 @@ def _commonest(
     return Vocabulary(word for _, word in heapq.nsmallest(room, ranks))
 
 
-def _new_numbers(table: "WordTable", vocabulary: Vocabulary) -> NDArray[np.int64]:
+def _new_numbers(table: WordTable, vocabulary: Vocabulary) -> NDArray[np.int64]:
     """The vocabulary's number for each word of the table."""
     known = table.look_up(vocabulary.to_array().tobytes()).tokens[::2]  # Each word is a line.
     numbers = np.zeros(len(table), np.int64)

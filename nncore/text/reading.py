@@ -35,6 +35,8 @@ class Lines(NamedTuple):
     """The indices of the lines that could not be decoded. Their text is empty."""
     before_pause: bool = False
     """Whether the next lines may be long in coming, so that these should be answered first."""
+    goes_on: bool = False
+    """Whether the last line was cut at a space, and the next block begins with more of it."""
 
 
 def name_of(text: Text) -> str:
@@ -52,15 +54,22 @@ def report(error: InputError, on_error: OnError) -> None:
 
 
 def read_numbered(
-    text: Text, encoding: str = "utf-8", on_error: OnError = None, promptly: bool = False
+    text: Text,
+    encoding: str = "utf-8",
+    on_error: OnError = None,
+    promptly: bool = False,
+    in_pieces: bool = False,
 ) -> Iterator[Lines]:
-    """The lines of `text` in blocks, with their line numbers. `promptly` ends a block when a pipe pauses."""
+    """The lines of `text` in blocks, with their line numbers.
+
+    `promptly` ends a block when a pipe pauses. `in_pieces` lets a file's long lines span several blocks.
+    """
     if isinstance(text, str | bytes):
         raise TypeError(
             "a bare string is ambiguous here: pass Path(name) for a file, or a list such as [line] for text"
         )
     if isinstance(text, os.PathLike):
-        return _file_lines(Path(text), encoding, on_error, promptly)
+        return _file_lines(Path(text), encoding, on_error, promptly, in_pieces)
     return _given_lines(text)
 
 
@@ -97,12 +106,18 @@ def open_text(path: Path, encoding: str = "utf-8") -> Iterator[io.TextIOWrapper]
 
 
 def split_lines(
-    binary: IO[bytes], name: str, encoding: str, on_error: OnError = None, promptly: bool = False
+    binary: IO[bytes],
+    name: str,
+    encoding: str,
+    on_error: OnError = None,
+    promptly: bool = False,
+    in_pieces: bool = False,
 ) -> Iterator[Lines]:
     """The lines of an open file. They end in LF or CRLF, or in CR if the file has no LF."""
     number = 1
     with _decoded(binary, name, encoding, "nncore.mark") as file:
-        for chunk, before_pause, _ in _whole_lines(read_chunks(file, BLOCK_CHARACTERS, promptly)):
+        chunks = read_chunks(file, BLOCK_CHARACTERS, promptly)
+        for chunk, before_pause, _, goes_on in _whole_lines(chunks, in_pieces):
             if number == 1 and (chunk.startswith("PK\3\4") or "\0ustar" in chunk[:263]):
                 raise InputError(f"{name} is a zip or tar archive; unpack it, and name the text inside")
             if len(chunk) > MAX_LINE_CHARACTERS and len(chunk.partition("\n")[0]) > MAX_LINE_CHARACTERS:
@@ -119,8 +134,8 @@ def split_lines(
             for index in skipped:
                 report(_undecodable(f"{name}, line {number + index}", encoding), on_error)
                 texts[index] = ""
-            yield Lines(number, texts, skipped, before_pause)
-            number += len(texts)
+            yield Lines(number, texts, skipped, before_pause, goes_on)
+            number += len(texts) - goes_on
 
 
 @contextmanager
@@ -143,14 +158,22 @@ def _undecodable(place: str, encoding: str) -> InputError:
     )
 
 
-def _whole_lines(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+def _whole_lines(chunks: Iterable[Chunk], in_pieces: bool) -> Iterator[Chunk]:
     """Chunks that each end in a line feed. A line that is too long is given up on, and comes last."""
     unfinished: list[str] = []
-    length, has_line_feed = 0, False
-    for chunk, before_pause, is_last in chunks:
+    length, has_line_feed, has_return = 0, False, False
+    for chunk, before_pause, is_last, _ in chunks:
+        has_return = has_return or "\r" in chunk
+        # Until a line feed comes, carriage returns may turn out to be what ends the lines.
+        may_cut = (
+            in_pieces and not is_last and length >= BLOCK_CHARACTERS and (has_line_feed or not has_return)
+        )
         if end := 0 if is_last else chunk.rfind("\n") + 1:
             yield Chunk("".join([*unfinished, chunk[:end]]), before_pause)
             unfinished, length, has_line_feed = [], 0, True
+        elif end := chunk.rstrip().rfind(" ") + 1 if may_cut else 0:
+            yield Chunk("".join([*unfinished, chunk[:end], "\n"]), goes_on=True)
+            unfinished, length = [], 0
         unfinished.append(chunk[end:])
         length += len(chunk) - end
         if length > MAX_LINE_CHARACTERS and not is_last:
@@ -163,9 +186,11 @@ def _whole_lines(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         yield Chunk(last.removesuffix("\n") + "\n")
 
 
-def _file_lines(path: Path, encoding: str, on_error: OnError, promptly: bool) -> Iterator[Lines]:
+def _file_lines(
+    path: Path, encoding: str, on_error: OnError, promptly: bool, in_pieces: bool
+) -> Iterator[Lines]:
     with open_binary(path) as binary:
-        yield from split_lines(binary, name_of(path), encoding, on_error, promptly)
+        yield from split_lines(binary, name_of(path), encoding, on_error, promptly, in_pieces)
 
 
 def _given_lines(lines: Iterable[str]) -> Iterator[Lines]:

@@ -12,6 +12,9 @@ from nncore.text.reading import OnError, Text, name_of, read_numbered, report
 SUFFIXES = {".jsonl", ".ndjson", ".json"}
 COMPRESSED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst"}
 
+_decode = json.JSONDecoder().raw_decode
+"""`json.loads` takes twice as long over a short record."""
+
 
 class Record(NamedTuple):
     line_number: int
@@ -34,7 +37,10 @@ def is_json_lines(text: Text) -> bool:
 def parse_record(line: str, place: str) -> dict[str, Any]:
     """The fields of one line. `place` names the file and the line, for messages."""
     try:
-        fields = json.loads(line.strip().removeprefix("\ufeff"))  # Joined files keep their byte-order marks.
+        text = line.strip().removeprefix("\ufeff").lstrip()  # Joined files keep their byte-order marks.
+        fields, end = _decode(text)
+        if end < len(text):
+            raise json.JSONDecodeError("Extra data", text, end)
     except (ValueError, RecursionError) as error:
         cause = f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
         raise InputError(f"{place} is not one whole JSON object ({cause})") from None

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.compiled import kernel
+from nncore.text.splitting import SPACE
 from nncore.text.vocabulary import utf8
 
 BYTES = 256
-SPACE = ord(" ")
+WORD_START = SPACE * BYTES + SPACE
+"""The context of a word's first byte."""
 
 
 class SpellingModel:
@@ -34,7 +37,9 @@ class SpellingModel:
     @classmethod
     def estimate(cls, words: Sequence[str]) -> Self:
         """Count each distinct word once, since unseen words look like rare ones."""
-        trigrams, _ = _trigrams(_spaced(words or [""]))
+        text = np.frombuffer(b"  " + _spaced(words or [""]), np.uint8).astype(np.int32)
+        first, second, third = text[:-2], text[1:-1], text[2:]
+        trigrams = (np.where(second == SPACE, SPACE, first) * BYTES + second) * BYTES + third
         return cls(np.stack(np.unique(trigrams, return_counts=True), axis=1).astype(np.int32))
 
     def log_probs(self, words: Sequence[str]) -> NDArray[np.float64]:
@@ -43,49 +48,53 @@ class SpellingModel:
 
     def log_probs_of_text(self, words: bytes) -> NDArray[np.float64]:
         """The same for words in UTF-8, with a space after each."""
-        if not words:
-            return np.zeros(0)
-        trigrams, starts = _trigrams(words)
-        bigram_probability, totals, kinds = self._lower_orders
-        places = np.minimum(np.searchsorted(self._trigrams, trigrams), len(self._trigrams) - 1)
-        counts = np.where(self._trigrams[places] == trigrams, self._counts[places], 0)
-        context = trigrams // BYTES
-        probability = _smooth(
-            counts, totals[context], kinds[context], bigram_probability[trigrams % BYTES**2]
-        )
-        return np.add.reduceat(np.log(probability), starts)
+        log_probs = np.zeros(words.count(b" "))
+        if words:
+            _add_log_probs(words, self._trigrams, self._counts, *self._lower_orders, log_probs)
+        return log_probs
 
     @cached_property
     def _lower_orders(self) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.intp]]:
-        """P(byte | previous byte), and for each two-byte context its count and its number of followers."""
+        """P(byte | previous byte), and for each two-byte context its count and its first trigram's row."""
         bigrams = np.bincount(self._trigrams % BYTES**2, self._counts, BYTES**2).reshape(BYTES, BYTES)
         probability = np.full(BYTES, 1 / BYTES)
         for counts in (bigrams.sum(0), bigrams):
             totals, kinds = counts.sum(-1, keepdims=True), (counts > 0).sum(-1, keepdims=True)
-            probability = _smooth(counts, totals, kinds, probability)
+            probability = _smooth.function(counts, totals, kinds, probability)
         contexts = self._trigrams // BYTES
         totals = np.bincount(contexts, self._counts, BYTES**2).astype(np.float64)
-        return probability.ravel(), totals, np.bincount(contexts, minlength=BYTES**2)
+        return probability.ravel(), totals, np.bincount(contexts + 1, minlength=BYTES**2 + 1).cumsum()
 
 
-def _smooth(
-    counts: NDArray[np.number],
-    totals: NDArray[np.number],
-    kinds: NDArray[np.number],
-    lower: NDArray[np.float64],
-) -> NDArray[np.float64]:
-    """Witten-Bell: a context leans on the shorter one as often as it has met a new follower."""
+@kernel(inline=True)
+def _smooth(counts: Any, totals: Any, kinds: Any, lower: Any) -> Any:
+    """Witten-Bell, for numbers or arrays: a context leans on the shorter one once for each new follower."""
     weight = np.maximum(kinds, 1)
-    return np.asarray((counts + weight * lower) / (totals + weight), np.float64)
+    return (counts + weight * lower) / (totals + weight)
+
+
+@kernel
+def _add_log_probs(
+    words: bytes,
+    trigrams: NDArray[np.int32],
+    counts: NDArray[np.int32],
+    bigram_probabilities: NDArray[np.float64],
+    totals: NDArray[np.float64],
+    rows: NDArray[np.intp],
+    log_probs: NDArray[np.float64],
+) -> None:
+    word, context = 0, WORD_START
+    for byte in words:
+        if word == len(log_probs):
+            break
+        trigram, row, stop = context * BYTES + byte, rows[context], rows[context + 1]
+        while row < stop and trigrams[row] < trigram:
+            row += 1
+        count = counts[row] if row < stop and trigrams[row] == trigram else 0
+        lower = bigram_probabilities[trigram % BYTES**2]
+        log_probs[word] += np.log(_smooth(count, totals[context], stop - rows[context], lower))
+        word, context = (word + 1, WORD_START) if byte == SPACE else (word, trigram % BYTES**2)
 
 
 def _spaced(words: Sequence[str]) -> bytes:
     return utf8(" ".join([*words, ""]))
-
-
-def _trigrams(words: bytes) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
-    """One trigram for each byte of each word and for the space after it, and where each word's begin."""
-    text = np.frombuffer(b"  " + words, np.uint8).astype(np.int32)
-    first, second, third = text[:-2], text[1:-1], text[2:]
-    starts_word = second == SPACE
-    return (np.where(starts_word, SPACE, first) * BYTES + second) * BYTES + third, np.flatnonzero(starts_word)

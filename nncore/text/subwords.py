@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ class Subwords:
             self._processor.LoadFromSerializedProto(model)
         except (RuntimeError, ValueError) as error:
             raise InputError(f"{name} is not a SentencePiece model") from error
+        self._unknown = self._processor.unk_id()
 
     def split(self, words: list[str]) -> list[str]:
         pieces: list[str] = []
@@ -36,6 +38,20 @@ class Subwords:
                 # Splitting again holds a foreign model's pieces to our rule for white space.
                 pieces += " ".join(self._processor.encode(_valid(" ".join(run)), out_type=str)).split()
         return pieces
+
+    def spaced(self, sentences: list[list[str]]) -> str:
+        """A line of pieces for each list of words. The library is quickest with a batch, and with numbers."""
+        processor, spellings, lines = self._processor, self._spellings, []
+        encoded = processor.encode([_valid(" ".join(words)) for words in sentences], num_threads=1)
+        for words, numbers in zip(sentences, encoded, strict=True):
+            has_unknown = self._unknown in numbers or SPECIAL_WORDS[UNKNOWN] in words
+            lines.append(" ".join(self.split(words) if has_unknown else [spellings[i] for i in numbers]))
+        return "\n".join([*lines, ""])
+
+    @cached_property
+    def _spellings(self) -> list[str]:
+        processor = self._processor
+        return [" ".join(processor.id_to_piece(i).split()) for i in range(processor.get_piece_size())]
 
     def join(self, pieces: Iterable[str]) -> str:
         runs = groupby(pieces, SPECIAL_WORDS[UNKNOWN].__eq__)
@@ -49,9 +65,9 @@ class Subwords:
         processor = self._processor
         return [
             part
-            for number in range(processor.get_piece_size())
+            for number, spelling in enumerate(self._spellings)
             if not (processor.is_control(number) or processor.is_unknown(number))
-            for part in processor.id_to_piece(number).split()
+            for part in spelling.split()
         ]
 
 

@@ -2,9 +2,9 @@
 
 import errno
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from nncore.errors import InputError
 from nncore.text.vocabulary import DOCUMENT_END
 
 CHUNK_TOKENS = 1 << 22
+
+Check: TypeAlias = Callable[[int], object] | None
+"""Is told how many tokens have come so far, so that it can stop the reading of too many."""
 
 
 @contextmanager
@@ -30,10 +33,15 @@ def scratch_file() -> Iterator[IO[bytes]]:
         ) from error
 
 
-def mapped(parts: Iterable[NDArray[np.int64]]) -> NDArray[np.int64]:
+def mapped(parts: Iterable[NDArray[np.int64]], check: Check = None) -> NDArray[np.int64]:
     """The parts end to end, in memory that the system can drop and read again."""
     with scratch_file() as file:
-        file.writelines(part.data for part in parts)
+        count = 0
+        for part in parts:
+            file.write(part.data)
+            count += len(part)
+            if check is not None and count % CHUNK_TOKENS < len(part):
+                check(count)
         file.flush()
         return np.asarray(np.memmap(file, np.int64, "r+")) if file.tell() else np.zeros(0, np.int64)
 

@@ -10,13 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.text.settings import TextSettings, TokenizerKind
+from nncore.text.splitting import GAP, split_finer
 from nncore.text.subwords import Subwords
 from nncore.text.vocabulary import utf8
 
 SENTENCE_MARKERS = ("<s>", "</s>")
-SPACE = "▁"
-"""The token that stands for the white space between words, in a model of characters."""
-
 PATTERNS = {"words": r"<unk>|\w+(?:['’]\w+)*|\S", "chars": r"<unk>|\S"}
 
 
@@ -50,15 +48,12 @@ class Tokenizer:
         return unicodedata.normalize("NFC", text.lower() if self.lowercase else text)
 
     def split(self, line: str) -> list[str]:
-        line = self.normalise(line)
-        tokens = line.split()
-        if "s>" in line:
-            tokens = [token for token in tokens if token not in SENTENCE_MARKERS]
+        tokens = _between_spaces(self.normalise(line))
         if self.kind == "whitespace":
             return tokens
         if self.kind == "sentencepiece":
             return self.subwords.split(tokens)
-        return _finder(self.kind)((SPACE if self.kind == "chars" else " ").join(tokens))
+        return _finder(self.kind)((GAP if self.kind == "chars" else " ").join(tokens))
 
     def spaced(self, lines: Sequence[str]) -> bytes:
         """The lines as compiled code takes them: UTF-8, with ASCII white space between the tokens.
@@ -68,16 +63,19 @@ class Tokenizer:
         >>> Tokenizer().spaced(["a\\u00a0b", "c\\nd"])
         b'a b\\nc d\\n'
         """
-        if self.kind != "whitespace":
-            return utf8("".join([" ".join(self.split(line)) + "\n" for line in lines]))
+        if self.kind == "sentencepiece":
+            return utf8(self.subwords.spaced([_between_spaces(self.normalise(line)) for line in lines]))
         text = "\n".join([*lines, ""])
         if text.count("\n") != len(lines):
-            text = "".join([line.replace("\n", " ") + "\n" for line in lines])
-        text = self.normalise(text)
-        if not text.isascii():
+            return self.spaced([line.replace("\n", " ") for line in lines])
+        if text.isascii():
+            text = text.lower() if self.lowercase else text
+        else:
+            # One character that may need composing slows down the whole of its string.
+            text = "\n".join([*map(self.normalise, lines), ""])
             for space in _wide_spaces():
                 text = text.replace(space, " ")
-        return utf8(text)
+        return utf8(text) if self.kind == "whitespace" else split_finer(utf8(text), self.kind == "chars")
 
     def spaced_line(self, line: str) -> bytes:
         """`spaced` for one line, with a short cut for the commonest case."""
@@ -91,7 +89,7 @@ class Tokenizer:
         """Text that splits into these tokens."""
         if self.kind == "sentencepiece":
             return self.subwords.join(tokens)
-        return "".join(tokens).replace(SPACE, " ") if self.kind == "chars" else " ".join(tokens)
+        return "".join(tokens).replace(GAP, " ") if self.kind == "chars" else " ".join(tokens)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """What a model file must hold of the tokenizer, beside its settings."""
@@ -101,6 +99,11 @@ class Tokenizer:
     def from_arrays(cls, settings: TextSettings, arrays: Mapping[str, NDArray[Any]]) -> Self:
         stored = arrays["sentencepiece"].tobytes() if settings.tokenizer == "sentencepiece" else b""
         return cls(settings.tokenizer, settings.lowercase, stored)
+
+
+def _between_spaces(line: str) -> list[str]:
+    tokens = line.split()
+    return [token for token in tokens if token not in SENTENCE_MARKERS] if "s>" in line else tokens
 
 
 @cache

@@ -4,6 +4,8 @@ import io
 import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -11,9 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
-from nncore.text.reading import name_of, open_binary, split_lines
+from nncore.text.reading import Lines, name_of, open_binary, split_lines
 from nncore.text.tokenizers import Tokenizer
+from nncore.text.vector_lines import as_lines, parse_lines
+from nncore.threads import in_threads
 
+BATCH_BYTES = 1 << 18
 MAX_WIDTH = 65_536
 MAX_WORD_BYTES = 1 << 16
 FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
@@ -46,22 +51,40 @@ class Vectors:
         """The k other words whose vectors point most nearly the same way."""
         if k < 1:
             raise SettingError(f"k must be at least 1, not {k}")
-        if word not in self.words:
+        if (own := self._rows.get(word)) is None:
             raise InputError(f"there is no vector for {word!r}")
-        own, lengths = self.words.index(word), np.maximum(np.linalg.norm(self.matrix, axis=1), 1e-15)
-        cosines = np.clip(self.matrix @ self.matrix[own] / (lengths * lengths[own]), -1, 1)
-        order = np.argsort(-cosines, kind="stable")
-        return [Neighbour(self.words[i], float(cosines[i])) for i in order[order != own][:k]]
+        scores = self.matrix @ (self.matrix[own] / self._lengths[own])
+        scores /= self._lengths
+        scores[own], k = -np.inf, min(k, len(scores) - 1)
+        best = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
+        best = best[np.argsort(-scores[best], kind="stable")[:k]]
+        cosines = scores[best].clip(-1, 1).tolist()
+        return [Neighbour(self.words[i], cosine) for i, cosine in zip(best.tolist(), cosines, strict=True)]
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return dict(zip(self.words, range(len(self.words)), strict=True))
+
+    @cached_property
+    def _lengths(self) -> NDArray[np.float32]:
+        return np.maximum(np.sqrt(np.einsum("ij,ij->i", self.matrix, self.matrix)), 1e-15)  # type: ignore[no-any-return]
 
 
 def write_vectors(vectors: Vectors, file: IO[bytes], binary: bool = False) -> None:
     """Write word2vec's format, whose text form is also fastText's `.vec`. No digit of float32 is lost."""
     count, width = vectors.matrix.shape
+    step = BATCH_BYTES // (4 * width + 1) + 1
+
+    def batch(start: int) -> bytes:
+        rows = np.ascontiguousarray(vectors.matrix[start : start + step], "<f4")
+        if not np.isfinite(rows).all():
+            raise InputError("a vector holds NaN or infinity")
+        words = [word.encode(errors="backslashreplace") for word in vectors.words[start : start + step]]
+        values = rows.view(f"V{4 * width}").ravel().tolist() if binary else as_lines(rows)
+        return b"".join([b"%s %s\n" % entry for entry in zip(words, values, strict=True)])
+
     file.write(b"%d %d\n" % (count, width))
-    template = b" ".join([b"%.9g"] * width)
-    for word, row in zip(vectors.words, vectors.matrix, strict=True):
-        values = row.astype("<f4").tobytes() if binary else template % tuple(row.tolist())
-        file.write(b"%s %s\n" % (word.encode(errors="backslashreplace"), values))
+    file.writelines((map if binary else in_threads)(batch, range(0, count, step)))
 
 
 def read_vectors(
@@ -73,32 +96,30 @@ def read_vectors(
     wins, or else the first.
     """
     name, normalise = name_of(path), Tokenizer(lowercase=lowercase).normalise
-    rows: dict[str, NDArray[np.float32]] = {}
+    rows: dict[str, int] = {}
     unchanged: set[str] = set()
-    width = 0
+    parts: list[NDArray[np.float32]] = []
+    count = 0
     with open_binary(path) as opened:
         file = io.BufferedReader(opened, MAX_WORD_BYTES)  # type: ignore[type-var]
-        entries = (
-            _binary_entries(file, name)
-            if _is_binary(file.peek(), name)
-            else _text_entries(file, name, encoding)
-        )
-        for place, written, values, width in entries:  # noqa: B007
-            word = normalise(written)
-            if (wanted is None or word in wanted) and word not in (unchanged if word == written else rows):
-                rows[word] = _numbers(values, place)
-                if word == written:
-                    unchanged.add(word)
-    if not width:
+        is_binary = _is_binary(file.peek(), name)
+        for batch in _binary_batches(file, name) if is_binary else _text_batches(file, name, encoding):
+            kept = []
+            for index, written in enumerate(batch.words):
+                word = normalise(written)
+                if (wanted is None or word in wanted) and word not in (
+                    unchanged if word == written else rows
+                ):
+                    rows[word], count = count, count + 1
+                    kept.append(index)
+                    if word == written:
+                        unchanged.add(word)
+            parts.append(batch.matrix if len(kept) == len(batch.words) else batch.matrix[kept])
+    if not parts:
         raise InputError(f"{name} holds no word vectors")
-    return Vectors(list(rows), np.array(list(rows.values()), np.float32).reshape(-1, width))
-
-
-class _Entry(NamedTuple):
-    place: str
-    word: str
-    values: bytes | list[str]
-    width: int
+    matrix = np.concatenate(parts, dtype=np.float32)
+    parts.clear()
+    return Vectors(list(rows), matrix if count == len(rows) else matrix[list(rows.values())])
 
 
 def _is_binary(start: bytes, name: str) -> bool:
@@ -111,41 +132,68 @@ def _is_binary(start: bytes, name: str) -> bool:
     return re.search(rb"[^\t\n\r -~]", start[found.end() :][: 4 * int(found[2])]) is not None
 
 
-def _binary_entries(file: IO[bytes], name: str) -> Iterator[_Entry]:
+def _binary_batches(file: IO[bytes], name: str) -> Iterator[Vectors]:
     count, width = map(int, file.readline().split())
     _check_width(width, name)
-    for number in range(1, count + 1):
-        word = bytearray()
-        while (byte := file.read(1)) not in b" " and len(word) < MAX_WORD_BYTES:
-            word += byte
-        if len(values := file.read(4 * width)) < 4 * width or byte != b" ":
-            raise InputError(f"{name} is cut short or damaged at vector {number:,} of {count:,}")
-        # The word2vec tool cuts long words short, even inside a character.
-        yield _Entry(f"{name}, vector {number}", word.lstrip(b"\n").decode(errors="replace"), values, width)
-    if file.read(MAX_WORD_BYTES).strip():
+    entry = re.compile(rb"\n*+([^ ]{0,%d}+) (.{%d})" % (MAX_WORD_BYTES, 4 * width), re.DOTALL)
+    unread, done = b"", 0
+    while done < count:
+        unread += file.read(BATCH_BYTES + MAX_WORD_BYTES + 4 * width)
+        words, values, at = [], [], 0
+        while done + len(words) < count and (found := entry.match(unread, at)):
+            # The word2vec tool cuts long words short, even inside a character.
+            words.append(found[1].decode(errors="replace"))
+            values.append(found[2])
+            at = found.end()
+        if not words:
+            raise InputError(f"{name} is cut short or damaged at vector {done + 1:,} of {count:,}")
+        matrix = np.frombuffer(b"".join(values), "<f4").reshape(-1, width)
+        if not (is_finite := np.isfinite(matrix)).all():
+            raise InputError(
+                f"{name}, vector {done + is_finite.all(axis=1).argmin() + 1} holds NaN or infinity"
+            )
+        yield Vectors(words, matrix)
+        unread, done = unread[at:], done + len(words)
+    if (unread + file.read(MAX_WORD_BYTES)).strip():
         raise InputError(f"{name} holds more than the {count:,} vectors that its header promises")
 
 
-def _text_entries(file: IO[bytes], name: str, encoding: str) -> Iterator[_Entry]:
-    promised, count, width = None, 0, 0
-    for lines in split_lines(file, name, encoding):
-        for number, line in enumerate(lines.texts, lines.first_number):
-            if not (line := line.strip(" \t\r")):
-                continue
-            if not width and (header := HEADER.fullmatch(line)):
-                promised, width = int(header[1]), _check_width(int(header[2]), name)
-                continue
-            # Only ASCII spaces part the fields, since other tools let a word hold a no-break space.
-            parts = SEPARATOR.split(line) if "\t" in line or "  " in line else line.split(" ")
-            place = f"{name}, line {number}"
-            width = width or _check_width(len(_numbers(parts[1:], place)), place)
+def _text_batches(file: IO[bytes], name: str, encoding: str) -> Iterator[Vectors]:
+    blocks = (lines for lines in split_lines(file, name, encoding) if any(map(_trimmed, lines.texts)))
+    if (first := next(blocks, None)) is None:
+        return
+    index, line = next((index, line) for index, line in enumerate(first.texts) if _trimmed(line))
+    if header := HEADER.fullmatch(line):
+        first.texts[index], width = "", _check_width(int(header[2]), name)
+    else:
+        place = f"{name}, line {first.first_number + index}"
+        width = _check_width(len(_numbers(SEPARATOR.split(_trimmed(line))[1:], place)), place)
+    count = 0
+    for batch in in_threads(partial(_text_batch, name, width), chain([first], blocks)):
+        count += len(batch.words)
+        if batch.words:
+            yield batch
+    if header and count != int(header[1]):
+        raise InputError(f"{name} holds {count:,} vectors, but its header promises {int(header[1]):,}")
+
+
+def _text_batch(name: str, width: int, lines: Lines) -> Vectors:
+    """Compiled code reads the regular lines. The others are looked at one by one."""
+    numbered = [pair for pair in enumerate(map(_trimmed, lines.texts), lines.first_number) if pair[1]]
+    words, matrix = parse_lines([line for _, line in numbered], width)
+    for index, (number, line) in enumerate(numbered):
+        if not words[index]:
+            place, parts = f"{name}, line {number}", SEPARATOR.split(line)
             # A few of GloVe's words hold spaces, such as ". . .".
             if len(parts) <= width or (len(parts) > width + 1 and _is_number(parts[-width - 1])):
                 raise InputError(f"{place} has {len(parts) - 1} numbers after its word, not {width}")
-            count += 1
-            yield _Entry(place, " ".join(parts[:-width]), parts[-width:], width)
-    if promised not in (None, count):
-        raise InputError(f"{name} holds {count:,} vectors, but its header promises {promised:,}")
+            words[index], matrix[index] = " ".join(parts[:-width]), _numbers(parts[-width:], place)
+    return Vectors(words, matrix)
+
+
+def _trimmed(line: str) -> str:
+    """Only ASCII spaces part the fields, since other tools let a word hold a no-break space."""
+    return line.strip(" \t\r")
 
 
 def _check_width(width: int, place: str) -> int:
@@ -158,14 +206,10 @@ def _is_number(text: str) -> bool:
     return re.fullmatch(r"[-+]?\d*\.\d+(e[-+]?\d+)?", text) is not None
 
 
-def _numbers(values: bytes | list[str], place: str) -> NDArray[np.float32]:
+def _numbers(values: list[str], place: str) -> NDArray[np.float32]:
     try:
         with np.errstate(over="ignore"):
-            row = (
-                np.frombuffer(values, "<f4")
-                if isinstance(values, bytes)
-                else np.array([value.replace(",", ".") for value in values], np.float32)
-            )
+            row = np.array([value.replace(",", ".") for value in values], np.float32)
     except ValueError as error:
         raise InputError(f"{place} is not a word and its numbers: {str(error)[:80]}") from None
     if not np.isfinite(row).all():

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from nncore.compiled import kernel
 from nncore.text.sentences import Sentences
+from nncore.text.splitting import IS_SPACE, LINE_FEED, SPACE
 from nncore.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN, from_utf8, utf8
 
-IS_SPACE = np.array([byte < 0x80 and chr(byte).isspace() for byte in range(256)])
-LINE_FEED, SPACE = b"\n "
 EMPTY, OPENING = -2, -1
 """In place of a word's number: for one that the table lacks, and for `<s>`."""
 
@@ -59,10 +58,7 @@ class WordTable:
 
     def add(self, text: bytes) -> NDArray[np.int64]:
         """Number the tokens of whole lines, adding each word that is new."""
-        return self.complete(self.look_up(text))
-
-    def complete(self, found: Sentences) -> NDArray[np.int64]:
-        """The tokens that `look_up` has `found`, once the words that it lacked have been added."""
+        found = self.look_up(text)
         if found.unseen_text:
             found.tokens[found.unseen_positions] = self._learn(found.unseen_text)
         return found.tokens

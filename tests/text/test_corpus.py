@@ -160,3 +160,23 @@ def test_a_full_disk_names_the_fix(monkeypatch):
     monkeypatch.setattr("tempfile.TemporaryFile", full)
     with pytest.raises(InputError, match="No space left on device; set TMPDIR"):
         read_corpus(LINES, TextSettings())
+
+
+@pytest.mark.usefixtures("small_chunks")
+@pytest.mark.parametrize("kind", ["whitespace", "words", "chars"])
+def test_a_line_of_any_length_is_one_sentence(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(reading, "MAX_LINE_CHARACTERS", 200)
+    lines, settings = [" ".join(NUMBERED), "short", "it's,  long " * 99], TextSettings(tokenizer=kind)
+    (tmp_path / "text").write_text("\n".join(lines))
+    cut, whole = read_corpus(tmp_path / "text", settings), read_corpus(lines, settings)
+    assert text_of(cut, cut.tokens) == text_of(whole, whole.tokens)
+
+
+@pytest.mark.usefixtures("small_chunks")
+def test_long_lines_keep_their_numbers_and_carriage_returns_still_end_lines(tmp_path):
+    (tmp_path / "text").write_bytes(b"a b " * 200 + b"\nb\xe4d\n")
+    with pytest.raises(InputError, match="line 2 is not utf-8"):
+        read_corpus(tmp_path / "text", TextSettings())
+    (tmp_path / "text").write_bytes(b"a b\r" * 200)
+    corpus = read_corpus(tmp_path / "text", TextSettings())
+    assert text_of(corpus, corpus.tokens) == " ".join(["a b |"] * 200)

@@ -1,10 +1,13 @@
+from functools import cache
+
 import numpy as np
 import pytest
 from hypothesis import given, strategies
 
+from nncore.text import subwords
 from nncore.text.sentences import encode
 from nncore.text.tokenizers import Tokenizer
-from nncore.text.vocabulary import END, Vocabulary
+from nncore.text.vocabulary import END, Vocabulary, from_utf8
 from nncore.text.word_table import WordTable
 from tests.text.strategies import SPACES, lines, quick
 
@@ -80,3 +83,17 @@ def test_words_that_begin_alike_are_told_apart():
 def test_the_table_refuses_text_that_it_could_run_off_the_end_of():
     with pytest.raises(ValueError, match="line feed"):
         WordTable().look_up(b"word")
+
+
+@pytest.mark.slow
+@quick
+@given(texts=strategies.lists(lines, max_size=5))
+def test_sentencepiece_splits_a_batch_as_it_does_a_line(texts):
+    tokenizer = Tokenizer("sentencepiece", sentencepiece=_pieces())
+    expected = [tokenizer.split(text) for text in texts]
+    assert [line.split() for line in from_utf8(tokenizer.spaced(texts)).split("\n")[:-1]] == expected
+
+
+@cache
+def _pieces():
+    return subwords.train_model([["the", "seven77", "it's", "é", "a", "b", "eight888"]] * 50, 40, "text")

@@ -89,6 +89,26 @@ def test_writing_loses_no_digit(read, seed, width, binary):
     assert np.array_equal(read(written(vectors, binary)).matrix, vectors.matrix)
 
 
+def test_every_size_of_float_passes_through_text_in_batches(read, monkeypatch):
+    monkeypatch.setattr("nncore.text.vectors.BATCH_BYTES", 500)
+    values = np.random.default_rng(0).integers(0, 2**32, 60_000, np.uint32).view(np.float32)
+    values[:6] = 0, 1e-45, np.finfo(np.float32).max, 1000, -1e10, 0.1
+    matrix = np.nan_to_num(values).reshape(-1, 6)
+    vectors = Vectors([f"w{i}" for i in range(len(matrix))], matrix)
+    text = written(vectors, binary=False)
+    assert text.split(b"\n")[1].endswith(b" 1000 -10000000000 0.1")
+    assert np.array_equal(np.loadtxt(io.BytesIO(text), np.float32, skiprows=1, usecols=range(1, 7)), matrix)
+    for content in (text, written(vectors, binary=True)):
+        found = read(content)
+        assert found.words == vectors.words
+        assert np.array_equal(found.matrix, matrix)
+
+
+def test_what_is_not_finite_is_not_written():
+    with pytest.raises(InputError, match="NaN"):
+        written(Vectors(["a"], np.array([[np.nan]], np.float32)), binary=False)
+
+
 def test_the_nearest_words_go_by_angle_and_not_by_length():
     vectors = Vectors([*"abcde"], np.array([[1, 0], [90, 90], [0.1, 0], [-1, 0], [0, 0]], np.float32))
     assert vectors.nearest("a", 9) == [("c", 1), ("b", pytest.approx(0.5**0.5)), ("e", 0), ("d", -1)]

@@ -69,12 +69,19 @@ class CountModel(LanguageModel):
         `CountSettings` lists the `settings`. `like` is a model whose tokenizer and vocabulary are taken
         over. The other arguments are as in `LanguageModel.train`.
         """
-        from nncore.lm.count import kneser_ney
+        from nncore.lm.count.kneser_ney import estimate, require_room
 
         reading = Reading(encoding=encoding, format=format, field=field)
         if like is None:
             chosen = CountSettings.from_mapping(with_implied_tokenizer(settings, sentencepiece))
-            read = read_corpus(corpus, chosen, reading, vocabulary=vocabulary, sentencepiece=sentencepiece)
+            read = read_corpus(
+                corpus,
+                chosen,
+                reading,
+                vocabulary=vocabulary,
+                sentencepiece=sentencepiece,
+                check=require_room,
+            )
             tokenizer, words, tokens = read.tokenizer, read.vocabulary, read.tokens
         else:
             tokenizer, words = like.tokenizer, like.vocabulary
@@ -85,10 +92,12 @@ class CountModel(LanguageModel):
                 raise SettingError(
                     "like fixes the tokenizer and the vocabulary, so only order and prune can be set"
                 )
-            tokens = encode_like(tokenizer, words, read_records(corpus, reading))
+            tokens = encode_like(
+                tokenizer, words, read_records(corpus, reading, in_pieces=True), check=require_room
+            )
             if not has_words(tokens):
                 raise InputError(f"{name_of(corpus)} has no words to train on")
-        trie, discounts = kneser_ney.estimate(tokens, len(words), chosen.order, chosen.prune)
+        trie, discounts = estimate(tokens, len(words), chosen.order, chosen.prune)
         return cls(chosen, tokenizer, words, trie, discounts)
 
     @classmethod

@@ -1,3 +1,4 @@
+import itertools
 import math
 from collections import Counter, defaultdict
 
@@ -137,3 +138,10 @@ def test_counts_that_cannot_fit_are_refused(monkeypatch, limit, order):
 def test_a_count_model_is_not_trained():
     with pytest.raises(SettingError, match="estimate"):
         CountModel.train(["a b"])
+
+
+def test_an_endless_text_is_refused_while_it_is_read(monkeypatch):
+    monkeypatch.setattr("nncore.lm.count.kneser_ney.memory_limit", lambda: 10**6)
+    monkeypatch.setattr("nncore.text.token_file.CHUNK_TOKENS", 1000)
+    with pytest.raises(InputError, match="GB of memory"):
+        CountModel.estimate(itertools.repeat("a b c " * 100))

@@ -1,3 +1,4 @@
+import itertools
 import pickle
 from dataclasses import replace
 
@@ -6,6 +7,9 @@ import pytest
 
 import nncore
 from nncore import CountModel, ModelFileError, model_file
+from nncore.lm.count.model import SENTENCE_BYTES
+from nncore.lm.count.trie import LN_10
+from nncore.lm.count.trie_kernels import ABSENT, TILE
 from nncore.text.vocabulary import END
 from tests.lm.count.texts import random_lines
 
@@ -95,3 +99,19 @@ def test_a_word_number_outside_the_vocabulary_is_an_error(model, word):
 
 def test_no_tokens_give_no_scores(model):
     assert model.token_log_probs(np.zeros(0, np.int64)).shape == (0,)
+
+
+@pytest.mark.parametrize("words", [0, 5, 3 * TILE, SENTENCE_BYTES])
+def test_one_sentence_scores_as_in_a_batch_and_step_by_step(model, words):
+    tokens = (" ".join(LINES).split() * 400)[:words]
+    line, state, total = "\n".join(tokens).upper() + " <s>\xa0é", ABSENT, 0
+    for bos, eos in itertools.product([False, True], repeat=2):
+        assert model.log_prob(line, bos, eos) == pytest.approx(model.log_probs([line], bos, eos)[0])
+    for word in [*tokens, "é"]:
+        log10_prob, state, *_ = model.trie.advance(state, model.vocabulary.number(word))
+        total += log10_prob
+    assert model.log_prob(line, False, False) == pytest.approx(total * LN_10)
+
+
+def test_a_step_from_no_state_reads_nothing(model):
+    assert np.isnan([model.trie.advance(10**9, END)[0], model.trie.advance(ABSENT, 10**9)[0]]).all()
