@@ -5,29 +5,16 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from nncore.cli.lm_options import (
-    DocumentOption,
-    FieldOption,
-    FormatOption,
-    SentencePieceOption,
-    VocabularyOption,
-    load_language_model,
-)
-from nncore.cli.options import (
-    BackendOption,
-    EncodingOption,
-    OutputOption,
-    QuietOption,
-    ThreadsOption,
-    number_list,
-    with_settings,
-)
+from nncore.cli.groups import Hardware, with_groups
+from nncore.cli.lm_options import DocumentOption, SentencePieceOption, TextFormat, VocabularyOption
+from nncore.cli.options import OutputOption, QuietOption, ThreadsOption, number_list, with_settings
 from nncore.cli.output import say
 from nncore.errors import SettingError
 from nncore.lm.count.arpa import has_arpa_name, is_ngram_file, refuse_arpa_name
 from nncore.lm.count.model import CountModel
 from nncore.lm.count.settings import CountSettings
 from nncore.lm.mixture import MixedModel
+from nncore.lm.model import LanguageModel
 from nncore.model_file import check_output
 from nncore.text.tokenizers import Tokenizer
 from nncore.threads import set_threads
@@ -44,6 +31,7 @@ CountOutputOption = Annotated[
 
 
 @with_settings(CountSettings, "Settings", show_defaults=True)
+@with_groups
 def count(
     corpus: Annotated[
         Path, typer.Argument(metavar="CORPUS", help="Text with one sentence on each line; - is stdin.")
@@ -54,9 +42,8 @@ def count(
     ] = None,
     vocabulary: VocabularyOption = None,
     sentencepiece: SentencePieceOption = None,
-    field: FieldOption = None,
-    format: FormatOption = "auto",
-    encoding: EncodingOption = "utf-8",
+    *,
+    text_format: TextFormat,
     threads: ThreadsOption = None,
     quiet: QuietOption = False,
     **settings: Any,
@@ -66,12 +53,10 @@ def count(
     set_threads(threads)
     model = CountModel.estimate(
         corpus,
-        like=None if like is None else load_language_model(like, NO_COMPUTING, threads),
+        like=None if like is None else LanguageModel.load(like, NO_COMPUTING),
         vocabulary=vocabulary,
         sentencepiece=sentencepiece,
-        encoding=encoding,
-        format=format,
-        field=field,
+        **vars(text_format),
         **settings,
     )
     _write(model, output, quiet)
@@ -105,6 +90,7 @@ def convert(
     _write(loaded, output, quiet)
 
 
+@with_groups
 def mix(
     models: Annotated[
         list[Path], typer.Argument(metavar="MODEL...", help="Two or more language models or ARPA files.")
@@ -118,11 +104,9 @@ def mix(
         str | None, typer.Option(metavar="W,W...", help="A weight for each model, instead of --valid.")
     ] = None,
     document: DocumentOption = False,
-    field: FieldOption = None,
-    format: FormatOption = "auto",
-    encoding: EncodingOption = "utf-8",
-    backend: BackendOption = None,
-    threads: ThreadsOption = None,
+    *,
+    text_format: TextFormat,
+    hardware: Hardware,
     quiet: QuietOption = False,
 ) -> None:
     """Mix language models, such as a neural and a count model, into one."""
@@ -130,13 +114,11 @@ def mix(
         raise SettingError("give either --valid, to fit the weights on, or --weights")
     refuse_arpa_name(output, "a mixture")
     check_output(output, [*models, valid])
-    parts = [load_language_model(path, backend, threads) for path in models]
+    parts = [LanguageModel.load(path, hardware.chosen()) for path in models]
     if valid is None:
         mixture = MixedModel(parts, number_list("weights", weights or "", float))
     else:
-        mixture = MixedModel.fit(
-            parts, valid, document=document, field=field, format=format, encoding=encoding
-        )
+        mixture = MixedModel.fit(parts, valid, document=document, **vars(text_format))
     mixture.save(output)
     if not quiet:
         summary = " + ".join(

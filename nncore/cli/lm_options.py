@@ -8,10 +8,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from nncore.cli.options import EncodingOption, chosen_backend
+from nncore.cli.options import EncodingOption
 from nncore.cli.output import say
 from nncore.errors import InputError
-from nncore.lm.model import LanguageModel
 from nncore.text.blocks import Format, Reading
 
 VocabularyOption = Annotated[
@@ -30,10 +29,6 @@ FormatOption = Annotated[
 DocumentOption = Annotated[
     bool, typer.Option("--document", help="Read the file as one document, for a model trained that way.")
 ]
-
-
-def load_language_model(path: Path, backend: str | None, threads: int | None) -> LanguageModel:
-    return LanguageModel.load(path, chosen_backend(backend, threads))
 
 
 @dataclass(frozen=True)
