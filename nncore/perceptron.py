@@ -1,6 +1,6 @@
 """The perceptron and its online learning rule (H10–11)."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nncore import nn
+from nncore.autograd import Tensor
 from nncore.errors import DivergenceError, InputError
 from nncore.linear_classifier import LinearClassifier
 from nncore.settings import Settings, setting
@@ -61,11 +62,10 @@ class Perceptron(LinearClassifier):
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Start anew, and pass over the examples until none is wrong or the epochs run out."""
         inputs, targets = self._begin(x, y)
-        learn, generator = self._learner(inputs, targets), np.random.default_rng(self.settings.seed)
+        generator = np.random.default_rng(self.settings.seed)
         order = generator.permutation if self.settings.shuffle else np.arange
         self.mistakes = []
-        while not self.converged and len(self.mistakes) < self.settings.epochs:
-            self.mistakes.append(learn(order(len(inputs))))
+        self._learn(inputs, targets, (order(len(inputs)) for _ in range(self.settings.epochs)))
         return self
 
     def partial_fit(self, x: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
@@ -76,47 +76,27 @@ class Perceptron(LinearClassifier):
             inputs, targets = self._more(x, y)
         else:
             raise InputError("the classes differ from those of earlier training; call fit to start anew")
-        self.mistakes.append(self._learner(inputs, targets)(np.arange(len(inputs))))
+        self._learn(inputs, targets, [np.arange(len(inputs))])
         return self
 
     def _inputs(self, rows: NDArray[Any]) -> NDArray[Any]:
         return rows if self.settings.bias == "explicit" else np.insert(rows, 0, 1, axis=1)
 
-    def _learner(self, inputs: NDArray[Any], targets: NDArray[np.int64]) -> Callable[[NDArray[Any]], int]:
-        """A function that applies the rule to the examples in a given order, and counts the mistakes."""
-        layer, ops = self.layer, self.layer.weight.backend
-        weight, bias, units = layer.weight.array, layer.bias.array, layer.bias.shape[0]
+    def _learn(
+        self, inputs: NDArray[Any], targets: NDArray[np.int64], orders: Iterable[NDArray[Any]]
+    ) -> None:
+        """Pass over the examples in each of the orders, until one pass makes no mistake."""
+        layer, ops, units = self.layer, self.layer.weight.backend, len(self.layer.bias)
         if isinstance(layer, nn.MultiClassOutput):
-            targets = targets[:, None] == np.arange(units)
-        examples = ops.from_numpy(inputs)
-        should_fire = ops.from_numpy(targets.reshape(-1, units).astype(self.dtype))
-        order, position = ops.arange(len(inputs)), ops.full((1,), 0, "int64")
-        ones, mistakes = ops.full((1, units), 1, self.dtype), ops.full((1, units), 0, self.dtype)
-
-        def step() -> None:
-            example = ops.gather(order, position)
-            x = ops.gather(examples, example)
-            # The slope of ReLU is the step function: 1 above 0, else 0.
-            fires = ops.activate_backward(ones, ops.dense(x, weight, bias), "relu")
-            error = ops.subtract(ops.gather(should_fire, example), fires)  # y where ŷ ≠ y, else 0.
-            change = ops.multiply(error, self.settings.learning_rate)
-            ops.accumulate(weight, ops.matmul(x, change, transpose_a=True))
-            if self.settings.bias == "explicit":
-                ops.accumulate(bias, ops.reshape(change, (units,)))
-            ops.accumulate(mistakes, ops.multiply(error, error))
-            ops.accumulate(position, 1)
-
-        run = ops.record(step)
-
-        def learn(visits: NDArray[Any]) -> int:
-            ops.assign(order, ops.from_numpy(visits))
-            ops.assign(position, ops.multiply(position, 0))
-            ops.assign(mistakes, ops.multiply(mistakes, 0))
-            run(len(visits))
-            if not all(np.isfinite(values).all() for values in layer.weights().values()):
-                raise DivergenceError(
-                    "the weights overflowed; scale the inputs down, or lower the learning rate"
-                )
-            return int(ops.to_numpy(mistakes).sum(dtype=np.int64))
-
-        return learn
+            targets = (targets[:, None] == np.arange(units)).astype(np.int64)
+        x, y = (ops.from_numpy(array, copy=False) for array in (inputs, targets.reshape(-1, units)))
+        rates = ops.full((len(inputs),), self.settings.learning_rate, self.dtype)
+        by_unit, learns_bias = ops.transpose(layer.weight.array), self.settings.bias == "explicit"
+        for order in map(ops.from_numpy, orders):
+            mistakes = ops.perceptron_pass(by_unit, layer.bias.array, x, y, rates, order, learns_bias)
+            self.mistakes.append(int(ops.to_numpy(mistakes).sum()))
+            if self.converged:
+                break
+        layer.weight.assign(Tensor.wrap(ops, ops.transpose(by_unit)))
+        if not all(np.isfinite(values).all() for values in layer.weights().values()):
+            raise DivergenceError("the weights overflowed; scale the inputs down, or lower the learning rate")

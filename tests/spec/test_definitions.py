@@ -122,6 +122,17 @@ def adamw_step(updates, steps, rates, betas, epsilon, scale, sparse):
             yield new
 
 
+def perceptron_pass(weight, bias, examples, targets, rates, order, learns_bias):
+    weight, bias, mistakes = weight.copy(), bias.copy(), np.zeros(len(bias))
+    for row in order:
+        for unit, y in enumerate(2 * targets[row] - 1):
+            if (1 if weight[unit] @ examples[row] + bias[unit] > 0 else -1) != y:
+                weight[unit] += rates[row] * y * examples[row]
+                bias[unit] += rates[row] * y * learns_bias
+                mistakes[unit] += 1
+    return mistakes, weight, bias
+
+
 FORMULAS = {
     "full": lambda shape, value, dtype: np.full(shape, value, dtype),
     "transpose": lambda x: x.T,
@@ -160,6 +171,7 @@ FORMULAS = {
     ),
     "sgd_step": lambda **arguments: list(sgd_step(**arguments)),
     "adamw_step": lambda **arguments: list(adamw_step(**arguments)),
+    "perceptron_pass": perceptron_pass,
 }
 
 

@@ -17,6 +17,7 @@ from nncore_backends.numba.ops.batches import BatchKernels
 from nncore_backends.numba.ops.embeddings import EmbeddingKernels
 from nncore_backends.numba.ops.layers import LayerKernels
 from nncore_backends.numba.ops.optimisers import OptimiserKernels
+from nncore_backends.numba.ops.perceptron import PerceptronKernels
 from nncore_backends.numba.ops.projection import ProjectionKernels
 from nncore_backends.numpy.backend import ArrayBackend
 from nncore_spec import Array, NncoreError
@@ -41,6 +42,7 @@ class NumbaBackend(
     LayerKernels,
     EmbeddingKernels,
     OptimiserKernels,
+    PerceptronKernels,
     ActivationKernels,
     BatchKernels,
 ):

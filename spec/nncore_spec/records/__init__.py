@@ -13,6 +13,7 @@ from nncore_spec.records import (
     losses,
     optimisers,
     output_layer,
+    perceptron,
     reductions,
 )
 
@@ -29,6 +30,7 @@ _MODULES = (
     losses,
     output_layer,
     optimisers,
+    perceptron,
 )
 GROUPS = {module: [op for op in vars(module).values() if isinstance(op, Op)] for module in _MODULES}
 OPS = {op.name: op for group in GROUPS.values() for op in group}
