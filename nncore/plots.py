@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 FORMATS = ("png", "svg", "pdf")
 MOST_LABELS, LONGEST_LABEL = 30, 32
+SHARE_TICKS = (0, 0.01, 0.05, 0.1, 0.25, 0.5, 1)
 
 
 def check_plot(path: PathLike | None, others: Iterable[PathLike | None] = ()) -> None:
@@ -33,11 +34,16 @@ def learning_curve(history: History, path: PathLike | None = None) -> Any:
     """A matplotlib figure of the losses after each epoch. With `path`, it is also saved there."""
     axes = _new_axes(6.4, 4.2)
     epochs = [epoch.epoch for epoch in history.epochs]
-    axes.plot(epochs, [epoch.training_loss for epoch in history.epochs], ".-", label="training")
+    axes.plot(
+        epochs, [epoch.training_loss for epoch in history.epochs], ".-", label="training, mean of the epoch"
+    )
     if history.best.validation_loss is not None:
         axes.plot(epochs, [epoch.validation_loss for epoch in history.epochs], ".-", label="validation")
         axes.axvline(history.best.epoch, color="grey", linestyle=":", label="best epoch")
     axes.set(xlabel="epoch", ylabel="loss", title="Learning curve")
+    axes.set_xlim(left=0)
+    axes.locator_params("x", integer=True)
+    axes.grid(alpha=0.3)
     axes.legend()
     return _saved(axes.figure, path)
 
@@ -59,11 +65,14 @@ def confusion_matrix(evaluation: "Evaluation", path: PathLike | None = None) -> 
 
     side = 4.5 + 0.25 * len(labels)
     axes = _new_axes(side + 1, side)
-    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    axes.figure.colorbar(image, shrink=0.7, label="share of the true label")
+    # On a square-root scale the small shares, which are the mistakes, can be told from none.
+    image = axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)
+    bar = axes.figure.colorbar(image, shrink=0.7, label="share of the true label")
+    bar.set_ticks(np.sqrt(SHARE_TICKS), labels=[f"{share:.0%}" for share in SHARE_TICKS])
+    size = 10 if len(labels) <= 10 else 7
     for row, column in zip(*counts.nonzero(), strict=True):
-        colour = "white" if shares[row, column] > 0.5 else "black"
-        axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, fontsize=7)
+        colour = "white" if shares[row, column] > 0.3 else "black"
+        axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, fontsize=size)
     # A label between dollar signs would otherwise be read as a formula.
     names = [_legible(label) for label in labels]
     axes.set_xticks(
@@ -76,8 +85,9 @@ def confusion_matrix(evaluation: "Evaluation", path: PathLike | None = None) -> 
 
 
 def _legible(label: str) -> str:
-    label = "".join(character if character.isprintable() else " " for character in label)
-    return label if len(label) <= LONGEST_LABEL else f"{label[: LONGEST_LABEL - 1]}…"
+    """Printable and short. Both ends are kept, because long labels often begin alike."""
+    label, half = "".join(letter if letter.isprintable() else " " for letter in label), LONGEST_LABEL // 2
+    return label if len(label) <= LONGEST_LABEL else f"{label[: half - 1]}…{label[-half:]}"
 
 
 def _new_axes(width: float, height: float) -> Any:

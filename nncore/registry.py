@@ -2,12 +2,13 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
+from itertools import chain
 
 import pluggy
 
@@ -63,10 +64,13 @@ class Registry:
         manager = pluggy.PluginManager(hooks.PROJECT)
         manager.add_hookspecs(hooks)
         manager.register(plugin, plugin_name)
-        answers = manager.hook.nncore_backends()
-        if not answers:
-            self._faults[plugin_name] = "the plugin has no nncore_backends function marked with @hookimpl"
-        for offer in (offer for answer in answers for offer in answer):
+        manager.check_pending()  # pluggy lets a misspelt hook pass unless it is asked.
+        if not manager.hook.nncore_backends.get_hookimpls():
+            raise TypeError("it has no nncore_backends function marked with @hookimpl")
+        answers = manager.hook.nncore_backends()  # An answer of None is left out.
+        if not answers or not all(map(_is_list_of_offers, answers)):
+            raise TypeError("its nncore_backends must return a list of BackendInfo")
+        for offer in chain.from_iterable(answers):
             if offer.name in self._offers or offer.name == "auto":
                 self._faults[plugin_name] = f"the plugin reuses the backend name {offer.name!r}"
             else:
@@ -85,6 +89,8 @@ class Registry:
         if name not in self._offers:
             known = ", ".join(["auto", *self._offers])
             cause = self._faults.get(name, f"there is no such backend; choose from {known}")
+            if self._faults and name not in self._faults:  # A plugin need not be named as its backends are.
+                cause += f", or see `nncore backends` for the fault in the plugin {', '.join(self._faults)}"
             raise BackendUnavailableError(f"backend {name!r}: {cause}")
         offer = self._offers[name]
         if offer.spec_version != SPEC_VERSION:
@@ -105,6 +111,10 @@ class Registry:
         return backend
 
 
+def _is_list_of_offers(answer: object) -> bool:
+    return isinstance(answer, Sequence) and all(isinstance(offer, BackendInfo) for offer in answer)
+
+
 @cache
 def installed() -> Registry:
     """The registry of installed plugins. The built-in one loads first, so that it keeps its names."""
@@ -121,7 +131,11 @@ _scoped: ContextVar[Backend | None] = ContextVar("backend", default=None)
 def get_backend(backend: str | Backend | None = None) -> Backend:
     """The backend given, else that of the innermost `use_backend`, else NNCORE_BACKEND's, else `auto`."""
     chosen = backend or _scoped.get() or os.environ.get(ENVIRONMENT_VARIABLE, "").strip() or "auto"
-    return installed().get(chosen) if isinstance(chosen, str) else chosen
+    if isinstance(chosen, str):
+        return installed().get(chosen)
+    if not isinstance(chosen, Backend):
+        raise TypeError(f"a backend is given by its name or as an instance of Backend, not as {chosen!r}")
+    return chosen
 
 
 @contextmanager

@@ -29,6 +29,13 @@ def test_the_matrix_shows_the_most_confused_labels_as_plain_text(tmp_path, monke
 
 
 @pytest.mark.slow
+def test_long_labels_that_begin_alike_stay_apart():
+    data = [(text, f"products/kitchen/small-appliances/{label}") for text, label in pairs()]
+    axes = plots.confusion_matrix(TextClassifier.train(data, epochs=1).evaluate(data)).axes[0]
+    assert len({label.get_text() for label in axes.get_yticklabels()}) == len({label for _, label in data})
+
+
+@pytest.mark.slow
 def test_the_commands_draw(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     written(tmp_path / "data", lines(pairs()))

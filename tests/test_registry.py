@@ -42,7 +42,10 @@ class WithoutPrimitives(Backend):
         (raising(ImportError("No module named 'gone'")), "ImportError: No module named 'gone'"),
         (raising(SystemExit("no licence")), "SystemExit: no licence"),
         (SimpleNamespace, "no nncore_backends function"),
-        (plugin("odd"), "AttributeError"),
+        (lambda: SimpleNamespace(nncore_backend=hookimpl(lambda: None)), "unknown hook 'nncore_backend'"),
+        (lambda: SimpleNamespace(nncore_backends=hookimpl(lambda: None)), "a list of BackendInfo"),
+        (lambda: SimpleNamespace(nncore_backends=hookimpl(lambda: offer("odd"))), "a list of BackendInfo"),
+        (plugin("odd"), "a list of BackendInfo"),
         (plugin(BackendInfo("odd", 99, ArrayBackend)), "version 99"),
         (plugin(offer("odd", WithoutPrimitives)), "abstract methods .*matmul"),
         (plugin(offer("odd", raising(OSError("libfast.so is missing")))), "libfast.so is missing"),
@@ -72,6 +75,16 @@ def named(name):
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(BackendUnavailableError, match="choose from auto, reference, numpy, numba, cupy"):
         Registry({"builtin": lambda: nncore_backends}).get("nmupy")
+
+
+def test_an_unknown_name_points_to_the_broken_plugins():
+    with pytest.raises(BackendUnavailableError, match="the fault in the plugin acme"):
+        Registry({"acme": raising(ImportError())}).get("acme-tpu")
+
+
+def test_a_class_is_not_taken_for_a_backend():
+    with pytest.raises(TypeError, match="instance of Backend"):
+        get_backend(ArrayBackend)
 
 
 def test_a_backend_is_built_when_it_is_first_asked_for_and_only_once():

@@ -25,11 +25,16 @@ def conform(
     case: Annotated[
         str | None, typer.Option(metavar="ID", help="Only this case, as a failure names it.")
     ] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Leave the large cases out.")] = False,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Leave out the large cases that reach tiles and threads.")
+    ] = False,
     threads: ThreadsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Check a backend against the op specification. The status is 0 only when nothing failed."""
+    """Check a backend against the op specification. The status is 0 only when nothing failed.
+
+    Besides an op, --op takes gradients, random-vectors, threads, recording, lectures or training.
+    """
     from rich.console import Console
 
     from nncore import conformance

@@ -16,7 +16,10 @@ def download(backend: Primitives, name: str, array: Array) -> NDArray[Any]:
     """The array on the host, once it is known that the backend describes it truly."""
     found = backend.to_numpy(array)
     require(isinstance(found, np.ndarray), f"to_numpy of {name} gave a {type(found).__name__}")
-    claimed, actual = (np.dtype(backend.dtype(array)), tuple(array.shape)), (found.dtype, found.shape)
+    dtype = backend.dtype(array)
+    if not isinstance(dtype, str) or not isinstance(array.shape, tuple):
+        raise Mismatch(f"{name} has dtype {dtype!r} and shape {array.shape!r}, not a name and a tuple")
+    claimed, actual = (np.dtype(dtype), array.shape), (found.dtype, found.shape)
     if claimed != actual:
         raise Mismatch(f"{name} claims to be {claimed}, but to_numpy gives {actual}")
     return found
@@ -36,14 +39,11 @@ def compare(name: str, found: NDArray[Any], expected: Estimate) -> None:
         wrong = np.argwhere(~right)
         first = tuple(wrong[0])
         place = f"{name}{wrong[0].tolist()}" if first else name
-        raise Mismatch(
-            f"{place} is {found[first]}, not {expected.value[first]} ± {MARGIN * expected.spread[first]:.2g}"
-            + (
-                f"; {len(wrong)} of {found.size} are wrong, up to {wrong[-1].tolist()}"
-                if len(wrong) > 1
-                else ""
-            )
-        )
+        wanted = f"{expected.value[first]} ± {MARGIN * expected.spread[first]:.2g}"
+        message = f"{place} is {found[first]}, not {wanted}"
+        if len(wrong) > 1:
+            message += f"; {len(wrong)} of {found.size} are wrong, up to {wrong[-1].tolist()}"
+        raise Mismatch(message)
 
 
 def identical(a: NDArray[Any], b: NDArray[Any]) -> bool:

@@ -1,8 +1,10 @@
 """Chooses checks and runs them."""
 
 import time
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 from nncore.conformance.check import Check, Mismatch, Skipped
 from nncore.conformance.gradients import gradient_checks
@@ -84,7 +86,13 @@ def _run(backend: Backend, check: Check) -> Result:
     except Mismatch as mismatch:
         detail = str(mismatch)
     except Exception as error:  # Whatever a backend raises is one failure, and the run goes on.
-        detail = f"{type(error).__name__}: {error}"
-        if isinstance(error, NotImplementedError) and implementation == "native":
-            implementation = "missing"
+        frames = traceback.extract_tb(error.__traceback__)
+        place = next((frame for frame in reversed(frames) if frame.name in OPS), frames[-1])
+        detail = f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
+        if isinstance(error, NotImplementedError):
+            # The check also calls other ops, so the one that is missing need not be its subject.
+            if (stub := frames[-1].name) in OPS:
+                detail = f"{stub} is not implemented"
+            if implementation == "native" and (stub == check.subject or stub not in OPS):
+                implementation = "missing"
     return Result(backend.name, check.subject, check.case, implementation, outcome, detail)

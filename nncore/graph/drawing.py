@@ -41,7 +41,7 @@ def draw_graph(
     >>> print(draw_graph(square, {"z": square}, format="mermaid"))
     flowchart LR
         n0(["w<br>value 3<br>∂z/∂w = 6"])
-        n1["z = w · w<br>value 9<br>∂z/∂z = 1"]
+        n1["z = w²<br>value 9<br>∂z/∂z = 1"]
         n0 -->|"∂z/∂w = 6"| n1
     """
     writers = {"dot": _dot, "mermaid": _mermaid}
@@ -58,9 +58,11 @@ def _dot(graph: Graph, ids: Mapping[Node, str]) -> Iterator[str]:
 
     yield "digraph {"
     yield "    rankdir=LR"
+    yield "    node [shape=box, fontname=Helvetica, margin=0.15]"
+    yield "    edge [fontname=Helvetica]"
     for node in graph.nodes:
-        shape = "ellipse" if node.formula is None else "box"
-        yield f"    {ids[node]} [shape={shape}, label={label(_node_lines(node, graph))}]"
+        style = "rounded" if node.formula is None else "solid"
+        yield f"    {ids[node]} [style={style}, label={label(_node_lines(node, graph))}]"
     for edge in graph.edges:
         yield f"    {ids[edge.source]} -> {ids[edge.target]} [label={label(_edge_lines(edge))}]"
     yield "}"
@@ -82,24 +84,29 @@ def _mermaid(graph: Graph, ids: Mapping[Node, str]) -> Iterator[str]:
 
 def _node_lines(node: Node, graph: Graph) -> list[str]:
     lines = [node.name if node.formula is None else f"{node.name} = {node.formula}"]
-    lines.append(f"shape {_size(node.shape)}" if node.value is None else f"value {_numbers(node.value)}")
+    lines += [f"shape {_size(node.shape)}"] if node.value is None else _rows("value", node.value)
     if node.gradient is not None:
-        lines.append(f"∂{graph.nodes[-1].name}/∂{node.name} = {_numbers(node.gradient)}")
+        lines += _rows(f"∂{graph.nodes[-1].name}/∂{node.name} =", node.gradient)
     return lines
 
 
 def _edge_lines(edge: Edge) -> list[str]:
     if edge.derivative is None:
         return []
-    size = math.prod(edge.target.shape)
+    size, lead = math.prod(edge.target.shape), f"∂{edge.target.name}/∂{edge.source.name} ="
     jacobian = edge.derivative.reshape(size, -1)
     if size > 1 and np.array_equal(jacobian, np.diag(jacobian.diagonal())):
-        text = f"diag {_numbers(jacobian.diagonal())}"
-    elif jacobian.size <= MOST_NUMBERS:
-        text = _numbers(jacobian.squeeze())
-    else:
-        text = f"a {_size(jacobian.shape)} matrix"
-    return [f"∂{edge.target.name}/∂{edge.source.name} = {text}"]
+        return _rows(f"{lead} diag", jacobian.diagonal())
+    if jacobian.size <= MOST_NUMBERS:
+        return _rows(lead, jacobian.squeeze())
+    return [f"{lead} a {_size(jacobian.shape)} matrix"]
+
+
+def _rows(lead: str, array: NDArray[Any]) -> list[str]:
+    """The numbers after `lead`. A matrix gets a line for each row, which keeps the drawing narrow."""
+    if array.ndim > 1 and len(array) > 1:
+        return [lead, *map(_numbers, array)]
+    return [f"{lead} {_numbers(array)}"]
 
 
 def _numbers(array: NDArray[Any]) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nncore.autograd.rules import Call
 
-SUM, PRODUCT, ATOM = range(3)
+SUM, PRODUCT, POWER, ATOM = range(4)
 INFIX = {
     "add": ("+", SUM),
     "subtract": ("−", SUM),
@@ -29,7 +29,9 @@ class Formula(NamedTuple):
 
 def formula_of(call: Call, operands: Sequence[Formula]) -> Formula:
     """The call, written in terms of the formulas of its arguments."""
-    if call.op in INFIX:
+    if call.op == "multiply" and operands[0] is operands[1]:
+        formula = Formula(f"{operands[0].at_least(ATOM)}²", POWER)
+    elif call.op in INFIX:
         formula = _infix(call.op, *operands)
     elif call.op == "dense":
         x, weight, bias = operands

@@ -372,3 +372,8 @@ def results_that_the_next_call_overwrites(self, function, *examples):
         return list(kept.values())
 
     return reusing
+
+
+@fault("dtype")
+def numpys_dtype_in_place_of_its_name(self, x):
+    return x.dtype

@@ -1,3 +1,4 @@
+import inspect
 import json
 import shlex
 
@@ -59,6 +60,22 @@ def test_the_report_tells_native_composed_and_missing_apart():
         "cumsum": ("missing", True),
         "tick": ("composed", False),
     }
+
+
+def test_an_error_is_laid_at_the_op_that_raised_it():
+    class Unfinished(ArrayBackend):
+        name = "unfinished"
+
+        def assign(self, target, source):
+            raise NotImplementedError
+
+        def exp(self, x):
+            return 1 / 0
+
+    sqrt, softmax = conform(Unfinished(), ["sqrt", "softmax"], "float32").failures
+    assert (sqrt.implementation, sqrt.detail) == ("native", "assign is not implemented")
+    line = inspect.unwrap(Unfinished.exp).__code__.co_firstlineno + 1
+    assert softmax.detail == f"ZeroDivisionError: division by zero (test_runner.py, line {line})"
 
 
 def test_a_skip_is_not_a_pass(capsys):

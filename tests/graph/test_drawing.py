@@ -1,12 +1,14 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from nncore import SettingError, Tensor
 from nncore.graph import draw_graph
+from nncore.lectures import lecture_graph
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
 
@@ -36,13 +38,31 @@ def test_dot_shows_values_local_derivatives_and_gradients():
     assert draw_graph(3 * h.sum(), {"h": h}, named_only=True).splitlines() == [
         "digraph {",
         "    rankdir=LR",
-        r'    n0 [shape=ellipse, label="w\nvalue [1, -2]\n∂t1/∂w = [3, 0]"]',
-        r'    n1 [shape=box, label="h = relu(w)\nvalue [1, 0]\n∂t1/∂h = [3, 3]"]',
-        r'    n2 [shape=box, label="t1 = 3 · sum(h)\nvalue 3\n∂t1/∂t1 = 1"]',
+        "    node [shape=box, fontname=Helvetica, margin=0.15]",
+        "    edge [fontname=Helvetica]",
+        r'    n0 [style=rounded, label="w\nvalue [1, -2]\n∂t1/∂w = [3, 0]"]',
+        r'    n1 [style=solid, label="h = relu(w)\nvalue [1, 0]\n∂t1/∂h = [3, 3]"]',
+        r'    n2 [style=solid, label="t1 = 3 · sum(h)\nvalue 3\n∂t1/∂t1 = 1"]',
         '    n0 -> n1 [label="∂h/∂w = diag [1, 0]"]',
         '    n1 -> n2 [label="∂t1/∂h = [3, 3]"]',
         "}",
     ]
+
+
+def test_a_matrix_has_a_line_for_each_row_and_a_square_keeps_its_brackets():
+    weight = Tensor([[1, 2], [3, 4]], requires_grad=True, name="W")
+    drawing = draw_graph(((weight + 1) ** 4).sum(), named_only=True)
+    assert r"W\nvalue\n[1, 2]\n[3, 4]\n∂t1/∂W =\n[32, 108]\n[256, 500]" in drawing
+    assert "t1 = sum(((W + 1)²)²)" in drawing
+
+
+def test_the_manuals_picture_shows_what_is_drawn_today():
+    """To redraw it, pipe this drawing through `dot -Tsvg`."""
+    nodes = lecture_graph()
+    labels = re.findall(r'label="(.*)"', draw_graph(nodes["z"], nodes, named_only=True))
+    picture = ElementTree.parse(Path(__file__).parents[2] / "docs/pictures/lecture-graph.svg")
+    shown = [text.text for text in picture.iterfind(".//{*}text")]
+    assert sorted(shown) == sorted(line for label in labels for line in label.split(r"\n"))
 
 
 def test_large_things_are_given_by_size_and_constants_have_bare_edges():

@@ -18,11 +18,11 @@ def test_named_nodes_give_the_graph_of_the_slide_and_leave_gradients_alone():
         "w₂": (None, 2, 8),
         "a": ("2 · x · w₁", 6, 1),
         "b": ("a + w₀", 7, 1),
-        "c": ("w₂ · w₂", 4, 2),
+        "c": ("w₂²", 4, 2),
         "z": ("b + 2 · c", 15, 1),
     }
     assert len(graph.edges) == 7
-    assert all(tensor.grad is None for tensor in tensors.values())
+    assert all(tensor.gradient is None for tensor in tensors.values())
 
 
 def test_a_local_derivative_holds_the_other_nodes_still():

@@ -1,6 +1,6 @@
-"""The reference backend: lists, loops and `math`, written to be read beside the slides."""
+"""The reference backend: lists, loops and `math`, to be read beside the slides. Start at `formulas`."""
 
-from nncore_backends.reference.formulas import ReferenceBackend
+from nncore_backends.reference.backend import ReferenceBackend
 
 
 def build() -> ReferenceBackend:

@@ -1,13 +1,14 @@
-"""The formulas of the lectures, one number at a time. Vectors are rows, and a layer is g(xW + b)."""
+"""The formulas of the lectures, one number at a time. R7 is slide 7 of lecture R, and vectors are rows."""
 
 import math
 from collections.abc import Callable
 
-from nncore_backends.reference.list_array import ListArray
-from nncore_backends.reference.primitives import ListPrimitives, in_range
-from nncore_backends.reference.scalars import dot, exp, largest, log
-from nncore_spec import Activation, Mask, Precision
+from nncore_backends.reference.scalars import exp, largest, log
+from nncore_spec import Activation
 
+Vector = list[float]
+
+# R16–19, H14
 ACTIVATIONS: dict[Activation, Callable[[float], float]] = {
     "linear": lambda x: x,
     "sigmoid": lambda x: 1 / (1 + exp(-x)),
@@ -16,7 +17,7 @@ ACTIVATIONS: dict[Activation, Callable[[float], float]] = {
     "relu": lambda x: 0 if x < 0 else x,
 }
 
-# Each takes the incoming gradient and the output y = g(x), and returns gradient · g′(x).
+# R22–28. Each takes the incoming gradient and the output y = g(x), and returns gradient · g′(x).
 CHAIN_RULES: dict[Activation, Callable[[float, float], float]] = {
     "linear": lambda gradient, y: gradient,
     "sigmoid": lambda gradient, y: gradient * y * (1 - y),
@@ -26,63 +27,40 @@ CHAIN_RULES: dict[Activation, Callable[[float, float], float]] = {
 }
 
 
-def shifted(z: list[float]) -> list[float]:
+def dot(a: Vector, b: Vector) -> float:
+    """R7: Σ aᵢbᵢ."""
+    return sum(a_i * b_i for a_i, b_i in zip(a, b, strict=True))
+
+
+def layer(x: Vector, columns: list[Vector], bias: Vector, g: Callable[[float], float]) -> Vector:
+    """R20, H15: g(xW + b). Each column of W holds the weights of one unit."""
+    return [g(dot(x, w) + b) for w, b in zip(columns, bias, strict=True)]
+
+
+def shifted(z: Vector) -> Vector:
     """z − max z, which has the same softmax as z and cannot overflow."""
     top = largest(z)
-    return [logit - top for logit in z]
+    return [z_i - top for z_i in z]
 
 
-def softmax(z: list[float]) -> list[float]:
-    powers = [exp(logit) for logit in shifted(z)]
+def softmax(z: Vector) -> Vector:
+    """R30–31: exp zᵢ / Σ exp z."""
+    powers = [exp(z_i) for z_i in shifted(z)]
     total = sum(powers)
     return [power / total for power in powers]
 
 
-def negative_log_likelihood(z: list[float], y: int) -> float:
+def log_sum_exp(z: Vector) -> float:
+    """R36–37: log Σ exp z."""
+    return largest(z) + log(sum(exp(z_i) for z_i in shifted(z)))
+
+
+def negative_log_likelihood(z: Vector, y: int) -> float:
+    """R36–37: −log softmax(z)[y], which is −z[y] + log Σ exp z."""
     z = shifted(z)
-    return -z[y] + log(sum(exp(logit) for logit in z))
+    return -z[y] + log_sum_exp(z)
 
 
-class ReferenceBackend(ListPrimitives):
-    """The primitives, and the composites that appear on a slide. The rest run as they are defined."""
-
-    name = "reference"
-
-    def transpose(self, x: ListArray) -> ListArray:
-        return ListArray((element for column in x.columns() for element in column), x.shape[::-1], x.dtype)
-
-    def activate(self, x: ListArray, activation: Activation) -> ListArray:
-        return x.like(map(ACTIVATIONS[activation], x.elements))
-
-    def activate_backward(self, gradient: ListArray, y: ListArray, activation: Activation) -> ListArray:
-        return y.like(map(CHAIN_RULES[activation], gradient.elements, y.elements))
-
-    def dense(
-        self,
-        x: ListArray,
-        weight: ListArray,
-        bias: ListArray,
-        activation: Activation = "linear",
-        mask: Mask | None = None,
-        precision: Precision = "float32",
-    ) -> ListArray:
-        g = ACTIVATIONS[activation]
-        units = list(zip(weight.columns(), bias.elements, strict=True))
-        outputs = [g(dot(row, w) + b) for row in x.rows() for w, b in units]
-        y = ListArray(outputs, (x.shape[0], len(units)), x.dtype)
-        return y if mask is None else self.dropout(y, mask)
-
-    def softmax(self, x: ListArray) -> ListArray:
-        return x.like(probability for z in x.rows() for probability in softmax(z))
-
-    def cross_entropy(self, logits: ListArray, targets: ListArray) -> ListArray:
-        losses = map(negative_log_likelihood, logits.rows(), in_range(targets, logits.shape[1]))
-        return ListArray(losses, targets.shape, logits.dtype)
-
-    def cross_entropy_backward(self, gradient: ListArray, logits: ListArray, targets: ListArray) -> ListArray:
-        examples = zip(gradient.elements, logits.rows(), in_range(targets, logits.shape[1]), strict=True)
-        return logits.like(
-            slope * (probability - (i == y))
-            for slope, z, y in examples
-            for i, probability in enumerate(softmax(z))
-        )
+def negative_log_likelihood_gradient(z: Vector, y: int) -> Vector:
+    """Its gradient with respect to z: the softmax, less 1 at the target."""
+    return [probability - (i == y) for i, probability in enumerate(softmax(z))]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore_backends.reference import scalars
+from nncore_backends.reference.formulas import dot
 from nncore_backends.reference.list_array import ListArray, broadcast_shape
 from nncore_spec import Backend, DType, IndexRangeError, Precision, Shape, random
 
@@ -108,7 +109,7 @@ class ListPrimitives(Backend):
     ) -> ListArray:
         rows = a.columns() if transpose_a else a.rows()
         columns = b.rows() if transpose_b else b.columns()
-        products = [scalars.dot(row, column) for row in rows for column in columns]
+        products = [dot(row, column) for row in rows for column in columns]
         return ListArray(products, (len(rows), len(columns)), a.dtype)
 
     def gather(self, table: ListArray, indices: ListArray) -> ListArray:
