@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
 from typing import TypeVar
 
 from nncore_spec.processors import default_threads
@@ -24,10 +23,15 @@ def thread_count() -> int:
     return _limit or default_threads()
 
 
-def in_threads(work: Callable[[Chunk], Result], chunks: Iterable[Chunk]) -> Iterator[Result]:
+def in_threads(
+    work: Callable[[Chunk], Result],
+    chunks: Iterable[Chunk],
+    is_before_pause: Callable[[Chunk], bool] | None = None,
+) -> Iterator[Result]:
     """`map(work, chunks)`, with a few chunks under way at once. Errors arrive in order too.
 
-    Each call has its own threads, so it works after a fork and inside another call's work.
+    Each call has its own threads, so it works after a fork and inside another call's work. It does not
+    read past a chunk that `is_before_pause` until that has its result, which the writer may be waiting for.
 
     >>> list(in_threads(sum, [[1, 2], [3], []]))
     [3, 3, 0]
@@ -37,21 +41,26 @@ def in_threads(work: Callable[[Chunk], Result], chunks: Iterable[Chunk]) -> Iter
         yield from map(work, chunks)
         return
     with ThreadPoolExecutor(threads, "nncore") as pool:
-        futures = _submitted(pool, work, chunks)
-        pending = deque(islice(futures, 2 * threads))
+        pending: deque[Future[Result]] = deque()
+        for future, pauses in _submitted(pool, work, chunks, is_before_pause):
+            pending.append(future)
+            while len(pending) >= (1 if pauses else 2 * threads):
+                yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-            pending.extend(islice(futures, 1))
 
 
 def _submitted(
-    pool: ThreadPoolExecutor, work: Callable[[Chunk], Result], chunks: Iterable[Chunk]
-) -> Iterator[Future[Result]]:
+    pool: ThreadPoolExecutor,
+    work: Callable[[Chunk], Result],
+    chunks: Iterable[Chunk],
+    is_before_pause: Callable[[Chunk], bool] | None,
+) -> Iterator[tuple[Future[Result], bool]]:
     """A future for each chunk. If `chunks` itself fails, the last future holds that error."""
     try:
         for chunk in chunks:
-            yield pool.submit(work, chunk)
+            yield pool.submit(work, chunk), is_before_pause is not None and is_before_pause(chunk)
     except Exception as error:
         failed: Future[Result] = Future()
         failed.set_exception(error)
-        yield failed
+        yield failed, False

@@ -31,17 +31,22 @@ class Inputs:
             for s in self._sizes
         ]
 
+    def room_for(self, examples: NDArray[np.int64], count: int) -> list[int]:
+        """For each level, the most entries that a batch needs when these examples go `count` at a time."""
+        starts = np.arange(0, len(examples), count)
+        return [int(np.add.reduceat(sizes[examples], starts).max()) for sizes in self._sizes]
+
     def exactly(self, examples: NDArray[np.int64]) -> Batch:
         """The batch of these examples, outside a training step."""
-        room = [int(sizes[examples].sum()) for sizes in self._sizes]
-        return self.select(self._ops.from_numpy(examples), room)
+        return self.select(self._ops.from_numpy(examples), self.room_for(examples, len(examples)))
 
     def select(self, examples: Array, room: Sequence[int]) -> Batch:
         """The batch of the examples whose numbers are in this backend array."""
         ops, bags = self._ops, None
         for level, entries in zip(self._levels, room, strict=True):
             if bags is None:
-                bags = ops.gather_bags(*level, examples, ops.full(examples.shape, 1), entries)
+                ones = ops.full(examples.shape, 1, ops.dtype(level.weights))
+                bags = ops.gather_bags(*level, examples, ones, entries)
             else:
                 inner = ops.gather_bags(*level, bags.ids, bags.weights, entries)
                 bags = inner._replace(offsets=ops.gather(inner.offsets, bags.offsets))

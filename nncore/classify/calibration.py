@@ -68,9 +68,7 @@ class Calibration(Settings):
             loss = partial(_sigmoid_loss, labels.ids, class_weights[labels.ids])
             return self._most_likely(z[:, 0], ["scale", "shift"], loss)
 
-        is_true = np.zeros(z.shape, bool)
-        is_true[labels.spread(np.arange(len(z))), labels.ids] = True
-        z, targets, counts = _binned(z.ravel(), is_true.ravel())
+        z, targets, counts = _binned(z.ravel(), labels.indicators(z.shape[1]).ravel())
         names = ["scale", "shift", "bend"]
         fitted = self._most_likely(z, names, partial(_sigmoid_loss, targets, counts))
         if len(scores) < FEWEST_FOR_THRESHOLD:

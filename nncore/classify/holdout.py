@@ -7,6 +7,20 @@ from nncore.classify.ragged import Ragged
 
 FEWEST, MOST = 20, 5_000
 """Fewer held-out examples would mislead, and more would tell nothing new."""
+HASHED_AT_ONCE = 1 << 16
+
+
+def row_fingerprints(rows: NDArray[np.floating]) -> NDArray[np.uint64]:
+    """A number for each row of a matrix. Only rows that are equal in float32 are likely to share one."""
+    factors, parts = hash_factors(rows.shape[1]), np.array_split(rows, 1 + rows.size // HASHED_AT_ONCE)
+    with np.errstate(over="ignore"):  # Adding 0 turns −0 into 0.
+        words = (np.add(part, 0, dtype=np.float32).view(np.uint32) for part in parts)
+        return np.concatenate([part @ factors for part in words])
+
+
+def hash_factors(count: int) -> NDArray[np.uint64]:
+    """Random odd numbers, the same at each call."""
+    return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64) | np.uint64(1)
 
 
 def held_out(

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,7 +80,7 @@ def doubts(names: Sequence[str], examples: int) -> Iterator[str]:
             break
     for name in names:
         parts = [part.strip().casefold() for part in re.split("[|;,]", name)]
-        if name.startswith(("['", '["')) or (len(parts) > 1 and any(part in seen for part in parts)):
+        if len(parts) > 1 and any(part in seen for part in parts):
             yield f"{name!r} counts as one label; --label-separator splits a cell into several"
             break
     for name in {"NA", "NaN", "N/A", "NULL"}.intersection(names):
@@ -88,9 +89,9 @@ def doubts(names: Sequence[str], examples: int) -> Iterator[str]:
         yield "nearly every example has a label of its own; is the label column the right one?"
 
 
-def balanced_weights(counts: NDArray[np.int64]) -> NDArray[np.float64]:
+def balanced_weights(counts: NDArray[Any]) -> NDArray[np.float64]:
     """Weights under which every class counts the same in all, and the mean example counts 1."""
-    weights: NDArray[np.float64] = counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
+    weights: NDArray[np.float64] = counts.sum() / (np.count_nonzero(counts) * np.where(counts, counts, 1))
     return weights
 
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from nncore.autograd import Tensor
 from nncore.classify.ragged import Ragged
 from nncore.classify.settings import Loss, Task
-from nncore_spec import Array, Backend
+from nncore_spec import Array, Backend, DType
 
 
 def units_for(task: Task, labels: int) -> int:
@@ -32,18 +32,27 @@ class Objective:
         task: Task,
         loss: Loss,
         most_rows: int,
+        dtype: DType = "float32",
     ) -> None:
         self._ops, self._task, self._loss, self._labels = ops, task, loss, labels
         self._classes, self._units = len(class_weights), units_for(task, len(class_weights))
+        self._dtype: DType = dtype
         self._row_starts = ops.from_numpy(np.arange(most_rows)[:, None] * self._units)
         self._absent = -1 if loss == "hinge" else 0
-        is_binary = task == "binary"
-        self._places = self._padded(labels.ids * (not is_binary))
+
+        def by_entry(values: NDArray[np.generic], kind: DType) -> Array:
+            return ops.from_numpy(np.concatenate([[0], values]).astype(kind), copy=False)
+
+        # Each label of each example is an entry, from 1 up. Entry 0 has no effect, so that it can pad.
+        is_binary, most = task == "binary", max(1, labels.sizes.max())
+        self._places = by_entry(labels.ids * (not is_binary), "int64")
         rises = (labels.ids if is_binary else np.ones(len(labels.ids))) * (1 - self._absent)
-        self._rises = self._padded(rises.astype(np.float32))
-        self._extra_weights = None
-        if (class_weights != 1).any():
-            self._extra_weights = self._padded((class_weights[labels.ids] - 1).astype(np.float32))
+        self._rises = by_entry(rises, dtype)
+        is_weighted = (class_weights != 1).any()
+        self._extra_weights = by_entry(class_weights[labels.ids] - 1, dtype) if is_weighted else None
+        self._starts, self._sizes = ops.from_numpy(labels.offsets[:, None]), ops.from_numpy(labels.sizes)
+        self._steps = ops.from_numpy(np.arange(1, most + 1))
+        self._masks = ops.from_numpy(np.tri(most + 1, most, -1, np.int64))
 
     def constant_scores(self, examples: NDArray[np.int64]) -> NDArray[np.float64]:
         """The scores that suit these examples best with no look at their inputs."""
@@ -55,17 +64,29 @@ class Objective:
 
     def __call__(self, scores: Tensor, examples: Array) -> Tensor:
         """The mean over the examples, whose numbers are in a backend array."""
-        ops, count = self._ops, scores.shape[0]
+        return self.losses(scores, examples).sum() / scores.shape[0]
+
+    def losses(self, scores: Tensor, examples: Array) -> Tensor:
+        """A row for each example, which adds up to its loss."""
+        ops, count, entries = self._ops, scores.shape[0], self._entries(examples)
         if self._loss == "cross-entropy" and self._task == "multi-class":
-            classes = Tensor.wrap(ops, ops.reshape(ops.gather(self._places, examples), (count,)))
+            classes = Tensor.wrap(ops, ops.reshape(ops.gather(self._places, entries), (count,)))
             losses = scores.apply("cross_entropy", scores, classes).reshape(count, 1)
         else:
-            losses = self._unit_losses(scores, self._by_unit(examples, self._absent, self._rises))
+            losses = self._unit_losses(scores, self._by_unit(entries, self._absent, self._rises))
         if self._extra_weights is None:
-            return losses.sum() / count
+            return losses
         if self._task == "multi-label":
-            return (losses * self._by_unit(examples, 1, self._extra_weights)).sum() / count
-        return (losses * (Tensor.wrap(ops, ops.gather(self._extra_weights, examples)) + 1)).sum() / count
+            return losses * self._by_unit(entries, 1, self._extra_weights)
+        return losses * (Tensor.wrap(ops, ops.gather(self._extra_weights, entries)) + 1)
+
+    def _entries(self, examples: Array) -> Array:
+        """A row for each example, with the numbers of its entries and then padding."""
+        ops = self._ops
+        entries = ops.add(ops.gather(self._starts, examples), self._steps)
+        if self._task != "multi-label":
+            return entries
+        return ops.multiply(entries, ops.gather(self._masks, ops.gather(self._sizes, examples)))
 
     def _unit_losses(self, scores: Tensor, targets: Tensor) -> Tensor:
         if self._loss == "cross-entropy":
@@ -75,24 +96,15 @@ class Objective:
             # The product below is largest at this very slope, so no gradient need flow through it.
             slope = shortfall.detach().activate("relu").activate("hard-tanh")
             return (shortfall - slope * 0.5) * slope
-        ops = self._ops
-        fires = ops.activate_backward(ops.full(scores.shape, 1), scores.array, "relu")  # 1 above 0, else 0.
+        ops, ones = self._ops, self._ops.full(scores.shape, 1, self._dtype)
+        fires = ops.activate_backward(ones, scores.array, "relu")  # 1 above 0, else 0.
         error = Tensor.wrap(ops, fires) - targets
         return error * (error + (scores - scores.detach()))
 
-    def _by_unit(self, examples: Array, base: float, rises: Array) -> Tensor:
+    def _by_unit(self, entries: Array, base: float, rises: Array) -> Tensor:
         """An (examples, units) matrix that holds `base`, plus the rises at each example's labels."""
-        ops, count = self._ops, examples.shape[0]
-        matrix, entries = ops.full((count * self._units,), base), (count * rises.shape[1],)
-        places = ops.add(ops.gather(self._places, examples), ops.slice(self._row_starts, 0, 0, count))
-        ops.scatter_add(
-            matrix, ops.reshape(places, entries), ops.reshape(ops.gather(rises, examples), entries)
-        )
+        ops, (count, most) = self._ops, entries.shape
+        matrix, flat = ops.full((count * self._units,), base, self._dtype), (count * most,)
+        places = ops.add(ops.gather(self._places, entries), ops.slice(self._row_starts, 0, 0, count))
+        ops.scatter_add(matrix, ops.reshape(places, flat), ops.reshape(ops.gather(rises, entries), flat))
         return Tensor.wrap(ops, ops.reshape(matrix, (count, self._units)))
-
-    def _padded(self, values: NDArray[np.generic]) -> Array:
-        """From a value for each label of each example, a matrix with a row for each example."""
-        labels = self._labels
-        matrix = np.zeros((len(labels), max(1, labels.sizes.max())), values.dtype)
-        matrix[labels.spread(np.arange(len(labels))), labels.positions()] = values
-        return self._ops.from_numpy(matrix, copy=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -55,6 +56,16 @@ class Ragged:
         sums, filled = np.zeros(len(self), dtype or values.dtype), self.sizes > 0
         sums[filled] = np.add.reduceat(values, self.offsets[:-1][filled], dtype=sums.dtype)
         return sums
+
+    def indicators(self, width: int) -> NDArray[np.bool_]:
+        """A (lists, width) matrix that says which ids each list holds."""
+        matrix = np.zeros((len(self), width), bool)
+        matrix[self.spread(np.arange(len(self))), self.ids] = True
+        return matrix
+
+    def split(self, values: Any) -> list[Any]:
+        """From a list or an array with a value for each entry, the part of it for each list."""
+        return [values[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
     def take(self, lists: NDArray[np.integer]) -> Self:
         shape = self.of_sizes([], self.sizes[lists])

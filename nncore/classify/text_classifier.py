@@ -3,24 +3,27 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nncore import nn
 from nncore.classify.calibration import Calibration
-from nncore.classify.data.cells import as_value
 from nncore.classify.data.examples import Examples
-from nncore.classify.data.reader import Data, Reader, name_of, paired
+from nncore.classify.data.reader import Reader, name_of
 from nncore.classify.data.settings import Columns
+from nncore.classify.data.values import Data, paired, refuse_bare
 from nncore.classify.evaluation import Evaluation, Tally
+from nncore.classify.features.known import KnownFeatures
 from nncore.classify.network import Batch, ClassifierNet
 from nncore.classify.objective import units_for
-from nncore.classify.ranking import Prediction, Ranking, check_choice, rank
+from nncore.classify.ranking import FIRST_GUESS, Prediction, Ranking, check_choice, rank
 from nncore.classify.scaling import Scaling
+from nncore.classify.scoring import Replay, Scored, Scorer
 from nncore.classify.settings import ClassifierSettings
 from nncore.errors import InputError
 from nncore.model import Model
@@ -29,10 +32,7 @@ from nncore.registry import use_backend
 from nncore.settings import Settings, setting
 from nncore.threads import in_threads
 from nncore.training import Epoch, History, ProgressCallback
-from nncore_spec import Array, Backend, Bags
-
-if TYPE_CHECKING:
-    from nncore.classify.features.known import KnownFeatures
+from nncore_spec import Backend, Bags
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,8 @@ Result = TypeVar("Result")
 
 SCORING_FLOATS = 1 << 20
 """How many numbers the widest layer holds at once."""
+FEW_TEXTS = 16
+"""Up to this many are scored sooner one by one than as a block."""
 STORED_AS = {"bag.table": np.float16}
 
 
@@ -52,13 +54,6 @@ class Origin(Settings):
     strays: int = setting(
         0, "Examples of a single-label task that lost all labels but the first.", at_least=0
     )
-
-
-class Scored(NamedTuple):
-    """(examples, labels) scores, and a function that turns any of their columns into probabilities."""
-
-    scores: Array
-    probabilities_of: Callable[[Array], Array]
 
 
 class TextClassifier(Model):
@@ -80,7 +75,7 @@ class TextClassifier(Model):
         settings: ClassifierSettings,
         labels: Sequence[str],
         columns: Columns,
-        features: "KnownFeatures | None",
+        features: KnownFeatures | None,
         scaling: Scaling | None,
         net: ClassifierNet,
         calibration: Calibration,
@@ -91,6 +86,7 @@ class TextClassifier(Model):
         self.features, self.scaling, self.net = features, scaling, net
         self.calibration, self.origin, self.history = calibration, origin, history
         self.task, self.backend = settings.task, net.output_bias.backend
+        self._scorer = Scorer(net, calibration, self.task)
 
     @staticmethod
     def train(
@@ -128,8 +124,25 @@ class TextClassifier(Model):
 
         With neither, that is the top label, or in a multi-label task all that reach the fitted threshold.
         """
+        if isinstance(texts, list) and len(texts) <= FEW_TEXTS and not options:
+            rows = [self.likeliest(text, k, threshold) for text in texts if isinstance(text, str)]
+            if len(rows) == len(texts):
+                return [list(map(Prediction._make, zip(*row, strict=True))) for row in rows]
         blocks = self.map_rankings(lambda found: found.predictions(self.labels), texts, k, threshold, options)
         return [row for block in blocks for row in block]
+
+    def likeliest(self, text: str, k: int | None, threshold: float | None) -> tuple[list[str], list[float]]:
+        """`predict` for one text, with its labels and their probabilities apart."""
+        limit, least = self._choice(k, threshold)
+        places = min(len(self.labels), limit or FIRST_GUESS)
+        if self._replay is not None and (top := self._replay.top(text, places)) is not None:
+            [probabilities], [numbers] = top[0].tolist(), top[1].tolist()
+            while probabilities and probabilities[-1] < least:
+                del probabilities[-1], numbers[-1]
+            if limit or len(numbers) < places or places == len(self.labels):
+                return [self.labels[number] for number in numbers], probabilities
+        [found] = self.map_rankings(lambda found: found, [text], k, threshold, {})
+        return found.names(self.labels), found.probabilities.tolist()
 
     def map_rankings(
         self,
@@ -140,9 +153,10 @@ class TextClassifier(Model):
         options: Mapping[str, Any],
     ) -> Iterator[Result]:
         """`predict` as a stream: call `use` on each block's ranking, on several threads but in order."""
-        check_choice(k, threshold)
-        blocks = self._blocks(texts, options, labelled=False)
-        return in_threads(lambda block: use(self._rank(self._score(block), k, threshold)), blocks)
+        choice, blocks = self._choice(k, threshold), self._blocks(texts, options, labelled=False)
+        return in_threads(
+            lambda block: use(self._rank(self._score(block), *choice)), blocks, attrgetter("before_pause")
+        )
 
     def probabilities(self, texts: Data, **options: Any) -> NDArray[np.float32]:
         """An (examples, labels) matrix, with its columns in the order of `labels`."""
@@ -152,7 +166,14 @@ class TextClassifier(Model):
             return self.backend.to_numpy(probabilities_of(scores))
 
         parts = in_threads(of, self._blocks(texts, options, labelled=False))
-        return np.concatenate([np.zeros((0, len(self.labels)), np.float32), *parts]).clip(0, 1)
+        return np.concatenate([np.zeros((0, len(self.labels)), np.float32), *parts])
+
+    def vectors(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """For each text, the weighted sum of its features' rows, which the first layer starts from."""
+        if self.features is None or self.net.bag is None:
+            raise InputError("the model reads no text")
+        refuse_bare(texts)
+        return self.net.bag(*self.features.bags(texts)).numpy()
 
     def evaluate(
         self,
@@ -161,22 +182,18 @@ class TextClassifier(Model):
         threshold: float | None = None,
         *,
         labels: Iterable[Any] | None = None,
+        at_most: int | None = None,
         **options: Any,
     ) -> Evaluation:
-        """Precision and recall at k, and the F1 figures of what `predict` gives with this threshold."""
-        check_choice(k, threshold)
-
-        # A file says True or 1.0 where Python's values give true or 1. An exact match comes first.
-        own = {as_value(label): label for label in self.labels} | {label: label for label in self.labels}
+        """Precision and recall at k, and the figures of what `predict(data, at_most, threshold)` gives."""
+        at_k, chosen = self._choice(k, None), self._choice(at_most, threshold)
 
         def ranked(block: Examples) -> tuple[Sequence[Sequence[str]], Ranking, Ranking]:
             scored = self._score(block)
-            true = [
-                [own.get(name) or own.get(as_value(name), name) for name in row] for row in block.labels or ()
-            ]
-            return true, self._rank(scored, k, None), self._rank(scored, None, threshold)
+            top = self._rank(scored, *at_k)
+            return block.labels or (), top, top if chosen == at_k else self._rank(scored, *chosen)
 
-        tally = Tally(self.labels, k, self.threshold if threshold is None else threshold)
+        tally = Tally(self.labels, k, self.threshold if threshold is at_most is None else threshold)
         for found in in_threads(ranked, self._blocks(paired(data, labels), options, labelled=True)):
             tally.add(*found)
         if not tally.examples:
@@ -193,7 +210,7 @@ class TextClassifier(Model):
     def _blocks(self, data: Data, options: Mapping[str, Any], labelled: bool) -> Iterator[Examples]:
         reader = Reader(data, options, self.columns, labelled, labels_optional=self.task == "multi-label")
         rows = max(1, SCORING_FLOATS // max((len(self.labels), *self.settings.hidden)))
-        return (block[start : start + rows] for block in reader for start in range(0, len(block), rows))
+        return (part for block in reader for part in block.split(rows))
 
     def _score(self, block: Examples) -> Scored:
         ops, bags, numbers = self.backend, None, None
@@ -201,19 +218,23 @@ class TextClassifier(Model):
             bags = Bags(*(ops.from_numpy(array, copy=False) for array in self.features.bags(block.texts)))
         if self.scaling is not None and block.numbers is not None:
             numbers = ops.from_numpy(self.scaling.apply(block.numbers), copy=False)
-        scores, logits_of = self.net(Batch(bags, numbers)).array, partial(self.calibration.logits, ops)
-        if self.task == "multi-label":
-            return Scored(scores, lambda some: ops.activate(logits_of(some), "sigmoid"))
-        logits = logits_of(scores)
-        if self.task == "binary":
-            logits = ops.concatenate([ops.full(logits.shape, 0), logits], 1)
-        log_total = ops.reshape(ops.logsumexp(logits), (len(block), 1))
-        return Scored(logits, lambda some: ops.exp(ops.subtract(some, log_total)))
+        return self._scorer.score(Batch(bags, numbers))
 
-    def _rank(self, scored: Scored, k: int | None, threshold: float | None) -> Ranking:
+    def _choice(self, k: int | None, threshold: float | None) -> tuple[int | None, float]:
+        """The most labels to give for an example, and their least probability."""
+        check_choice(k, threshold)
         if k is None and threshold is None:
-            k, threshold = (1, None) if self.threshold is None else (None, self.threshold)
-        return rank(self.backend, *scored, k, threshold or 0)
+            return (1, 0) if self.threshold is None else (None, self.threshold)
+        return k and int(k), threshold or 0
+
+    def _rank(self, scored: Scored, k: int | None, threshold: float) -> Ranking:
+        return rank(partial(self._scorer.top_on_host, scored), len(self.labels), k, threshold)
+
+    @cached_property
+    def _replay(self) -> Replay | None:
+        if self.features is None or self.scaling is not None:
+            return None
+        return Replay(self.features, self.settings.lowercase, self._scorer)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -252,8 +273,6 @@ class TextClassifier(Model):
         if not fits.get(settings.task) or len(set(labels)) != len(labels):
             raise ValueError(f"the labels do not suit a task that is {settings.task}")
         if columns.text_columns:
-            from nncore.classify.features.known import KnownFeatures
-
             features = KnownFeatures.from_arrays(contents.section("features"), settings)
         if columns.number_columns:
             scaling = Scaling(**contents.section("scaling"))

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from nncore import nn, training
 from nncore.classify.calibration import Calibration
-from nncore.classify.data.reader import Data, name_of
+from nncore.classify.data.reader import name_of
 from nncore.classify.data.settings import DataSettings
+from nncore.classify.data.values import Data
 from nncore.classify.features.corpus import CorpusBuilder
 from nncore.classify.features.known import KnownFeatures
 from nncore.classify.features.pretrained import PretrainedWords

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
 from nncore.classify.data.examples import Examples
-from nncore.classify.data.reader import Data, Reader, name_of
+from nncore.classify.data.reader import Reader, name_of
 from nncore.classify.data.settings import Columns
+from nncore.classify.data.values import Data
 from nncore.classify.features.corpus import CorpusBuilder
-from nncore.classify.holdout import held_out
+from nncore.classify.holdout import held_out, row_fingerprints
 from nncore.classify.labels import LabelNumbers, is_multi_label, single_label_task
 from nncore.classify.ragged import Ragged
 from nncore.classify.settings import ClassifierSettings, Task
@@ -107,7 +107,7 @@ class _Inputs:
         prints = np.zeros(len(block), np.uint64) if block.texts is None else self._texts.add(block.texts)
         if block.numbers is not None:
             self.numbers.append(block.numbers)
-            prints += np.array([xxhash.xxh3_64_intdigest(row.data) for row in block.numbers], np.uint64)
+            prints += row_fingerprints(block.numbers)
         self.fingerprints.append(prints)
         self.count += len(block)
 

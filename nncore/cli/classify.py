@@ -1,9 +1,7 @@
 """`nncore classify`: train and use classifiers."""
 
-import json
 import re
 import sys
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,7 +13,7 @@ from nncore.classify.data.cells import is_number
 from nncore.classify.data.settings import DataSettings
 from nncore.classify.evaluation import Evaluation
 from nncore.classify.labels import doubts
-from nncore.classify.ranking import Ranking
+from nncore.classify.prediction_lines import PredictionLines
 from nncore.classify.settings import ClassifierSettings
 from nncore.classify.text_classifier import TextClassifier
 from nncore.cli.options import (
@@ -180,23 +178,15 @@ def predict(
     **options: Any,
 ) -> None:
     """For each example, print its likeliest labels and their probabilities, separated by tabs."""
-    from nncore.classify.prediction_lines import PredictionLines
-
     classifier = TextClassifier.load(model, chosen_backend(backend, threads))
-    labels = classifier.labels
-    write = _json_lines(labels) if as_json else PredictionLines([_as_cell(label) for label in labels])
+    write = PredictionLines([label if as_json else _as_cell(label) for label in classifier.labels], as_json)
     for text in classifier.map_rankings(write, file, k, threshold, options):
         print(text, end="", file=sys.stdout, flush=True)
 
 
-def _json_lines(names: tuple[str, ...]) -> Callable[[Ranking], str]:
-    def line(row: list[Any]) -> str:
-        labels, probabilities = [found.label for found in row], [round(found.probability, 6) for found in row]
-        return json.dumps({"labels": labels, "probabilities": probabilities}) + "\n"
-
-    return lambda ranking: "".join(map(line, ranking.predictions(names)))
-
-
 def _as_cell(label: str) -> str:
-    """A label that neither breaks its line nor becomes a formula in a spreadsheet."""
-    return printable(f"'{label}" if FORMULA.match(label) and not is_number(label) else label)
+    """A label that breaks neither its line nor its cell, and is no formula to a spreadsheet."""
+    cell = printable(f"'{label}" if FORMULA.match(label) and not is_number(label) else label)
+    cell = cell.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+    # Readers of TSV would strip an opening quote, and read on to the next one.
+    return '"' + cell.replace('"', '""') + '"' if cell.startswith('"') else cell

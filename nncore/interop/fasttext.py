@@ -1,31 +1,75 @@
-"""fastText's Python interface for prediction, on an nncore classifier.
+"""fastText's Python interface for supervised models, on an nncore classifier.
 
-Write `from nncore.interop import fasttext` in place of `import fasttext`, and change the model's path.
+Write `from nncore.interop import fasttext` in place of `import fasttext`.
 """
 
+import logging
+from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nncore.classify.data.cells import LABEL_PREFIX
+from nncore.classify.evaluation import Evaluation, LabelFigures
+from nncore.classify.features.keys import split_terms
+from nncore.classify.ranking import Ranking
 from nncore.classify.text_classifier import TextClassifier
-from nncore.errors import ModelFileError
+from nncore.errors import InputError, ModelFileError, SettingError
 from nncore.model_file import PathLike
+from nncore.text.reading import read_blocks
 from nncore.text.vectors import FASTTEXT_MAGIC
 from nncore_spec import Backend
 
+log = logging.getLogger(__name__)
+
+SETTINGS = {
+    "wordNgrams": "word_ngrams",
+    "minn": "min_characters",
+    "maxn": "max_characters",
+    "minCount": "min_count",
+    "seed": "seed",
+    "pretrainedVectors": "vectors",
+    "autotuneValidationFile": "valid",
+}
+"""The arguments of `train_supervised` that carry over, with their names here."""
+IGNORED = {
+    *("lr", "lrUpdateRate", "epoch", "dim", "bucket", "ws", "neg", "t", "minCountLabel", "thread"),
+    *("autotuneMetric", "autotunePredictions", "autotuneDuration", "autotuneModelSize"),
+}
+"""These tune fastText's own net and training, whose good values are not those of nncore's."""
+
 
 class FastText:
-    """A classifier with fastText's names and shapes of results. Labels have the prefix `__label__`."""
+    """A classifier with fastText's names and shapes of results. Labels have the prefix `__label__`.
 
-    def __init__(self, classifier: TextClassifier) -> None:
-        self.classifier = classifier
+    `on_unicode_error` has no effect, since labels and words are always valid text.
+    """
+
+    def __init__(self, classifier: TextClassifier, trained_on: Path | None = None) -> None:
+        self.classifier, self._trained_on = classifier, trained_on
         self.labels = [LABEL_PREFIX + label for label in classifier.labels]
 
-    def get_labels(self) -> list[str]:
+    def get_labels(self, on_unicode_error: str = "strict") -> list[str]:
         return list(self.labels)
+
+    @cached_property
+    def words(self) -> list[str]:
+        """Those of the training file, commonest first."""
+        if self._trained_on is None:
+            raise InputError("a model file holds only hashes of its words; ask before saving and loading it")
+        counts: Counter[bytes] = Counter()
+        for block in read_blocks(self._trained_on):
+            terms = split_terms(block, self.classifier.settings.lowercase, 1)
+            text = terms.text.tobytes()
+            counts.update([text[start:stop] for start, stop in terms.spans.tolist()])
+        return [word.decode() for word, _ in counts.most_common()]
+
+    def get_words(self, on_unicode_error: str = "strict") -> list[str]:
+        return list(self.words)
 
     def predict(
         self, text: str | Sequence[str], k: int = 1, threshold: float = 0.0, on_unicode_error: str = "strict"
@@ -33,18 +77,84 @@ class FastText:
         """At most k labels, or all for k = −1, with at least the threshold's probability.
 
         One string gives a tuple of labels and an array of probabilities. A list gives a list of lists of
-        labels and a list of arrays. `on_unicode_error` has no effect, since labels are always valid text.
+        labels and a list of arrays.
         """
-        texts, limit = [text] if isinstance(text, str) else text, len(self.labels) if k == -1 else k
-        rows = self.classifier.predict(texts, limit, threshold)
-        labels = [[LABEL_PREFIX + found.label for found in row] for row in rows]
-        probabilities = [np.array([found.probability for found in row]) for row in rows]
-        return (tuple(labels[0]), probabilities[0]) if isinstance(text, str) else (labels, probabilities)
+        limit = self._limit(k)
+        if isinstance(text, str):
+            names, chances = self.classifier.likeliest(text, limit, threshold)
+            return tuple([LABEL_PREFIX + name for name in names]), np.array(chances)
+        labels, probabilities = [], []
+        for found in self.classifier.map_rankings(self._rows, text, limit, threshold, {}):
+            labels += found[0]
+            probabilities += found[1]
+        return labels, probabilities
 
-    def test(self, path: PathLike, k: int = 1) -> tuple[int, float, float]:
-        """The number of examples in a labelled file, and the precision and the recall at k."""
-        found = self.classifier.evaluate(Path(path), len(self.labels) if k == -1 else k)
-        return found.examples, found.precision_at_k, found.recall_at_k
+    def test(self, path: PathLike, k: int = 1, threshold: float = 0.0) -> tuple[int, float, float]:
+        """The number of examples in a labelled file, and the precision and the recall of `predict`."""
+        found = self._evaluate(path, k, threshold)
+        return found.examples, found.micro_precision, found.micro_recall
+
+    def test_label(self, path: PathLike, k: int = 1, threshold: float = 0.0) -> dict[str, dict[str, float]]:
+        """The same for each of the model's labels. A ratio with nothing to divide by is 0."""
+        found = self._evaluate(path, k, threshold).labels
+        figures = (found.get(label, LabelFigures(0.0, 0.0, 0.0, 0)) for label in self.classifier.labels)
+        return {
+            label: {"precision": of.precision, "recall": of.recall, "f1score": of.f1}
+            for label, of in zip(self.labels, figures, strict=True)
+        }
+
+    def get_sentence_vector(self, text: str) -> NDArray[np.float32]:
+        """The weighted sum of the text's features, which the hidden layer starts from."""
+        vector: NDArray[np.float32] = self.classifier.vectors([text])[0]
+        return vector
+
+    get_word_vector = __getitem__ = get_sentence_vector
+
+    def get_dimension(self) -> int:
+        return len(self.get_sentence_vector(""))
+
+    def quantize(self, *_: Any, **__: Any) -> None:
+        """Does nothing: the model's table is already sized to its data, and is saved in 16 bits."""
+
+    def is_quantized(self) -> bool:
+        return False
+
+    def save_model(self, path: PathLike) -> None:
+        """Write an nncore model file, whatever the name's ending."""
+        self.classifier.save(path)
+
+    def _limit(self, k: int) -> int:
+        return len(self.labels) if k == -1 else k
+
+    def _rows(self, found: Ranking) -> tuple[list[list[str]], list[NDArray[np.float32]]]:
+        return found.labels.split(found.names(self.labels)), found.labels.split(found.probabilities)
+
+    def _evaluate(self, path: PathLike, k: int, threshold: float) -> Evaluation:
+        return self.classifier.evaluate(
+            Path(path), threshold=threshold, at_most=self._limit(k), format="lines"
+        )
+
+
+def train_supervised(
+    input: PathLike, *, loss: str = "softmax", label: str = LABEL_PREFIX, verbose: int = 2, **arguments: Any
+) -> FastText:
+    """Train a classifier on a file of `__label__` lines. The loss `ova` makes the task multi-label.
+
+    Beside fastText's arguments, it takes the keyword arguments of `TextClassifier.train`.
+    """
+    if label != LABEL_PREFIX:
+        raise SettingError(f"labels must begin with {LABEL_PREFIX}; replace {label!r} by that in {input}")
+    if verbose and (ignored := sorted(IGNORED & arguments.keys())):
+        log.warning("nncore chooses its own recipe, and ignores %s", ", ".join(ignored))
+    settings = {SETTINGS.get(name, name): value for name, value in arguments.items() if name not in IGNORED}
+    for name in ("vectors", "valid"):
+        settings[name] = Path(settings[name]) if settings.get(name) else None
+    if settings.get("min_characters") == 0:  # fastText's way to ask for no lower limit.
+        settings["min_characters"] = 1
+    if loss in ("ova", "one-vs-all"):
+        settings["task"] = "multi-label"
+    settings = {"format": "lines", "progress": verbose > 1, **settings}
+    return FastText(TextClassifier.train(Path(input), **settings), Path(input).absolute())
 
 
 def load_model(path: PathLike, backend: str | Backend | None = None) -> FastText:
@@ -56,7 +166,7 @@ def load_model(path: PathLike, backend: str | Backend | None = None) -> FastText
             raise
     raise ModelFileError(
         f"{path} is one of fastText's own models, which nncore cannot load; "
-        "retrain from the same text file with `nncore classify train FILE -o MODEL`"
+        "retrain from the same text file with `train_supervised`, or `nncore classify train FILE -o MODEL`"
     )
 
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -145,16 +144,7 @@ def score_blocks(scorers: Sequence[Scorer], blocks: Iterable[Block]) -> Iterator
 
     if any(scorer.is_serial for scorer in scorers):
         return map(score, blocks)
-    # Threads read ahead, so they are given only the blocks that come without a wait.
-    rest = iter(blocks)
-    return (scored for first in rest for scored in in_threads(score, _until_pause(first, rest)))
-
-
-def _until_pause(first: Block, rest: Iterator[Block]) -> Iterator[Block]:
-    for block in chain([first], rest):
-        yield block
-        if block.before_pause:
-            return
+    return in_threads(score, blocks, lambda block: block.before_pause)
 
 
 def _record_bounds(block: Block, sentences: Sentences) -> NDArray[np.intp]:

@@ -1,26 +1,24 @@
-"""What both estimators share: scikit-learn's conventions around the classifier's net and training loop."""
+"""What both estimators share: scikit-learn's conventions around the classifier's net."""
 
-import contextlib
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import replace
-from itertools import chain
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from itertools import chain, pairwise
+from numbers import Integral
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from nncore import nn, training
-from nncore.classify.fitting import Fitting
+from nncore import nn
+from nncore.autograd import Tensor
 from nncore.classify.holdout import held_out
 from nncore.classify.labels import balanced_weights
 from nncore.classify.network import Batch, ClassifierNet
@@ -29,148 +27,121 @@ from nncore.classify.ragged import Ragged
 from nncore.classify.settings import NetSettings, Task
 from nncore.errors import DivergenceError, InputError, SettingError
 from nncore.registry import use_backend
-from nncore.sklearn.stopping import Converged, Plateau
-from nncore.training.checkpoint import State
-from nncore.training.stepping import BatchLoss, make_optimiser, make_stepper
-from nncore.training.team import Team
+from nncore.sklearn.problem import Problem
+from nncore.sklearn.samples import Samples, as_bags
+from nncore.sklearn.stopping import Plateau
 from nncore_spec import Bags
 
-SCORING_ROWS = 8192
+Pass: TypeAlias = Callable[[NDArray[np.int64]], float]
+"""Learns from samples in the given order, and returns the sum of their losses."""
+
+SCORING_FLOATS = 1 << 18
 INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
 class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """Between calls the weights are NumPy arrays, `coefs_` and `intercepts_`, which belong to no backend."""
 
+    _ranges: ClassVar[dict[str, tuple[float, float, str]]] = {
+        "max_iter": (1, math.inf, "left"),
+        "n_iter_no_change": (1, math.inf, "both"),
+        "validation_fraction": (0, 1, "left"),
+        "alpha": (0, math.inf, "left"),
+    }
+    """Of each parameter that is a number: its least and greatest value, and which of them it may take."""
+    _choices: ClassVar[dict[str, tuple[str | None, ...]]] = {}
+
     max_iter: int
     tol: float | None
     n_iter_no_change: int
+    shuffle: bool
+    verbose: int
+    warm_start: bool
     early_stopping: bool
     validation_fraction: float
     class_weight: Mapping[Any, float] | str | None
     random_state: Any
     backend: str | None
     n_iter_: int
-    _optimiser_state: dict[str, NDArray[Any]]
+    t_: int
 
     @abstractmethod
-    def _net_settings(self, is_sparse: bool) -> dict[str, Any]:
-        """The `NetSettings` that differ from one estimator to the other."""
+    def _net_settings(self) -> NetSettings: ...
 
     @abstractmethod
-    def _first_weights(self, inputs: int, outputs: int, generator: np.random.Generator) -> NDArray[Any]:
+    def _first_weights(self, inputs: int, outputs: int) -> NDArray[Any]:
         """A layer's matrix before training, with its bias as one more row."""
 
-    def _penalised(self, loss: BatchLoss, net: ClassifierNet) -> BatchLoss:
-        return loss
+    @abstractmethod
+    def _solve(self, samples: Samples, is_partial: bool) -> ClassifierNet:
+        """Train the net of `_problem`, for one pass if `is_partial`."""
+
+    def _goes_on_from_plateau(self) -> bool:
+        return False
+
+    def _training_dtype(self) -> str:
+        return "float32"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.classifier_tags.multi_label = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Train from the start. X is dense or sparse, and y holds classes or a matrix of 0 and 1."""
-        X, labels = self._begin(X, y, None)
-        with use_backend(self.backend):
-            fitting, settings = self._fitting(X, labels)
-            is_held = self._held_out(X, labels) if self.early_stopping else np.zeros(X.shape[0], bool)
-            learnt, watched = np.flatnonzero(~is_held), np.flatnonzero(is_held)
-            loss = self._penalised(fitting.batch_loss(learnt), fitting.net)
-            plateau = Plateau(self.tol, self.n_iter_no_change)
-            if len(watched):
-                history = training.fit(
-                    fitting.net,
-                    loss,
-                    len(learnt),
-                    settings,
-                    lambda: plateau.counted(fitting.loss_on(watched)),
-                )
-                losses = [epoch.training_loss for epoch in history.epochs]
-            else:
-                with contextlib.suppress(Converged):
-                    training.fit(fitting.net, loss, len(learnt), settings, progress=plateau.watch)
-                losses = plateau.losses
-        self._keep(fitting.net, losses)
-        if self.n_iter_ >= self.max_iter and self.tol is not None:
-            message = f"the loss was still falling after max_iter={self.max_iter} epochs"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return self
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coefs_")
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Make one pass over these examples. If the first call's y may lack a class, give `classes`."""
-        if self.class_weight == "balanced":
-            raise SettingError(
-                "partial_fit cannot balance classes that it has not seen; give a dict of weights"
-            )
-        if not hasattr(self, "coefs_"):
-            X, labels = self._begin(X, y, classes)
-        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-            raise InputError(f"classes must stay {self.classes_.tolist()}, as in the first call")
-        else:
-            X, y = self._checked(X, y, reset=False)
-            labels = self._numbered(y)
-        with use_backend(self.backend):
-            fitting, settings = self._fitting(X, labels)
-            seed = (settings.seed + self.n_iter_) % 2**32
-            settings, rows = replace(settings, epochs=1, schedule="constant", seed=seed), X.shape[0]
-            steps = settings.plan(rows)[1]
-            optimiser = make_optimiser(fitting.net, settings, steps)
-            if self._optimiser_state.keys() == optimiser.snapshot().keys():
-                optimiser.restore(self._optimiser_state)
-            loss = self._penalised(fitting.batch_loss(np.arange(rows)), fitting.net)
-            mean_loss = make_stepper(loss, rows, settings, optimiser, Team(), State())(steps) / steps
-        self._keep(fitting.net, [mean_loss])
-        self._optimiser_state = optimiser.snapshot()
-        return self
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train, from the start unless `warm_start`. y holds classes, or is a matrix of 0 and 1."""
+        if not self.warm_start:
+            self.__dict__.pop("coefs_", None)
+        return self._fit(X, y, sample_weight, None, is_partial=False)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """A class for each row, or a matrix of 0 and 1 if that is what y was."""
-        scores = self._scores(X)
-        if self._task == "multi-label":
-            return (scores > 0).astype(int)
-        chosen: NDArray[Any] = self.classes_[
-            scores.argmax(1) if scores.shape[1] > 1 else 1 * (scores[:, 0] > 0)
-        ]
-        return chosen
+        return self._decisions(self._scores(X))
 
-    def _scores(self, X: Any, as_probabilities: bool = False) -> NDArray[Any]:
-        """(rows, units), in X's own float type."""
-        check_is_fitted(self, "coefs_")
-        X, parts = validate_data(self, X, reset=False, **INPUT), []
-        with use_backend(self.backend) as ops:
-            net = self._net(self._shape, sparse.issparse(X), X.dtype)
-            for start in range(0, X.shape[0], SCORING_ROWS):
-                rows = X[start : start + SCORING_ROWS]
-                if sparse.issparse(rows):
-                    scores = net(Batch(Bags(*map(ops.from_numpy, _bags(rows, X.dtype))), None))
-                else:
-                    scores = net(Batch(None, ops.from_numpy(rows)))
-                if as_probabilities:
-                    scores = scores.softmax() if self._task == "multi-class" else scores.activate("sigmoid")
-                parts.append(scores.numpy())
-        return np.concatenate(parts)
-
-    def _checked(self, X: Any, y: Any, reset: bool) -> tuple[Any, Any]:
-        X, y = validate_data(self, X, y, reset=reset, multi_output=True, **INPUT)
+    def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, is_partial: bool) -> Self:
+        self._check_parameters(is_partial)
+        is_first = not hasattr(self, "coefs_")
+        X, y = validate_data(self, X, y, reset=is_first, multi_output=True, **INPUT)
         check_classification_targets(y)
-        return X, y if type_of_target(y) == "multilabel-indicator" else column_or_1d(y, warn=True)
+        if y.ndim == 2 and type_of_target(y) != "multilabel-indicator":
+            y = column_or_1d(y, warn=True)
+        if is_first:
+            self._begin(y, classes)
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise InputError(f"classes must stay {self.classes_.tolist()}, as in the first call")
+        samples = Samples.of(X, self._numbered(y), sample_weight, self._training_dtype())
+        with use_backend(self.backend):
+            weights = [array.astype(X.dtype) for array in self._solve(samples, is_partial).weights().values()]
+        self._require_finite(all(np.isfinite(array).all() for array in weights))
+        self.coefs_: list[NDArray[Any]] = weights[::2]
+        self.intercepts_: list[NDArray[Any]] = weights[1::2]
+        return self
 
-    def _begin(self, X: Any, y: Any, classes: Any) -> tuple[Any, Ragged]:
-        """Forget any earlier training, and settle the classes and the seed."""
-        self.__dict__.pop("coefs_", None)
-        X, y = self._checked(X, y, reset=True)
+    def _check_parameters(self, is_partial: bool) -> None:
+        for name, (least, most, closed) in self._ranges.items():
+            kind = Integral if name.startswith("max_") else (float, np.floating, Integral)
+            value = getattr(self, name)
+            check_scalar(value, name, kind, min_val=least, max_val=most, include_boundaries=closed)
+        for name, choices in self._choices.items():
+            if (value := getattr(self, name)) not in choices:
+                raise SettingError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+        if is_partial and self.class_weight == "balanced":
+            raise SettingError("partial_fit cannot balance unseen classes; give class_weight a dict")
+        if is_partial and self.early_stopping:
+            raise SettingError("partial_fit makes one pass, so early_stopping must be False")
+
+    def _begin(self, y: Any, classes: Any) -> None:
+        """Settle the classes and the random numbers, and forget any earlier training."""
         self.classes_ = np.arange(y.shape[1]) if y.ndim == 2 else np.unique(y if classes is None else classes)
         if len(self.classes_) < 2:
             raise InputError("a classifier needs two classes or more, but y has only 1 class")
-        self._task: Task = (
-            "multi-label" if y.ndim == 2 else "binary" if len(self.classes_) == 2 else "multi-class"
-        )
-        self._seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        self._optimiser_state = {}
+        single: Task = "binary" if len(self.classes_) == 2 else "multi-class"
+        self._task: Task = "multi-label" if y.ndim == 2 else single
+        self._random, self._shape = check_random_state(self.random_state), self._net_settings()
+        self.n_outputs_, self.n_iter_, self.t_ = units_for(self._task, len(self.classes_)), 0, 0
         self.loss_curve_: list[float] = []
-        self.n_iter_ = 0
-        return X, self._numbered(y)
 
     def _numbered(self, y: Any) -> Ragged:
         if y.shape[1:] != ((len(self.classes_),) if self._task == "multi-label" else ()):
@@ -182,81 +153,125 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             raise InputError(f"y holds {strange[:1].tolist()[0]!r}, which is not among the classes")
         return Ragged.of_sizes(np.searchsorted(self.classes_, y), np.ones(len(y), np.int64))
 
-    def _fitting(self, X: Any, labels: Ragged) -> tuple[Fitting, NetSettings]:
-        is_sparse = sparse.issparse(X)
-        shared: dict[str, Any] = {
-            "epochs": self.max_iter,
-            "patience": self.n_iter_no_change,
-            "seed": self._seed,
-        }
-        self._shape = settings = NetSettings(**shared, **self._net_settings(is_sparse))
-        net = self._net(settings, is_sparse, np.float32)
-        fitting = Fitting(net, labels, self._class_weights(labels), self._task, settings)
-        if is_sparse:
-            fitting.read([_bags(X, np.float32)], None)
-        else:
-            fitting.read([], np.ascontiguousarray(X, np.float32))
-        return fitting, settings
-
-    def _net(self, settings: NetSettings, is_sparse: bool, dtype: Any) -> ClassifierNet:
-        """The net with the weights so far. The first matrix is an embedding table if the input is sparse."""
-        inputs, units = self.n_features_in_, units_for(self._task, len(self.classes_))
-        with nn.shapes_only():
-            net = ClassifierNet(inputs * is_sparse, inputs * (not is_sparse), units, settings)
+    def _problem(self, samples: Samples, alpha: float | None) -> Problem:
+        """The net, with the weights so far or else with its first ones, and the samples to fit it to."""
         if hasattr(self, "coefs_"):
             layers = list(zip(self.coefs_, self.intercepts_, strict=True))
         else:
-            widths, generator = (*settings.hidden, units), np.random.default_rng(self._seed)
-            drawn = (
-                self._first_weights(*shape, generator)
-                for shape in zip((inputs, *widths), widths, strict=False)
-            )
-            layers = [(weights[:-1], weights[-1]) for weights in drawn]
-        values = (np.asarray(array, dtype) for array in chain(*layers))
-        net.load_weights(dict(zip(net.named_weights(), values, strict=True)))
+            shapes = pairwise((self.n_features_in_, *self._shape.hidden, self.n_outputs_))
+            layers = [(drawn[:-1], drawn[-1]) for drawn in (self._first_weights(*shape) for shape in shapes)]
+        net = self._net([np.array(array, samples.rows.dtype) for array in chain(*layers)], samples.rows)
+        return Problem(net, samples, self._class_weights(samples), self._task, self._shape.loss, alpha)
+
+    def _net(self, weights: list[NDArray[Any]], X: Any) -> ClassifierNet:
+        """A net that may share memory with the weights. If X is sparse, the first is an embedding table."""
+        features, columns = (X.shape[1], 0) if sparse.issparse(X) else (0, X.shape[1])
+        with nn.shapes_only():
+            net = ClassifierNet(features, columns, self.n_outputs_, self._shape)
+        for tensor, values in zip(net.parameters(), weights, strict=True):
+            tensor.array = tensor.backend.from_numpy(values, copy=False)
         return net
 
-    def _keep(self, net: ClassifierNet, losses: list[float]) -> None:
-        weights = list(net.weights().values())
-        if not (math.isfinite(losses[-1]) and all(np.isfinite(array).all() for array in weights)):
-            raise DivergenceError("training diverged; try a lower learning rate, or scale the inputs down")
-        self.coefs_: list[NDArray[Any]] = weights[::2]
-        self.intercepts_: list[NDArray[Any]] = weights[1::2]
-        self.loss_curve_ += losses
-        self.loss_, self.n_iter_ = losses[-1], len(self.loss_curve_)
-
-    def _class_weights(self, labels: Ragged) -> NDArray[np.float64]:
+    def _class_weights(self, samples: Samples) -> NDArray[np.float64]:
         wish, classes = self.class_weight or {}, self.classes_.tolist()
         if wish == "balanced":
-            return balanced_weights(np.bincount(labels.ids, minlength=len(classes)))
+            return balanced_weights(samples.class_counts(len(classes)))
         if not isinstance(wish, Mapping):
             raise SettingError(f"class_weight must be None, 'balanced' or a dict, not {wish!r}")
-        if wish.keys() - classes and classes - wish.keys():  # A fold may lack a class, but not also a weight.
-            raise SettingError(
-                f"class_weight names {next(iter(wish.keys() - classes))!r}, which is not a class"
-            )
+        strange = wish.keys() - classes
+        if strange and classes - wish.keys():  # A fold may lack a class, but not also a weight.
+            raise SettingError(f"class_weight names {strange.pop()!r}, which is not a class")
         weights = np.array([wish.get(name, 1) for name in classes], np.float64)
         if not (np.isfinite(weights) & (weights >= 0)).all():
             raise SettingError("a class weight must be a finite number, and not negative")
         return weights
 
-    def _held_out(self, X: Any, labels: Ragged) -> NDArray[np.bool_]:
-        if not 0 < self.validation_fraction < 1:
-            raise SettingError(
-                f"validation_fraction must be between 0 and 1, not {self.validation_fraction!r}"
-            )
-        if sparse.issparse(X):
-            spans = map(slice, X.indptr[:-1], X.indptr[1:])
-            rows = (X.indices[span].tobytes() + X.data[span].tobytes() for span in spans)
+    def _make_passes(self, learn: Pass, problem: Problem, samples: Samples, is_partial: bool) -> None:
+        """Pass over the samples until the loss levels off. Early stopping leaves the best weights."""
+        visits, watched = self._parted(samples)
+        plateau, best = Plateau(self.tol), {}
+        self.n_iter_, self.best_validation_score_ = 0, None
+        self.validation_scores_: list[float] = []
+        for self.n_iter_ in range(1, 2 if is_partial else self.max_iter + 1):  # noqa: B020
+            loss = learn(self._random.permutation(visits) if self.shuffle else visits) / len(visits)
+            self._require_finite(math.isfinite(loss))
+            self.loss_, self.t_ = loss, self.t_ + len(visits)
+            self.loss_curve_.append(loss)
+            self._say(f"Iteration {len(self.loss_curve_)}, loss = {loss:.8f}")
+            if len(watched):
+                loss = self._validate(problem, samples, watched)
+            if plateau.is_best(loss) and len(watched):
+                best, self.best_validation_score_ = problem.net.weights(), self.validation_scores_[-1]
+            if plateau.length > self.n_iter_no_change:
+                self._say(f"The loss has not improved by tol={self.tol} for {plateau.length} epochs.")
+                if not self._goes_on_from_plateau():
+                    break
+                plateau.length = 0
         else:
-            rows = (row.tobytes() for row in X)
-        fingerprints = np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64)
-        return held_out(labels, fingerprints, self.validation_fraction, self._seed, fewest=1)
+            if not is_partial and self.tol is not None:
+                self._warn(f"the loss was still falling after max_iter={self.max_iter} epochs")
+        self.best_loss_ = None if len(watched) else min(self.loss_curve_)
+        if best:
+            problem.net.load_weights(best)
 
+    def _parted(self, samples: Samples) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The visits of a pass, and the samples that early stopping holds out."""
+        visits = samples.visits(in_order=not self.shuffle)
+        if not self.early_stopping:
+            return visits, visits[:0]
+        labels, prints = samples.labels.take(visits), samples.fingerprints[visits]
+        is_held = held_out(labels, prints, self.validation_fraction, self._new_seed(), fewest=1)
+        if not is_held.any():
+            raise InputError("early stopping has no sample to hold out; raise validation_fraction")
+        return visits[~is_held], visits[is_held]
 
-def _bags(matrix: Any, dtype: Any) -> Bags:
-    """The rows of a CSR matrix."""
-    end = matrix.indptr[-1]
-    return Bags(
-        matrix.indices[:end].astype(np.int64), matrix.data[:end].astype(dtype), matrix.indptr.astype(np.int64)
-    )
+    def _validate(self, problem: Problem, samples: Samples, watched: NDArray[np.int64]) -> float:
+        """Note the accuracy on the held-out samples, and return their loss."""
+        loss, scores = problem.validate(watched)
+        labels, decisions = samples.labels.take(watched), self._decisions(scores)
+        if self._task == "multi-label":
+            is_right = (decisions == labels.indicators(self.n_outputs_)).all(1)
+        else:
+            is_right = decisions == self.classes_[labels.ids]
+        weights = None if samples.weights is None else samples.weights[watched]
+        self.validation_scores_.append(float(np.average(is_right, weights=weights)))
+        self._say(f"Validation score: {self.validation_scores_[-1]:f}")
+        return loss
+
+    def _scores(self, X: Any, finish: Callable[[Tensor], Tensor] = Tensor.detach) -> NDArray[Any]:
+        """(rows, units), in the float type of the X that was fitted."""
+        check_is_fitted(self)
+        dtype = self.coefs_[0].dtype
+        X, parts = validate_data(self, X, reset=False, **INPUT).astype(dtype, copy=False), []
+        count = max(1, SCORING_FLOATS // max((self.n_outputs_, *self._shape.hidden)))
+        with use_backend(self.backend) as ops:
+            net = self._net(list(chain(*zip(self.coefs_, self.intercepts_, strict=True))), X)
+            for start in range(0, X.shape[0], count):
+                rows = X if X.shape[0] <= count else X[start : start + count]
+                if sparse.issparse(rows):
+                    batch = Batch(Bags(*(ops.from_numpy(array, copy=False) for array in as_bags(rows))), None)
+                else:
+                    batch = Batch(None, ops.from_numpy(rows, copy=False))
+                parts.append(finish(net(batch)).numpy())
+        return np.concatenate(parts)
+
+    def _decisions(self, scores: NDArray[Any]) -> NDArray[Any]:
+        if self._task == "multi-label":
+            return (scores > 0).astype(int)
+        numbers = 1 * (scores[:, 0] > 0) if self._task == "binary" else scores.argmax(1)
+        chosen: NDArray[Any] = self.classes_[numbers]
+        return chosen
+
+    def _new_seed(self) -> int:
+        return int(self._random.randint(2**31 - 1))
+
+    def _say(self, message: str) -> None:
+        if self.verbose:
+            print(message)
+
+    def _warn(self, message: str) -> None:
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+
+    def _require_finite(self, is_finite: bool) -> None:
+        if not is_finite:
+            raise DivergenceError("training diverged; try a lower learning rate, or scale the inputs down")

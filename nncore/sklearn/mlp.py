@@ -2,29 +2,51 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
+from numbers import Integral
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import check_scalar
+from sklearn.utils.metaestimators import available_if
 
+from nncore import optim
 from nncore.autograd import Tensor
 from nncore.classify.network import ClassifierNet
-from nncore.errors import SettingError
-from nncore.nn.training_step import Step
+from nncore.classify.settings import NetSettings
 from nncore.sklearn.estimator import NetEstimator
-from nncore.training.stepping import BatchLoss
-from nncore_spec import Array
+from nncore.sklearn.samples import Samples
+from nncore.sklearn.solvers import Descent, Nesterov, lbfgs
+from nncore_spec import Activation
 
-ACTIVATIONS = {"identity": "linear", "logistic": "sigmoid"}
-SOLVERS = {"adam": "adamw", "sgd": "sgd"}
+ACTIVATIONS: dict[str, Activation] = {
+    "identity": "linear",
+    "logistic": "sigmoid",
+    "tanh": "tanh",
+    "relu": "relu",
+}
 AUTO_BATCH_SIZE = 200
+ADAPTIVE_DIVISOR, LOWEST_ADAPTIVE_RATE = 5, 1e-6
 
 
 class MLPClassifier(NetEstimator):
-    """Like scikit-learn's, with the same names and defaults, plus `dropout`, `class_weight` and `backend`.
+    """scikit-learn's parameters and defaults, plus `dropout`, `class_weight` and `backend`.
 
-    `learning_rate` is `constant`, `linear` or `cosine`. Early stopping watches the validation loss.
+    `adam` and `sgd` train in float32, and their early stopping watches the validation loss.
     """
+
+    _ranges: ClassVar = NetEstimator._ranges | {
+        **dict.fromkeys(("learning_rate_init", "epsilon"), (0, math.inf, "neither")),
+        **dict.fromkeys(("momentum", "beta_1", "beta_2", "dropout"), (0, 1, "left")),
+        "power_t": (0, math.inf, "left"),
+        "max_fun": (1, math.inf, "left"),
+    }
+    _choices: ClassVar = {
+        "activation": tuple(ACTIVATIONS),
+        "solver": ("adam", "sgd", "lbfgs"),
+        "learning_rate": ("constant", "invscaling", "adaptive"),
+    }
 
     def __init__(
         self,
@@ -36,30 +58,45 @@ class MLPClassifier(NetEstimator):
         batch_size: int | str = "auto",
         learning_rate: str = "constant",
         learning_rate_init: float = 1e-3,
+        power_t: float = 0.5,
         max_iter: int = 200,
+        shuffle: bool = True,
         random_state: Any = None,
         tol: float | None = 1e-4,
+        verbose: int = False,
+        warm_start: bool = False,
         momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         beta_1: float = 0.9,
         beta_2: float = 0.999,
+        epsilon: float = 1e-8,
         n_iter_no_change: int = 10,
+        max_fun: int = 15_000,
         dropout: float = 0.0,
         class_weight: Mapping[Any, float] | str | None = None,
         backend: str | None = None,
     ) -> None:
         self.hidden_layer_sizes, self.activation, self.dropout = hidden_layer_sizes, activation, dropout
-        self.solver, self.alpha, self.batch_size = solver, alpha, batch_size
-        self.learning_rate, self.learning_rate_init = learning_rate, learning_rate_init
-        self.momentum, self.beta_1, self.beta_2 = momentum, beta_1, beta_2
-        self.max_iter, self.tol, self.n_iter_no_change = max_iter, tol, n_iter_no_change
+        self.solver, self.alpha, self.batch_size, self.shuffle = solver, alpha, batch_size, shuffle
+        self.learning_rate, self.learning_rate_init, self.power_t = learning_rate, learning_rate_init, power_t
+        self.momentum, self.nesterovs_momentum = momentum, nesterovs_momentum
+        self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
+        self.max_iter, self.max_fun = max_iter, max_fun
+        self.tol, self.n_iter_no_change = tol, n_iter_no_change
         self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
+        self.verbose, self.warm_start = verbose, warm_start
         self.class_weight, self.random_state, self.backend = class_weight, random_state, backend
+
+    @available_if(lambda self: self.solver != "lbfgs")  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """Make one pass over these samples. If the first call's y may lack a class, give `classes`."""
+        return self._fit(X, y, sample_weight, classes, is_partial=True)
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """(rows, classes). In a multi-label task each label has its own, so a row need not sum to 1."""
-        probabilities = self._scores(X, as_probabilities=True)
+        probabilities = self._scores(X, self._squashed)
         return np.hstack([1 - probabilities, probabilities]) if self._task == "binary" else probabilities
 
     def predict_log_proba(self, X: Any) -> NDArray[Any]:
@@ -67,34 +104,63 @@ class MLPClassifier(NetEstimator):
             logs: NDArray[Any] = np.log(self.predict_proba(X))
         return logs
 
-    def _net_settings(self, is_sparse: bool) -> dict[str, Any]:
-        if self.solver not in SOLVERS:
-            raise SettingError(f"solver must be one of {', '.join(SOLVERS)}, not {self.solver!r}")
-        if not 0 <= self.alpha < math.inf:
-            raise SettingError(f"alpha must be a finite number, and not negative, not {self.alpha!r}")
-        return {
-            "hidden": np.atleast_1d(self.hidden_layer_sizes).tolist(),
-            "activation": ACTIVATIONS.get(self.activation, self.activation),
-            "dropout": self.dropout,
-            "optimiser": SOLVERS[self.solver],
-            "batch_size": AUTO_BATCH_SIZE if self.batch_size == "auto" else self.batch_size,
-            "schedule": self.learning_rate,
-            "learning_rate": self.learning_rate_init,
-            "momentum": self.momentum if self.solver == "sgd" else self.beta_1,
-            "beta2": self.beta_2,
-        }
+    def _squashed(self, scores: Tensor) -> Tensor:
+        return scores.softmax() if self._task == "multi-class" else scores.activate("sigmoid")
 
-    def _first_weights(self, inputs: int, outputs: int, generator: np.random.Generator) -> NDArray[Any]:
-        """Glorot's uniform distribution."""
+    def _net_settings(self) -> NetSettings:
+        hidden = np.atleast_1d(self.hidden_layer_sizes).tolist()
+        return NetSettings(hidden=hidden, activation=ACTIVATIONS[self.activation], dropout=self.dropout)
+
+    def _begin(self, y: Any, classes: Any) -> None:
+        super()._begin(y, classes)
+        self.n_layers_ = len(self._shape.hidden) + 2
+        self.out_activation_ = "softmax" if self._task == "multi-class" else "logistic"
+        self._optimiser_state: dict[str, NDArray[Any]] = {}
+
+    def _first_weights(self, inputs: int, outputs: int) -> NDArray[Any]:
+        """Glorot's uniform distribution, drawn so that a `random_state` starts as it does in scikit-learn."""
         bound = math.sqrt((2 if self.activation == "logistic" else 6) / (inputs + outputs))
-        return (generator.random((inputs + 1, outputs), np.float32) - 0.5) * (2 * bound)
+        drawn: NDArray[Any] = self._random.uniform(-bound, bound, (inputs + 1, outputs))
+        return drawn
 
-    def _penalised(self, loss: BatchLoss, net: ClassifierNet) -> BatchLoss:
-        """Add alpha·‖W‖²/2 for each matrix to the sum of a batch's losses."""
-        matrices = [weight for weight in net.parameters() if len(weight.shape) == 2 and self.alpha]
+    def _training_dtype(self) -> str:
+        return "float64" if self.solver == "lbfgs" else "float32"  # A line search needs the digits.
 
-        def penalised(batch: Array, step: Step) -> Tensor:
-            total, factor = loss(batch, step), self.alpha / (2 * batch.shape[0])
-            return sum(((weight * weight).sum() * factor for weight in matrices), total)
+    def _solve(self, samples: Samples, is_partial: bool) -> ClassifierNet:
+        problem = self._problem(samples, self.alpha)
+        if self.solver == "lbfgs":
+            limits = {"maxiter": self.max_iter, "maxfun": self.max_fun, "gtol": self.tol or 0}
+            result = lbfgs(problem, samples.visits(in_order=False), **limits)
+            self.loss_, self.n_iter_ = result.fun, result.nit
+            self._say(f"Iteration {result.nit}, loss = {result.fun:.8f}")
+            if not result.success:
+                self._warn(f"lbfgs did not converge ({result.message}); raise max_iter, or scale the inputs")
+            return problem.net
 
-        return penalised
+        size = AUTO_BATCH_SIZE if self.batch_size == "auto" else self.batch_size
+        size = int(check_scalar(size, "batch_size", Integral, min_val=1))
+        optimiser, self._rate = self._optimiser(problem.net), self.learning_rate_init
+        if is_partial and self._optimiser_state.keys() == optimiser.snapshot().keys():
+            optimiser.restore(self._optimiser_state)
+        descent = Descent(problem, optimiser, size, self._new_seed())
+        self._make_passes(partial(self._descend, descent), problem, samples, is_partial)
+        self._optimiser_state = optimiser.snapshot() if is_partial else {}
+        return problem.net
+
+    def _optimiser(self, net: ClassifierNet) -> optim.Optimiser:
+        if self.solver == "adam":
+            return optim.AdamW(net.parameters(), betas=(self.beta_1, self.beta_2), epsilon=self.epsilon)
+        kind = Nesterov if self.nesterovs_momentum else optim.SGD
+        return kind(net.parameters(), self.learning_rate_init, momentum=self.momentum)
+
+    def _descend(self, descent: Descent, visits: NDArray[np.int64]) -> float:
+        if (self.solver, self.learning_rate) == ("sgd", "invscaling"):
+            self._rate = self.learning_rate_init / (self.t_ + 1) ** self.power_t
+        return descent(visits, self._rate)
+
+    def _goes_on_from_plateau(self) -> bool:
+        if (self.solver, self.learning_rate) != ("sgd", "adaptive") or self._rate <= LOWEST_ADAPTIVE_RATE:
+            return False
+        self._rate /= ADAPTIVE_DIVISOR
+        self._say(f"Setting the learning rate to {self._rate:f}")
+        return True

@@ -1,34 +1,59 @@
 """The perceptron with scikit-learn's interface."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore import optim
+from nncore.autograd import Tensor
+from nncore.classify.network import ClassifierNet
+from nncore.classify.settings import NetSettings
 from nncore.sklearn.estimator import NetEstimator
+from nncore.sklearn.samples import Samples
+from nncore.sklearn.solvers import Descent
+from nncore_spec import Array, Update
+
+SHRINKING = 0.01
+"""The penalty is applied in one go after as many samples as shrink the weights by about this much."""
 
 
 class Perceptron(NetEstimator):
-    """After each example that a unit gets wrong, w ← w + eta0·y·x. Each class has a unit, but two share one.
+    """After each sample that a unit gets wrong, w ← w + eta0·y·x. Each class has a unit, but two share one.
 
-    Unlike `nncore.Perceptron`, it takes sparse input and class weights. `tol` is in mistakes per example.
+    It has scikit-learn's parameters and defaults. `tol` is in mistakes per sample, and `n_jobs` is ignored.
     """
+
+    _ranges: ClassVar = NetEstimator._ranges | {"eta0": (0, math.inf, "neither"), "l1_ratio": (0, 1, "both")}
+    _choices: ClassVar = {"penalty": (None, "l2", "l1", "elasticnet")}
 
     def __init__(
         self,
         *,
+        penalty: str | None = None,
+        alpha: float = 1e-4,
+        l1_ratio: float = 0.15,
+        fit_intercept: bool = True,
         max_iter: int = 1000,
         tol: float | None = 1e-3,
+        shuffle: bool = True,
+        verbose: int = 0,
         eta0: float = 1.0,
+        n_jobs: int | None = None,
         random_state: Any = 0,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 5,
         class_weight: Mapping[Any, float] | str | None = None,
+        warm_start: bool = False,
         backend: str | None = None,
     ) -> None:
+        self.penalty, self.alpha, self.l1_ratio, self.fit_intercept = penalty, alpha, l1_ratio, fit_intercept
         self.eta0, self.max_iter, self.tol, self.n_iter_no_change = eta0, max_iter, tol, n_iter_no_change
+        self.shuffle, self.verbose, self.n_jobs, self.warm_start = shuffle, verbose, n_jobs, warm_start
         self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
         self.class_weight, self.random_state, self.backend = class_weight, random_state, backend
 
@@ -41,20 +66,47 @@ class Perceptron(NetEstimator):
     def intercept_(self) -> NDArray[Any]:
         return self.intercepts_[0]
 
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Make one pass over these samples. If the first call's y may lack a class, give `classes`."""
+        return self._fit(X, y, sample_weight, classes, is_partial=True)
+
     def decision_function(self, X: Any) -> NDArray[Any]:
         """xW + b: (rows, units), or (rows,) for two classes."""
         scores = self._scores(X)
         return scores[:, 0] if self._task == "binary" else scores
 
-    def _net_settings(self, is_sparse: bool) -> dict[str, Any]:
-        rule = {
-            "loss": "perceptron",
-            "optimiser": "sgd",
-            "momentum": 0,
-            "batch_size": 1,
-            "schedule": "constant",
-        }
-        return {**rule, "learning_rate": self.eta0, "bag_learning_rate": self.eta0 if is_sparse else None}
+    def _net_settings(self) -> NetSettings:
+        return NetSettings(loss="perceptron")
 
-    def _first_weights(self, inputs: int, outputs: int, generator: np.random.Generator) -> NDArray[Any]:
+    def _first_weights(self, inputs: int, outputs: int) -> NDArray[Any]:
         return np.zeros((inputs + 1, outputs), np.float32)
+
+    def _solve(self, samples: Samples, is_partial: bool) -> ClassifierNet:
+        problem = self._problem(samples, alpha=None)
+        weight, bias = problem.net.parameters()
+        optimiser = (optim.SGD if self.fit_intercept else _Still)([bias], self.eta0)
+        optimiser.add_plain(weight, self.eta0)
+        learn = partial(self._learn, Descent(problem, optimiser, 1, 0), weight)
+        self._make_passes(learn, problem, samples, is_partial)
+        return problem.net
+
+    def _learn(self, descent: Descent, weight: Tensor, visits: NDArray[np.int64]) -> float:
+        if self.penalty is None or not self.alpha:
+            return descent(visits, self.eta0)
+        ops, rate, mistakes = weight.backend, self.eta0 * self.alpha, 0.0
+        l1_share = {"l1": 1, "l2": 0}.get(self.penalty, self.l1_ratio)
+        for part in np.array_split(visits, min(len(visits), math.ceil(len(visits) * rate / SHRINKING))):
+            mistakes += descent(part, self.eta0)
+            shrunk = weight.detach() * max(0, 1 - rate * (1 - l1_share)) ** len(part)
+            cut = rate * l1_share * len(part)
+            ops.assign(
+                weight.array, ((shrunk - cut).activate("relu") - (-cut - shrunk).activate("relu")).array
+            )
+        return mistakes
+
+
+class _Still(optim.SGD):
+    """Leaves its own parameters as they are."""
+
+    def _update(self, updates: list[Update], scale: Array | None) -> None:
+        pass

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,8 @@ from nncore.classify.ranking import rank
 
 
 def ranked(probabilities, k, threshold):
-    return rank(nncore.get_backend(), np.array(probabilities, np.float32), lambda same: same, k, threshold)
+    matrix = np.array(probabilities, np.float32)
+    return rank(partial(nncore.get_backend().top_k, matrix), matrix.shape[1], k, threshold)
 
 
 def test_figures_of_a_case_worked_by_hand():
@@ -32,4 +35,4 @@ def test_figures_of_a_case_worked_by_hand():
 
 
 def test_a_threshold_alone_finds_any_number_of_labels():
-    assert ranked([[0.8] * 39 + [0.1], [0.1] * 40], None, 0.5).counts.tolist() == [39, 0]
+    assert ranked([[0.8] * 39 + [0.1], [0.1] * 40], None, 0.5).labels.sizes.tolist() == [39, 0]

@@ -60,22 +60,105 @@ def test_dense_and_sparse_input_train_alike(estimators, table, name):
     np.testing.assert_array_equal(dense.predict(as_sparse(x)), dense.predict(x))
 
 
-def test_a_step_is_the_same_as_scikit_learn_s(estimators, table):
-    from sklearn.neural_network import MLPClassifier
+def test_both_take_every_parameter_of_scikit_learn_s_with_its_default(estimators):
+    from sklearn import linear_model, neural_network
 
-    options = {"hidden_layer_sizes": (5, 4), "solver": "sgd", "momentum": 0, "alpha": 3, "batch_size": 400}
+    for theirs in (neural_network.MLPClassifier(), linear_model.Perceptron()):
+        assert (
+            getattr(estimators, type(theirs).__name__)().get_params().items() >= theirs.get_params().items()
+        )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"epsilon": 1e-12, "activation": "tanh"},
+        {"solver": "sgd", "alpha": 3},
+        {"solver": "sgd", "nesterovs_momentum": False, "activation": "logistic"},
+        {"solver": "sgd", "learning_rate": "invscaling", "momentum": 0, "power_t": 0.2},
+        {"solver": "sgd", "learning_rate": "adaptive", "momentum": 0, "tol": 1, "n_iter_no_change": 1},
+        {"solver": "lbfgs", "alpha": 1},
+    ],
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_mlp_learns_what_scikit_learn_s_does(estimators, table, options):
+    from sklearn.neural_network import MLPClassifier
+    from sklearn.utils.validation import has_fit_parameter
+
+    shared = {
+        "batch_size": 150,
+        "shuffle": False,
+        "max_iter": 8,
+        "learning_rate_init": 0.05,
+        "random_state": 1,
+    }
+    takes_weights = has_fit_parameter(MLPClassifier, "sample_weight")  # From version 1.7 on.
+    weights = {"sample_weight": np.linspace(0.1, 3, 400)} if takes_weights else {}
     ours, theirs = (
-        kind(**options, learning_rate_init=0.5) for kind in (estimators.MLPClassifier, MLPClassifier)
+        kind((5, 4), **shared, **options).fit(*table, **weights)
+        for kind in (estimators.MLPClassifier, MLPClassifier)
     )
-    for net in (ours, theirs):
-        net.partial_fit(*table, classes=["inner", "outer"])
-    theirs.coefs_, theirs.intercepts_ = (
-        [w.astype(float) for w in part] for part in (ours.coefs_, ours.intercepts_)
+    np.testing.assert_allclose(ours.predict_proba(table[0]), theirs.predict_proba(table[0]), atol=1e-4)
+    for name in ("loss_", "loss_curve_", "best_loss_", "n_iter_", "t_", "n_layers_", "n_outputs_"):
+        if hasattr(theirs, name):
+            assert getattr(ours, name) == pytest.approx(getattr(theirs, name), rel=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"penalty": "l2", "alpha": 0.05}])
+def test_the_perceptron_learns_what_scikit_learn_s_does(estimators, table, options):
+    from sklearn.linear_model import Perceptron
+
+    # The two differ on a score of 0, which is right here for the first class, and only the first sample has.
+    rows, weights = np.roll(np.arange(60), -list(table[1]).index("outer")), np.linspace(0.1, 3, 60)
+    ours, theirs = (
+        kind(max_iter=2, tol=None, shuffle=False, eta0=0.5, **options).fit(
+            table[0][rows], table[1][rows], sample_weight=weights
+        )
+        for kind in (estimators.Perceptron, Perceptron)
     )
-    for net in (ours, theirs):
-        net.partial_fit(*table)
-    np.testing.assert_allclose(ours.predict_proba(table[0]), theirs.predict_proba(table[0]), atol=1e-5)
-    assert ours.loss_ == pytest.approx(theirs.loss_, rel=1e-5)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=0.03 if "penalty" in options else 1e-5)
+    np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5)
+
+
+def test_an_l1_penalty_clears_the_weights_of_rare_features(estimators):
+    x, y = np.c_[np.arange(200) % 2 - 0.5, np.arange(200) == 1], np.arange(200) % 2
+    plain, sparse = (estimators.Perceptron(penalty=kind, alpha=0.01, shuffle=False) for kind in (None, "l1"))
+    assert plain.fit(x, y).coef_[0, 1] > 0 == sparse.fit(x, y).coef_[0, 1]
+
+
+def test_a_warm_start_goes_on_and_verbose_reports_each_epoch(estimators, table, capsys):
+    net = estimators.MLPClassifier(max_iter=2, warm_start=True, verbose=True, learning_rate_init=0.02)
+    for _ in range(10):
+        net.fit(*table)
+    assert net.loss_curve_[-1] < 0.6 * net.loss_curve_[1]
+    assert capsys.readouterr().out.splitlines()[-1] == f"Iteration 20, loss = {net.loss_:.8f}"
+    assert len(net.set_params(warm_start=False).fit(*table).loss_curve_) == 2
+
+
+def test_unshuffled_sparse_rows_lose_no_entry_however_uneven(estimators):
+    x, y = np.eye(400, dtype=np.float32), np.arange(400) % 2
+    x[:20] = 1
+    dense, sparse = (
+        estimators.MLPClassifier(4, batch_size=20, shuffle=False, max_iter=1, random_state=0).fit(rows, y)
+        for rows in (x, as_sparse(x))
+    )
+    assert sparse.loss_ == pytest.approx(dense.loss_, rel=1e-5)
+
+
+def test_a_data_frame_s_columns_are_checked_by_name(estimators):
+    pytest.importorskip("pandas")
+    from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency
+
+    for name in estimators.__all__:
+        check_dataframe_column_names_consistency(name, getattr(estimators, name)(max_iter=2))
+
+
+@pytest.mark.parametrize(
+    "options", [{"learning_rate_init": 0}, {"beta_1": 1}, {"solver": "newton"}, {"batch_size": 0}]
+)
+def test_a_bad_parameter_is_refused_by_its_own_name(estimators, table, options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        estimators.MLPClassifier(**options).fit(*table)
 
 
 def test_the_perceptron_follows_the_lecture_s_rule(estimators):
@@ -104,7 +187,8 @@ def test_partial_fit_takes_batches_that_lack_a_class_and_survives_pickling(estim
 def test_early_stopping_with_string_labels_and_dropout(estimators, table):
     options = {"early_stopping": True, "learning_rate_init": 0.03, "n_iter_no_change": 3, "random_state": 0}
     plain, dropping = (estimators.MLPClassifier(**options, dropout=rate).fit(*table) for rate in (0, 0.5))
-    assert dropping.n_iter_ < 200
+    assert len(dropping.validation_scores_) == dropping.n_iter_ < 200
+    assert dropping.best_validation_score_ > 0.85
     assert dropping.score(*table) > 0.9
     assert dropping.loss_curve_[3] > plain.loss_curve_[3]
 

@@ -1,5 +1,6 @@
 """Reads one cell as a label, a text or a number. A cell that is none of these raises ValueError."""
 
+import ast
 import math
 import re
 import unicodedata
@@ -16,6 +17,7 @@ LARGEST_NUMBER = 1e150
 """Its square is finite too."""
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
+TRUTH_VALUES = {"false": 0, "true": 1}
 MARKS = {"point": ".", "comma": ","}
 NUMBER_FORMS = {
     name: re.compile(
@@ -25,6 +27,9 @@ NUMBER_FORMS = {
     for name, mark, other in (("point", ".", ","), ("comma", ",", "."))
 }
 """A number with each decimal mark, whose thousands may be set apart."""
+LIST_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d+)?""")
+WRITTEN_LIST = re.compile(rf"\s*\[\s*+(?:(?:{LIST_ITEM.pattern})[,\s]*+)*+\]\s*")
+"""A list or a NumPy array of labels, as pandas writes it into a cell."""
 
 
 def shown(value: object) -> str:
@@ -45,14 +50,25 @@ def labels_of(cell: Any, separator: str | None = None) -> tuple[str, ...]:
 
     >>> labels_of("hot | sour soup|hot", "|"), labels_of([1, 2.0, True]), labels_of(None)
     (('hot', 'sour soup'), ('1', '2', 'true'), ())
+    >>> labels_of("['hot', 'sour, sweet']"), labels_of("[3 27]"), labels_of("[hot]")
+    (('hot', 'sour, sweet'), ('3', '27'), ('[hot]',))
     """
-    if isinstance(cell, str):
-        parts: Iterable[str] = cell.split(separator) if separator else (cell,)
+    if isinstance(cell, str) and WRITTEN_LIST.fullmatch(cell):
+        parts: Iterable[str] = map(_unquoted, LIST_ITEM.findall(cell))
+    elif isinstance(cell, str):
+        parts = cell.split(separator) if separator else (cell,)
     elif isinstance(cell, set | frozenset):
         parts = sorted(map(_spelt, cell))
     else:
         parts = map(_spelt, cell if isinstance(cell, list | tuple | np.ndarray) else (cell,))
     return tuple(dict.fromkeys(filter(None, map(label_of, parts))))
+
+
+def _unquoted(item: str) -> str:
+    try:
+        return str(ast.literal_eval(item)) if item[0] in "'\"" else item
+    except SyntaxError:
+        raise ValueError(f"{shown(item)} is not a whole string") from None
 
 
 def as_value(label: str) -> str:
@@ -79,17 +95,19 @@ def _spelt(cell: Any) -> str:
         return str(cell)
     if isinstance(cell, bool | np.bool_):
         return str(cell).lower()
-    if isinstance(cell, Real):
-        return "" if cell != cell else str(cell).removesuffix(".0")
-    if cell is None:
+    if is_missing(cell):
         return ""
+    if isinstance(cell, Real):
+        return str(cell).removesuffix(".0")
     raise ValueError(f"{shown(cell)} is neither a string nor a number")
 
 
 def is_missing(cell: Any) -> bool:
     if isinstance(cell, str):
         return cell.strip().lower() in MISSING
-    return cell is None or (isinstance(cell, Real) and cell != cell)
+    if isinstance(cell, Real):
+        return bool(cell != cell)
+    return cell is None or type(cell).__name__ == "NAType"  # That is pandas.NA.
 
 
 def possible_marks(cell: str) -> list[str]:
@@ -105,12 +123,19 @@ def is_number(cell: Any) -> bool:
     return bool(possible_marks(cell)) if isinstance(cell, str) else isinstance(cell, Real | np.bool_)
 
 
+def is_numeric(cell: Any) -> bool:
+    """Whether `number_of` can read this. It takes truth values for 0 and 1, as pandas writes its dummies."""
+    return is_number(cell) or (isinstance(cell, str) and cell.strip().lower() in TRUTH_VALUES)
+
+
 def number_of(cell: Any, decimal: str, impute: bool) -> float:
     """The cell's value, or NaN for a missing one. With `decimal` still `auto`, 1,500 is refused."""
     if is_missing(cell):
         if not impute:
             raise ValueError("the value is missing; --impute takes the column's median in its place")
         return math.nan
+    if isinstance(cell, str):
+        cell = TRUTH_VALUES.get(cell.strip().lower(), cell)
     if not is_number(cell):
         raise ValueError(f"{shown(cell)} is not a number")
     if isinstance(cell, str):

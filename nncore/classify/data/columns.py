@@ -3,10 +3,11 @@
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import filterfalse, islice
 from typing import Any
 
-from nncore.classify.data.cells import is_missing, is_number, shown
+from nncore.classify.data.cells import is_missing, is_numeric, shown
 from nncore.classify.data.settings import Columns
 from nncore.errors import InputError
 
@@ -20,7 +21,7 @@ TEXT_NAMES = (
 )
 """The usual names, in two ranks. Two names of the same rank in one file are ambiguous."""
 ROW_NUMBER_NAMES = ("", "id", "idx", "index", "unnamed: 0")
-NAMES_SHOWN = 12
+NAMES_SHOWN, SAMPLE_CELLS = 12, 20
 
 
 @lru_cache(4096)
@@ -43,7 +44,7 @@ class Header:
 
     names: Sequence[str]
     place: str
-    sample: Callable[[str], list[Any]]
+    sample: Callable[[str], Sequence[Any]]
 
     def choose(self, given: Columns, trained: Columns | None, labelled: bool) -> Columns:
         """What the user has `given`, else what the model was `trained` with, else what the names suggest."""
@@ -105,18 +106,22 @@ class Header:
         return [name for name in self.names if name not in taken and folded(name) not in ROW_NUMBER_NAMES]
 
     def _holds_numbers(self, name: str) -> bool:
-        cells = [cell for cell in self.sample(name) if not is_missing(cell)]
-        return 2 * sum(map(is_number, cells)) >= len(cells)
+        cells = list(islice(filterfalse(is_missing, self.sample(name)), SAMPLE_CELLS))
+        return 2 * sum(map(is_numeric, cells)) >= len(cells)
 
     def _found(self, wanted: Sequence[str]) -> tuple[str, ...]:
         """The file's spelling of the wanted names, or nothing unless it has them all."""
-        present = set(map(folded, self.names))
-        return self._require(wanted, "") if present.issuperset(map(folded, wanted)) else ()
+        return self._require(wanted, "") if all(folded(name) in self._spellings for name in wanted) else ()
 
-    def _require(self, wanted: Sequence[str], option: str) -> tuple[str, ...]:
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
         spellings: dict[str, list[str]] = {}
         for name in self.names:
             spellings.setdefault(folded(name), []).append(name)
+        return spellings
+
+    def _require(self, wanted: Sequence[str], option: str) -> tuple[str, ...]:
+        spellings = self._spellings
         for name in wanted:
             if folded(name) not in spellings:
                 raise self._error(f"there is no column {shown(name)}; see {option}")

@@ -3,9 +3,10 @@
 import csv
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 from nncore.classify.data.columns import folded
+from nncore.classify.data.examples import Cells, block_rows
 from nncore.classify.data.settings import DataSettings
 from nncore.errors import InputError
 from nncore.text.reading import MAX_LINE_CHARACTERS, Text, name_of, read_lines
@@ -16,17 +17,12 @@ TITLE_LINES = 30
 SNIFFED_CHARACTERS = 2_000
 
 
-class Row(NamedTuple):
-    number: int
-    """The line where it starts."""
-    cells: Any
-    """A list, or a mapping from folded names."""
+Row: TypeAlias = tuple[int, list[str]]
+"""The line where it starts, and its cells."""
 
 
-def read_table(
-    text: Text, settings: DataSettings, expected: Collection[str]
-) -> tuple[list[str], int, Iterator[Row]]:
-    """The column names, their line, and the rows below that are not blank.
+def read_table(text: Text, settings: DataSettings, expected: Collection[str]) -> tuple[int, Iterator[Cells]]:
+    """The line of the header, and the rows below it that are not blank.
 
     The header is the first line with the most of the `expected` folded names. Unless it has two of them,
     the lines above it must be narrower, as a title is: otherwise they might be data.
@@ -51,12 +47,11 @@ def read_table(
 
     start = max(dialects, key=merit)
     rows = _rows(chain(top[start:], lines), start + 1, dialects[start], name)
-    header = next(rows, None)
-    if header is None or not any(map(str.strip, header.cells)):
+    number, header = next(rows, (0, []))
+    if not any(map(str.strip, header)):
         raise InputError(f"{name} has no header")
     doubts_quotes = settings.quotes is None and dialects[start]["delimiter"] == "\t"
-    body = _body(rows, header.cells, name, doubts_quotes)
-    return [cell.strip() for cell in header.cells], header.number, body
+    return number, _blocks(_body(rows, header, name, doubts_quotes), [cell.strip() for cell in header])
 
 
 def _dialect(header: str, settings: DataSettings) -> dict[str, Any]:
@@ -76,7 +71,7 @@ def _rows(lines: Iterable[str], first_number: int, dialect: dict[str, Any], name
     try:
         for cells in reader:
             if cells:
-                yield Row(number, cells)
+                yield number, cells
             number = first_number + reader.line_num
     except csv.Error as error:
         raise InputError(
@@ -88,22 +83,31 @@ def _rows(lines: Iterable[str], first_number: int, dialect: dict[str, Any], name
 def _body(rows: Iterator[Row], header: list[str], name: str, doubts_quotes: bool) -> Iterator[Row]:
     width = max(index for index, cell in enumerate(header, 1) if cell.strip())
     for row in rows:
+        number, cells = row
         # In a table of one column, "" is how an empty text is written.
-        if width > 1 and not any(map(str.strip, row.cells)):
+        if width > 1 and not cells[0].strip() and not any(map(str.strip, cells)):
             continue
-        if doubts_quotes and _is_several_rows(row.cells):
+        if doubts_quotes and _is_several_rows(cells):
             raise InputError(
-                f"{name}, line {row.number}: a quoted cell runs over lines that look like rows themselves; "
+                f"{name}, line {number}: a quoted cell runs over lines that look like rows themselves; "
                 "give --no-quotes if quotes are ordinary text in this file, or else --quotes"
             )
-        if len(row.cells) < width or any(map(str.strip, row.cells[width:])):
+        if len(cells) != width and (len(cells) < width or any(map(str.strip, cells[width:]))):
             raise InputError(
-                f"{name}, line {row.number} has {len(row.cells)} cells, but the header names {width}; "
+                f"{name}, line {number} has {len(cells)} cells, but the header names {width}; "
                 "put quotes around a cell that holds the delimiter, or name the right one with --delimiter"
             )
         # Joined files repeat their header, and its byte-order mark too.
-        if width == 1 or row.cells[1:] != header[1:] or row.cells[0].strip('\ufeff"') != header[0]:
+        if width == 1 or cells[0].strip('\ufeff"') != header[0] or cells[1:] != header[1:]:
             yield row
+
+
+def _blocks(rows: Iterator[Row], names: list[str]) -> Iterator[Cells]:
+    while block := list(islice(rows, block_rows(len(names)))):
+        lines, cells = zip(*block, strict=True)
+        yield Cells(
+            names, lines, dict(zip(names, zip(*cells, strict=False), strict=False)).__getitem__, "line"
+        )
 
 
 def _is_several_rows(cells: list[str]) -> bool:

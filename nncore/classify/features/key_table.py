@@ -30,6 +30,11 @@ class KeyTable:
         """The key of each number."""
         return self._keys[: self._count]
 
+    @property
+    def arrays(self) -> tuple[NDArray[np.int32], Keys]:
+        """The first arguments of `probe`, until more keys are added."""
+        return self._slots, self._keys
+
     def find(self, keys: Keys) -> Integers:
         """The number of each key, or `ABSENT`. Several threads may call this at once."""
         return self._probe(keys, learn=False)
@@ -47,14 +52,15 @@ class KeyTable:
 
     def _probe(self, keys: Keys, learn: bool) -> Integers:
         numbers = np.empty(len(keys), np.int64)
-        self._count = _probe(self._slots, self._keys, self._count, keys, learn, numbers)
+        self._count = probe(self._slots, self._keys, self._count, keys, learn, numbers)
         return numbers
 
 
 @kernel
-def _probe(
+def probe(
     slots: NDArray[np.int32], known: Keys, count: int, keys: Keys, learn: bool, numbers: Integers
 ) -> int:
+    """Put the number of each key in `numbers`, and return how many keys the table now holds."""
     mask = len(slots) - 1
     # With no branches in this first pass, the processor waits for many slots at once.
     for i in range(len(keys)):

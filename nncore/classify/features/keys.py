@@ -22,6 +22,7 @@ ASCII_KINDS = np.array(
     [SPACE if c.isspace() else LETTER if c.isalnum() or c == "_" else SYMBOL for c in map(chr, range(128))],
     np.uint8,
 )
+ASCII_LETTERS = np.append(ASCII_KINDS == LETTER, np.zeros(128, bool))
 SYMBOL_EDGES = np.array(
     [
         *(0x80, 0xAA, 0xAB, 0xB5, 0xB6, 0xBA, 0xBB, 0xC0, 0xD7, 0xD8, 0xF7, 0xF8),  # Latin-1 signs
@@ -42,7 +43,7 @@ PLAIN_BYTES = np.array([ord(PLAIN_FORMS.get(chr(0x2000 + low), "\0")) for low in
 """The plain form, or 0, of each character whose UTF-8 starts with E2 80."""
 
 LABEL_PREFIX = np.frombuffer(b"__label__", np.uint8)
-LINE_FEED = ord("\n")
+LINE_FEED, BLANK = b"\n "
 
 # FNV-1a over the UTF-8 bytes, from a different start for each kind of feature, and then `_mixed`.
 FNV_FACTOR = np.uint64(0x100000001B3)
@@ -68,8 +69,21 @@ class Terms(NamedTuple):
         room = int(lengths.sum() + 2 * np.count_nonzero(lengths)) * max(0, longest - shortest + 1)
         keys, offsets = np.empty(room, np.uint64), np.zeros(len(terms) + 1, np.int64)
         marked = np.empty(int(lengths.max(initial=0)) + 3, np.uint8)
-        _hash_characters(self.text, spans, shortest, longest, marked, keys, offsets)
+        hash_characters(self.text, spans, shortest, longest, marked, keys, offsets)
         return keys[: offsets[-1]], offsets
+
+
+def as_lines(texts: Sequence[str], lowercase: bool) -> bytes:
+    """What `Tokenizer.spaced` gives. Where few texts are outside ASCII, only those pay for it."""
+    tokenizer = Tokenizer(lowercase=lowercase)
+    wide = [number for number, text in enumerate(texts) if not text.isascii()]
+    if not 0 < len(wide) < len(texts) / 2:
+        return tokenizer.spaced(texts)
+    narrow = list(texts)
+    for number in wide:  # Read as Latin-1, the bytes keep the joined text at one byte a character.
+        narrow[number] = tokenizer.spaced([texts[number]])[:-1].decode("latin-1")
+    lines = "\n".join([*[text.replace("\n", " ") for text in narrow], ""]).encode("latin-1")
+    return lines.lower() if lowercase else lines
 
 
 def split_terms(texts: Sequence[str], lowercase: bool, longest: int) -> Terms:
@@ -78,12 +92,12 @@ def split_terms(texts: Sequence[str], lowercase: bool, longest: int) -> Terms:
     >>> split_terms(["Well, no.", "", "__label__zh 你好"], lowercase=True, longest=1).offsets.tolist()
     [0, 4, 4, 6]
     """
-    spaced = Tokenizer(lowercase=lowercase).spaced(texts)
-    text = np.empty(len(spaced), np.uint8)
-    text = text[: _copy_plainly(np.frombuffer(spaced, np.uint8), text)]
+    lines = as_lines(texts, lowercase)
+    text = np.empty(len(lines), np.uint8)
+    text = text[: copy_lines(lines, 0, len(texts), text)[1]]
     keys, spans = np.empty(len(text) * longest, np.uint64), np.empty((len(text) * longest, 2), np.int64)
     offsets = np.zeros(len(texts) + 1, np.int64)
-    _hash_words(text, np.empty(longest, np.uint64), keys, spans, offsets)
+    hash_words(text, np.empty(longest, np.uint64), keys, spans, offsets)
     return Terms(text, keys[: offsets[-1]], spans[: offsets[-1]], offsets)
 
 
@@ -95,25 +109,26 @@ def distinct_terms(texts: Sequence[str], lowercase: bool, longest: int) -> Terms
     """
     text, keys, spans, offsets = split_terms(texts, lowercase, longest)
     most = int(np.diff(offsets).max(initial=0))
-    _drop_repeats(keys, spans, offsets, np.full(4 << most.bit_length(), -1))
+    drop_repeats(keys, spans, offsets, np.full(4 << most.bit_length(), -1))
     return Terms(text, keys[: offsets[-1]], spans[: offsets[-1]], offsets)
 
 
 @kernel
-def _copy_plainly(source: Bytes, text: Bytes) -> int:
-    read = size = 0
-    while read < len(source):
-        byte = source[read]
+def copy_lines(source: bytes, read: int, lines: int, text: Bytes) -> tuple[int, int]:
+    """Copy lines from `read` on, with plain punctuation. The result is where they end in each array."""
+    size = 0
+    while lines:
+        byte = source[np.uint64(read)]
         if byte == 0xE2 and source[read + 1] == 0x80 and PLAIN_BYTES[source[read + 2] & 0x3F]:
             read += 2
             byte = PLAIN_BYTES[source[read] & 0x3F]
-        text[size] = byte
-        read, size = read + 1, size + 1
-    return size
+        text[np.uint64(size)] = byte
+        read, size, lines = read + 1, size + 1, lines - (byte == LINE_FEED)
+    return read, size
 
 
 @kernel
-def _drop_repeats(keys: Keys, spans: Integers, offsets: Integers, slots: Integers) -> None:
+def drop_repeats(keys: Keys, spans: Integers, offsets: Integers, slots: Integers) -> None:
     """`slots` is a hash table of places in `keys`. A place before the text in hand counts as empty."""
     count = start = 0
     mask = len(slots) - 1
@@ -140,19 +155,22 @@ def _mixed(code: np.uint64) -> np.uint64:
 
 @kernel
 def _wide_kind(point: int) -> int:
-    passed = 0
-    while passed < len(SYMBOL_EDGES) and SYMBOL_EDGES[passed] <= point:
-        passed += 1
+    passed, limit = 0, len(SYMBOL_EDGES)
+    while passed < limit:
+        middle = (passed + limit) // 2
+        passed, limit = (middle + 1, limit) if SYMBOL_EDGES[middle] <= point else (passed, middle)
     return SYMBOL if passed % 2 else LETTER
 
 
 @kernel
-def _hash_words(text: Bytes, recent: Keys, keys: Keys, spans: Integers, offsets: Integers) -> None:
+def hash_words(text: Bytes, recent: Keys, keys: Keys, spans: Integers, offsets: Integers) -> None:
     """Fill the last three arrays from UTF-8 lines. `recent[k]` is the key of the last k + 1 words."""
     count = line = words = stop = 0
     follows_space = True
     recent[0] = LINE_START
     while stop < len(text):
+        if text[stop] == BLANK:
+            stop, follows_space = stop + 1, True
         start, code = stop, WORD_START
         if follows_space and text[start] == LABEL_PREFIX[0]:
             while stop - start < len(LABEL_PREFIX) and text[stop] == LABEL_PREFIX[stop - start]:
@@ -165,6 +183,8 @@ def _hash_words(text: Bytes, recent: Keys, keys: Keys, spans: Integers, offsets:
 
         # Take a run of letters, or else one character of another kind.
         while True:
+            while ASCII_LETTERS[text[np.uint64(stop)]]:
+                code, stop = (code ^ text[np.uint64(stop)]) * FNV_FACTOR, stop + 1
             lead = int(np.int64(text[stop]))
             if lead < 0x80:
                 size, kind = 1, int(np.int64(ASCII_KINDS[lead]))
@@ -204,7 +224,7 @@ def _hash_words(text: Bytes, recent: Keys, keys: Keys, spans: Integers, offsets:
 
 
 @kernel
-def _hash_characters(
+def hash_characters(
     text: Bytes, spans: Integers, shortest: int, longest: int, marked: Bytes, keys: Keys, offsets: Integers
 ) -> None:
     """Fill the last two arrays. `marked` has room for a word, its two marks and a final zero."""

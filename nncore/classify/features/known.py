@@ -1,18 +1,29 @@
 """The features that a trained classifier knows, and the bags that they make of new texts."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.features.key_table import ABSENT, KeyTable
-from nncore.classify.features.keys import Integers, Keys, distinct_terms
+from nncore.classify.features.key_table import ABSENT, KeyTable, probe
+from nncore.classify.features.keys import (
+    Bytes,
+    Integers,
+    Keys,
+    as_lines,
+    copy_lines,
+    drop_repeats,
+    hash_characters,
+    hash_words,
+)
 from nncore.classify.settings import FeatureSettings
 from nncore.compiled import kernel
 from nncore_spec import Bags
 
 SMALLEST_WEIGHT, LARGEST_WEIGHT = 1e-9, 1e9
+WIDEST_CHARACTER = 12
+"""The most bytes that one character becomes: Unicode's composed form may spell it as three."""
 
 
 class KnownFeatures:
@@ -42,15 +53,33 @@ class KnownFeatures:
 
     def bags(self, texts: Sequence[str]) -> Bags:
         """The rows of each text's features, as NumPy arrays, with weights whose squares sum to 1."""
+        lines = as_lines(texts, self._settings.lowercase)
+        work = self._workspace(min(len(lines), WIDEST_CHARACTER * max(map(len, texts), default=0) + 1))
+        room = len(lines)
+        while True:
+            bags = empty_bags(room, len(texts))
+            if (needed := _fill_bags(work, lines, bags)) <= room:
+                return Bags(bags.ids[:needed], bags.weights[:needed], bags.offsets)
+            room = needed
+
+    def filler(self, longest: int) -> Callable[[bytes, Bags], int]:
+        """A quick function that puts a line of `as_lines`, of at most `longest` bytes, in an `empty_bags`.
+
+        It returns how many entries the line has. If the bags have no room for those, they are of no use.
+        """
+        return _fill_bags.bind(self._workspace(longest), b"", empty_bags(0, 0))
+
+    def _workspace(self, longest: int) -> "_Workspace":
         settings = self._settings
-        terms = distinct_terms(texts, settings.lowercase, settings.word_ngrams)
-        rows = self._table.find(terms.keys)
-        unknown = np.flatnonzero(rows == ABSENT)
-        parts, part_offsets = terms.character_keys(unknown, settings.min_characters, settings.max_characters)
-        room = len(rows) + len(parts)
-        bags = Bags(np.empty(room, np.int64), np.empty(room, np.float32), np.zeros_like(terms.offsets))
-        _fill_bags(rows, terms.offsets, self._table.find(parts), part_offsets, self.weights, *bags)
-        return Bags(bags.ids[: bags.offsets[-1]], bags.weights[: bags.offsets[-1]], bags.offsets)
+        terms, parts = longest * settings.word_ngrams, (longest + 2) * max(1, settings.max_characters)
+        return _Workspace(
+            *self._table.arrays,
+            self.weights,
+            (settings.min_characters, settings.max_characters),
+            *(np.empty(longest + 3, np.uint8) for _ in range(2)),
+            *(np.empty(size, np.uint64) for size in (settings.word_ngrams, terms, parts)),
+            *(np.zeros(shape, np.int64) for shape in ((terms, 2), terms, parts, 4 * terms + 4, 2)),
+        )
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         return {"keys": self.keys, "weights": self.weights}
@@ -60,33 +89,81 @@ class KnownFeatures:
         return cls(arrays["keys"], arrays["weights"], settings)
 
 
+def empty_bags(room: int, count: int) -> Bags:
+    return Bags(np.zeros(room, np.int64), np.zeros(room, np.float32), np.zeros(count + 1, np.int64))
+
+
+class _Workspace(NamedTuple):
+    """What `_fill_bags` reads, and then room for the stages of one line."""
+
+    slots: NDArray[np.int32]
+    known: Keys
+    row_weights: NDArray[np.float32]
+    characters: tuple[int, int]
+    text: Bytes
+    marked: Bytes
+    recent: Keys
+    terms: Keys
+    parts: Keys
+    spans: Integers
+    term_rows: Integers
+    part_rows: Integers
+    seen: Integers
+    edges: Integers
+
+
 @kernel
-def _fill_bags(
-    rows: Integers,
-    row_offsets: Integers,
-    parts: Integers,
-    part_offsets: Integers,
-    row_weights: NDArray[np.float32],
-    ids: Integers,
-    weights: NDArray[np.float32],
-    offsets: Integers,
-) -> None:
-    """Fill the last three arrays. Each absent row gives way to those of its parts that are present."""
-    count = unknown = 0
-    for text in range(len(offsets) - 1):
-        for i in range(row_offsets[text], row_offsets[text + 1]):
-            if rows[i] != ABSENT:
-                ids[count] = rows[i]
-                count += 1
-                continue
-            for j in range(part_offsets[unknown], part_offsets[unknown + 1]):
-                ids[count] = parts[j]
-                count += parts[j] != ABSENT
-            unknown += 1
-        offsets[text + 1], squares = count, 0.0
-        for i in range(offsets[text], count):
-            weights[i] = row_weights[ids[i]]
-            squares += weights[i] * weights[i]
-        scale = np.float32(1 / np.sqrt(squares))
-        for i in range(offsets[text], count):
-            weights[i] *= scale
+def _fill_bags(work: _Workspace, lines: bytes, bags: Bags) -> int:
+    """Fill a bag for each line, and return how many entries that takes. Any beyond the room are left out."""
+    read = count = 0
+    for line in range(len(bags.offsets) - 1):
+        read, size = copy_lines(lines, read, 1, work.text)
+        hash_words(work.text[:size], work.recent, work.terms, work.spans, work.edges)
+        slots = 1
+        while slots <= 2 * work.edges[1]:
+            slots *= 2
+        work.seen[:slots] = -1
+        drop_repeats(work.terms, work.spans, work.edges, work.seen[:slots])
+        terms = work.terms[: work.edges[1]]
+        probe(work.slots, work.known, 0, terms, False, work.term_rows)
+        first = count
+        for term in range(len(terms)):
+            if work.term_rows[term] != ABSENT:
+                count = _append(bags.ids, count, work.term_rows[term])
+            elif work.spans[term, 1]:
+                count = _append_parts(work, term, bags.ids, count)
+        bags.offsets[line + 1] = count
+        _weigh(bags.ids[first:count], work.row_weights, bags.weights[first:count])
+    return count
+
+
+@kernel
+def _append_parts(work: _Workspace, term: int, ids: Integers, count: int) -> int:
+    """An unknown word gives way to those of its character n-grams that are known."""
+    shortest, longest = work.characters
+    hash_characters(
+        work.text, work.spans[term : term + 1], shortest, longest, work.marked, work.parts, work.edges
+    )
+    probe(work.slots, work.known, 0, work.parts[: work.edges[1]], False, work.part_rows)
+    for part in range(work.edges[1]):
+        if work.part_rows[part] != ABSENT:
+            count = _append(ids, count, work.part_rows[part])
+    return count
+
+
+@kernel(inline=True)
+def _append(ids: Integers, count: int, row: int) -> int:
+    if count < len(ids):
+        ids[count] = row
+    return count + 1
+
+
+@kernel
+def _weigh(ids: Integers, row_weights: NDArray[np.float32], weights: NDArray[np.float32]) -> None:
+    squares = 0.0
+    for i in range(len(ids)):
+        weights[i] = row_weights[ids[i]]
+        squares += weights[i] * weights[i]
+    scale = np.float32(1 / np.sqrt(squares))
+    for i in range(len(ids)):
+        weights[i] *= scale

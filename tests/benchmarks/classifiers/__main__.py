@@ -12,19 +12,10 @@ from pathlib import Path
 
 from nncore.threads import thread_count
 from tests.benchmarks.classifiers import texts
+from tests.benchmarks.classifiers.report import heading, row
 
 CALIBRATED = ("banking77", "clinc150")
 SVM_MEAN = 85.2
-
-
-def row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def heading(*cells):
-    print()
-    row(*cells)
-    print("|---" * len(cells) + "|")
 
 
 def both(pair, field, digits=1):

@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 from xopen import xopen
 
 from nncore import InputError, SettingError
-from nncore.classify.data.reader import Reader, paired
+from nncore.classify.data.reader import Reader
 from nncore.classify.data.settings import Columns
+from nncore.classify.data.values import paired
 from nncore.classify.features.keys import split_terms
 
 EXPECTED = [("Un café, noir", ("très bon",)), ("two lines", ("bad",))]
