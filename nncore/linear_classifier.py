@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nncore import nn
-from nncore.autograd import Tensor
+from nncore.autograd import Tensor, no_grad
+from nncore.autograd.graph_node import are_whole
 from nncore.errors import InputError, SettingError
 from nncore.registry import use_backend
 from nncore_spec import Backend, DType
@@ -60,7 +61,9 @@ class LinearClassifier:
         return targets if self.classes is None else self.classes[targets]
 
     def _logits(self, x: ArrayLike) -> Tensor:
-        return self.layer(self._inputs(self._rows(x, self._features)))
+        ops, inputs = self.layer.weight.backend, self._inputs(self._rows(x, self._features))
+        with no_grad():
+            return self.layer(Tensor.wrap(ops, ops.from_numpy(inputs, copy=False)))
 
     def _inputs(self, rows: NDArray[Any]) -> NDArray[Any]:
         """What the layer reads."""
@@ -127,6 +130,8 @@ def _classes(labels: ArrayLike) -> NDArray[Any]:
         classes = np.unique(labels)
     except TypeError as error:
         raise InputError(f"the labels cannot be sorted: {error}") from None
+    if classes.dtype.kind == "f" and not are_whole(classes):
+        raise InputError("labels that are floats must be whole numbers; this is no regression of quantities")
     if len(classes) < 2:
         raise InputError(f"training needs at least two classes, but knows only of {classes.tolist()}")
     return classes

@@ -1,22 +1,24 @@
 """Logistic regression, fitted by gradient descent (H13)."""
 
-from dataclasses import asdict
+import math
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nncore.linear_classifier import LinearClassifier
 from nncore.training import History, TrainingSettings, fit_arrays
 from nncore_spec import Backend, DType
 
-DEFAULTS = {"epochs": 100, "learning_rate": 0.1, "precision": "float32"}
+STEPS, FEWEST_EPOCHS = 300, 5
 
 
 class LogisticRegression(LinearClassifier):
     """P(y = 1 | x) = sigmoid(wx + b); a softmax for more classes, and a sigmoid each for a matrix of labels.
 
-    `settings` are those of `TrainingSettings`. The optimiser is AdamW unless they say otherwise, because
-    it minds the scale of the features less. `optimiser="sgd", momentum=0` is plain gradient descent.
+    `settings` are those of `TrainingSettings`. The batch size, epochs and learning rate follow from the
+    shape of the data, unless they are given. AdamW works on standardised features, so their scale does not
+    matter. `optimiser="sgd", momentum=0` is plain gradient descent, on the features as they are.
 
     >>> model = LogisticRegression().fit([[-2], [-1], [1], [2]], ["no", "no", "yes", "yes"])
     >>> model.predict([[3]]).tolist(), model.probabilities([[0]]).round(2).tolist()
@@ -27,15 +29,48 @@ class LogisticRegression(LinearClassifier):
         self, *, dtype: DType = "float32", backend: str | Backend | None = None, **settings: Any
     ) -> None:
         super().__init__(dtype, backend)
-        self.settings = TrainingSettings.from_mapping({**DEFAULTS, **settings})
+        self._is_plain = TrainingSettings.from_mapping(settings).optimiser == "sgd"
+        self._given = settings
         self.history: History | None = None
 
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Start from weights of 0, and minimise the negative log likelihood of the labels."""
         inputs, targets = self._begin(x, y)
-        self.history = fit_arrays(self.layer, self.layer.loss, inputs, targets, **asdict(self.settings))
+        layer, settings = self.layer, self._settings(*inputs.shape)
+        if self._is_plain:
+            self.history = fit_arrays(layer, layer.loss, inputs, targets, **settings)
+        else:
+            standard, mean, scale = _standardised(inputs)
+            self.history = fit_arrays(layer, layer.loss, standard, targets, **settings)
+            layer.weight.assign(layer.weight / scale[:, None])
+            layer.bias.assign(layer.bias - mean @ layer.weight)
         return self
 
     def probabilities(self, x: ArrayLike) -> NDArray[Any]:
         """The probability of each class or label, in the shape of `scores`: for two classes, the larger's."""
         return self.layer.probabilities(self._logits(x)).numpy()
+
+    def _settings(self, examples: int, features: int) -> dict[str, Any]:
+        batch_size = min(examples, self._given.get("batch_size", min(max(examples // 8, 32), 256)))
+        return {
+            "batch_size": batch_size,
+            "epochs": max(FEWEST_EPOCHS, math.ceil(STEPS * batch_size / examples)),
+            "learning_rate": min(0.1, 0.5 / math.sqrt(features)),
+            "precision": "float32",
+            **self._given,
+        }
+
+
+def _standardised(x: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """(x − mean) / scale, the mean, and the scale.
+
+    That is the standard deviation, with the zeros left out of the count. A rare word's would be tiny, and
+    its weight would then grow far faster than the evidence for it.
+    """
+    mean = x.mean(0, np.float64).astype(x.dtype)
+    centred = x - mean
+    squares = np.einsum("ij,ij->j", centred, centred, dtype=np.float64)
+    scale = np.sqrt(squares / np.count_nonzero(x, 0).clip(1)).astype(x.dtype)
+    scale[scale == 0] = 1
+    centred /= scale
+    return centred, mean, scale

@@ -18,6 +18,11 @@ KINDS = {
     "text-classifier": "nncore.classify.text_classifier:TextClassifier",
 }
 """The class of each kind of model. Only the one that a file needs is imported."""
+PARTS = {
+    "weights": "the weights of a hand-built net; build that net, and call its `load`",
+    "checkpoint": "an unfinished run; train with --resume to finish it",
+}
+"""The kinds of file that are no model by themselves."""
 
 
 class Model(ABC):
@@ -78,6 +83,8 @@ def load(path: PathLike, backend: str | Backend | None = None) -> Any:
         contents = None
     if contents is None:  # Outside the handler, so that a fault in the ARPA file is reported by itself.
         return count_model.from_arpa(path)
+    if contents.kind in PARTS:
+        raise ModelFileError(f"{path} holds {PARTS[contents.kind]}")
     with use_backend(backend):
         try:
             return restore(contents)

@@ -34,3 +34,15 @@ def test_it_learns_and_and_or_but_not_xor():
     model = LogisticRegression().fit(CORNERS, labels)
     assert (model.predict(CORNERS)[:, :2] == labels[:, :2]).all()
     np.testing.assert_allclose(model.probabilities(CORNERS)[:, 2], 0.5, atol=0.01)
+
+
+def test_the_scale_and_offset_of_a_feature_do_not_matter():
+    x = np.random.default_rng(0).normal(size=(64, 2))
+    y, skewed = x.sum(1) + np.sin(50 * x[:, 0]) > 0, np.insert(x * [1e-4, 1e4] + [0, 1e5], 2, 7, axis=1)
+    found = [LogisticRegression(epochs=20).fit(rows, y).probabilities(rows) for rows in (x, skewed)]
+    np.testing.assert_allclose(*found, atol=1e-3)
+
+
+def test_quantities_are_not_taken_for_classes():
+    with pytest.raises(ValueError, match="whole numbers"):
+        LogisticRegression().fit(CORNERS, [0.1, 0.7, 1.3, 2.2])

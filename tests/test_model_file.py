@@ -1,6 +1,7 @@
 import os
 import pickle
 import stat
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -102,3 +103,66 @@ def test_wrong_settings_under_a_valid_checksum_are_refused(model, path, change):
 
 def test_a_model_pickles_by_value(model):
     assert pickle.loads(pickle.dumps(model)).log_prob("a c d") == model.log_prob("a c d")
+
+
+def test_a_new_file_follows_the_umask(tmp_path):
+    usual = os.umask(0o027)
+    try:
+        model_file.write(SMALL, tmp_path / "new.nnc")
+    finally:
+        os.umask(usual)
+    assert stat.S_IMODE((tmp_path / "new.nnc").stat().st_mode) == 0o640
+
+
+def test_the_draft_of_a_private_file_is_private(path):
+    path.chmod(0o600)
+    with model_file.replacing(path) as file:
+        assert stat.S_IMODE(os.fstat(file.fileno()).st_mode) == 0o600
+
+
+def test_a_drive_without_permissions_can_be_written_to(path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(1, "Operation not permitted")
+
+    monkeypatch.setattr(type(path), "chmod", refuse)
+    model_file.write(replace(SMALL, header={}), path)
+    assert model_file.read(path).header == {}
+
+
+def test_a_read_only_file_is_not_replaced(path, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # The superuser may write to any file.
+    with pytest.raises(ModelFileError, match="read-only"):
+        model_file.write(SMALL, path)
+
+
+def test_writing_holds_no_copy_and_checks_every_number(path):
+    large = np.zeros(8 * model_file.CHECKED_AT_ONCE + 1)
+    tracemalloc.start()
+    model_file.write(replace(SMALL, arrays={"large": large}), path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < large.nbytes / 10
+    large[-1] = np.inf
+    with pytest.raises(ModelFileError, match="infinity"):
+        model_file.write(replace(SMALL, arrays={"large": large}), path)
+
+
+def test_a_name_that_is_not_utf_8_works(tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9.nnc")
+    model_file.write(SMALL, path)
+    assert model_file.read(path).header == SMALL.header
+
+
+def test_a_pipe_is_refused_without_waiting_for_it(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ModelFileError, match="ordinary file"):
+        model_file.read(tmp_path / "pipe")
+
+
+def test_the_weights_of_a_net_are_told_from_a_model(model, path):
+    nncore.nn.Dense(1, 1).save(path)
+    with pytest.raises(ModelFileError, match="build that net"):
+        nncore.load(path)
+    model.save(path)
+    with pytest.raises(ModelFileError, match="holds a neural-lm"):
+        nncore.nn.Dense(1, 1).load(path)

@@ -7,21 +7,10 @@ from collections.abc import Sequence
 
 import typer
 
-from nncore.cli import classify, conform, facts, lectures, lm, vectors
+from nncore.cli.commands import app
 from nncore.cli.output import say
-from nncore_spec import NncoreError
 
-app = typer.Typer(
-    help="Train and run feedforward NLP models.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.add_typer(lm.app, name="lm")
-app.add_typer(classify.app, name="classify")
-app.add_typer(vectors.app, name="vectors")
-for command in (facts.info, facts.backends, conform.conform, conform.bench, lectures.lectures):
-    app.command()(command)
+INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -29,23 +18,36 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        status = app(arguments, prog_name="nncore", standalone_mode=False)
-        sys.stdout.flush()
-    except NncoreError as error:
-        say(f"nncore: {error}")
+        # On Windows, typer would expand wildcards and variables in arguments, some of which are text.
+        status = app(arguments, prog_name="nncore", standalone_mode=False, windows_expand_args=False)
+        print(end="", flush=True)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except typer.Abort as error:  # This is how typer passes an EOFError on.
+        say(f"nncore: an input ends too early: {error.__cause__}")
         return 1
     except typer.TyperException as error:
-        if message := error.format_message():  # It is empty when the help has been printed instead.
-            say(f"nncore: {message} See --help.")
+        message = error.format_message()
+        if message.startswith("Usage:"):  # A group that is given no command answers with its help.
+            print(message, file=sys.stderr)
+        else:
+            say(f"nncore: {message}{'' if message.endswith(('.', '?')) else '.'} See --help.")
         return error.exit_code
     except MemoryError as error:
-        say(f"nncore: out of memory: {error}")
+        say(f"nncore: out of memory: {error}".removesuffix(": "))
         return 1
     except OSError as error:
         # Readers and writers of files explain their own errors, so this is a full disk or a closed pipe.
         if not isinstance(error, BrokenPipeError):
-            say(f"nncore: {error.strerror}" + (f": {error.filename}" if error.filename else ""))
+            say(f"nncore: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
         with contextlib.suppress(OSError):
             sys.stdout.close()  # Or Python would try to flush it again as it exits.
+        return 1
+    except Exception as error:
+        from nncore_spec import NncoreError  # It brings in NumPy, which --help can do without.
+
+        if not isinstance(error, NncoreError):
+            raise
+        say(f"nncore: {error}")
         return 1
     return int(status or 0)

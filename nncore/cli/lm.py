@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import typer
 
-from nncore import plots
 from nncore.cli import count as counting
 from nncore.cli import lm_scoring
 from nncore.cli.groups import Hardware, with_groups
@@ -15,18 +14,16 @@ from nncore.cli.options import (
     JsonOption,
     ModelArgument,
     OutputOption,
-    QuietOption,
     TextArgument,
     with_settings,
 )
 from nncore.cli.output import print_facts, printable, say
-from nncore.cli.training import CheckpointOption, ResumeOption, train_and_save
+from nncore.cli.training import Run
 from nncore.lm.count.arpa import refuse_arpa_name
 from nncore.lm.generation import GenerationSettings
 from nncore.lm.model import LanguageModel
 from nncore.lm.presets import Preset
 from nncore.lm.settings import LanguageModelSettings
-from nncore.training.jobs import CHECKPOINT_SECONDS
 
 app = typer.Typer(help="Train and use language models.", no_args_is_help=True)
 
@@ -54,15 +51,9 @@ def train(
         Path | None,
         typer.Option(metavar="MODEL", help="Train this model further, keeping its shape and words."),
     ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the learning curve: .png, .svg or .pdf.")
-    ] = None,
-    resume: ResumeOption = False,
-    checkpoint_seconds: CheckpointOption = CHECKPOINT_SECONDS,
     *,
     text_format: TextFormat,
-    hardware: Hardware,
-    quiet: QuietOption = False,
+    run: Run,
     **settings: Any,
 ) -> None:
     """Train a neural n-gram model."""
@@ -74,19 +65,12 @@ def train(
         "start_from": start_from,
     }
     options = {"preset": preset, **vars(text_format), **files, **settings}
-    inputs = [corpus, valid, *files.values()]
-    plots.check_plot(plot, [*inputs, output])
-    model = train_and_save(
-        lambda: LanguageModel.train(corpus, valid, progress=not quiet, **options),
+    model = run.train_and_save(
+        lambda: LanguageModel.train(corpus, valid, progress=not run.quiet, **options),
         output,
-        inputs,
-        **vars(hardware),
-        resume=resume,
-        checkpoint_seconds=checkpoint_seconds,
+        [corpus, valid, *files.values()],
     )
-    if plot is not None:
-        plots.learning_curve(model.history, plot)
-    if not quiet:
+    if not run.quiet:
         facts = model.describe()
         summary = f"wrote {output}: {facts['vocabulary']:,} words, {facts['parameters']:,} parameters"
         if vectors is not None:

@@ -2,23 +2,25 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
 
-from nncore import training
-from nncore.cli.options import chosen_backend
+from nncore import plots, training
+from nncore.cli import INTERRUPTED
+from nncore.cli.options import BackendOption, QuietOption, ThreadsOption, chosen_backend
 from nncore.cli.output import say
-from nncore.errors import DivergenceError
+from nncore.errors import DivergenceError, InputError
 from nncore.model import Model
 from nncore.model_file import check_output
 from nncore.registry import use_backend
 from nncore.threads import thread_count
+from nncore.training.jobs import CHECKPOINT_SECONDS
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 
-INTERRUPTED = 130
 RANK_COUNT_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
 """Where the `mpiexec` of MPICH and of Open MPI say how many ranks they started."""
 
@@ -48,6 +50,8 @@ def train_and_save(
         job.salvages = True
         if job.is_leader:
             sources = list(inputs)
+            if mpi and Path("-") in sources:
+                raise InputError("only one MPI rank gets standard input; give a file that all can read")
             for path in (output, checkpoint, partial):
                 check_output(path, sources)
         if threads is None and job.team.neighbours > 1:
@@ -64,3 +68,35 @@ def train_and_save(
     if job.interrupted or not job.is_leader:
         raise typer.Exit(INTERRUPTED if job.interrupted else 0)
     return model
+
+
+@dataclass(frozen=True)
+class Run:
+    """The options of every `train` command that have no effect on the model."""
+
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the learning curve: .png, .svg or .pdf.")
+    ] = None
+    resume: ResumeOption = False
+    checkpoint_seconds: CheckpointOption = CHECKPOINT_SECONDS
+    backend: BackendOption = None
+    threads: ThreadsOption = None
+    quiet: QuietOption = False
+
+    def train_and_save(
+        self, train: Callable[[], AnyModel], output: Path, inputs: Iterable[Path | None]
+    ) -> AnyModel:
+        sources = list(inputs)
+        plots.check_plot(self.plot, [*sources, output])
+        model = train_and_save(
+            train,
+            output,
+            sources,
+            backend=self.backend,
+            threads=self.threads,
+            resume=self.resume,
+            checkpoint_seconds=self.checkpoint_seconds,
+        )
+        if self.plot is not None:
+            plots.learning_curve(model.history, self.plot)
+        return model

@@ -1,17 +1,17 @@
 """Refuses a training run that cannot fit in memory, before anything large is allocated."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import TypeVar
 
 from nncore import nn
 from nncore.errors import SettingError
+from nncore.training.jobs import current_job
 from nncore.training.settings import TrainingSettings
+from nncore_spec.processors import cgroup_memory
 
 Net = TypeVar("Net", bound=nn.Module)
 
 MAX_PARAMETERS = 1 << 32
-CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
 def build_if_it_fits(build: Callable[[], Net], settings: TrainingSettings, batch_floats: int = 0) -> Net:
@@ -27,7 +27,8 @@ def build_if_it_fits(build: Callable[[], Net], settings: TrainingSettings, batch
         )
     # Weights, optimiser state, the best weights so far, and a gradient or a copy on its way to a file.
     copies = 4 if settings.optimiser == "sgd" else 5
-    needed, limit = 4 * (copies * parameters + 2 * batch_floats), memory_limit()
+    needed = 4 * (copies * parameters * current_job().team.neighbours + 2 * batch_floats)
+    limit = memory_limit()
     if needed > limit:
         raise SettingError(
             f"training {parameters:,} parameters in batches of {settings.batch_size:,} needs about "
@@ -37,9 +38,8 @@ def build_if_it_fits(build: Callable[[], Net], settings: TrainingSettings, batch
     return build()
 
 
-def memory_limit() -> int:
+def memory_limit() -> float:
     """The bytes of memory that this machine has, or that its container may use if that is less."""
     import psutil
 
-    limits = [path.read_text().strip() for path in CONTAINER_LIMITS if path.exists()]
-    return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit.isdigit())])
+    return min(psutil.virtual_memory().total, cgroup_memory())

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from nncore.autograd import Tensor
 from nncore.autograd.rules import BagGradient
+from nncore.errors import InputError
 from nncore.nn import Module
 from nncore.training.team import Team
 from nncore_spec import Array, Backend, NncoreError, RowGradient
@@ -39,6 +40,10 @@ class MpiTeam(Team):
 
     def combine(self, parameters: Sequence[Tensor], loss: Tensor, weight: float) -> Tensor:
         ops = loss.backend
+        # MPI pairs calls by their order, so a gradient that only some ranks have would be added to another.
+        kinds = self.gather([type(tensor.gradient).__name__ for tensor in parameters])
+        if kinds.count(kinds[0]) != self.size:
+            raise InputError("the ranks used different weights in one step; all must run the same layers")
         for tensor in parameters:
             if isinstance(tensor.gradient, BagGradient):
                 tensor.gradient = self._joined_bags(ops, tensor.gradient, weight)
@@ -49,9 +54,12 @@ class MpiTeam(Team):
         return Tensor.wrap(ops, self._summed(ops, loss.array, weight))
 
     def abort(self, error: BaseException) -> None:
+        if self.size == 1:  # Nobody is waiting, so the caller may catch the error.
+            return
         if isinstance(error, NncoreError):
-            print(f"nncore: rank {self.rank}: {error}", file=sys.stderr)
-        else:
+            # One write, so that the lines of several ranks do not mix.
+            sys.stderr.write(f"nncore: rank {self.rank}: {error}\n")
+        elif not isinstance(error, KeyboardInterrupt):
             traceback.print_exception(error)
         sys.stderr.flush()
         self._world.Abort(1)

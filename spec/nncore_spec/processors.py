@@ -1,13 +1,15 @@
-"""How many CPU threads to use by default, in a backend and on the host alike."""
+"""What this process may use: CPU threads, in a backend and on the host alike, and memory."""
 
 import functools
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from nncore_spec.errors import ArgumentError
 
 ENVIRONMENT_VARIABLE = "NNCORE_THREADS"
+CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def default_threads() -> int:
@@ -17,22 +19,33 @@ def default_threads() -> int:
             raise ArgumentError(f"{ENVIRONMENT_VARIABLE} must be a whole number above 0, not {setting!r}")
         return int(setting)
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return math.ceil(min(allowed, cgroup_quota(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))))
+    return math.ceil(min(allowed, cgroup_quota()))
 
 
 @functools.cache
-def cgroup_quota(root: Path, membership: Path) -> float:
+def cgroup_quota(root: Path = CGROUPS, membership: Path = MEMBERSHIP) -> float:
     """The processors' worth of time that this process's control groups and their parents allow."""
-    quota = math.inf
+    limits = _limits(root, membership, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min((time / period for time, period in limits), default=math.inf)
+
+
+def cgroup_memory(root: Path = CGROUPS, membership: Path = MEMBERSHIP) -> float:
+    """The bytes of memory that this process's control groups and their parents allow."""
+    limits = _limits(root, membership, "memory.max", "memory.limit_in_bytes")
+    return min((size for (size,) in limits), default=math.inf)
+
+
+def _limits(root: Path, membership: Path, unified: str, *version_1: str) -> Iterator[list[int]]:
+    """The numbers in these files, for each group that sets them. No limit is written as "max" or -1."""
     for line in _read(membership).splitlines():
         _, controllers, name = line.split(":", 2)
         group = Path(name.lstrip("/"))
         for folder in (root / controllers / part for part in (group, *group.parents)):
-            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            match " ".join(_read(folder / file) for file in files).split():
-                case [time, period] if time.isdecimal():
-                    quota = min(quota, int(time) / int(period))
-    return quota
+            words = " ".join(
+                _read(folder / file) for file in (version_1 if controllers else [unified])
+            ).split()
+            if words and all(map(str.isdecimal, words)):
+                yield list(map(int, words))
 
 
 def _read(path: Path) -> str:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 
 import numpy as np
@@ -64,3 +65,36 @@ def test_an_error_on_one_rank_ends_them_all(files, other, message, tmp_path):
     )
     assert result.returncode != 0
     assert message in result.stderr
+
+
+BRANCHING = """
+from nncore import losses, nn, training
+
+class Branching(nn.Sequential):
+    def forward(self, x):
+        return self[job.team.rank](x)
+
+net = Branching(nn.Dense(1, 1), nn.Dense(1, 1))
+with training.job(mpi=True) as job:
+    training.fit_arrays(net, losses.squared_error, [[1.0], [2.0]], [1.5, 2.5])
+"""
+
+
+def test_ranks_that_use_different_weights_are_refused():
+    command = [MPIEXEC, "-n", "2", sys.executable, "-c", BRANCHING]
+    environment = {**os.environ, "NNCORE_BACKEND": "numpy"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=100)
+    assert (result.returncode != 0, "different weights" in result.stderr) == (True, True), result.stderr
+
+
+def test_standard_input_is_refused(tmp_path):
+    command = [*TWO_RANKS, "lm", "train", "-", "-o", tmp_path / "model.nnc"]
+    result = subprocess.run(command, input="a b", capture_output=True, text=True, timeout=100)
+    assert "standard input" in result.stderr
+
+
+def test_a_lone_rank_lets_its_caller_catch_an_error():
+    code = (
+        "import contextlib, nncore\nwith contextlib.suppress(KeyError), nncore.training.job(mpi=True): {}[0]"
+    )
+    subprocess.run([MPIEXEC, "-n", "1", sys.executable, "-c", code], check=True, timeout=100)

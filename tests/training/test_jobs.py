@@ -5,6 +5,7 @@ import pytest
 
 from nncore import DivergenceError, SettingError, losses, nn, training
 from nncore.training import TrainingSettings
+from nncore_spec.processors import cgroup_memory
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
 
@@ -125,3 +126,27 @@ def test_training_outlives_a_checkpoint_that_cannot_be_written(checkpoint, monke
     with training.job(checkpoint, checkpoint_seconds=0):
         assert train()[1] == train()[1]
     assert "No space left" in caplog.text
+
+
+def test_ranks_on_one_machine_share_its_memory(monkeypatch):
+    monkeypatch.setattr("nncore.training.memory.memory_limit", lambda: 30_000)
+    with training.job() as job:
+        training.build_if_it_fits(lambda: nn.Dense(99, 10), TrainingSettings())
+        job.team.neighbours = 2
+        with pytest.raises(SettingError, match="GB of memory"):
+            training.build_if_it_fits(lambda: nn.Dense(99, 10), TrainingSettings())
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "limit"),
+    [
+        ("0::/job/step", {"job/memory.max": "4096", "job/step/memory.max": "max"}, 4096),
+        ("3:memory:/job", {"memory/job/memory.limit_in_bytes": "8192"}, 8192),
+        ("0::/job", {"other/memory.max": "4096"}, np.inf),
+    ],
+)
+def test_the_memory_limit_of_the_process_own_group_is_read(tmp_path, membership, files, limit):
+    for name, text in {"membership": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cgroup_memory(tmp_path, tmp_path / "membership") == limit
