@@ -8,9 +8,9 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property, lru_cache, total_ordering
+from functools import cached_property, total_ordering
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from nncore.errors import ModelFileError
 from nncore.lm import incremental, model
@@ -21,6 +21,9 @@ from nncore.lm.results import perplexity
 from nncore.text.vocabulary import UNKNOWN
 from nncore.text.word_table import OPENING
 
+REMEMBERED_WORDS = 1 << 18
+
+Result = TypeVar("Result")
 Context: TypeAlias = int | incremental.State
 """A node of a count model's trie, or the last words for any other model. `ABSENT` is none, for all."""
 
@@ -67,10 +70,12 @@ class Model:
         except ModelFileError as error:
             raise OSError(str(error)) from error
         self._scorer = incremental.IncrementalScorer(self._model)
-        self._look_up: Callable[[str | bytes], Any] = _text
+        self._known = _Remembered(self._is_known)
+        self._words: _Remembered[Any] = _Remembered(_text)
+        """Each word as `_step` takes it."""
         self._step: Callable[[Any, Any], tuple[float, Context, int, bool]] = self._step_word
         if isinstance(self._model, CountModel) and self._model.tokenizer.kind == "whitespace":
-            self._look_up, self._step = lru_cache(incremental.CACHED_WORDS)(self._number), self._first_step
+            self._words, self._step = _Remembered(self._number), self._first_step
 
     @property
     def order(self) -> int:
@@ -93,10 +98,9 @@ class Model:
         self, sentence: str | bytes, bos: bool = True, eos: bool = True
     ) -> Iterator[tuple[float, int, bool]]:
         """(log₁₀ probability, n-gram length, whether unknown) for each word between white space."""
-        context = self._start if bos else ABSENT
-        step = self._step
-        for word in map(self._look_up, _text(sentence).split() + ["</s>"] * bool(eos)):
-            log_prob, context, length, oov = step(context, word)
+        context, step, words = self._start if bos else ABSENT, self._step, self._words
+        for word in _text(sentence).split() + ["</s>"] * bool(eos):
+            log_prob, context, length, oov = step(context, words[word])
             yield log_prob, length, oov
 
     def BeginSentenceWrite(self, state: State) -> None:
@@ -107,16 +111,15 @@ class Model:
 
     def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
         """log₁₀ P(word | in_state). The context after the word is written to `out_state`."""
-        log_prob, out_state.context, _, _ = self._step(in_state.context, self._look_up(word))
+        log_prob, out_state.context, _, _ = self._step(in_state.context, self._words[word])
         return log_prob
 
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
-        log_prob, out_state.context, length, oov = self._step(in_state.context, self._look_up(word))
-        return FullScoreReturn(log_prob, length, oov)
+        log_prob, out_state.context, length, oov = self._step(in_state.context, self._words[word])
+        return tuple.__new__(FullScoreReturn, (log_prob, length, oov))  # Twice as quick as the class.
 
     def __contains__(self, word: str | bytes) -> bool:
-        tokens = self._scorer.tokens_of(_text(word))
-        return all(token != "<unk>" and token in self._model.vocabulary for token in tokens)
+        return self._known[word]
 
     def __repr__(self) -> str:
         return f"<Model from {Path(os.fsdecode(self.path)).name}>"
@@ -127,7 +130,7 @@ class Model:
 
     @cached_property
     def _start(self) -> Context:
-        return self._step(ABSENT, self._look_up("<s>"))[1]
+        return self._step(ABSENT, self._words["<s>"])[1]
 
     def _step_word(self, context: Any, word: str) -> tuple[float, Context, int, bool]:
         log_prob, state, length, oov = self._scorer.step_word(() if context == ABSENT else context, word)
@@ -139,6 +142,10 @@ class Model:
         self._step = self._model.trie.advance
         return self._step(context, word)
 
+    def _is_known(self, word: str | bytes) -> bool:
+        tokens = self._scorer.tokens_of(_text(word))
+        return all(token != "<unk>" and token in self._model.vocabulary for token in tokens)
+
     def _number(self, word: str | bytes) -> int:
         tokens = self._scorer.tokens_of(_text(word))
         if tokens == ["<s>"]:
@@ -148,6 +155,19 @@ class Model:
 
 LanguageModel = Model
 """KenLM's older name for it."""
+
+
+class _Remembered(dict[str | bytes, Result]):
+    """A function's results for recent words. A hit takes half the time of one in `lru_cache`."""
+
+    def __init__(self, function: Callable[[str | bytes], Result]) -> None:
+        self._function = function
+
+    def __missing__(self, word: str | bytes) -> Result:
+        if len(self) >= REMEMBERED_WORDS:
+            self.clear()
+        result = self[word] = self._function(word)
+        return result
 
 
 def _text(value: str | bytes) -> str:

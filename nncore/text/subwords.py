@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from nncore.errors import InputError, SettingError
 from nncore.text.reading import open_binary
 from nncore.text.vocabulary import SPECIAL_WORDS, UNKNOWN
 
+UNKNOWN_WORD = SPECIAL_WORDS[UNKNOWN]
 MAX_MODEL_BYTES = 1 << 28
 SAMPLE_CHARACTERS = 1 << 24
 """SentencePiece learns from an even sample of at most this much text, since it holds it all in memory."""
@@ -30,23 +31,21 @@ class Subwords:
         self._unknown = self._processor.unk_id()
 
     def split(self, words: list[str]) -> list[str]:
-        pieces: list[str] = []
-        for is_unknown, run in groupby(words, SPECIAL_WORDS[UNKNOWN].__eq__):
-            if is_unknown:
-                pieces += run
-            else:
-                # Splitting again holds a foreign model's pieces to our rule for white space.
-                pieces += " ".join(self._processor.encode(_valid(" ".join(run)), out_type=str)).split()
-        return pieces
+        return f" {UNKNOWN_WORD} ".join(map(self._spelt, _runs(words))).split()
 
     def spaced(self, sentences: list[list[str]]) -> str:
         """A line of pieces for each list of words. The library is quickest with a batch, and with numbers."""
-        processor, spellings, lines = self._processor, self._spellings, []
-        encoded = processor.encode([_valid(" ".join(words)) for words in sentences], num_threads=1)
-        for words, numbers in zip(sentences, encoded, strict=True):
-            has_unknown = self._unknown in numbers or SPECIAL_WORDS[UNKNOWN] in words
-            lines.append(" ".join(self.split(words) if has_unknown else [spellings[i] for i in numbers]))
-        return "\n".join([*lines, ""])
+        runs, spellings = list(map(_runs, sentences)), self._spellings
+        texts = list(chain.from_iterable(runs))
+        pieces = (
+            self._spelt(text) if self._unknown in numbers else " ".join([spellings[i] for i in numbers])
+            for text, numbers in zip(texts, self._processor.encode(texts, num_threads=1), strict=True)
+        )
+        return "".join([f" {UNKNOWN_WORD} ".join(islice(pieces, len(own))) + "\n" for own in runs])
+
+    def _spelt(self, text: str) -> str:
+        """Splitting again holds a foreign model's pieces to our rule for white space."""
+        return " ".join(" ".join(self._processor.encode(text, out_type=str)).split())
 
     @cached_property
     def _spellings(self) -> list[str]:
@@ -54,7 +53,7 @@ class Subwords:
         return [" ".join(processor.id_to_piece(i).split()) for i in range(processor.get_piece_size())]
 
     def join(self, pieces: Iterable[str]) -> str:
-        runs = groupby(pieces, SPECIAL_WORDS[UNKNOWN].__eq__)
+        runs = groupby(pieces, UNKNOWN_WORD.__eq__)
         return " ".join(
             " ".join(run) if is_unknown else self._processor.decode_pieces(list(run))
             for is_unknown, run in runs
@@ -103,9 +102,17 @@ def train_model(sentences: Iterable[list[str]], pieces: int, name: str) -> bytes
     return model.getvalue()
 
 
+def _runs(words: list[str]) -> list[str]:
+    """The text before, between and after the literal `<unk>`s."""
+    if UNKNOWN_WORD not in words:
+        return [_valid(" ".join(words))]
+    edges = [-1, *(i for i, word in enumerate(words) if word == UNKNOWN_WORD), len(words)]
+    return [_valid(" ".join(words[before + 1 : after])) for before, after in pairwise(edges)]
+
+
 def _passages(sentences: Iterable[list[str]]) -> Iterator[str]:
     for words in sentences:
-        text = " ".join([word for word in words if word != SPECIAL_WORDS[UNKNOWN]])
+        text = " ".join([word for word in words if word != UNKNOWN_WORD])
         for start in range(0, len(text), PASSAGE_CHARACTERS):
             yield _valid(text[start : start + PASSAGE_CHARACTERS])
 

@@ -139,7 +139,8 @@ def _binary_batches(file: IO[bytes], name: str) -> Iterator[Vectors]:
     unread, done = b"", 0
     while done < count:
         unread += file.read(BATCH_BYTES + MAX_WORD_BYTES + 4 * width)
-        words, values, at = [], [], 0
+        words: list[str] = []
+        values, at = [], 0
         while done + len(words) < count and (found := entry.match(unread, at)):
             # The word2vec tool cuts long words short, even inside a character.
             words.append(found[1].decode(errors="replace"))

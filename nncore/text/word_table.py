@@ -71,7 +71,7 @@ class WordTable:
         starts, stops = self.arrays.offsets[numbers + 1], self.arrays.offsets[numbers + 2]
         lengths = stops - starts
         places = np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths)
-        return self.arrays.spellings[places].tobytes()
+        return bytes(self.arrays.spellings[places])
 
     def reserve(self, words: int, size: int) -> None:
         """Make room for kernels to add this many words, of `size` bytes with their spaces."""

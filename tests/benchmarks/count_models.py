@@ -60,22 +60,14 @@ def best(work, runs=3):
     return min(timeit.repeat(work, number=1, repeat=runs))
 
 
-def estimating(train, folder, runs, memory):
-    count = *NNCORE, "count", "-", "-o"
-    lmplz = (
-        "lmplz",
-        "-o",
-        "5",
-        "-S",
-        memory,
-        "-T",
-        folder,
-        "--discount_fallback",
-        "--arpa",
-        folder / "theirs.arpa",
-    )
-    race("estimate, as a model file", train, runs, nncore=[*count, folder / "ours.nnc"])
-    race("estimate, as ARPA", train, runs, nncore=[*count, folder / "ours.arpa"], KenLM=lmplz)
+def estimating(train, folder, runs, memory, only=None):
+    count, theirs = (*NNCORE, "count", "-", "-o"), folder / "theirs.arpa"
+    programs = {
+        "nncore": [*count, folder / "ours.nnc"],
+        "nncore_arpa": [*count, folder / "ours.arpa"],
+        "KenLM": ["lmplz", "-o", "5", "-S", memory, "-T", folder, "--discount_fallback", "--arpa", theirs],
+    }
+    race("estimate", train, runs, **{name: programs[name] for name in only or programs})
 
 
 @app.command()
@@ -105,8 +97,11 @@ def commands(train: Path, test: Path, tokens: int = 20_000_000, runs: int = 3):
 
 
 @app.command()
-def large(train: Path, tokens: int = 20_000_000, memory: str = "2G"):
-    """Estimate from many tokens: runs of 1 to 8 words of the text, spliced at random. `memory` is lmplz's."""
+def large(train: Path, tokens: int = 20_000_000, memory: str = "2G", only: list[str] | None = None):
+    """Estimate from many tokens: runs of 1 to 8 words of the text, spliced at random.
+
+    `memory` is lmplz's. `only` is nncore, nncore_arpa or KenLM.
+    """
     with tempfile.TemporaryDirectory() as name:
         folder, generator = Path(name), np.random.default_rng(0)
         words = np.array(renamed(train, folder / "train").read_text().replace("\n", " <s> ").split(), object)
@@ -116,8 +111,7 @@ def large(train: Path, tokens: int = 20_000_000, memory: str = "2G"):
                 jumps = generator.integers(0, len(words), len(runs)).repeat(runs)[: len(runs)]
                 spliced = words.take(jumps + np.arange(len(runs)), mode="wrap")
                 file.write(" ".join(spliced).replace("<s>", "\n") + "\n")
-        estimating(folder / "train", folder, 1, memory)
-        race("load the model file", os.devnull, 1, nncore=[*NNCORE[:-1], "info", folder / "ours.nnc"])
+        estimating(folder / "train", folder, 1, memory, only)
 
 
 @app.command()

@@ -14,6 +14,7 @@ from nncore.lm.count.arpa import DATA_LINE, KENLM_BINARY
 from nncore.lm.count.arpa_parsing import UNUSABLE, keep_reachable, parse_lines
 from nncore.lm.count.building import Builder, Ngrams, joined
 from nncore.lm.count.trie import MAX_ORDER, Trie
+from nncore.text.numerals import LINE_FEED
 from nncore.text.reading import MAX_LINE_CHARACTERS, open_binary
 from nncore.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN, Vocabulary
 from nncore.text.word_table import OPENING, WordTable
@@ -132,9 +133,11 @@ class _Reader:
 
 
 def _before_heading(chunk: bytes) -> int:
-    """The first line feed that a backslash follows. Looking for one byte is many times faster than two."""
-    first = chunk.find(b"\\")
-    return first if first < 0 else chunk.find(b"\n\\", max(0, first - 1))
+    """The first line feed that a backslash follows, or a negative number. One byte is quicker to find."""
+    at = chunk.find(b"\\", 1)
+    while at > 0 and chunk[at - 1] != LINE_FEED:
+        at = chunk.find(b"\\", at + 1)
+    return at - 1
 
 
 def _chunks(path: Path) -> Iterator[bytes]:

@@ -103,7 +103,7 @@ def _group(
     """Fill the last three arrays. Make a list of occurrences of the buckets, and return its length."""
     size, found = 0, np.uint32(0)
     for word in range(len(starts)):
-        previous = -1
+        previous = np.int64(-1)
         for i in range(starts[word], stops[word]):
             suffix = np.int64(dealt[i, NGRAM])
             found = np.uint32(found + (suffix != previous))

@@ -17,7 +17,7 @@ from nncore.compiled import kernel
 from nncore.errors import InputError
 from nncore.lm.count.counting import Counted, Counter
 from nncore.lm.count.sorting import tally
-from nncore.lm.count.trie import MAX_NGRAMS, Level, Trie
+from nncore.lm.count.trie import LN_10, MAX_NGRAMS, Level, Trie
 from nncore.lm.count.trie_kernels import Numbers, Values
 from nncore.text.vocabulary import SPECIAL_WORDS
 from nncore.training.memory import memory_limit
@@ -162,8 +162,9 @@ def _chosen(values: NDArray[Item], kept: NDArray[np.bool_]) -> NDArray[Item]:
 
 
 def _log10(probabilities: Values) -> Values:
-    """Rounding may have pushed a value just over 1."""
-    logs = np.log10(probabilities)
+    """Rounding may have pushed a value just over 1. NumPy's natural log is several times the faster."""
+    logs = np.log(probabilities)
+    logs /= LN_10
     return np.minimum(logs, 0, out=logs)
 
 

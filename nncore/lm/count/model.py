@@ -13,7 +13,7 @@ from nncore.errors import InputError, SettingError
 from nncore.lm.count.arpa import has_arpa_name, is_ngram_file
 from nncore.lm.count.settings import CountSettings
 from nncore.lm.count.trie import LN_10, Trie
-from nncore.lm.count.trie_kernels import Reader, Work, score_sentence
+from nncore.lm.count.trie_kernels import Reader, score_sentence
 from nncore.lm.model import LanguageModel
 from nncore.model_file import Contents, PathLike, section
 from nncore.text.blocks import Format, Reading, read_records
@@ -24,6 +24,7 @@ from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import START, Vocabulary
 
 SENTENCE_BYTES = 1 << 16
+"""The longest sentence that `log_prob` keeps scratch arrays for."""
 
 
 class CountModel(LanguageModel):
@@ -142,10 +143,7 @@ class CountModel(LanguageModel):
 
     @cached_property
     def _score_sentence(self) -> Callable[[bytes, bool, bool], float]:
-        scratch = (
-            np.empty(SENTENCE_BYTES + 1, dtype) for dtype in (np.int64, np.int64, np.uint8, np.float32)
-        )
-        reader = Reader(self.vocabulary.table.arrays, self.trie.tables, Work.empty(), *scratch)
+        reader = Reader.with_room(self.vocabulary.table.arrays, self.trie.tables, SENTENCE_BYTES)
         return score_sentence.bind(reader, b"", True, True)
 
     def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:

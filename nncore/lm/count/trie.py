@@ -98,7 +98,7 @@ class Trie:
     @property
     def sizes(self) -> list[int]:
         """How many n-grams there are of each length."""
-        return np.diff(self.starts).tolist()  # type: ignore[no-any-return]
+        return np.diff(self.starts).tolist()
 
     @cached_property
     def tables(self) -> Tables:

@@ -72,7 +72,7 @@ def _first_slot(trie: Tables, context: int, word: int) -> np.uint64:
 @kernel(inline=True)
 def _next_slot(trie: Tables, context: int, slot: np.uint64) -> np.uint64:
     start, stop = trie.children[np.uint64(context)], trie.children[np.uint64(context) + ONE]
-    return TWO * start if slot + ONE == TWO * stop else slot + ONE  # type: ignore[no-any-return]
+    return TWO * start if slot + ONE == TWO * stop else slot + ONE
 
 
 @kernel(inline=True)
@@ -182,6 +182,12 @@ class Reader(NamedTuple):
     unseen: NDArray[np.uint8]
     scores: Values
 
+    @staticmethod
+    def with_room(vocabulary: Words, trie: Tables, size: int) -> "Reader":
+        tokens, stops = np.empty((2, size + 1), np.int64)
+        unseen, scores = np.empty(size, np.uint8), np.empty(size, np.float32)
+        return Reader(vocabulary, trie, Work.empty(), tokens, stops, unseen, scores)
+
 
 @kernel
 def score_sentence(reader: Reader, text: bytes, bos: bool, eos: bool) -> float:
@@ -207,7 +213,7 @@ def link_suffixes(automaton: Automaton) -> None:
     trie, shorter = automaton
     for context in range(len(trie.children) - 1):
         for node in range(trie.children[context], trie.children[context + 1]):
-            shorter[node] = step(automaton, shorter[context] - 1, np.int64(trie.words[node]))[1] + 1
+            shorter[node] = step(automaton, shorter[context] - 1, int(np.int64(trie.words[node])))[1] + 1
 
 
 @kernel(inline=True)
