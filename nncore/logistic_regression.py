@@ -10,7 +10,7 @@ from nncore.linear_classifier import LinearClassifier
 from nncore.training import History, TrainingSettings, fit_arrays
 from nncore_spec import Backend, DType
 
-STEPS, FEWEST_EPOCHS = 300, 5
+STEPS, FEWEST_EPOCHS = 200, 5
 
 
 class LogisticRegression(LinearClassifier):

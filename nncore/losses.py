@@ -4,7 +4,7 @@ import numpy as np
 
 from nncore.autograd import Tensor, TensorLike
 from nncore.nn.training_step import current_precision, is_replayed
-from nncore_spec import ArgumentError, ShapeError
+from nncore_spec import ArgumentError, DTypeError, IndexRangeError, ShapeError
 
 
 def cross_entropy(logits: Tensor, targets: TensorLike, class_weights: TensorLike | None = None) -> Tensor:
@@ -18,7 +18,10 @@ def cross_entropy(logits: Tensor, targets: TensorLike, class_weights: TensorLike
     """
     _refuse_output_of("softmax", logits, "cross_entropy takes logits, and applies the softmax itself")
     logits, targets = _by_example(logits, targets)
-    losses = logits.apply("cross_entropy", logits, targets)
+    try:
+        losses = logits.apply("cross_entropy", logits, targets)
+    except IndexRangeError as error:
+        raise IndexRangeError(f"the targets must be class numbers from 0 to {logits.shape[1] - 1}") from error
     if class_weights is not None:
         weights = logits.like(class_weights)
         if weights.shape != logits.shape[1:]:
@@ -96,8 +99,16 @@ def sampled_cross_entropy(
     )
 
 
+def _require_tensor(outputs: object) -> None:
+    if not isinstance(outputs, Tensor):
+        raise DTypeError(
+            f"a loss takes the net's outputs first, as a Tensor, and not {type(outputs).__name__}"
+        )
+
+
 def _refuse_output_of(function: str, outputs: Tensor, reason: str) -> None:
     """A net that ends in the function that its loss applies would train badly, and show no other sign."""
+    _require_tensor(outputs)
     while outputs.call is not None and outputs.call.op == "reshape" and outputs.inputs[0] is not None:
         outputs = outputs.inputs[0]
     if outputs.call is not None and function in (outputs.call.op, outputs.call.options.get("activation")):
@@ -126,6 +137,7 @@ def _by_example(outputs: Tensor, targets: TensorLike) -> tuple[Tensor, Tensor]:
 
 def _in_shape_of(outputs: Tensor, targets: TensorLike) -> Tensor:
     """Let (batch,) targets go with (batch, 1) outputs, and let nothing broadcast by accident."""
+    _require_tensor(outputs)
     targets = outputs.like(targets)
     if outputs.shape == (*targets.shape, 1):
         return targets.reshape(*outputs.shape)

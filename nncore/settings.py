@@ -44,7 +44,8 @@ class Settings:
         """Settings from names and values. An unknown name is an error that suggests a known one."""
         known = [declared.name for declared in fields(cls)]
         for name in values.keys() - known:
-            guesses = difflib.get_close_matches(name, known, n=1)
+            abbreviated = [full for full in known if name == "".join(word[0] for word in full.split("_"))]
+            guesses = abbreviated or difflib.get_close_matches(name, known, n=1)
             hint = f"; did you mean {guesses[0]}?" if guesses else ""
             raise SettingError(f"there is no setting called {name}{hint}")
         return cls(**values)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nncore import Tensor, losses, nn
-from nncore_spec import ArgumentError
+from nncore_spec import NncoreError
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
 
@@ -33,8 +33,10 @@ def test_the_absolute_error_is_a_mean():
         (lambda z: losses.cross_entropy(z, np.eye(3, 4)), "one class number for each row"),
         (lambda z: losses.cross_entropy(z[:, :1], [0, 0, 0]), "binary_cross_entropy"),
         (lambda z: losses.cross_entropy(z, [0, 1, 2], class_weights=np.ones(5)), "4 classes"),
+        (lambda z: losses.cross_entropy(z, [0, 1, 4]), "class numbers from 0 to 3"),
+        (lambda z: losses.squared_error(X[0], z), "outputs first"),
     ],
 )
 def test_mistakes_name_their_cause(mistake, message):
-    with pytest.raises(ArgumentError, match=message):
+    with pytest.raises(NncoreError, match=message):
         mistake(Tensor(X[0], requires_grad=True))

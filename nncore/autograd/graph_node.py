@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nncore.autograd import engine
-from nncore.autograd.modes import builds_graph, moments, note_transfer, open_transcript
+from nncore.autograd.modes import builds_graph, moments, note_transfer, open_transcript, transcribing
 from nncore.autograd.rules import Call
 from nncore.registry import get_backend
 from nncore_spec import ArgumentError, Array, Backend, DType, Gradient, ProjectionLoss, Shape, ShapeError
@@ -62,9 +62,7 @@ class GraphNode:
     ) -> None:
         if dtype not in DTYPES:
             raise ArgumentError(f"the dtype must be one of {DTYPES}, not {dtype!r}")
-        if isinstance(data, (list, tuple)) and data and getattr(data[0], "requires_grad", False):
-            raise ArgumentError("a list of tensors would lose its gradients; join them with Tensor.stack")
-        values = np.asarray(data)
+        values = _from_nested(data) if isinstance(data, (list, tuple)) else np.asarray(data)
         if values.dtype.kind not in "biuf":
             raise ArgumentError(f"a tensor holds real numbers, not values of type {values.dtype}")
         if dtype == "int64" and requires_grad:
@@ -251,6 +249,14 @@ class GraphNode:
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the values alone. They arrive on the backend that is in force there."""
         return _rebuilt, (type(self), self.numpy(), self.requires_grad, self.name)
+
+
+def _from_nested(numbers: Any) -> NDArray[Any]:
+    with transcribing() as transcript:
+        values = np.asarray(numbers)
+    if transcript.touches_host:
+        raise ArgumentError("tensors in a list would lose their gradients; join them with Tensor.stack")
+    return values
 
 
 def are_whole(values: NDArray[Any]) -> bool:

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from nncore_spec import Mask
+from nncore_spec import Mask, Shape
 
 if TYPE_CHECKING:
     from nncore.autograd.graph_node import GraphNode
@@ -45,6 +45,8 @@ class Transcript:
         """Whether values came from the host or went to it."""
         self.trainable: set[GraphNode] = set()
         """The tensors from before that were used, and that require a gradient."""
+        self.pairs: set[tuple[Shape, ...]] = set()
+        """The shapes of each two tensors that met in arithmetic, in ascending order."""
         self._begun = next(moments)
         self._numbers: dict[int, int] = {}
 
@@ -55,7 +57,10 @@ class Transcript:
             for name, value in values.items()
             if isinstance(value, int | float | str | Mask)
         }
-        self.calls.append((op, [self._identity(tensor) for tensor in operands if tensor is not None], plain))
+        tensors = [tensor for tensor in operands if tensor is not None]
+        self.calls.append((op, list(map(self._identity, tensors)), plain))
+        if op in ("add", "subtract", "multiply", "divide"):
+            self.pairs.add(tuple(sorted(tensor.shape for tensor in tensors)))
 
     def _identity(self, tensor: "GraphNode") -> Any:
         if tensor.made > self._begun:

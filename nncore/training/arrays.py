@@ -53,6 +53,8 @@ def fit_arrays(
     weight = next(iter(net.parameters()), None)
     if weight is None:
         raise InputError("the net has no parameters to train")
+    if valid is not None and not (isinstance(valid, tuple | list) and len(valid) == 2):
+        raise InputError("`valid` must be a pair of inputs and targets")
     ops, training = weight.backend, _examples(weight, x, y)
     held_out = () if valid is None else _examples(weight, *valid)
     if any(own.shape[1:] != other.shape[1:] for own, other in zip(training, held_out, strict=False)):
@@ -73,19 +75,28 @@ def fit_arrays(
         return sum(held_out_loss(ops.from_numpy(rows)).item() * len(rows) for rows in batches) / count
 
     def may_replay() -> bool:
-        if replay and rehearsal.is_repeatable and callable(progress):  # It may have changed the net.
+        if rehearsal.may_replay and callable(progress):  # It may have changed the net.
             rehearsal.run(extremes[:1])
-        return replay and rehearsal.is_repeatable
+        return rehearsal.may_replay
 
     with use_backend(ops):
         chosen, count = with_resolved_precision(chosen), len(training[0])
         training_loss, held_out_loss = loss_on(training), loss_on(held_out or training)
-        rehearsal = Rehearsal(net, training_loss, Clock(chosen.seed, chosen.precision))
+        rehearsal = Rehearsal(net, training_loss, Clock(chosen.seed, chosen.precision), replay)
         extremes = [ops.from_numpy(rows) for rows in _extreme_batches(training[1], chosen.plan(count)[0])]
-        if replay:
-            rehearsal.run(extremes)
+        rehearsal.run(extremes)
         data, scorer = training + held_out, validate if held_out else None
-        return fit(net, training_loss, count, chosen, scorer, progress, data, may_replay=may_replay)
+        return fit(
+            net,
+            training_loss,
+            count,
+            chosen,
+            scorer,
+            progress,
+            data,
+            may_replay=may_replay,
+            sane_loss=rehearsal.worst_loss,
+        )
 
 
 def _examples(weight: Tensor, x: TensorLike, y: TensorLike) -> tuple[NDArray[Any], ...]:
@@ -101,7 +112,7 @@ def _examples(weight: Tensor, x: TensorLike, y: TensorLike) -> tuple[NDArray[Any
 def _numbers(name: str, data: TensorLike, dtype: DType) -> NDArray[Any]:
     values = np.asarray(data)
     if values.dtype.kind not in "biuf":
-        raise InputError(f"the {name} must be a dense array of numbers, and not of {values.dtype.name}")
+        raise InputError(f"the {name} must be a dense array of numbers, not of type {values.dtype}")
     if values.dtype.kind != "f" or (name == "targets" and are_whole(values)):
         return values.astype(np.int64, copy=False)
     with np.errstate(over="ignore"):

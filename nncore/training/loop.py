@@ -35,6 +35,7 @@ def fit(
     data: Iterable[NDArray[Any]] = (),
     pretrained: bool = False,
     may_replay: Callable[[], bool] = lambda: True,
+    sane_loss: float = 0.0,
 ) -> History:
     """Train `net`, and leave it with the weights that had the lowest validation loss.
 
@@ -44,6 +45,7 @@ def fit(
     what those functions read; a `job` compares it with that of its checkpoint and of its other ranks.
     If the net is `pretrained`, the weights that it starts with are a candidate for the best too.
     `may_replay` is asked after each report, and while it says no, `batch_loss` runs for every step.
+    `sane_loss` is a loss that some batch has before training, and that is therefore no sign of divergence.
     """
     if examples < 1:
         raise InputError("there are no examples to train on")
@@ -54,7 +56,7 @@ def fit(
 
             progress = stack.enter_context(progress_bar())
         report = progress if callable(progress) else None
-        run = _Run(net, batch_loss, examples, settings, data, report, may_replay)
+        run = _Run(net, batch_loss, examples, settings, data, report, may_replay, sane_loss)
         if job.salvages:
             stack.enter_context(job.stopping_at_signals())
         if pretrained and validate is not None and run.state.step == 0:
@@ -82,6 +84,7 @@ class _Run:
         data: Iterable[NDArray[Any]],
         progress: ProgressCallback | None,
         may_replay: Callable[[], bool],
+        sane_loss: float,
     ) -> None:
         self.net, self.examples, self.settings, self.progress = net, examples, settings, progress
         self.batch_size, self.steps = settings.plan(examples)
@@ -99,7 +102,7 @@ class _Run:
         team.broadcast(net)
         self.take = make_stepper(batch_loss, examples, settings, self.optimiser, team, self.state, may_replay)
         self.burst, self.recent_loss, self.saved_at, self.stopping = 1, math.nan, time.monotonic(), False
-        self.save_failed = False
+        self.save_failed, self.sane_loss = False, sane_loss
 
     def is_finished(self) -> bool:
         epochs, patience = self.state.epochs, self.settings.patience
@@ -184,7 +187,9 @@ class _Run:
             self.progress(Progress(self.state.step, self.steps, self.batch_size, self.recent_loss, finished))
 
     def require_sane(self, loss: float) -> float:
-        limit = BLOW_UP_FACTOR * max(1, self.state.first_loss) if self.state.step else math.inf
+        limit = (
+            BLOW_UP_FACTOR * max(1, self.sane_loss, self.state.first_loss) if self.state.step else math.inf
+        )
         if not (math.isfinite(loss) and loss < limit):
             raise DivergenceError(
                 f"training diverged by step {self.state.step:,}: the loss reached {loss:.3g}; "

@@ -1,6 +1,7 @@
 """Finds out whether a user's step may be recorded, by running it in Python and comparing the runs."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 
 from nncore.autograd import Tensor
@@ -15,10 +16,13 @@ log = logging.getLogger(__name__)
 class Rehearsal:
     """A replay repeats the ops of one step. That is right only if the Python would have repeated them."""
 
-    def __init__(self, net: Module, batch_loss: Callable[[Array], Tensor], clock: Clock) -> None:
+    def __init__(
+        self, net: Module, batch_loss: Callable[[Array], Tensor], clock: Clock, replay: bool
+    ) -> None:
         self._net, self._batch_loss, self._clock = net, batch_loss, clock
         self._first: Transcript | None = None
-        self.is_repeatable = True
+        self.may_replay = replay
+        self.worst_loss = 0.0
 
     def run(self, batches: Sequence[Array]) -> None:
         """Work out the loss of each batch, and warn once if a replay would differ from any of these runs."""
@@ -27,24 +31,32 @@ class Rehearsal:
                 loss = self._batch_loss(batch)
             if self._first is None:
                 self._first = transcript
-                self._check(loss, transcript)
+                self._check(loss, transcript, batch.shape[0])
+            self.worst_loss = max(self.worst_loss, loss.item())
             if transcript.touches_host:
                 self._give_up("uses lists or NumPy arrays, or reads a tensor's values")
             elif transcript.calls != self._first.calls:
                 self._give_up("changes from one step to the next")
 
-    def _check(self, loss: Tensor, transcript: Transcript) -> None:
+    def _check(self, loss: Tensor, transcript: Transcript, rows: int) -> None:
         if not isinstance(loss, Tensor):
             raise InputError(f"the loss must be a Tensor, not {type(loss).__name__}")
+        if math.prod(loss.shape) != 1:
+            raise InputError(f"the loss must be one number, not of shape {loss.shape}; take its mean")
+        if rows > 1 and ((rows,), (rows, 1)) in transcript.pairs:
+            log.warning(
+                "the net or its loss broadcasts shapes (batch,) and (batch, 1) to (batch, batch); "
+                "unless it should pair all examples, reshape one of them"
+            )
         if strays := transcript.trainable - set(self._net.parameters()):
             shapes = ", ".join(sorted(str(tensor.shape) for tensor in strays))
             log.warning("weights of shape %s will not be trained, because the net does not hold them", shapes)
 
     def _give_up(self, cause: str) -> None:
-        if self.is_repeatable:
+        if self.may_replay:
             log.warning(
                 "the net or its loss %s, so each step runs in Python, which is slower; "
                 "replay=False asks for that without this warning",
                 cause,
             )
-        self.is_repeatable = False
+        self.may_replay = False

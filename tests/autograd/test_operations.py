@@ -114,7 +114,7 @@ def test_indexing_rows_keeps_the_gradient_sparse(rows):
         (lambda x: x @ x, ShapeError, "a vector or a matrix"),
         (lambda x: x**x, ArgumentError, "finite number"),
         (lambda x: x.astype("float64"), ArgumentError, "detach"),
-        (lambda x: Tensor([x[0], x[1]]), ArgumentError, "Tensor.stack"),
+        (lambda x: Tensor([[1, x.sum()]]), ArgumentError, "Tensor.stack"),
         (lambda x: Tensor(x, dtype="float16"), ArgumentError, "must be one of"),
     ],
 )

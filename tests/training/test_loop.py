@@ -86,6 +86,7 @@ def test_unusable_examples_are_refused(x, y):
     ("values", "message"),
     [
         ({"epoch": 3}, "did you mean epochs"),
+        ({"lr": 3}, "did you mean learning_rate"),
         ({"batch_size": 0}, "batch_size must be at least 1, not 0"),
         ({"batch_size": 2.5}, "a whole number"),
         ({"batch_size": True}, "a whole number"),
@@ -121,3 +122,15 @@ def test_class_numbers_may_be_floats():
 def test_binary_targets_of_minus_one_are_refused():
     with pytest.raises(ValueError, match="one is -1"):
         fit_arrays(nn.Dense(3, 1), losses.binary_cross_entropy, X, np.sign(Y))
+
+
+def test_a_target_far_out_in_the_tail_is_no_divergence():
+    y = np.where(np.arange(40) == 7, 1e4, 0.5)
+    history = fit_arrays(nn.Dense(3, 1, seed=0), losses.squared_error, X, y, epochs=1, batch_size=2)
+    assert history.epochs[-1].training_loss == pytest.approx(1e8 / 40, rel=0.01)
+
+
+@pytest.mark.parametrize("valid", [0.1, (X[:, :2], Y)])
+def test_unusable_validation_examples_are_refused_before_training(valid):
+    with pytest.raises(InputError, match="`valid`"):
+        fit_arrays(nn.Dense(3, 1), losses.squared_error, X, Y, valid=valid)

@@ -31,7 +31,7 @@ def test_a_plain_step_is_replayed_without_a_word(caplog):
         return losses.cross_entropy(logits[:, :2], y, weights)
 
     assert train(loss) == train(loss, replay=False)
-    assert (next(calls), caplog.text) == (3 + 15, "")
+    assert (next(calls), caplog.text) == (2 + 1 + 2 + 15, "")
 
 
 @pytest.mark.parametrize(
@@ -88,5 +88,12 @@ def test_a_weight_outside_the_net_is_pointed_out(caplog):
 def test_a_loss_that_is_no_tensor_or_no_number_says_so():
     with pytest.raises(InputError, match="must be a Tensor"):
         train(lambda z, y: losses.cross_entropy(z, y).item())
+    with pytest.raises(InputError, match="take its mean"):
+        train(lambda z, _: z)
     with pytest.raises(DivergenceError, match="before any update"):
         train(lambda z, _: (z * 0).log().mean())
+
+
+def test_a_column_that_broadcasts_against_the_targets_is_pointed_out(caplog):
+    train(lambda z, y: ((z[:, :1] - y) ** 2).mean())
+    assert "(batch, batch)" in caplog.text
