@@ -1,11 +1,11 @@
 """The backend itself: the kernels' ops, NumPy for the few primitives without one, and record and replay."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from nncore_backends.numba.machine import target
 from nncore_backends.numba.machine.pool import POOL
@@ -14,11 +14,13 @@ from nncore_backends.numba.ops.activations import ActivationKernels
 from nncore_backends.numba.ops.bags import BagKernels
 from nncore_backends.numba.ops.base import empty_like
 from nncore_backends.numba.ops.batches import BatchKernels
+from nncore_backends.numba.ops.elementwise import ElementwiseKernels
 from nncore_backends.numba.ops.embeddings import EmbeddingKernels
 from nncore_backends.numba.ops.layers import LayerKernels
 from nncore_backends.numba.ops.optimisers import OptimiserKernels
 from nncore_backends.numba.ops.perceptron import PerceptronKernels
 from nncore_backends.numba.ops.projection import ProjectionKernels
+from nncore_backends.numba.ops.reductions import ReductionKernels
 from nncore_backends.numpy.backend import ArrayBackend
 from nncore_spec import Array, NncoreError
 
@@ -45,6 +47,8 @@ class NumbaBackend(
     PerceptronKernels,
     ActivationKernels,
     BatchKernels,
+    ElementwiseKernels,
+    ReductionKernels,
 ):
     """Tests may set `has_reduced_precision` anywhere: without the instructions, bfloat16 is emulated."""
 
@@ -52,33 +56,43 @@ class NumbaBackend(
     device = f"CPU, {target.INSTRUCTIONS}{' with bfloat16' if target.PAIR_DOT_IS_FASTER else ''}"
     has_reduced_precision = target.PAIR_DOT_IS_FASTER
 
-    arange = _left_to_numpy(ArrayBackend.arange)
     argsort = _left_to_numpy(ArrayBackend.argsort)
     cumsum = _left_to_numpy(ArrayBackend.cumsum)
-    equal = _left_to_numpy(ArrayBackend.equal)
-    exp = _left_to_numpy(ArrayBackend.exp)
-    less = _left_to_numpy(ArrayBackend.less)
-    log = _left_to_numpy(ArrayBackend.log)
     max = _left_to_numpy(ArrayBackend.max)
-    sqrt = _left_to_numpy(ArrayBackend.sqrt)
-    transpose = _left_to_numpy(ArrayBackend.transpose)
-    uniform = _left_to_numpy(ArrayBackend.uniform)
-    where = _left_to_numpy(ArrayBackend.where)
 
     def from_numpy(self, array: NDArray[Any], copy: bool = True) -> Array:
         _refuse_while_recording("from_numpy")
         if not copy:
-            return super().from_numpy(array, copy)
+            return np.asarray(array, order="C")
         out = empty_like(array)
         np.copyto(out, array)
         return out
 
     def to_numpy(self, x: Array) -> NDArray[Any]:
         _refuse_while_recording("to_numpy")
-        return super().to_numpy(x)
+        return np.array(x)
 
     def record(self, step: Callable[[], None]) -> Callable[[int], None]:
         return Tape(step)
+
+    def record_function(
+        self, function: Callable[..., Sequence[Array]], *examples: NDArray[Any]
+    ) -> Callable[..., list[NDArray[Any]]]:
+        inputs, outputs = [self.from_numpy(example) for example in examples], list[Array]()
+        run = Tape(lambda: outputs.extend(function(*inputs)))
+        run(1)
+
+        def call(*values: ArrayLike) -> list[NDArray[Any]]:
+            _refuse_while_recording("a recorded function")
+            for array, value in zip(inputs, values, strict=True):
+                if (given := np.asarray(value, array.dtype)).shape == array.shape:
+                    array[...] = given
+                else:
+                    self.assign(array, given)  # This raises the specification's error.
+            run(1)
+            return [output.copy() for output in outputs]
+
+        return call
 
     def set_threads(self, count: int) -> None:
         POOL.threads = count

@@ -30,6 +30,7 @@ class Draw:
 
 def products(b, draw, precision="float32"):
     shapes = [(1, 333, 97), (3, 1001, 333), (4, 1, 1), (5, 7, 3), (47, 771, 33), (130, 98, 701), (9, 0, 4)]
+    shapes += [(1, 515, 2500), (333, 515, 1), (50, 771, 333)]
     for rows, depth, columns in shapes:
         for flip_a in (False, True):
             for flip_b in (False, True):
@@ -134,6 +135,35 @@ def arrays(b, draw):
     )
 
 
+def elementwise(b, draw):
+    x, cube = draw(131, 333).round(), draw(5, 7, 9).round()
+    pairs = [
+        (x, x[::-1].copy()),
+        (x, 0),
+        (1, x),
+        (x, x[0]),
+        (x[:, :1].copy(), x[0]),
+        (cube, cube[0]),
+        (cube, cube[:, :1].copy()),
+    ]
+    for left, right in pairs:
+        is_less = b.less(left, right)
+        yield is_less, b.equal(left, right), b.where(is_less, left, right), b.where(is_less, 2, is_less)
+    yield b.where(draw.ids(2, 131, 1), x, 0.5), b.where(np.array(0), 1, x), b.cast(b.less(x, 0), draw.dtype)
+    yield b.exp(draw(131, 333)), b.log(abs(draw(131, 333))), b.sqrt(abs(x)), b.cast(x * 2**40, "int64")
+    yield b.uniform((131, 333), CLOCK, 5, 2**32 - 7).astype(draw.dtype)
+    b.accumulate(x, 2)
+    b.accumulate(x, x)
+    yield x
+
+
+def layouts(b, draw):
+    for rows, columns in [(1, 1), (3, 40_001), (40_001, 3), (33, 4), (257, 515), (5000, 17)]:
+        x = draw(rows, columns)
+        yield b.transpose(x), b.transpose(draw.ids(9, rows, columns)), b.pick(x, draw.ids(columns, rows))
+        yield b.slice(x, 1, columns - 1, columns), b.concatenate([x, x], 1), b.sum(x, 0)
+
+
 def batches(b, draw):
     clock, tokens = CLOCK.copy(), draw.ids(6, 999)
     yield b.tick(clock), clock, b.multiply(b.add(tokens, 2**40), 3)
@@ -145,7 +175,7 @@ def batches(b, draw):
 
 GROUPS = (
     *(products, dense_layers, norms, projections, sampled_projections, losses),
-    *(embeddings, bags, optimisers, arrays, batches),
+    *(embeddings, bags, optimisers, arrays, elementwise, layouts, batches),
 )
 
 

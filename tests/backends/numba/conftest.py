@@ -9,9 +9,21 @@ import pytest
 from nncore_backends.numba import build
 from nncore_backends.numba.machine.pool import POOL
 
+START = """
+import numpy as np
+from nncore_spec import machine_code
+features, machine_code.FEATURES = machine_code.FEATURES, {posing_as!r} or machine_code.FEATURES
+import nncore_backends.numba
+machine_code.FEATURES = features
+nncore_backends.numba.ops.base.SMALLEST_LAUNCHED = 0
+backend = nncore_backends.numba.build()
+"""
+
 
 @pytest.fixture
-def backend():
+def backend(monkeypatch):
+    """The backend, with kernels even for the small arrays that it would leave to NumPy."""
+    monkeypatch.setattr("nncore_backends.numba.ops.base.SMALLEST_LAUNCHED", 0)
     threads = POOL.threads
     yield build()
     POOL.threads = threads
@@ -19,10 +31,13 @@ def backend():
 
 @pytest.fixture
 def python():
-    """Run a script in a new interpreter, with `backend` and `np` defined. Settings go to its environment."""
+    """Run a script in a new interpreter, with `backend` and `np` defined. Settings go to its environment.
 
-    def run(script, **settings):
-        start = "import numpy as np\nfrom nncore_backends.numba import build\nbackend = build()\n"
+    The backend is built as for a processor with the features in `posing_as`, but compiled for this one.
+    """
+
+    def run(script, posing_as="", **settings):
+        start = START.format(posing_as=posing_as)
         done = subprocess.run(
             [sys.executable, "-c", start + textwrap.dedent(script)],
             env=os.environ | {name: str(value) for name, value in settings.items()},

@@ -27,12 +27,40 @@ def test_ops_match_their_definitions_in_float64(backend, group, dtype, tolerance
     assert_close(found, leaves(group(ArrayBackend(), Draw("float64"))), tolerance)
 
 
+@pytest.mark.parametrize("group", [calls.arrays, calls.elementwise, calls.layouts])
+def test_leaving_small_arrays_to_numpy_changes_no_result(backend, monkeypatch, group):
+    launched = leaves(group(backend, Draw("float32")))
+    monkeypatch.setattr("nncore_backends.numba.ops.base.SMALLEST_LAUNCHED", 2**40)
+    for ours, numpys in zip(launched, leaves(group(backend, Draw("float32"))), strict=True):
+        np.testing.assert_array_equal(ours, numpys, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_exp_and_log_are_accurate_over_their_whole_range(backend, dtype):
+    limits = np.finfo(dtype)
+    powers = np.linspace(np.log(limits.tiny) + 1e-3, np.log(limits.max) - 1e-3, 100_001, dtype=dtype)
+    numbers = np.concatenate([np.exp(powers), np.linspace(0.5, 2, 10_001, dtype=dtype)])
+    for op, x in (("exp", powers), ("log", numbers)):
+        exact = getattr(np, op)(x.astype(np.longdouble))
+        assert (abs(getattr(backend, op)(x) - exact) <= 3 * limits.eps * abs(exact)).all()
+    edges = np.array([0, -0.0, -1, np.inf, -np.inf, np.nan, limits.max, -limits.max], dtype)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(backend.exp(edges), np.exp(edges), rtol=1e-6)
+        np.testing.assert_allclose(backend.log(edges), np.log(edges), rtol=1e-6)
+
+
+def test_top_k_finds_numbers_after_a_long_run_of_nan(backend):
+    x = np.full((1, 500), np.nan, np.float32)
+    x[0, [200, 400]] = -np.inf, -5
+    assert backend.top_k(x, 3).indices.tolist() == [[400, 200, 0]]
+
+
 def to_bfloat16(x):
     bits = x.astype(np.float32).view(np.uint32)
     return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32).astype(np.float64)
 
 
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(4, 1, 1), (5, 7, 3), (47, 771, 33), (130, 98, 701)])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(4, 1, 2), (5, 7, 3), (47, 771, 33), (130, 98, 701)])
 @pytest.mark.parametrize("flip_a", [False, True])
 @pytest.mark.parametrize("flip_b", [False, True])
 def test_reduced_products_round_operands_to_bfloat16(backend, rows, depth, columns, flip_a, flip_b):

@@ -3,7 +3,7 @@ import gc
 import numpy as np
 import pytest
 
-from nncore_spec import ArgumentError, IndexRangeError, NncoreError, RowGradient, Update
+from nncore_spec import ArgumentError, IndexRangeError, NncoreError, RowGradient, ShapeError, Update
 from tests.backends.numba.calls import Draw
 
 
@@ -13,7 +13,7 @@ def test_a_replay_repeats_kernels_and_numpy_ops_but_not_the_python(backend):
 
         def step():
             calls.append(None)
-            halved = backend.where(backend.less(x, 0.2), backend.exp(x), backend.multiply(x, 0.5))
+            halved = backend.where(backend.less(x, backend.max(x)), backend.exp(x), backend.multiply(x, 0.5))
             backend.assign(x, backend.subtract(halved, backend.full(x.shape, 0.3)))
 
         return x, calls, step
@@ -29,6 +29,26 @@ def test_a_replay_repeats_kernels_and_numpy_ops_but_not_the_python(backend):
     replay(4)
     np.testing.assert_array_equal(found, expected)
     assert len(calls) == 1
+
+
+def test_a_replay_starts_from_a_fresh_arange(backend):
+    total = backend.full((3,), 0, "int64")
+
+    def step():
+        numbers = backend.arange(3)
+        backend.accumulate(numbers, 10)
+        backend.assign(total, numbers)
+
+    backend.record(step)(4)
+    assert total.tolist() == [10, 11, 12]
+
+
+def test_a_recorded_function_gives_new_arrays_and_refuses_other_shapes(backend):
+    double = backend.record_function(lambda x: [backend.add(x, x)], np.zeros(2, np.float32))
+    (first,), (second,) = double([1, 2]), double([3, 4])
+    assert (first.tolist(), second.tolist()) == ([2, 4], [6, 8])
+    with pytest.raises(ShapeError):
+        double([1])
 
 
 def test_a_long_replay_runs_exactly_as_often_as_asked(backend):

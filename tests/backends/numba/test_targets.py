@@ -27,7 +27,7 @@ def test_the_tile_keeps_its_sums_in_registers(python, features, operand, instruc
         from nncore_backends.numba.machine import compiler
         from nncore_backends.numba.ops.products import multiply
         a = np.empty((0, 0), np.float32)
-        module = compiler.optimised_module(multiply, (1, a, a, a, 1, np.empty(0, "{operand}")), "entry")
+        module = compiler.optimised_module(multiply, (1, a, a, a, 1, 4, np.empty(0, "{operand}")), "entry")
         print(compiler.target_machine().emit_assembly(module))
     """
     assembly = python(script, NUMBA_CPU_FEATURES=features).stdout

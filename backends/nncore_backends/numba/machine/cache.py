@@ -46,13 +46,14 @@ def bind(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[int, l
     """
     words: list[int] = []
     key = function, _flatten(arguments, words)
-    if key not in _addresses:
+    if (entry := _addresses.get(key)) is None:
         with LOCK:
             if key not in _addresses:
                 kinds = xxhash.xxh32_hexdigest(repr(key[1]).encode())
                 name = f"{function.__module__.rpartition('.')[2]}_{function.__name__}_{kinds}"
                 _addresses[key] = link(_object_code(function, arguments, name), name)
-    return _addresses[key], words
+        entry = _addresses[key]
+    return entry, words
 
 
 def _flatten(arguments: Sequence[Any], words: list[int]) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ are adjacent. Where an argument is called `like`, only its element type matters.
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
+from nncore_backends.numba.machine.target import CACHE_LINE
 from nncore_spec import Array, random
 
 Vector: TypeAlias = Any
@@ -82,8 +83,16 @@ def lane_numbers(like: Array | Vector) -> Vector:
 
 
 @primitive
-def load(row: Array, start: int, fill: float = 0) -> Vector:
-    """The elements from `start` on, and `fill` in the lanes past the row's end."""
+def convert(like: Array, x: Vector) -> Vector:
+    """The same lanes in another type, as `cast` converts them. A comparison gives 1 or 0."""
+
+
+@primitive
+def load(row: Array, start: int, fill: float | Vector = 0) -> Vector:
+    """The elements from `start` on, and `fill` in the lanes past the row's end.
+
+    If `fill` is a vector, the result has as many lanes as that.
+    """
 
 
 @primitive
@@ -107,8 +116,8 @@ def item(row: Array, index: int) -> Any:
 
 
 @primitive
-def load_columns(matrix: Array, start: int) -> Any:
-    """The four columns from `start` on, as four vectors. Lanes past the last row repeat that row."""
+def load_columns(matrix: Array, start: int, rows: int) -> Any:
+    """Four columns from `start` on, as four vectors. Lanes past the first `rows` repeat the last of those."""
 
 
 @primitive
@@ -139,6 +148,11 @@ def sqrt(x: Vector) -> Vector:
 @primitive
 def shift_to_exponent(x: Vector) -> Vector:
     """The floats whose exponent fields are the lowest bits of x."""
+
+
+@primitive
+def split_float(x: Vector) -> Any:
+    """m in [1, 2) and the whole number n, where x = m·2ⁿ is positive, finite and normal."""
 
 
 @primitive
@@ -205,6 +219,13 @@ def address(array: Array) -> Any:
 @primitive
 def prefetch(address: int) -> None:
     """Start to fetch the cache line at an address, which need not be valid."""
+
+
+@inline
+def fetch(row: Array, start: int, count: int) -> None:
+    """Start to fetch `count` elements from `start` on, which may lie past the row's end."""
+    for offset in range(0, count * item_bytes(row), CACHE_LINE):
+        prefetch(address(row) + start * item_bytes(row) + offset)
 
 
 # Threads. Atomic operations are on int64 arrays, and sequentially consistent.

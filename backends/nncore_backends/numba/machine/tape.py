@@ -1,16 +1,32 @@
 """Launches kernels, and records the launches of a step so that compiled code can repeat them."""
 
+import functools
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from nncore_backends.numba.machine.cache import bind
 from nncore_backends.numba.machine.pool import POOL
+from nncore_spec import Array
 
 SECONDS_BETWEEN_SIGNALS = 0.05
+
+Explain: TypeAlias = Callable[[], None] | None
+
+
+def _encode(kernel: Callable[..., None], tasks: int, arguments: tuple[Any, ...]) -> list[int]:
+    """One launch, laid out as the pool reads it."""
+    entry, words = bind(kernel, (tasks, *arguments))
+    return [len(words) + 2, entry, *words]
+
+
+def _fail(explain: Explain) -> NoReturn:
+    if explain:
+        explain()
+    raise RuntimeError("a kernel failed; did another thread change one of its arrays?")
 
 
 class Program:
@@ -19,27 +35,24 @@ class Program:
     def __init__(self) -> None:
         self._words: list[int] = []
         self._is_parallel = False
-        self._launches: dict[int, tuple[tuple[Any, ...], Callable[[], None] | None]] = {}
+        self._launches: dict[int, tuple[tuple[Any, ...], Explain]] = {}
         """By place in the words, each launch's arguments, which must be kept alive, and its `explain`."""
 
     def add(
-        self,
-        kernel: Callable[..., None],
-        tasks: int,
-        arguments: tuple[Any, ...],
-        explain: Callable[[], None] | None,
+        self, kernel: Callable[..., None], tasks: int, arguments: tuple[Any, ...], explain: Explain
     ) -> None:
-        entry, words = bind(kernel, (tasks, *arguments))
+        """Append a launch. All come before the first call."""
         self._launches[len(self._words)] = arguments, explain
-        self._words += len(words) + 2, entry, *words
+        self._words += _encode(kernel, tasks, arguments)
         self._is_parallel |= tasks > 1
 
     def __call__(self, times: int = 1) -> None:
-        stop = POOL.run(np.array(self._words, np.int64), times, self._is_parallel)
-        if stop < len(self._words):
-            if explain := self._launches[stop][1]:
-                explain()
-            raise RuntimeError("a kernel failed; did another thread change one of its arrays?")
+        if (stop := POOL.run(self._array, times, self._is_parallel)) < len(self._words):
+            _fail(self._launches[stop][1])
+
+    @functools.cached_property
+    def _array(self) -> Array:
+        return np.array(self._words, np.int64)
 
 
 class Tape:
@@ -54,7 +67,7 @@ class Tape:
             for _ in range(times):
                 self._step()
         elif self._parts is not None:
-            self._replay(self._parts, times)
+            _replay(self._parts, times)
         elif times > 0:
             parts: list[Callable[[], None]] = []
             token = _recording.set(parts)
@@ -63,22 +76,22 @@ class Tape:
             finally:
                 _recording.reset(token)
             self._parts = parts
-            self._replay(parts, times - 1)
+            _replay(parts, times - 1)
 
-    def _replay(self, parts: list[Callable[[], None]], times: int) -> None:
-        match parts:
-            case [Program() as program]:
-                burst = 1
-                while times > 0:  # Python handles Ctrl-C only between bursts.
-                    start = time.perf_counter()
-                    program(min(burst, times))
-                    times -= burst
-                    if time.perf_counter() - start < SECONDS_BETWEEN_SIGNALS / 4:
-                        burst *= 4
-            case _:
-                for _ in range(times):
-                    for part in parts:
-                        part()
+
+def _replay(parts: list[Callable[[], None]], times: int) -> None:
+    if times > 1 and len(parts) == 1 and isinstance(program := parts[0], Program):
+        burst = 1
+        while times > 0:  # Python handles Ctrl-C only between bursts.
+            start = time.perf_counter()
+            program(min(burst, times))
+            times -= burst
+            if time.perf_counter() - start < SECONDS_BETWEEN_SIGNALS / 4:
+                burst *= 4
+    else:
+        for _ in range(times):
+            for part in parts:
+                part()
 
 
 _recording: ContextVar[list[Callable[[], None]] | None] = ContextVar("recording", default=None)
@@ -88,22 +101,19 @@ def is_recording() -> bool:
     return _recording.get() is not None
 
 
-def launch(
-    kernel: Callable[..., None], tasks: int, *arguments: Any, explain: Callable[[], None] | None = None
-) -> None:
+def launch(kernel: Callable[..., None], tasks: int, *arguments: Any, explain: Explain = None) -> None:
     """Call `kernel(task, tasks, *arguments)` for each task, in any order and on any threads.
 
     Arguments are arrays, ints, floats and tuples of them. A kernel of one task may raise, and then
     `explain` is called to raise the real error.
     """
-    program = Program()
-    program.add(kernel, tasks, arguments, explain)
-    program()
+    words = _encode(kernel, tasks, arguments)
+    if POOL.run(np.array(words, np.int64), 1, tasks > 1) < len(words):
+        _fail(explain)
     if (parts := _recording.get()) is not None:
-        if parts and isinstance(parts[-1], Program):
-            parts[-1].add(kernel, tasks, arguments, explain)
-        else:
-            parts.append(program)
+        if not (parts and isinstance(program := parts[-1], Program)):
+            parts.append(program := Program())
+        program.add(kernel, tasks, arguments, explain)
 
 
 def on_host(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

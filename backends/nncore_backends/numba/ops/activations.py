@@ -1,4 +1,4 @@
-"""Activations, softmax and dropout."""
+"""Activations, softmax, and dropout with its random numbers."""
 
 import math
 from typing import get_args
@@ -7,6 +7,7 @@ import numpy as np
 
 from nncore_backends.numba.machine.language import (
     Vector,
+    convert,
     halves,
     inline,
     join,
@@ -23,17 +24,15 @@ from nncore_backends.numba.machine.language import (
     store,
 )
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.ops.arrays import SUMMED_AT_ONCE
 from nncore_backends.numba.ops.base import KernelOps, empty, empty_like, flat, tasks_for
-from nncore_backends.numba.ops.functions import at_least, at_most, exp_negative, sigmoid, tanh
-from nncore_spec import Activation, Array, Mask
+from nncore_backends.numba.ops.functions import EXP_COST, at_least, at_most, exp_negative, sigmoid, tanh
+from nncore_backends.numba.ops.reductions import SUMMED_AT_ONCE
+from nncore_spec import Activation, Array, Mask, Shape
 from nncore_spec.random import UNIFORM_BITS, WORD, keys, uniform_integer
 
 CODES = {name: code for code, name in enumerate(get_args(Activation))}
 SIGMOID, TANH, HARD_TANH, RELU = (CODES[name] for name in ("sigmoid", "tanh", "hard-tanh", "relu"))
 SOFTMAX, LOG_SOFTMAX, LOGSUMEXP = range(3)
-EXP_COST = 4
-"""An exponential takes about as long as light work on this many elements."""
 
 
 @inline
@@ -91,6 +90,15 @@ def drop(
         low, high = halves(select(numbers < bar, 0, both * gain))
         store(out, j, low)
         store(out, after, high)
+
+
+@kernel
+def draw_uniform(task: int, tasks: int, out: Array, clock: Array, stream: int, offset: int) -> None:
+    start, stop = share(task, tasks, len(out), lanes(out))
+    first, second = keys(clock[0], clock[1], stream)
+    for j in range(start, stop, lanes(out)):
+        integers = uniform_integer(first, second, lane_numbers(out) + (offset + j))
+        store(out, j, convert(out, integers) * 2.0**-UNIFORM_BITS)
 
 
 def apply_mask(out: Array, x: Array, mask: Mask | None) -> Array:
@@ -166,6 +174,11 @@ class ActivationKernels(KernelOps):
 
     def tanh(self, x: Array) -> Array:
         return self.activate(x, "tanh")
+
+    def uniform(self, shape: Shape, clock: Array, stream: int, offset: int = 0) -> Array:
+        out = empty(shape, np.float32)
+        launch(draw_uniform, tasks_for(out.size * 2), flat(out), clock, stream & WORD, offset & WORD)
+        return out
 
     def dropout(self, x: Array, mask: Mask) -> Array:
         return apply_mask(empty_like(x), x, mask)

@@ -3,24 +3,22 @@
 import numpy as np
 
 from nncore_backends.numba.machine.language import (
-    address,
+    fetch,
     fma,
     item,
-    item_bytes,
     kernel,
     lanes,
     load,
     load_whole,
-    prefetch,
     share,
     splat,
     store,
     store_whole,
 )
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.ops.arrays import ArrayKernels, apart_from, set_to
+from nncore_backends.numba.ops.arrays import ENTRIES_AHEAD, ArrayKernels, apart_from, set_to
 from nncore_backends.numba.ops.base import empty, tasks_for, writable
-from nncore_backends.numba.ops.embeddings import ENTRIES_AHEAD, fetch_row, weighted_sum
+from nncore_backends.numba.ops.embeddings import fetch_row, weighted_sum
 from nncore_spec import Array, Bags
 
 MANY_BAGS = 512
@@ -32,7 +30,7 @@ def sum_bags(task: int, tasks: int, out: Array, table: Array, bags: Bags) -> Non
     start, stop = share(task, tasks, len(out), 1)
     for bag in range(start, stop):
         first, last = bags.offsets[bag], bags.offsets[bag + 1]
-        weighted_sum(out[bag], table, bags.ids[first:], bags.weights[first:last], False)
+        weighted_sum(out[bag], table, bags.ids[first:], bags.weights[first:last], True)
 
 
 @kernel
@@ -82,8 +80,8 @@ def copy_bags(task: int, tasks: int, out: Bags, source: Bags, starts: Array, sca
     start, stop = share(task, tasks, len(starts), 1)
     for bag in range(start, stop):
         coming = starts[min(bag + ENTRIES_AHEAD, stop - 1)]
-        prefetch(address(source.ids) + coming * item_bytes(source.ids))
-        prefetch(address(source.weights) + coming * item_bytes(source.weights))
+        fetch(source.ids, coming, 1)
+        fetch(source.weights, coming, 1)
         place = slice(out.offsets[bag], out.offsets[bag + 1])
         ids, weights = out.ids[place], out.weights[place]
         for j in range(0, len(ids), lanes(ids)):

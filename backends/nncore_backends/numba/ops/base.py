@@ -1,29 +1,32 @@
 """What all ops need: result arrays, a number of tasks, and the check of indices."""
 
+import ctypes
 import math
 
 import numpy as np
 
 from nncore_backends.numba.machine.language import any_lane, ceil_divide, kernel, lanes, load
-from nncore_backends.numba.machine.tape import launch
+from nncore_backends.numba.machine.tape import is_recording, launch
 from nncore_backends.numba.machine.target import CACHE_LINE, VECTOR_BYTES
 from nncore_backends.numpy.backend import ArrayBackend
 from nncore_spec import ArgumentError, Array, Shape
 
 ALIGNMENT = 2 * CACHE_LINE
 """Processors fetch cache lines in pairs."""
-ALIGNED_FROM_BYTES = 2048
+ALIGNED_FROM = 512
 ELEMENTS_PER_TASK = 16384
 MAX_TASKS = 64
+SMALLEST_LAUNCHED = 32768
 
 
 def empty(shape: Shape, dtype: np.typing.DTypeLike) -> Array:
     """An uninitialised array. Unless it is tiny it starts on a cache line, so that vectors straddle none."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size < ALIGNED_FROM_BYTES:
+    count = math.prod(shape)
+    if count < ALIGNED_FROM:
         return np.empty(shape, dtype)
-    memory = np.empty(size + ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % ALIGNMENT)
+    memory = np.empty(count + ALIGNMENT // 4, dtype)
+    start = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # `memory.ctypes` takes five times as long.
+    return np.ndarray(shape, dtype, memory, -start % ALIGNMENT)
 
 
 def empty_like(x: Array) -> Array:
@@ -42,6 +45,8 @@ def flat(x: Array) -> Array:
 
 def as_rows(x: Array, axis: int = 1) -> Array:
     """A matrix whose rows are numbered by the axes before `axis`."""
+    if axis == 1 and x.ndim == 2:
+        return x
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
@@ -63,7 +68,17 @@ def power_of_two_below(count: int) -> int:
 
 def tasks_for(elements: int, most: int = MAX_TASKS) -> int:
     """How many tasks should share light work on so many elements. The number of threads plays no part."""
+    if elements < 2 * ELEMENTS_PER_TASK:
+        return 1
     return power_of_two_below(max(1, min(elements // ELEMENTS_PER_TASK, most, MAX_TASKS)))
+
+
+def suits_numpy(elements: int) -> bool:
+    """Whether NumPy would finish light work on so many elements sooner than a launch, and no tape needs one.
+
+    Only ops whose results are exact or correctly rounded ask, so that the answer changes no result.
+    """
+    return elements < SMALLEST_LAUNCHED and not is_recording()
 
 
 @kernel

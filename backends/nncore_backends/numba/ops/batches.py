@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from nncore_backends.numba.machine.language import address, item_bytes, kernel, prefetch, share
+from nncore_backends.numba.machine.language import fetch, kernel, lanes, share
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.machine.target import CACHE_LINE
 from nncore_backends.numba.ops.base import KernelOps, empty, tasks_for, writable
 from nncore_spec import Array
 from nncore_spec.composites.batches import SAMPLE_UNIT
@@ -41,9 +40,7 @@ def look_back(
     start, stop = share(task, tasks, len(out), 1)
     width = out.shape[1]
     for i in range(start, stop):
-        coming = address(tokens) + positions[min(i + 8, stop - 1)] * item_bytes(tokens)
-        prefetch(coming)
-        prefetch(coming - CACHE_LINE)
+        fetch(tokens, positions[min(i + 8, stop - 1)] - width, width + lanes(tokens))
         has_ended = False
         for distance in range(1, width + 1):
             place = positions[i] - distance

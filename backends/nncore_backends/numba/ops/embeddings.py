@@ -3,55 +3,47 @@
 import numpy as np
 
 from nncore_backends.numba.machine.language import (
-    address,
+    fetch,
     fma,
     inline,
     item,
-    item_bytes,
     kernel,
     lanes,
     load,
     load_whole,
-    prefetch,
     share,
     splat,
     store,
     store_whole,
 )
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.machine.target import CACHE_LINE, VECTOR_BYTES
 from nncore_backends.numba.ops.activations import apply_mask
-from nncore_backends.numba.ops.arrays import ArrayKernels
-from nncore_backends.numba.ops.base import empty, empty_like, flat, tasks_for
-from nncore_spec import Array, Mask
-
-ENTRIES_AHEAD = 12
-"""How far ahead of its use a table's row is fetched from memory."""
+from nncore_backends.numba.ops.arrays import ENTRIES_AHEAD, ArrayKernels
+from nncore_backends.numba.ops.base import aligned_rows, empty, empty_like, tasks_for
+from nncore_spec import Array, Bags, Mask
 
 
 @inline
 def fetch_row(table: Array, ids: Array, entry: int, left: int, vectors: int) -> None:
-    """Start to fetch some vectors of the row that an entry names, if there is such an entry."""
-    first = address(table) + item(ids, min(entry, len(ids) - 1)) * table.strides[0] + left * item_bytes(table)
-    for offset in range(0, vectors * VECTOR_BYTES, CACHE_LINE):
-        prefetch(first + offset)
+    """Start to fetch some vectors of the row that an entry names, or else the last entry."""
+    fetch(table[item(ids, min(entry, len(ids) - 1))], left, vectors * lanes(table))
 
 
 @inline
-def weighted_sum(out: Array, table: Array, ids: Array, weights: Array, skips_zeros: bool) -> None:
-    """out ← Σ weights[i] · table[ids[i]]. Any further ids are those that will be wanted next."""
+def weighted_sum(out: Array, table: Array, ids: Array, weights: Array, fetches: bool) -> None:
+    """out ← Σ weights[i] · table[ids[i]]. If it `fetches`, any further ids are those that are wanted next."""
     width = lanes(out)
     wide = len(out) // (4 * width) * 4 * width
     for j in range(0, wide, 4 * width):
         a = b = c = d = splat(out, 0)
         for i in range(len(weights)):
-            weight, row = weights[i], table[item(ids, i)]
-            if weight != 0 or not skips_zeros:
+            weight, row = item(weights, i), table[item(ids, i)]
+            if fetches:
                 fetch_row(table, ids, i + ENTRIES_AHEAD, j, 4)
-                a = fma(weight, load_whole(row, j), a)
-                b = fma(weight, load_whole(row, j + width), b)
-                c = fma(weight, load_whole(row, j + 2 * width), c)
-                d = fma(weight, load_whole(row, j + 3 * width), d)
+            a = fma(weight, load_whole(row, j), a)
+            b = fma(weight, load_whole(row, j + width), b)
+            c = fma(weight, load_whole(row, j + 2 * width), c)
+            d = fma(weight, load_whole(row, j + 3 * width), d)
         store_whole(out, j, a)
         store_whole(out, j + width, b)
         store_whole(out, j + 2 * width, c)
@@ -59,25 +51,37 @@ def weighted_sum(out: Array, table: Array, ids: Array, weights: Array, skips_zer
     for j in range(wide, len(out), width):
         total = splat(out, 0)
         for i in range(len(weights)):
-            if weights[i] != 0 or not skips_zeros:
+            if fetches:
                 fetch_row(table, ids, i + ENTRIES_AHEAD, j, 1)
-                total = fma(weights[i], load(table[item(ids, i)], j), total)
+            total = fma(item(weights, i), load(table[item(ids, i)], j), total)
         store(out, j, total)
 
 
 @kernel
-def mix(task: int, tasks: int, out: Array, table: Array, ids: Array, mixing: Array) -> None:
-    """out[i, s] ← Σⱼ mixing[s, j] · table[ids[i, j]], without the terms of weight 0. `ids` is flattened."""
-    start, stop = share(task, tasks, len(out), 1)
-    words = mixing.shape[1]
+def list_terms(task: int, tasks: int, terms: Bags, mixing: Array) -> None:
+    """Make a bag for each slot, of the words whose weight in it is not 0."""
+    end = terms.offsets[0] = 0
     for slot in range(len(mixing)):
-        first, last = 0, words
-        while first < last and mixing[slot, first] == 0:
-            first += 1
-        while first < last and mixing[slot, last - 1] == 0:
-            last -= 1
-        for i in range(start, stop):
-            weighted_sum(out[i, slot], table, ids[i * words + first :], mixing[slot, first:last], True)
+        for word in range(mixing.shape[1]):
+            terms.ids[end], terms.weights[end] = word, mixing[slot, word]
+            end += mixing[slot, word] != 0
+        terms.offsets[slot + 1] = end
+
+
+@kernel
+def mix(task: int, tasks: int, out: Array, table: Array, ids: Array, terms: Bags, rooms: Array) -> None:
+    """out[i, s] ← Σ weight · table[ids[i, word]], over the terms of slot s."""
+    start, stop = share(task, tasks, len(out), 1)
+    rows, slots = rooms[task], out.shape[1]
+    for i in range(start, stop):
+        for term in range(terms.offsets[slots]):
+            rows[term] = ids[i, terms.ids[term]]
+        for word in range(ids.shape[1]):
+            fetch(table[ids[min(i + 1, len(ids) - 1), word]], 0, table.shape[1])
+        for slot in range(slots):
+            first, last = terms.offsets[slot], terms.offsets[slot + 1]
+            fetch(out[min(i + 1, stop - 1), slot], 0, table.shape[1])
+            weighted_sum(out[i, slot], table, rows[first:], terms.weights[first:last], False)
 
 
 class EmbeddingKernels(ArrayKernels):
@@ -102,5 +106,9 @@ class EmbeddingKernels(ArrayKernels):
 
     def _mixed(self, table: Array, ids: Array, mixing: Array) -> Array:
         out = empty((len(ids), len(mixing), table.shape[1]), table.dtype)
-        launch(mix, tasks_for(out.size + ids.size * table.shape[1], len(ids)), out, table, flat(ids), mixing)
+        entries = empty((mixing.size,), np.int64), empty((mixing.size,), mixing.dtype)
+        terms = Bags(*entries, empty((len(mixing) + 1,), np.int64))
+        launch(list_terms, 1, terms, mixing)
+        tasks = tasks_for((out.size + ids.size * table.shape[1]) // 4, len(ids))
+        launch(mix, tasks, out, table, ids, terms, aligned_rows(tasks, mixing.size, np.int64))
         return out

@@ -10,12 +10,15 @@ from nncore_backends.numba.machine.language import (
     select,
     shift_to_exponent,
     splat,
+    split_float,
 )
 
 LN2 = math.log(2)
 LN2_HIGH, LN2_LOW = 0.693359375, -2.1219444005469057e-4
 """ln 2 in two parts. The first has so few bits that its multiples are exact."""
 INVERSE_FACTORIALS = tuple(1 / math.factorial(n) for n in range(14))
+EXP_COST = 4
+"""An exponential takes about as long as light work on this many elements."""
 
 
 @inline
@@ -52,6 +55,14 @@ def exp_negative(x: Vector) -> Vector:
 
 
 @inline
+def exp(x: Vector) -> Vector:
+    """eˣ for any x, as the square of a number that is well within range."""
+    power, rest = _exp_parts(at_most(x * 0.5, 64.0 if item_bytes(x) == 4 else 512.0))
+    root = fma(power, rest, power)
+    return root * root
+
+
+@inline
 def minus_size(x: Vector) -> Vector:
     """−|x|."""
     return at_most(x, 0 - x)
@@ -73,10 +84,22 @@ def tanh(x: Vector) -> Vector:
 
 @inline
 def log_one_plus(x: Vector) -> Vector:
-    """log(1 + x) for 0 ≤ x ≤ 1, by the series of 2·atanh(x / (2 + x))."""
+    """log(1 + x) for −½ ≤ x ≤ 1, by the series of 2·atanh(x / (2 + x))."""
     terms = 8 if item_bytes(x) == 4 else 17
     s = x / (2 + x)
     series = splat(x, 0)
     for term in range(terms):
         series = fma(series, s * s, 2 / (2 * (terms - term) - 1))
     return series * s
+
+
+@inline
+def log(x: Vector) -> Vector:
+    """The natural logarithm. The fraction is brought near 1, so that its logarithm cancels nothing."""
+    fraction, exponent = split_float(x)
+    is_high = fraction > math.sqrt(2)
+    fraction, exponent = select(is_high, fraction * 0.5, fraction), select(is_high, exponent + 1, exponent)
+    result = fma(exponent, LN2_HIGH, fma(exponent, LN2_LOW, log_one_plus(fraction - 1)))
+    smallest_normal = 2.0**-126 if item_bytes(x) == 4 else 2.0**-1022
+    result = select(x < smallest_normal, -math.inf, select(x < math.inf, result, x))
+    return select(x < 0, math.nan, result)

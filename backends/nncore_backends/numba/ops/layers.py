@@ -15,9 +15,10 @@ from nncore_backends.numba.machine.language import (
 )
 from nncore_backends.numba.machine.tape import launch
 from nncore_backends.numba.ops.activations import CODES, activated, apply_mask, apply_slope, gain_of
-from nncore_backends.numba.ops.arrays import column_sums, row_sum, set_to
+from nncore_backends.numba.ops.arrays import set_to
 from nncore_backends.numba.ops.base import empty, empty_like, flat, tasks_for
 from nncore_backends.numba.ops.products import ProductKernels
+from nncore_backends.numba.ops.reductions import column_sums, row_sum
 from nncore_spec import Activation, Array, LayerGradients, Mask, Precision
 from nncore_spec.composites.layers import LAYER_NORM_EPSILON
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from nncore_backends.numba.machine.language import (
     any_lane,
+    fetch,
     fma,
     inline,
     kernel,
@@ -17,12 +18,19 @@ from nncore_backends.numba.machine.language import (
     store,
 )
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.ops.activations import EXP_COST, exponentiate, row_tasks, scale
-from nncore_backends.numba.ops.arrays import column_sums, sum_each_row
+from nncore_backends.numba.ops.activations import exponentiate, row_tasks, scale
 from nncore_backends.numba.ops.base import aligned_rows, as_rows, empty, empty_like, flat, tasks_for
-from nncore_backends.numba.ops.functions import at_least, exp_negative, log_one_plus, minus_size, sigmoid
+from nncore_backends.numba.ops.functions import (
+    EXP_COST,
+    at_least,
+    exp_negative,
+    log_one_plus,
+    minus_size,
+    sigmoid,
+)
 from nncore_backends.numba.ops.layers import finish_layer
 from nncore_backends.numba.ops.products import ProductKernels
+from nncore_backends.numba.ops.reductions import column_sums, sum_each_row
 from nncore_spec import Array, Precision, ProjectionLoss, RowGradient
 
 
@@ -93,6 +101,7 @@ def sampled_logits_to_errors(
     count = len(samples)
     for i in range(start, stop):
         row, target, products = logits[i], targets[i], splat(hidden, 0)
+        fetch(weight[targets[min(i + 1, len(targets) - 1)]], 0, hidden.shape[1])
         for j in range(0, hidden.shape[1], lanes(hidden)):
             products = fma(load(hidden[i], j), load(weight[target], j), products)
         for j in range(0, count, lanes(row)):

@@ -8,6 +8,7 @@ import numpy as np
 
 from nncore_backends.numba.machine.language import (
     ceil_divide,
+    fetch,
     fma,
     inline,
     kernel,
@@ -21,13 +22,16 @@ from nncore_backends.numba.machine.language import (
     store,
 )
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.ops.arrays import SUMMED_AT_ONCE, ArrayKernels, add_to, row_sum, set_to
+from nncore_backends.numba.ops.arrays import ArrayKernels, add_to, set_to
 from nncore_backends.numba.ops.base import as_rows, empty, flat, lanes_of, tasks_for, writable
+from nncore_backends.numba.ops.reductions import SUMMED_AT_ONCE, row_sum
 from nncore_spec import Array, Gradient, RowGradient, Update
 
 NONE = -1
 PIECE = 1024
 """How many columns of a row-sparse gradient are summed at once."""
+AHEAD = 4
+"""How many entries of a chain, and how many slots, are fetched ahead of their use."""
 ADAM_COST = 2
 UNSCALED = np.ones(1)
 
@@ -35,11 +39,13 @@ UNSCALED = np.ones(1)
 class Chains(NamedTuple):
     """The entries of a row-sparse gradient, linked by row.
 
-    `heads` is a hash table of each named row's first entry, and `following` leads to its next one.
+    `heads` holds each named row's first entry, and `following` leads to its next one. Where `heads` is
+    shorter than the table, it is a hash table.
     """
 
     rows: Array
     values: Array
+    table_rows: int
     heads: Array
     following: Array
 
@@ -56,7 +62,9 @@ class Settings(NamedTuple):
 
 @inline
 def _slot(chains: Chains, row: int) -> int:
-    """Where the row's first entry is, or would be. Rows below the table's size never collide."""
+    """Where the row's first entry is, or would be."""
+    if len(chains.heads) == chains.table_rows:
+        return row
     last = len(chains.heads) - 1
     slot = (row + ((row & ~last) * 0x9E3779B1 >> 24)) & last
     while chains.heads[slot] != NONE and chains.rows[chains.heads[slot]] != row:
@@ -73,13 +81,23 @@ def link(task: int, tasks: int, chains: Chains) -> None:
 
 
 @inline
+def _fetch_chain(chains: Chains, entry: int, left: int, count: int) -> int:
+    """Start to fetch a piece of the values of a chain's next `count` entries. Return the entry after them."""
+    for _ in range(count):
+        if entry != NONE:
+            fetch(chains.values[entry], left, min(PIECE, chains.values.shape[1] - left))
+            entry = chains.following[entry]
+    return entry
+
+
+@inline
 def _sum_chain(room: Array, chains: Chains, entry: int, left: int) -> int:
     """Sum a chain's values, in the piece of columns from `left` on. Return how much of `room` that fills."""
-    if entry == NONE:
-        return 0
     total = room[: ceil_divide(min(PIECE, chains.values.shape[1] - left), lanes(room)) * lanes(room)]
     set_to(total, 0)
+    coming = _fetch_chain(chains, chains.following[entry], left, AHEAD)
     while entry != NONE:
+        coming = _fetch_chain(chains, coming, left, 1)
         add_to(total, chains.values[entry, left:])
         entry = chains.following[entry]
     return len(total)
@@ -140,17 +158,25 @@ def adam_rows(
     settings: Settings,
     sparse: bool,
 ) -> None:
-    """Go through the named rows by their slots if `sparse`, and otherwise through all rows."""
-    room, factors = scratch(weights, (PIECE,)), _adam_factors(settings)
-    start, stop = share(task, tasks, len(chains.heads) if sparse else len(weights), 1)
-    for place in range(start, stop):
-        entry = chains.heads[place if sparse else _slot(chains, place)]
-        if sparse and entry == NONE:
+    """Update flattened tables. Unless `sparse`, slots are rows, and runs of unnamed rows are updated too."""
+    room, factors, width = scratch(weights, (PIECE,)), _adam_factors(settings), chains.values.shape[1]
+    start, stop = share(task, tasks, len(chains.heads), 1)
+    unnamed_from = start
+    for slot in range(start, stop + 1):
+        _fetch_chain(chains, chains.heads[min(slot + AHEAD, len(chains.heads) - 1)], 0, 1)
+        if slot < stop and chains.heads[slot] == NONE:
             continue
-        row = chains.rows[entry] if sparse else place
-        for left in range(0, weights.shape[1], PIECE):
-            part, gradient = slice(left, left + PIECE), room[: _sum_chain(room, chains, entry, left)]
-            _adam(weights[row, part], mean[row, part], variance[row, part], gradient, settings, factors)
+        if not sparse:
+            run = slice(unnamed_from * width, slot * width)
+            _adam(weights[run], mean[run], variance[run], room[:0], settings, factors)
+            unnamed_from = slot + 1
+        if slot < stop:
+            entry = chains.heads[slot]
+            first = chains.rows[entry] * width
+            for left in range(0, width, PIECE):
+                gradient = room[: _sum_chain(room, chains, entry, left)]
+                part = slice(first + left, first + min(left + PIECE, width))
+                _adam(weights[part], mean[part], variance[part], gradient, settings, factors)
 
 
 @kernel
@@ -244,15 +270,8 @@ class OptimiserKernels(ArrayKernels):
             fills_vectors = math.prod(parameter.shape[1:]) >= 2 * lanes_of(parameter)
             if isinstance(gradient, RowGradient) and (sparse or fills_vectors):
                 elements = gradient.values.size + 16 * len(gradient.rows) if sparse else parameter.size
-                tables = map(as_rows, (parameter, *state))
-                launch(
-                    adam_rows,
-                    tasks_for(elements * ADAM_COST),
-                    *tables,
-                    self._chains(gradient),
-                    settings,
-                    sparse,
-                )
+                inputs = *map(flat, (parameter, *state)), self._chains(gradient, sparse), settings, sparse
+                launch(adam_rows, tasks_for(elements * ADAM_COST), *inputs)
             else:
                 arrays = map(flat, (parameter, *state, self._dense_gradient(gradient)))
                 launch(adam_dense, tasks_for(parameter.size * ADAM_COST), *arrays, settings)
@@ -269,9 +288,10 @@ class OptimiserKernels(ArrayKernels):
                 self._require_range(gradient.rows, gradient.table_rows)
         return flat(steps), rates, UNSCALED if scale is None else flat(scale)
 
-    def _chains(self, gradient: RowGradient) -> Chains:
+    def _chains(self, gradient: RowGradient, may_hash: bool = True) -> Chains:
         rows, values, table_rows = gradient
-        slots = 1 << min(table_rows, 2 * len(rows)).bit_length()
-        chains = Chains(rows, as_rows(values), empty((slots,), np.int64), empty(rows.shape, np.int64))
+        slots = min(table_rows, 2 << len(rows).bit_length()) if may_hash else table_rows
+        links = empty((slots,), np.int64), empty(rows.shape, np.int64)
+        chains = Chains(rows, as_rows(values), table_rows, *links)
         launch(link, 1, chains)
         return chains

@@ -3,20 +3,17 @@
 import numpy as np
 
 from nncore_backends.numba.machine.language import (
-    address,
+    fetch,
     fma,
-    item_bytes,
     kernel,
     lane_sum,
     lanes,
     load,
-    prefetch,
     share,
     splat,
     store,
 )
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.machine.target import CACHE_LINE
 from nncore_backends.numba.ops.base import KernelOps, empty, tasks_for, writable
 from nncore_spec import Array
 
@@ -42,9 +39,8 @@ def learn_online(
     for unit in range(start, stop):
         mistakes[unit] = 0
     for i in range(len(order)):
-        row, later = order[i], examples[order[min(i + EXAMPLES_AHEAD, len(order) - 1)]]
-        for offset in range(0, len(later) * item_bytes(later), CACHE_LINE):
-            prefetch(address(later) + offset)
+        row = order[i]
+        fetch(examples[order[min(i + EXAMPLES_AHEAD, len(order) - 1)]], 0, examples.shape[1])
         x = examples[row]
         for unit in range(start, stop):
             w, products = weight[unit], splat(x, 0)

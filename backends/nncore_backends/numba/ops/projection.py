@@ -31,8 +31,7 @@ from nncore_backends.numba.machine.language import (
 )
 from nncore_backends.numba.machine.pool import POOL
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.ops.activations import EXP_COST, row_tasks
-from nncore_backends.numba.ops.arrays import column_sums, row_sum
+from nncore_backends.numba.ops.activations import row_tasks
 from nncore_backends.numba.ops.base import (
     aligned_rows,
     as_rows,
@@ -43,9 +42,10 @@ from nncore_backends.numba.ops.base import (
     power_of_two_below,
     tasks_for,
 )
-from nncore_backends.numba.ops.functions import at_least, exp_negative
+from nncore_backends.numba.ops.functions import EXP_COST, at_least, exp_negative
 from nncore_backends.numba.ops.layers import finish_layer
 from nncore_backends.numba.ops.losses import LossKernels, logits_to_errors, mean_of, penalised, pick_log_probs
+from nncore_backends.numba.ops.reductions import column_sums, row_sum
 from nncore_backends.numba.ops.tiles import multiply_panels, pack_panels
 from nncore_spec import Array, Precision, ProjectionLoss
 
@@ -188,12 +188,14 @@ def backpropagate_group(
                 errors[targets[i] - first, i] -= share_of_loss
         for c in range(len(errors)):
             of_bias[first + c] = row_sum(errors[c]) + (of_bias[first + c] if add else 0)
-        multiply_panels(of_weight[first:last], errors, hidden_panels, add, weight[first:last])
-        coming = of_weight[last:stop][:BLOCK]
         for left in range(0, weight.shape[1], columns):
             part = slice(left, left + columns)
-            pack_panels(panels, weight[first:last, part])
-            multiply_panels(of_hidden[group, :, part], errors.T, panels, first > start, coming[:, part])
+            rows, of_rows = weight[first:last, part], of_weight[first:last, part]
+            multiply_panels(of_rows, errors, hidden_panels[left // width :], add, rows)
+            pack_panels(panels, rows)
+            is_last = left + columns >= weight.shape[1]
+            coming = (of_weight[last:stop] if is_last else of_weight[first:, part.stop :])[:BLOCK, :columns]
+            multiply_panels(of_hidden[group, :, part], errors.T, panels, first > start, coming)
 
 
 class Blocks:

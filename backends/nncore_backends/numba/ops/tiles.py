@@ -7,6 +7,8 @@ the panel's vectors, each times one number from each of the left operand's rows.
 Panels hold the operands' own floats, or pairs of bfloat16 numbers that are neighbours along the depth.
 """
 
+from typing import NamedTuple
+
 from nncore_backends.numba.machine.language import (
     Vector,
     address,
@@ -43,9 +45,9 @@ MAX_DEPTH = 384
 
 
 @inline
-def depth_step(depth: int) -> int:
-    """The depth in even parts of at most MAX_DEPTH."""
-    return 4 * ceil_divide(depth, 4 * ceil_divide(depth, MAX_DEPTH))
+def depth_step(depth: int, most: int) -> int:
+    """The length of even parts of the depth. Like `most`, it is a multiple of 4."""
+    return 4 * ceil_divide(depth, 4 * ceil_divide(depth, most))
 
 
 @inline
@@ -82,26 +84,29 @@ def pack_panels(panels: Array, b: Array) -> None:
     for p in range(ceil_divide(columns, width)):
         source = b.T[p * width : (p + 1) * width]
         for k in range(0, whole, 4):
-            _pack_four(panels[p], k, load_columns(source, k), 4)
+            _pack_four(panels[p], k, load_columns(source, k, len(source)), 4)
         if whole < depth:
             _copy_edge(edge, source, whole)
-            _pack_four(panels[p], whole, load_columns(edge[: len(source)], 0), depth - whole)
+            _pack_four(panels[p], whole, load_columns(edge, 0, len(source)), depth - whole)
 
 
 @routine
-def _transpose(out: Array, matrix: Array) -> None:
-    """out ← matrixᵀ. `out` has room for a multiple of four rows, and for whole vectors in each."""
-    edge = scratch(matrix, (lanes(matrix), 4))
-    for k in range(0, len(matrix), lanes(matrix)):
-        source = matrix[k : k + lanes(matrix)]
-        for start in range(0, matrix.shape[1], 4):
-            if matrix.shape[1] < 4:
-                _copy_edge(edge, source, 0)
-                source = edge[: len(source)]
-            first = min(start, source.shape[1] - 4)
-            vectors = load_columns(source, first)
-            for i in range(4):
-                store_whole(out[first + i], k, vectors[i])
+def transpose(out: Array, matrix: Array) -> None:
+    """out ← matrixᵀ, in blocks. The last block in each direction overlaps the one before."""
+    rows, columns = matrix.shape
+    width = lanes(matrix)
+    if rows < width or columns < 4:
+        for j in range(columns):
+            for i in range(rows):
+                out[j, i] = matrix[i, j]
+        return
+    for i in range(0, rows, width):
+        top = min(i, rows - width)
+        for j in range(0, columns, 4):
+            left = min(j, columns - 4)
+            vectors = load_columns(matrix[top:], left, width)
+            for column in range(4):
+                store_whole(out[left + column], top, vectors[column])
 
 
 @inline
@@ -164,33 +169,55 @@ def _multiply_last_rows(out: Array, left: Array, panel: Array, add: bool) -> Non
         _multiply_tile(out, left, panel, 1, add, _idle(left))
 
 
+class Lines(NamedTuple):
+    """The cache lines of a matrix that are still to be fetched, which are taken a column at a time."""
+
+    column: int
+    """The address of the column's first line."""
+    end: int
+    stride: int
+    height: int
+    taken: int
+
+
 @inline
-def _as_lines(matrix: Array) -> tuple[int, int, int]:
-    """A matrix's memory as runs of bytes: how many there are, how long, and how far apart."""
+def _lines_of(matrix: Array) -> Lines:
     rows = matrix if matrix.strides[1] == item_bytes(matrix) else matrix.T
-    length = rows.shape[1] * item_bytes(rows)
+    start, length = address(rows), rows.shape[1] * item_bytes(rows) if len(rows) else 0
     if length == rows.strides[0]:
-        return len(rows) * length // CACHE_LINE, CACHE_LINE, CACHE_LINE
-    return len(rows), length, rows.strides[0]
+        return Lines(start, start + 1, CACHE_LINE, len(rows) * length // CACHE_LINE, 0)
+    return Lines(start & -CACHE_LINE if length else start, start + length, rows.strides[0], len(rows), 0)
+
+
+@inline
+def _take(lines: Lines, count: int) -> tuple[tuple[int, int], Lines]:
+    """The address and stride of the next `count` lines, and those that are left."""
+    column, end, stride, height, taken = lines
+    ahead = column + taken * stride, stride
+    if taken + count < height:
+        return ahead, Lines(column, end, stride, height, taken + count)
+    return ahead, Lines(column + CACHE_LINE, end, stride, height, 0)
 
 
 @routine
 def multiply_panels(out: Array, a: Array, panels: Array, add: bool, coming: Array) -> None:
     """out ← a·b, or out + a·b, where b is packed in `panels`. The depth is at least 1.
 
-    Meanwhile `coming`, a matrix that the caller needs next, is fetched into the cache.
+    Meanwhile `coming`, a matrix that the caller needs next, is fetched into the cache. So are the next rows
+    of a transposed `a`, which lie too far apart for the processor to foresee.
     """
     transposed = scratch(a, (TRANSPOSED_AT_ONCE, MAX_DEPTH + lanes(a)))
     pairs = scratch(panels, (TILE_ROWS, MAX_DEPTH // 2 + lanes(a)))
-    step, per_item = depth_step(a.shape[1]), numbers_per_item(panels)
-    runs, length, stride = _as_lines(coming)
-    run, offset = 0, 0 if runs else length
+    step, per_item = depth_step(a.shape[1], MAX_DEPTH), numbers_per_item(panels)
+    soon, later = _lines_of(a[:0]), _lines_of(coming)
     for k in range(0, a.shape[1], step):
         for top in range(0, len(out), TILE_ROWS):
             rows = a[top : top + TILE_ROWS, k : k + step]
             if a.strides[1] != item_bytes(a):
                 if top % TRANSPOSED_AT_ONCE == 0:
-                    _transpose(transposed, a[top : top + TRANSPOSED_AT_ONCE, k : k + step].T)
+                    rest = a[top:, k : k + step]
+                    transpose(transposed, rest[:TRANSPOSED_AT_ONCE].T)
+                    soon = _lines_of(rest[TRANSPOSED_AT_ONCE : 2 * TRANSPOSED_AT_ONCE])
                 rows = transposed[top % TRANSPOSED_AT_ONCE :][: len(rows), : rows.shape[1]]
             left = retyped(rows, panels)
             if per_item == 2:
@@ -201,8 +228,9 @@ def multiply_panels(out: Array, a: Array, panels: Array, add: bool, coming: Arra
                 if len(tile) < TILE_ROWS:
                     _multiply_last_rows(tile, left, panel, add or k > 0)
                     continue
-                ahead = (address(coming) + run * stride + offset, stride) if offset < length else _idle(left)
+                ahead = _idle(left)
+                if soon.column < soon.end:
+                    ahead, soon = _take(soon, left.shape[1] >> 2)
+                elif later.column < later.end:
+                    ahead, later = _take(later, left.shape[1] >> 2)
                 _multiply_tile(tile, left, panel, TILE_ROWS, add or k > 0, ahead)
-                run += left.shape[1] >> 2
-                if run >= runs:
-                    run, offset = 0, offset + CACHE_LINE

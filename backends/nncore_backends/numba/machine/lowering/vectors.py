@@ -86,21 +86,38 @@ def lane_numbers(like: Type) -> Lowered:
 
 
 @lowers
+def convert(like: Type, vector: Type) -> Lowered:
+    old, new, result = vector.dtype, like.dtype, VectorType(like.dtype, vector.lanes)
+    if old == new:
+        instruction = "bitcast"
+    elif old not in types.real_domain:
+        sign = "s" if old in types.signed_domain else "u"
+        instruction = f"{sign}itofp" if new in types.real_domain else "zext"
+    elif new in types.real_domain:
+        instruction = "fpext" if new.bitwidth > old.bitwidth else "fptrunc"
+    else:
+        instruction = "fptosi"
+    return result, lambda code, _, x: getattr(code, instruction)(x, code.context.get_value_type(result))
+
+
+@lowers
 def load(kind: Type, _: Type, fill_kind: Type = types.int64) -> Lowered:
+    result_kind = vector_of(fill_kind if isinstance(fill_kind, VectorType) else kind)
+
     def emit(code: Code, row: Value, start: Value, fill: Value = None) -> Value:
-        address, left = code.vector_address(kind, row, start), code.items_left(kind, row, start)
-        vector = code.context.get_value_type(vector_of(kind))
-        result = cgutils.alloca_once(code.builder, vector)
+        vector = code.context.get_value_type(result_kind)
+        address = code.bitcast(code.address(kind, row, start), vector.as_pointer())
+        left, result = code.items_left(kind, row, start), cgutils.alloca_once(code.builder, vector)
         with code.if_else(code.icmp_signed(">=", left, I64(vector.count)), likely=True) as (whole, part):
             with whole:
                 code.store(code.load(address, align=1), result)
             with part:
-                rest = code.spread(fill or I64(0), fill_kind, vector_of(kind))
-                name, mask = f"masked.load.{suffix(vector)}.p0", code.first_lanes(kind, left)
+                rest = code.spread(fill or I64(0), fill_kind, result_kind)
+                name, mask = f"masked.load.{suffix(vector)}.p0", code.first_lanes(result_kind, left)
                 code.store(code.intrinsic(name, vector, address, I32(1), mask, rest), result)
         return code.load(result)
 
-    return vector_of(kind), emit
+    return result_kind, emit
 
 
 def _store_in_pieces(code: Code, address: Value, vector: Value, count: Value) -> None:
@@ -116,15 +133,16 @@ def _store_in_pieces(code: Code, address: Value, vector: Value, count: Value) ->
 
 
 @lowers
-def store(kind: Type, *_: Type) -> Lowered:
+def store(kind: Type, _: Type, vector_kind: Type) -> Lowered:
     def emit(code: Code, row: Value, start: Value, vector: Value) -> None:
-        address, left = code.vector_address(kind, row, start), code.items_left(kind, row, start)
+        address = code.bitcast(code.address(kind, row, start), vector.type.as_pointer())
+        left = code.items_left(kind, row, start)
         with code.if_else(code.icmp_signed(">=", left, I64(vector.type.count)), likely=True) as (whole, part):
             with whole:
                 code.store(vector, address, align=1)
             with part:
                 if target.has("avx512f"):
-                    name, mask = f"masked.store.{suffix(vector.type)}.p0", code.first_lanes(kind, left)
+                    name, mask = f"masked.store.{suffix(vector.type)}.p0", code.first_lanes(vector_kind, left)
                     code.intrinsic(name, ir.VoidType(), vector, address, I32(1), mask)
                 else:
                     _store_in_pieces(code, address, vector, left)
@@ -151,12 +169,12 @@ def item(kind: Type, _: Type) -> Lowered:
 
 
 @lowers
-def load_columns(kind: Type, _: Type) -> Lowered:
+def load_columns(kind: Type, *_: Type) -> Lowered:
     count, result = vector_of(kind).lanes, types.UniTuple(vector_of(kind), 4)
 
-    def emit(code: Code, value: Value, start: Value) -> Value:
+    def emit(code: Code, value: Value, start: Value, rows: Value) -> Value:
         matrix, first = code.array(kind, value), code.address(kind, value, start)
-        last = code.sub(code.extract_value(matrix.shape, 0), I64(1))
+        last = code.sub(rows, I64(1))
         four = ir.VectorType(code.context.get_value_type(kind.dtype), 4).as_pointer()
 
         def piece(row: int) -> Value:
@@ -210,11 +228,35 @@ def sqrt(vector: Type) -> Lowered:
     return vector, lambda code, x: code.lanewise("sqrt", x)
 
 
+def _bit_fields(vector: Type) -> tuple[Callable[[int], Value], int, int]:
+    """A maker of integers as wide as these floats, their fraction's length, and their exponent's bias."""
+    words = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.lanes)
+    fraction_bits, bias = (23, 127) if vector.dtype == types.float32 else (52, 1023)
+    return lambda number: words([number] * vector.lanes), fraction_bits, bias
+
+
 @lowers
 def shift_to_exponent(vector: Type) -> Lowered:
-    words = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.lanes)
-    fraction_bits = words([23 if vector.dtype == types.float32 else 52] * vector.lanes)
-    return vector, lambda code, x: code.bitcast(code.shl(code.bitcast(x, words), fraction_bits), x.type)
+    words, fraction_bits, _ = _bit_fields(vector)
+
+    def emit(code: Code, x: Value) -> Value:
+        return code.bitcast(code.shl(code.bitcast(x, words(0).type), words(fraction_bits)), x.type)
+
+    return vector, emit
+
+
+@lowers
+def split_float(vector: Type) -> Lowered:
+    (words, fraction_bits, bias), result = _bit_fields(vector), types.UniTuple(vector, 2)
+
+    def emit(code: Code, x: Value) -> Value:
+        bits = code.bitcast(x, words(0).type)
+        fraction = code.or_(code.and_(bits, words((1 << fraction_bits) - 1)), words(bias << fraction_bits))
+        exponent = code.sub(code.lshr(bits, words(fraction_bits)), words(bias))
+        parts = code.bitcast(fraction, x.type), code.sitofp(exponent, x.type)
+        return code.context.make_tuple(code.builder, result, parts)
+
+    return result, emit
 
 
 def _fold(vector: Type, combine: Callable[[Code, Value, Value], Value]) -> Lowered:
