@@ -44,27 +44,24 @@ def estimate(
     An n-gram is left out if it occurs at most prune[n − 1] times. The last threshold serves longer n-grams.
     """
     require_room(len(tokens))
-    counter, smoother = Counter(tokens, vocabulary_size), _Smoother(vocabulary_size)
-    first_seen, odd_one = counter.first_seen, [0]
-    first_seen[: len(SPECIAL_WORDS)] = 0
-    for n in range(1, order + 1):
+    counter = Counter(tokens, vocabulary_size)
+    smoother = _Smoother(counter.first_seen, prune)
+    for n in range(1, order):
         ngrams, occurrences = counter.level, counter.occurrences
-        adjusted = ngrams.counts
-        if n < order:
-            adjusted = tally(counter.lengthen().suffixes, len(adjusted))
-            if n > 1:
-                adjusted[ngrams.openers] = ngrams.counts[ngrams.openers]
-            odd_one = odd_one and _last_in_kenlm(ngrams, odd_one[0], first_seen)
-            # Longer n-grams are at least as varied, but fewer of them fit in a sentence.
-            size, going_on = len(counter.level.words), counter.occurrences / max(1, occurrences)
-            coming = 0 if any(prune) else size * sum(going_on**k for k in range(order - n))
-            require_room(len(tokens), size, sum(len(level.words) for level in smoother.levels) + coming)
-        else:
-            odd_one = []
-            del counter
-        smoother.add(ngrams, adjusted, odd_one, prune[min(n, len(prune)) - 1] if prune and n > 1 else -1)
+        adjusted = tally(counter.lengthen().suffixes, len(ngrams.words))
+        if n > 1:
+            adjusted[ngrams.openers] = ngrams.counts[ngrams.openers]
+        smoother.add(ngrams, adjusted)
         del ngrams, adjusted
-    return smoother.finish()
+        # Longer n-grams are at least as varied, but fewer of them fit in a sentence.
+        size, going_on = len(counter.level.words), counter.occurrences / max(1, occurrences)
+        coming = 0 if any(prune) else size * sum(going_on**k for k in range(order - n))
+        require_room(len(tokens), size, sum(len(level.words) for level in smoother.levels) + coming)
+    longest = counter.level
+    del counter
+    smoother.add(longest, longest.counts)
+    del longest
+    return Estimate(Trie.from_levels(smoother.levels), smoother.discounts)
 
 
 def require_room(tokens: int, counted: float = 0, ngrams: float = 0) -> None:
@@ -98,26 +95,20 @@ def discounts(tallies: Sequence[int]) -> Discounts:
 class _Smoother:
     """Turns the counts of each length in turn into a level of the model."""
 
-    def __init__(self, vocabulary_size: int) -> None:
+    def __init__(self, first_seen: Numbers, prune: Sequence[int]) -> None:
         self.levels: list[Level] = []
-        self._discounts: list[Discounts] = []
-        # Of each n-gram that was counted last, pruned or not:
-        self._probs, self._kept = np.array([1 / vocabulary_size], np.float32), np.array([True])
+        self.discounts: list[Discounts] = []
+        self._first_seen, self._prune, self._last_in_kenlm = first_seen, prune or (0,), 0
+        first_seen[: len(SPECIAL_WORDS)] = 0
+        # These are of each n-gram that was counted last, pruned or not.
+        self._probs, self._kept = np.array([1 / len(first_seen)], np.float32), np.array([True])
 
-    def add(self, ngrams: Counted, adjusted: Numbers, odd_one: list[int], threshold: int) -> None:
-        """The `odd_one`, if any, is tallied by its plain count. Counts up to `threshold` are pruned."""
-        self._discounts.append(
-            discounts(
-                [
-                    int(np.count_nonzero(adjusted == count))
-                    + sum(int(ngrams.counts[i] == count) - int(adjusted[i] == count) for i in odd_one)
-                    for count in (1, 2, 3, 4)
-                ]
-            )
-        )
+    def add(self, ngrams: Counted, adjusted: Numbers) -> None:
+        self.discounts.append(discounts(self._tallies(ngrams, adjusted)))
+        threshold = self._prune[: len(self.levels) + 1][-1] if self.levels else -1
         kept, probs = ngrams.counts > threshold, np.empty(len(adjusted), np.float32)
         weights, fanouts = np.ones_like(self._probs), np.zeros(len(self._probs), np.uint32)
-        taken = np.array([0, *self._discounts[-1]])
+        taken = np.array([0, *self.discounts[-1]])
         _interpolate(ngrams, adjusted, kept, taken, self._probs, probs, weights, fanouts)
         if self.levels:
             contexts = _chosen(fanouts, self._kept), _log10(_chosen(weights, self._kept))
@@ -126,8 +117,21 @@ class _Smoother:
             self.levels.append(Level.of_unigrams(_log10(probs)))
         self._probs, self._kept = probs, kept
 
-    def finish(self) -> Estimate:
-        return Estimate(Trie.from_levels(self.levels), self._discounts)
+    def _tallies(self, ngrams: Counted, adjusted: Numbers) -> list[int]:
+        """How many n-grams have an adjusted count of 1, 2, 3 and 4. As in KenLM, one goes by its plain count.
+
+        It is the last when words are numbered by first occurrence and n-grams are sorted from their last word
+        backwards. One tally is enough to move the discounts of a small vocabulary by a per cent.
+        """
+        counts = np.arange(1, 5, dtype=np.uint32)
+        tallies = np.array([np.count_nonzero(adjusted == count) for count in counts])
+        candidates, self._last_in_kenlm = np.flatnonzero(ngrams.suffixes == self._last_in_kenlm), -1
+        if len(candidates):
+            first_words = ngrams.firsts.searchsorted(candidates, "right") - 1
+            last = self._last_in_kenlm = int(candidates[self._first_seen[first_words].argmax()])
+            tallies += counts == ngrams.counts[last]
+            tallies -= counts == adjusted[last]
+        return list(map(int, tallies))
 
 
 @kernel
@@ -166,14 +170,3 @@ def _log10(probabilities: Values) -> Values:
     logs = np.log(probabilities)
     logs /= LN_10
     return np.minimum(logs, 0, out=logs)
-
-
-def _last_in_kenlm(ngrams: Counted, suffix: int, first_seen: Numbers) -> list[int]:
-    """The n-gram, if any, that KenLM tallies under its plain count, given that of the level before.
-
-    It is the last when words are numbered by first occurrence and n-grams are sorted from their last word
-    backwards. One tally is enough to move the discounts of a small vocabulary by a per cent.
-    """
-    candidates = np.flatnonzero(ngrams.suffixes == suffix)
-    first_words = ngrams.firsts.searchsorted(candidates, "right") - 1
-    return [int(candidates[first_seen[first_words].argmax()])] if len(candidates) else []
