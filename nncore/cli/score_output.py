@@ -18,8 +18,6 @@ from nncore.text.blocks import DEFAULT_FIELD
 from nncore.text.records import parse_record
 
 DECIMALS = 4
-FEW_LINES = 100
-"""Python prints so many in less time than a kernel takes to load."""
 
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -43,7 +41,7 @@ def as_table(scored: ScoredBlock, with_perplexity: bool) -> str:
     with np.errstate(over="ignore"):
         # Rounded here, so that both ways of printing agree. Adding 0 turns -0 into 0.
         table = np.stack(columns, axis=1).round(DECIMALS) + 0
-    if len(table) > FEW_LINES and digits.fits(table):
+    if digits.fits(table):
         return digits.tabulate(table, decimals)
     template = "\t".join(f"%.{count}f" for count in decimals) + "\n"
     return template * len(table) % tuple(table.ravel().tolist())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.compiled import kernel
 from nncore.errors import SettingError
 from nncore.lm.results import TokenScore
 from nncore.text.blocks import Block
@@ -19,11 +20,8 @@ from nncore.threads import in_threads
 if TYPE_CHECKING:
     from nncore.lm.model import LanguageModel
 
-FEW_CHARACTERS = 2000
-"""Python splits so short a text in less time than a kernel and its table take to load."""
 
-
-@dataclass(frozen=True)
+@dataclass
 class ScoredBlock:
     """The scores of a block's tokens, and their sums for each record. A skipped record scores NaN."""
 
@@ -36,37 +34,25 @@ class ScoredBlock:
     """For each unseen word."""
     eos: bool
 
+    def __post_init__(self) -> None:
+        records = len(self.block.last_sentences)
+        self.bounds = np.zeros(records + 1, np.intp)
+        """Record i holds the tokens from `bounds[i]` up to `bounds[i + 1]`."""
+        self.log_probs, self.oov = np.empty(records), np.empty(records, np.intp)
+        scores = self.sentences.tokens, self.class_log_probs, self.block.last_sentences, bool(self.eos)
+        _add_up(*scores, self.bounds, self.log_probs, self.oov)
+        owners = self.bounds.searchsorted(self.sentences.unseen_positions, "right") - 1
+        self.log_probs += np.bincount(owners, self.spelling_log_probs, records)
+        self.tokens = np.diff(self.bounds)
+        if not self.eos:
+            self.tokens -= np.diff(self.block.last_sentences, prepend=-1)
+        self.log_probs[self.block.skipped], self.tokens[self.block.skipped] = math.nan, 0
+
     @cached_property
     def token_log_probs(self) -> NDArray[np.float64]:
         log_probs = self.class_log_probs.astype(np.float64)
         log_probs[self.sentences.unseen_positions] += self.spelling_log_probs
-        if not self.eos:
-            log_probs[self.sentences.ends] = 0
         return log_probs
-
-    @cached_property
-    def bounds(self) -> NDArray[np.intp]:
-        """Record i holds the tokens from `bounds[i]` up to `bounds[i + 1]`."""
-        return _record_bounds(self.block, self.sentences)
-
-    @cached_property
-    def log_probs(self) -> NDArray[np.float64]:
-        sums = np.add.reduceat(self.token_log_probs, self.bounds[:-1])
-        sums[self.block.skipped] = math.nan
-        return sums
-
-    @cached_property
-    def tokens(self) -> NDArray[np.intp]:
-        counts = self.bounds[1:] - self.bounds[:-1]
-        if not self.eos:
-            counts -= np.diff(self.block.last_sentences, prepend=-1)
-        counts[self.block.skipped] = 0
-        return counts
-
-    @cached_property
-    def oov(self) -> NDArray[np.intp]:
-        before = np.flatnonzero(self.sentences.tokens == UNKNOWN).searchsorted(self.bounds)
-        return before[1:] - before[:-1]
 
     @cached_property
     def perplexities(self) -> NDArray[np.float64]:
@@ -115,8 +101,8 @@ class Scorer:
         self.is_serial = document or not self._source.scores_on_host
 
     def score(self, block: Block) -> ScoredBlock:
-        model, compiled = self._model, sum(map(len, block.sentences)) > FEW_CHARACTERS
-        sentences = encode(block.sentences, model.tokenizer, model.vocabulary, compiled)
+        model = self._model
+        sentences = encode(block.sentences, model.tokenizer, model.vocabulary, compiled=True)
         spelling = (
             np.zeros(len(sentences.unseen_positions))
             if model.spelling is None
@@ -128,7 +114,8 @@ class Scorer:
     def _log_probs(self, block: Block, sentences: Sentences) -> NDArray[np.floating]:
         source, tokens = self._source, sentences.tokens
         if block.fields is not None and self._model.reach:
-            return source.document_log_probs(tokens, _record_bounds(block, sentences)[:-1], self._bos)
+            starts = np.append(0, sentences.ends[block.last_sentences[:-1]] + 1)
+            return source.document_log_probs(tokens, starts, self._bos)
         if not self._document:
             return source.token_log_probs(tokens, self._bos)
         joined = np.concatenate([self._earlier, tokens])
@@ -147,7 +134,25 @@ def score_blocks(scorers: Sequence[Scorer], blocks: Iterable[Block]) -> Iterator
     return in_threads(score, blocks, lambda block: block.before_pause)
 
 
-def _record_bounds(block: Block, sentences: Sentences) -> NDArray[np.intp]:
-    bounds = np.zeros(len(block.lines) + 1, np.intp)
-    bounds[1:] = sentences.ends[block.last_sentences] + 1
-    return bounds
+@kernel
+def _add_up(
+    tokens: NDArray[np.int64],
+    log_probs: NDArray[np.floating],
+    last_sentences: NDArray[np.intp],
+    eos: bool,
+    bounds: NDArray[np.intp],
+    sums: NDArray[np.float64],
+    oov: NDArray[np.intp],
+) -> None:
+    """Fill the last three arrays, for each record."""
+    record = sentence = unknown = 0
+    total = 0.0
+    for i in range(len(tokens)):
+        unknown += tokens[i] == UNKNOWN
+        if eos or tokens[i] != END:
+            total += log_probs[i]
+        if tokens[i] == END:
+            if sentence == last_sentences[record]:
+                bounds[record + 1], sums[record], oov[record] = i + 1, total, unknown
+                record, total, unknown = record + 1, 0.0, 0
+            sentence += 1

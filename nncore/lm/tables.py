@@ -13,10 +13,13 @@ from nncore import nn
 from nncore.compiled import kernel, prefetch
 from nncore.lm.network import DenseInput, NgramNet
 from nncore.lm.windowed import Windowed
+from nncore.threads import in_threads
 
 LARGEST = np.iinfo(np.int16).max
-BAND = 64
-CACHE_LINE_BYTES, TOKENS_AHEAD = 64, 8
+BAND = 128
+CACHE_LINE_BYTES, TOKENS_AHEAD = 64, 6
+COMMON_WORDS = 1000
+"""Words are numbered by frequency. The first are near enough that fetching them ahead does not pay."""
 CHUNK_WORDS = 256
 TINY = 1e-20
 
@@ -49,7 +52,8 @@ class Tables(Windowed):
             backwards = np.ascontiguousarray(projection.weight.numpy().T)
 
         self._rows, self._scales = _aligned((bands, words, context + 1, BAND)), np.empty(words, np.float32)
-        for start in range(0, words, CHUNK_WORDS):
+
+        def fill(start: int) -> None:
             chunk = slice(start, start + CHUNK_WORDS)
             terms = times(embeddings[chunk], side_by_side).reshape(-1, context, len(bias))
             terms[:, 0] += bias / unit
@@ -58,6 +62,8 @@ class Tables(Windowed):
             )
             self._scales[chunk] = _output_scales(weights)
             _store(terms, weights / self._scales[chunk, None], self._rows, start)
+
+        list(in_threads(fill, range(0, words, CHUNK_WORDS)))
 
     def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
         stream, starts = (
@@ -150,8 +156,9 @@ def _logits(
         table = rows[band]
         for i in range(len(starts)):
             coming = stream[starts[min(i + TOKENS_AHEAD, len(starts) - 1)] + context]
-            for offset in range(0, row_size, CACHE_LINE_BYTES // 2):
-                prefetch(table, coming * row_size + offset)
+            if coming > COMMON_WORDS:
+                for offset in range(0, row_size, CACHE_LINE_BYTES // 2):
+                    prefetch(table, coming * row_size + offset)
             start, total = starts[i], totals[i]
             for unit in range(BAND):
                 # Numba widens each result to 64 bits. Narrowing them again keeps the vector lanes narrow.

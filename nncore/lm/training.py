@@ -126,7 +126,7 @@ def _read(
     """The corpus, with the validation text as its held-out part if there is one."""
     reading = replace(sources.reading, document=settings.document)
     valid, earlier = sources.valid, sources.start_from
-    valid_blocks = iter(()) if valid is None else read_records(valid, reading)
+    valid_blocks = iter(()) if valid is None else read_records(valid, reading, in_pieces=True)
     first = list(islice(valid_blocks, 1))  # A wrong name is noticed before the corpus is read.
     corpus = read_corpus(
         sources.corpus,

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from nncore.lm.network import NgramNet
 from nncore.lm.network_settings import NetworkSettings
-from nncore.lm.tables import Tables
+from nncore.lm.tables import BAND, Tables
 from nncore.lm.windowed import Windowed, through_net
 
 MAX_TABLE_BYTES = 1 << 30
@@ -26,7 +26,7 @@ def suits_tables(settings: NetworkSettings, words: int) -> bool:
         == ("dense", "relu", (), 0)
         and settings.hidden_size <= MAX_TABLE_WIDTH
         and settings.context <= MAX_TABLE_CONTEXT
-        and 2 * words * (settings.context + 1) * settings.hidden_size <= MAX_TABLE_BYTES
+        and 2 * words * (settings.context + 1) * -(-settings.hidden_size // BAND) * BAND <= MAX_TABLE_BYTES
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from nncore import CountModel
-from nncore.cli import digits, score_output
+from nncore.cli import digits
 from tests.cli import lm_commands
 from tests.lm.tiny import SENTENCES, train, trained
 
@@ -44,7 +44,7 @@ def test_each_line_gives_one_line_that_agrees_with_python(run):
 def test_compiled_printing_gives_the_same_text(run, monkeypatch, texts):
     save("in.txt", texts)
     plain = run("lm score fast.nnc in.txt")
-    monkeypatch.setattr(score_output, "FEW_LINES", 0)
+    monkeypatch.setattr(digits, "LIMIT", 0)
     assert run("lm score fast.nnc in.txt") == plain
 
 
@@ -161,8 +161,8 @@ def test_a_mistake_gives_one_clear_line(run, command, cause):
     assert run(command).is_refusal(cause)
 
 
-@pytest.mark.usefixtures("run")
-def test_one_line_from_standard_input_is_scored_without_numba():
+def test_one_line_from_standard_input_is_scored_without_numba(run):
+    run("lm score fast.nnc corpus.txt")  # Fills the cache of kernels.
     code = "import sys, nncore.cli; nncore.cli.main(sys.argv[1:]); sys.exit('numba' in sys.modules)"
     done = subprocess.run(
         [sys.executable, "-c", code, "lm", "score", "fast.nnc", "-"],

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from nncore import InputError, SettingError
-from nncore.lm import scoring
 from nncore.text import reading
 from tests.lm.tiny import SENTENCES, trained
 
@@ -37,7 +36,6 @@ def test_single_calls_batches_and_token_scores_agree(model, bos, eos):
 def test_a_long_stream_scores_as_a_short_one(model, monkeypatch):
     expected = list(model.scores(AWKWARD * 2))
     monkeypatch.setattr(reading, "BLOCK_CHARACTERS", 30)
-    monkeypatch.setattr(scoring, "FEW_CHARACTERS", 0)
     assert np.array(list(model.scores(AWKWARD * 2))) == pytest.approx(np.array(expected), abs=1e-4)
 
 

@@ -15,7 +15,7 @@ def random_tokens(model):
     return np.append(np.random.default_rng(0).integers(len(model.vocabulary), size=500), END)
 
 
-@pytest.mark.parametrize("changes", [{}, {"tied": False}, {"document": True}, {"hidden_size": 83}], ids=str)
+@pytest.mark.parametrize("changes", [{}, {"tied": False}, {"document": True}, {"hidden_size": 183}], ids=str)
 def test_tables_give_the_nets_logits(changes, monkeypatch):
     monkeypatch.setattr(tables, "CHUNK_WORDS", 7)
     model = train(**{**FAST, **changes}, max_steps=15)
