@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Protocol, TypeVar
 
 import typer
 
@@ -13,13 +13,20 @@ from nncore.cli import INTERRUPTED
 from nncore.cli.options import BackendOption, QuietOption, ThreadsOption, chosen_backend
 from nncore.cli.output import say
 from nncore.errors import DivergenceError, InputError
-from nncore.model import Model
-from nncore.model_file import check_output
+from nncore.model_file import PathLike, check_output
 from nncore.registry import use_backend
 from nncore.threads import thread_count
 from nncore.training.jobs import CHECKPOINT_SECONDS
 
-AnyModel = TypeVar("AnyModel", bound=Model)
+
+class Trained(Protocol):
+    @property
+    def history(self) -> training.History: ...
+
+    def save(self, path: PathLike) -> None: ...
+
+
+AnyModel = TypeVar("AnyModel", bound=Trained)
 
 RANK_COUNT_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
 """Where the `mpiexec` of MPICH and of Open MPI say how many ranks they started."""
