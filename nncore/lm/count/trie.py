@@ -102,12 +102,14 @@ class Trie:
 
     @cached_property
     def tables(self) -> Tables:
-        """The trie as kernels take it."""
-        slots = np.zeros(2 * len(self.words), np.uint32)
-        tables = Tables(
-            np.array(self.starts), self.children, self.words, self.log10_probs, self.log10_backoffs, slots
-        )
-        kernels.fill_slots(tables)
+        """The trie as kernels take it. From now on, a node's four values lie together in one cache line."""
+        nodes, contexts = len(self.words), len(self.log10_backoffs)
+        records = np.empty((nodes + 1, 4), np.uint32)
+        values = records.view(np.float32)
+        columns = records[: contexts + 1, 0], records[:nodes, 1], values[:nodes, 2], values[:contexts, 3]
+        tables = Tables(np.array(self.starts), *columns, np.zeros(2 * nodes, np.uint32))
+        kernels.fill(tables, self.children, self.words, self.log10_probs, self.log10_backoffs)
+        self.children, self.words, self.log10_probs, self.log10_backoffs = columns
         return tables
 
     @cached_property
@@ -162,7 +164,7 @@ class Trie:
         """The words of a run of nodes, all of one length, as a row for each."""
         rows, path = np.empty((stop - start, length), np.uint32), [start]
         while len(path) < length:
-            path.insert(0, int(self.children.searchsorted(np.uint32(path[0]), "right")) - 1)
+            path.insert(0, bisect_right(self.children, path[0]) - 1)
         kernels.spell(self.children, self.words, np.array(path), rows)
         return rows
 

@@ -51,7 +51,13 @@ class Work(NamedTuple):
 
 
 @kernel
-def fill_slots(trie: Tables) -> None:
+def fill(trie: Tables, children: Numbers, words: Numbers, probs: Values, backoffs: Values) -> None:
+    """Copy the four arrays into the tables, in one pass, and put each node in its slot."""
+    for node in range(len(words)):
+        trie.words[node], trie.probs[node] = words[node], probs[node]
+        if node < len(backoffs):
+            trie.children[node], trie.backoffs[node] = children[node], backoffs[node]
+    trie.children[-1] = children[-1]
     for context in range(len(trie.children) - 1):
         for node in range(trie.children[context], trie.children[context + 1]):
             slot = _first_slot(trie, context, trie.words[node])

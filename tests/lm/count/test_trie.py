@@ -51,6 +51,7 @@ def test_the_stored_arrays_are_as_documented():
 
 
 def test_saving_and_pickling_change_nothing(model, tmp_path):
+    model.log_prob("w1")  # Searching rearranges the arrays.
     model.save(tmp_path / "model")
     for copy in (nncore.load(tmp_path / "model", "numpy"), pickle.loads(pickle.dumps(model))):
         assert copy.log_probs([*LINES, "W1 W7"]) == model.log_probs([*LINES, "w1 w7"])
