@@ -1,11 +1,12 @@
 """Tensors and hand-built nets beside eager PyTorch, which gets the faster of its plain and fused AdamW."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import torch
 
-from nncore import Tensor, losses, nn, optim
+from nncore import Tensor, losses, nn, no_grad, optim
 from nncore.training import fit_arrays
 from tests.benchmarks.nets.timing import Row, seconds
 
@@ -103,8 +104,11 @@ def inference():
             x = normal(rows, widths[0])
             with torch.inference_mode():
                 peer = seconds(lambda net=theirs, x=x: net(torch.from_numpy(x)).numpy())
-            own = seconds(lambda net=ours, x=x: net(x).numpy())
+            with no_grad():
+                own = seconds(lambda net=ours, x=x: net(x).numpy())
             yield Row(f"Inference from NumPy, {name_of(widths)}, batch {rows:,}", own, peer)
+            if rows == 1:
+                yield Row("The same through `nn.record`", seconds(partial(nn.record(ours, x), x)), peer)
 
 
 def operations():
