@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any, ClassVar, Self
 
@@ -85,7 +86,7 @@ def load(path: PathLike, backend: str | Backend | None = None) -> Any:
         return count_model.from_arpa(path)
     if contents.kind in PARTS:
         raise ModelFileError(f"{path} holds {PARTS[contents.kind]}")
-    with use_backend(backend):
+    with nullcontext() if backend is None else use_backend(backend):  # A count model needs none.
         try:
             return restore(contents)
         except (ValueError, KeyError, TypeError, AttributeError) as error:

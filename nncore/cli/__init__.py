@@ -2,8 +2,10 @@
 
 import contextlib
 import io
+import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import typer
 
@@ -15,12 +17,14 @@ INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake gives one line on standard error."""
+    # A stream that the caller has closed is None, and messages for it would then land among the results.
+    sys.stdout, sys.stderr = (stream or Path(os.devnull).open("w") for stream in (sys.stdout, sys.stderr))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         # On Windows, typer would expand wildcards and variables in arguments, some of which are text.
         status = app(arguments, prog_name="nncore", standalone_mode=False, windows_expand_args=False)
-        print(end="", flush=True)
+        sys.stdout.flush()
     except KeyboardInterrupt:
         return INTERRUPTED
     except typer.Abort as error:  # This is how typer passes an EOFError on.

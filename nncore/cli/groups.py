@@ -5,7 +5,8 @@ import inspect
 from dataclasses import dataclass, is_dataclass
 from typing import Any
 
-from nncore.cli.options import BackendOption, Command, ThreadsOption, chosen_backend
+from nncore.cli.options import BackendOption, Command, ThreadsOption, chosen_backend, taking
+from nncore.threads import set_threads
 from nncore_spec import Backend
 
 
@@ -22,10 +23,7 @@ def with_groups(command: Command) -> Command:
         command(**values)
 
     spelt_out = [p for name in own for p in members.get(name, {name: own[name]}).values()]
-    parameters = [p if p.kind is p.VAR_KEYWORD else p.replace(kind=p.KEYWORD_ONLY) for p in spelt_out]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+    return taking(run, [p if p.kind is p.VAR_KEYWORD else p.replace(kind=p.KEYWORD_ONLY) for p in spelt_out])
 
 
 @dataclass(frozen=True)
@@ -33,5 +31,9 @@ class Hardware:
     backend: BackendOption = None
     threads: ThreadsOption = None
 
-    def chosen(self) -> Backend:
+    def chosen(self) -> Backend | None:
+        """None if there is nothing to choose, so that a model which needs no backend starts none."""
+        if self.backend is None and self.threads is None:
+            set_threads(None)
+            return None
         return chosen_backend(self.backend, self.threads)

@@ -54,6 +54,13 @@ def number_list(name: str, text: str, kind: Callable[[str], float]) -> tuple[flo
         raise SettingError(f"{name} must be numbers separated by commas, not {text!r}") from None
 
 
+def taking(command: Command, parameters: list[inspect.Parameter]) -> Command:
+    """Make typer see these parameters in place of the command's own."""
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
 def with_settings(
     settings: type[Settings], panel: str, show_defaults: bool = False
 ) -> Callable[[Command], Command]:
@@ -86,9 +93,6 @@ def with_settings(
             command(**{name: parsed(name, value) for name, value in given.items()})
 
         own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
-        parameters = [*own, *map(option, declared)]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return run
+        return taking(run, [*own, *map(option, declared)])
 
     return decorate

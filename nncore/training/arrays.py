@@ -1,7 +1,7 @@
 """Training a net of one's own on arrays."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +20,12 @@ from nncore_spec import Array, DType
 
 VALIDATION_ROWS = 4096
 
+Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+
 
 def fit_arrays(
     net: Module,
-    loss: Callable[[Tensor, Tensor], Tensor],
+    loss: Loss,
     x: TensorLike,
     y: TensorLike,
     *,
@@ -49,67 +51,79 @@ def fit_arrays(
         raise InputError(
             f"the net must be an nn.Module with a `forward` or `__call__`, not {type(net).__name__}"
         )
-    forward: Callable[[Tensor], Tensor] = net
-    weight = next(iter(net.parameters()), None)
-    if weight is None:
+    if not net.parameters():
         raise InputError("the net has no parameters to train")
     if valid is not None and not (isinstance(valid, tuple | list) and len(valid) == 2):
         raise InputError("`valid` must be a pair of inputs and targets")
-    ops, training = weight.backend, _examples(weight, x, y)
-    held_out = () if valid is None else _examples(weight, *valid)
-    if any(own.shape[1:] != other.shape[1:] for own, other in zip(training, held_out, strict=False)):
+    examples = _Examples(net, loss, x, y)
+    held_out = None if valid is None else _Examples(net, loss, *valid)
+    if held_out is not None and held_out.row_shapes != examples.row_shapes:
         raise InputError("the rows of `valid` do not have the shapes of those of x and y")
-
-    def loss_on(examples: tuple[NDArray[Any], ...]) -> Callable[..., Tensor]:
-        inputs, targets = (Tensor.wrap(ops, ops.from_numpy(part, copy=False)) for part in examples)
-
-        def batch_loss(batch: Array, _: object = None) -> Tensor:
-            rows = Tensor.wrap(ops, batch)
-            return loss(forward(inputs.rows(rows)), targets.rows(rows))
-
-        return batch_loss
-
-    def validate() -> float:
-        count = len(held_out[0])
-        batches = np.split(np.arange(count), range(VALIDATION_ROWS, count, VALIDATION_ROWS))
-        return sum(held_out_loss(ops.from_numpy(rows)).item() * len(rows) for rows in batches) / count
 
     def may_replay() -> bool:
         if rehearsal.may_replay and callable(progress):  # It may have changed the net.
             rehearsal.run(extremes[:1])
         return rehearsal.may_replay
 
-    with use_backend(ops):
-        chosen, count = with_resolved_precision(chosen), len(training[0])
-        training_loss, held_out_loss = loss_on(training), loss_on(held_out or training)
-        rehearsal = Rehearsal(net, training_loss, Clock(chosen.seed, chosen.precision), replay)
-        extremes = [ops.from_numpy(rows) for rows in _extreme_batches(training[1], chosen.plan(count)[0])]
+    with use_backend(examples.backend):
+        chosen = with_resolved_precision(chosen)
+        extremes = examples.extreme_batches(chosen.plan(examples.count)[0])
+        rehearsal = Rehearsal(net, examples.batch_loss, Clock(chosen.seed, chosen.precision), replay)
         rehearsal.run(extremes)
-        data, scorer = training + held_out, validate if held_out else None
         return fit(
             net,
-            training_loss,
-            count,
+            lambda batch, _: examples.batch_loss(batch),
+            examples.count,
             chosen,
-            scorer,
-            progress,
-            data,
+            validate=None if held_out is None else held_out.mean_loss,
+            progress=progress,
+            data=examples.arrays + (() if held_out is None else held_out.arrays),
             may_replay=may_replay,
             sane_loss=rehearsal.worst_loss,
         )
 
 
-def _examples(weight: Tensor, x: TensorLike, y: TensorLike) -> tuple[NDArray[Any], ...]:
-    """Inputs and targets in the net's dtype. Whole numbers become int64, since they may be indices."""
-    inputs, targets = _numbers("inputs", x, weight.dtype), _numbers("targets", y, weight.dtype)
-    if not inputs.shape or inputs.shape[:1] != targets.shape[:1] or len(inputs) == 0:
-        raise InputError(
-            f"inputs of shape {inputs.shape} and targets of {targets.shape} are not examples in rows"
+class _Examples:
+    """Inputs and targets on the net's backend, and the net's loss on them."""
+
+    def __init__(self, net: Any, loss: Loss, x: TensorLike, y: TensorLike) -> None:
+        weight = net.parameters()[0]
+        self.arrays = inputs, targets = (
+            _numbers("inputs", x, weight.dtype),
+            _numbers("targets", y, weight.dtype),
         )
-    return inputs, targets
+        if not inputs.shape or inputs.shape[:1] != targets.shape[:1] or len(inputs) == 0:
+            raise InputError(
+                f"inputs of shape {inputs.shape} and targets of {targets.shape} are not examples in rows"
+            )
+        self.count, self.row_shapes = len(inputs), (inputs.shape[1:], targets.shape[1:])
+        self.backend = ops = weight.backend
+        self._net, self._loss = net, loss
+        self._inputs, self._targets = (
+            Tensor.wrap(ops, ops.from_numpy(part, copy=False)) for part in self.arrays
+        )
+
+    def batch_loss(self, batch: Array) -> Tensor:
+        rows = Tensor.wrap(self.backend, batch)
+        return self._loss(self._net(self._inputs.rows(rows)), self._targets.rows(rows))
+
+    def mean_loss(self) -> float:
+        batches = np.split(np.arange(self.count), range(VALIDATION_ROWS, self.count, VALIDATION_ROWS))
+        totals = (self.batch_loss(self.backend.from_numpy(rows)).item() * len(rows) for rows in batches)
+        return sum(totals) / self.count
+
+    def extreme_batches(self, size: int) -> list[Array]:
+        """Two batches, with the lowest and the highest targets of each column, which a loss may refuse."""
+        columns = self.arrays[1].reshape(self.count, -1)
+        lowest = columns.argmin(0)[np.argsort(columns.min(0))]
+        highest = columns.argmax(0)[np.argsort(columns.max(0))[::-1]]
+        return [
+            self.backend.from_numpy(np.append(rows, np.arange(size))[:size]) for rows in (lowest, highest)
+        ]
 
 
 def _numbers(name: str, data: TensorLike, dtype: DType) -> NDArray[Any]:
+    """The data in the net's dtype, or as int64 if it may be indices or class numbers."""
     values = np.asarray(data)
     if values.dtype.kind not in "biuf":
         raise InputError(f"the {name} must be a dense array of numbers, not of type {values.dtype}")
@@ -121,11 +135,3 @@ def _numbers(name: str, data: TensorLike, dtype: DType) -> NDArray[Any]:
         row = np.argwhere(~np.isfinite(np.atleast_1d(values)))[0, 0]
         raise InputError(f"the {name} must be finite {dtype} numbers, and those in row {row} are not")
     return values
-
-
-def _extreme_batches(targets: NDArray[Any], size: int) -> list[NDArray[np.int64]]:
-    """Two batches, with the lowest and the highest targets of each column, which a loss may refuse."""
-    columns = targets.reshape(len(targets), -1)
-    lowest = columns.argmin(0)[np.argsort(columns.min(0))]
-    highest = columns.argmax(0)[np.argsort(columns.max(0))[::-1]]
-    return [np.concatenate([rows, np.arange(size)])[:size] for rows in (lowest, highest)]

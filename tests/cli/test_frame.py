@@ -11,6 +11,7 @@ import typer
 
 from nncore.cli import main
 from nncore.cli.commands import COMMANDS
+from tests.formats.test_stored_files import FOLDERS
 
 
 def every_command():
@@ -70,9 +71,19 @@ def test_a_fault_of_our_own_keeps_its_traceback(monkeypatch):
         main(["info", "model.nnc"])
 
 
-def test_there_need_be_no_standard_output(monkeypatch):
-    monkeypatch.setattr(sys, "stdout", None)
-    assert main(["--version"]) == 0
+def test_closed_streams_take_what_is_written_to_them(monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        assert main(["--version"]) == 0
+    monkeypatch.setattr(sys, "stderr", None)
+    assert (main(["info", "missing.nnc"]), capsys.readouterr().out) == (1, "")
+
+
+def test_a_count_model_starts_no_backend(tmp_path, monkeypatch):
+    monkeypatch.setenv("NNCORE_BACKEND", "missing")
+    (tmp_path / "text.txt").write_text("the cat\n")
+    for name, status in (("count", 0), ("neural", 1)):
+        assert main(["lm", "score", str(FOLDERS[0] / f"{name}.nnc"), str(tmp_path / "text.txt")]) == status
 
 
 def test_help_loads_no_numerical_library_and_suits_any_locale():
