@@ -57,5 +57,5 @@ def _entries(levels: Sequence[Bags]) -> NDArray[np.int64]:
     """How many entries of the last level each example leads to."""
     sizes: NDArray[np.int64] = np.diff(levels[-1].offsets)
     for bags in reversed(levels[:-1]):
-        sizes = Ragged(bags.ids, bags.offsets).sums(sizes[bags.ids])
+        sizes = Ragged(bags.ids, bags.offsets).sums_of(sizes)
     return sizes

@@ -53,11 +53,19 @@ class Calibration(Settings):
             )
         return logits
 
-    def fitted(self, scores: NDArray[np.floating], labels: Ragged, task: Task, class_weights: Floats) -> Self:
+    def fitted(
+        self,
+        scores: NDArray[np.floating],
+        labels: Ragged,
+        task: Task,
+        class_weights: Floats,
+        shifts: bool = True,
+    ) -> Self:
         """The likeliest calibration for these (examples, units) scores.
 
         This one acts as a weak prior, which keeps the scale finite when no example is wrong. Examples count
-        by their class's weight, or calibration would undo what the weights did.
+        by their class's weight, or calibration would undo what the weights did. Unless it `shifts`, it
+        changes no binary decision.
         """
         z = scores.astype(np.float64)
         if task == "multi-class":
@@ -66,7 +74,7 @@ class Calibration(Settings):
             )
         if task == "binary":
             loss = partial(_sigmoid_loss, labels.ids, class_weights[labels.ids])
-            return self._most_likely(z[:, 0], ["scale", "shift"], loss)
+            return self._most_likely(z[:, 0], ["scale", "shift"] if shifts else ["scale"], loss)
 
         z, targets, counts = _binned(z.ravel(), labels.indicators(z.shape[1]).ravel())
         names = ["scale", "shift", "bend"]

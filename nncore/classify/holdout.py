@@ -7,20 +7,7 @@ from nncore.classify.ragged import Ragged
 
 FEWEST, MOST = 20, 5_000
 """Fewer held-out examples would mislead, and more would tell nothing new."""
-HASHED_AT_ONCE = 1 << 16
-
-
-def row_fingerprints(rows: NDArray[np.floating]) -> NDArray[np.uint64]:
-    """A number for each row of a matrix. Only rows that are equal in float32 are likely to share one."""
-    factors, parts = hash_factors(rows.shape[1]), np.array_split(rows, 1 + rows.size // HASHED_AT_ONCE)
-    with np.errstate(over="ignore"):  # Adding 0 turns −0 into 0.
-        words = (np.add(part, 0, dtype=np.float32).view(np.uint32) for part in parts)
-        return np.concatenate([part @ factors for part in words])
-
-
-def hash_factors(count: int) -> NDArray[np.uint64]:
-    """Random odd numbers, the same at each call."""
-    return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64) | np.uint64(1)
+FOLDS = 4
 
 
 def held_out(
@@ -33,20 +20,37 @@ def held_out(
     wanted = min(MOST, share * len(labels))
     if wanted < fewest or not len(labels.ids):
         return np.zeros(len(labels), bool)
-    _, groups, sizes = np.unique(fingerprints, return_inverse=True, return_counts=True)
-    counts, owners = np.bincount(labels.ids), labels.spread(groups)
-
-    # A group's stratum is its rarest label. Going through them in order, take one at even distances.
-    rarity = np.argsort(np.argsort(counts, kind="stable"))
-    strata = np.full(len(sizes), len(counts))
-    np.minimum.at(strata, owners, rarity[labels.ids])
     generator = np.random.default_rng(seed)
-    order = np.lexsort((generator.random(len(sizes)), strata))
-    order = order[sizes[order] <= max(1, wanted / 4)]
+    groups = _Groups(labels, fingerprints, generator)
+    order = groups.order[groups.sizes[groups.order] <= max(1, wanted / 4)]
     marks = np.floor(generator.random() + np.arange(len(order) + 1) * wanted / len(labels))
-    is_held = np.zeros(len(sizes), bool)
-    is_held[order[np.diff(marks) > 0]] = True
+    return groups.examples(order[np.diff(marks) > 0])
 
-    is_lost = np.bincount(labels.ids[~is_held[owners]], minlength=len(counts)) == 0
-    is_held[owners[is_lost[labels.ids]]] = False
-    return is_held[groups]
+
+def folds(labels: Ragged, fingerprints: NDArray[np.uint64], seed: int) -> list[NDArray[np.int64]]:
+    """The examples to hold out in turn, by the same rules. There are none if they would be too few."""
+    groups = _Groups(labels, fingerprints, np.random.default_rng(seed))
+    parts = [np.flatnonzero(groups.examples(groups.order[fold::FOLDS])) for fold in range(FOLDS)]
+    return [part for part in parts if len(part)] if sum(map(len, parts)) >= FEWEST else []
+
+
+class _Groups:
+    """The groups of equal examples. Any that stand at even distances in `order` are a stratified sample."""
+
+    def __init__(
+        self, labels: Ragged, fingerprints: NDArray[np.uint64], generator: np.random.Generator
+    ) -> None:
+        _, self._groups, self.sizes = np.unique(fingerprints, return_inverse=True, return_counts=True)
+        self._labels, self._owners = labels.ids, labels.spread(self._groups)
+        rarity = np.argsort(np.argsort(np.bincount(labels.ids), kind="stable"))
+        rarest = np.full(len(self.sizes), len(rarity))
+        np.minimum.at(rarest, self._owners, rarity[labels.ids])
+        self.order = np.lexsort((generator.random(len(self.sizes)), rarest))
+
+    def examples(self, chosen: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Mark the examples of these groups, but not those of a label that would have none left."""
+        is_held = np.zeros(len(self.sizes), bool)
+        is_held[chosen] = True
+        is_lost = np.bincount(self._labels, ~is_held[self._owners]) == 0
+        is_held[self._owners[is_lost[self._labels]]] = False
+        return is_held[self._groups]

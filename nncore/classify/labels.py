@@ -3,14 +3,16 @@
 import math
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.data.cells import label_of
-from nncore.classify.ragged import Ragged
+from nncore.classify.ragged import GrowingRagged, Ragged
 from nncore.classify.settings import Task
 from nncore.errors import InputError, SettingError
 
@@ -23,12 +25,12 @@ class LabelNumbers:
 
     def __init__(self, source: str) -> None:
         self._source = source
-        self._numbers: dict[str, int] = {}
-        self._parts: list[Ragged] = []
+        self._numbers: dict[str, int] = defaultdict(count().__next__)
+        self._lists = GrowingRagged()
 
     def add(self, label_sets: Sequence[Sequence[str]]) -> None:
         numbers = self._numbers
-        ids = [numbers.setdefault(label, len(numbers)) for labels in label_sets for label in labels]
+        ids = list(map(numbers.__getitem__, chain.from_iterable(label_sets)))
         if len(numbers) > MAX_LABELS:
             raise InputError(f"{self._source} has over {MAX_LABELS:,} different labels, which is the limit")
         sizes = list(map(len, label_sets))
@@ -37,11 +39,11 @@ class LabelNumbers:
                 f"{self._source} has an example with {max(sizes):,} labels; "
                 f"the limit is {MAX_LABELS_PER_EXAMPLE:,}"
             )
-        self._parts.append(Ragged.of_sizes(ids, sizes))
+        self._lists.add(Ragged.of_sizes(ids, sizes))
 
     def finish(self) -> tuple[list[str], Ragged]:
         """The names, and the numbers of each example's labels."""
-        return list(self._numbers), Ragged.joined(self._parts)
+        return list(self._numbers), self._lists.finish()
 
 
 def is_multi_label(sizes: NDArray[np.int64]) -> bool:

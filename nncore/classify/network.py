@@ -1,14 +1,18 @@
 """The classifier's net: an embedding bag and a row of numbers feed fully connected layers."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nncore import nn
 from nncore.autograd import Tensor
 from nncore.classify.settings import NetSettings
 from nncore_spec import Activation, Array, Bags
 
+TABLE = "bag.table"
+"""The name of the features' rows among the weights."""
 FIRST_BIAS = 0.01
 """The table starts at zero, where ReLU would pass no gradient back without a small bias."""
 
@@ -50,6 +54,27 @@ class ClassifierNet(nn.Module):
         bias = self.bias if last is None else last.bias
         assert bias is not None
         return bias
+
+    @classmethod
+    def around(
+        cls,
+        weights: Mapping[str, NDArray[Any]] | list[NDArray[Any]],
+        features: int,
+        columns: int,
+        units: int,
+        settings: NetSettings,
+    ) -> Self:
+        """A net with these weights, by name or from the first layer on. It may share their memory."""
+        with nn.shapes_only():
+            net = cls(features, columns, units, settings)
+        tensors = net.named_weights()
+        if isinstance(weights, list):
+            weights = dict(zip(tensors, weights, strict=True))
+        if {name: w.shape for name, w in weights.items()} != {name: t.shape for name, t in tensors.items()}:
+            raise ValueError("the weights do not fit the net's layers")
+        for name, tensor in tensors.items():
+            tensor.array = tensor.backend.from_numpy(weights[name], copy=False)
+        return net
 
     def __call__(self, batch: Batch) -> Tensor:
         """(examples, units) scores."""

@@ -1,5 +1,6 @@
 """Lists of integers of uneven length, held in two NumPy arrays."""
 
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -7,6 +8,8 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from nncore.compiled import kernel
 
 Value = TypeVar("Value", bound=np.generic)
 
@@ -57,6 +60,18 @@ class Ragged:
         sums[filled] = np.add.reduceat(values, self.offsets[:-1][filled], dtype=sums.dtype)
         return sums
 
+    def sums_of(self, values: NDArray[Value]) -> NDArray[Value]:
+        """From a value for each id, the sum for each list. No value is kept for each entry."""
+        sums = np.zeros(len(self), values.dtype)
+        _sum_values(self.ids, self.offsets, values, sums)
+        return sums
+
+    def counts(self, times: NDArray[np.float64], width: int) -> NDArray[np.float64]:
+        """How often each id below `width` occurs, when list r is taken `times[r]` times."""
+        counts = np.zeros(width)
+        _count(self.ids, self.offsets, times, counts)
+        return counts
+
     def indicators(self, width: int) -> NDArray[np.bool_]:
         """A (lists, width) matrix that says which ids each list holds."""
         matrix = np.zeros((len(self), width), bool)
@@ -77,3 +92,40 @@ class Ragged:
 
     def renumbered(self, numbers: NDArray[np.int64]) -> Self:
         return type(self)(numbers[self.ids], self.offsets)
+
+
+class GrowingRagged:
+    """Joins lists that come in blocks, without ever holding them twice."""
+
+    def __init__(self) -> None:
+        self._ids, self._sizes = array("q"), array("q")
+
+    def add(self, lists: Ragged) -> None:
+        self._ids.frombytes(lists.ids.tobytes())
+        self._sizes.frombytes(lists.sizes.tobytes())
+
+    def finish(self) -> Ragged:
+        ids, sizes = (np.frombuffer(part, np.int64) for part in (self._ids, self._sizes))
+        self._ids, self._sizes = array("q"), array("q")
+        return Ragged.of_sizes(ids, sizes)
+
+
+@kernel
+def _sum_values(
+    ids: NDArray[np.int64], offsets: NDArray[np.int64], values: NDArray[Any], sums: NDArray[Any]
+) -> None:
+    for r in range(len(sums)):
+        for i in range(offsets[r], offsets[r + 1]):
+            sums[r] += values[ids[i]]
+
+
+@kernel
+def _count(
+    ids: NDArray[np.int64],
+    offsets: NDArray[np.int64],
+    times: NDArray[np.float64],
+    counts: NDArray[np.float64],
+) -> None:
+    for r in range(len(times)):
+        for i in range(offsets[r], offsets[r + 1]):
+            counts[ids[i]] += times[r]

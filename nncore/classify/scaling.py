@@ -11,6 +11,8 @@ from nncore.errors import InputError
 
 NORMAL_QUARTILE_RANGE = 1.349
 FURTHEST = 1e9
+AT_ONCE = 1 << 16
+"""How many numbers are worked on together, so that a large table is not copied over and over."""
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,26 @@ class Scaling:
     def of(cls, numbers: NDArray[np.float64], names: Sequence[str]) -> Self:
         if (empty := np.isnan(numbers).all(0)).any():
             raise InputError(f"the column {names[int(empty.argmax())]!r} has no values")
-        low, medians, high = np.nanquantile(numbers, [0.25, 0.5, 0.75], 0)
-        deviations = np.nanstd(numbers - medians, 0)
-        spreads = np.where(high > low, (high - low) / NORMAL_QUARTILE_RANGE, deviations)
+        groups = np.array_split(numbers.T, min(len(names), 1 + numbers.size // AT_ONCE))
+        medians, spreads = np.hstack([_centre_and_spread(columns) for columns in groups])
         return cls(medians, np.where(spreads > 0, spreads, 1))
 
     def apply(self, numbers: NDArray[np.float64]) -> NDArray[np.float32]:
         """A missing value, which is NaN, becomes the column's median."""
-        with np.errstate(over="ignore"):
-            z = np.clip((numbers - self.medians) / self.spreads, -FURTHEST, FURTHEST)
-        return np.nan_to_num((2 * np.arcsinh(z / 2)).astype(np.float32), copy=False)
+        scaled, rows = np.empty(numbers.shape, np.float32), 1 + AT_ONCE // len(self.medians)
+        for start in range(0, len(numbers), rows):
+            with np.errstate(over="ignore"):
+                z = np.clip(
+                    (numbers[start : start + rows] - self.medians) / self.spreads, -FURTHEST, FURTHEST
+                )
+            z[np.isnan(z)] = 0
+            scaled[start : start + rows] = 2 * np.arcsinh(z / 2)
+        return scaled
+
+
+def _centre_and_spread(columns: NDArray[np.float64]) -> NDArray[np.float64]:
+    """From a row for each column, the two rows of a `Scaling`."""
+    quantile = np.nanquantile if np.isnan(columns).any() else np.quantile  # The first loops in Python.
+    low, medians, high = quantile(columns, [0.25, 0.5, 0.75], 1)
+    deviations = np.nanstd(columns - medians[:, None], 1)
+    return np.stack([medians, np.where(high > low, (high - low) / NORMAL_QUARTILE_RANGE, deviations)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from nncore.errors import SettingError
 from nncore.settings import Settings, setting
@@ -16,6 +16,9 @@ MAX_WIDTH, MAX_LAYERS = 65_536, 64
 WIDTHS = ((300, 192), (50, 128), (16, 64), (4, 32), (0, 16))
 """From how many labels on a text model's hidden layer has which width."""
 WIDTH_FOR_NUMBERS = 128
+LONG_TEXT_TERMS = 300
+MANY_LABELS = 1_000
+"""From about here on, the push of all the wrong labels silences ReLUs before they have learnt anything."""
 FURTHER_EPOCHS, FURTHER_RATE_SHARE = 5, 0.25
 """A finished model that goes on learning is trained gently, so that it forgets little."""
 
@@ -47,7 +50,9 @@ class NetSettings(TrainingSettings):
         at_least=1,
         at_most=MAX_WIDTH,
     )
-    activation: Activation = setting("relu", "Of the hidden layers. Default: relu.")
+    activation: Activation = setting(
+        "relu", "Of the hidden layers. Default: relu, and tanh from 1,000 labels on."
+    )
     dropout: float = setting(0.0, "The share of hidden units dropped. Default: 0.2.", at_least=0, below=1)
     loss: Loss = setting("cross-entropy", "Default: hinge for an mlp, and cross-entropy for logistic.")
     bag_learning_rate: float | None = setting(
@@ -107,16 +112,28 @@ class ClassifierSettings(FeatureSettings, NetSettings):
             )
 
 
-def for_data(
-    changes: Mapping[str, Any], examples: int, labels: int, has_text: bool, has_numbers: bool, is_new: bool
-) -> ClassifierSettings:
-    """The defaults for data of this size and kind, with the user's `changes` on top."""
+class Shape(NamedTuple):
+    """What the defaults follow from."""
+
+    examples: int
+    labels: int
+    terms: float | None
+    """The mean number of words and word n-grams in a text, or None if there is no text."""
+    has_numbers: bool
+
+
+def for_data(changes: Mapping[str, Any], shape: Shape, is_new: bool) -> ClassifierSettings:
+    """The defaults for data of this shape, with the user's `changes` on top."""
     model = ClassifierSettings.from_mapping(changes).model
     loss = changes.get("loss", {"mlp": "hinge", "logistic": "cross-entropy"}.get(model, model))
-    batch_size = min(changes.get("batch_size", 64), examples)
+    (examples, labels, terms, has_numbers), has_text = shape, shape.terms is not None
+    # A few long documents get their steps from smaller batches, and not from more passes.
+    is_long = terms is not None and terms > LONG_TEXT_TERMS
+    batch_size = min(changes.get("batch_size", min(64, max(8, examples // 64)) if is_long else 64), examples)
     if has_text:
         # Large sets overfit within a few passes, and tiny ones need a few hundred steps all the same.
-        epochs = max(min(8, max(2.5, 90_000 / examples)), min(50, 300 * batch_size / examples))
+        most = 3 if labels >= MANY_LABELS else 4 if is_long else 8
+        epochs = max(min(most, max(2.5, 90_000 / examples)), min(50, 300 * batch_size / examples))
         width = next(width for fewest, width in WIDTHS if labels >= fewest)
     else:
         epochs, width = min(200, max(10, 300_000 / examples)), WIDTH_FOR_NUMBERS
@@ -134,6 +151,7 @@ def for_data(
         defaults |= {"hidden": (width, width), "dropout": 0.2, "learning_rate": 0.01, "weight_decay": 0.1}
     elif model == "mlp":
         defaults |= {"hidden": (max(width, WIDTH_FOR_NUMBERS * has_numbers),), "dropout": 0.2}
+        defaults |= {"activation": "tanh"} if labels >= MANY_LABELS else {}
     elif model == "logistic":
         defaults |= {"learning_rate": 0.02}
     else:

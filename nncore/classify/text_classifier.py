@@ -11,7 +11,6 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore import nn
 from nncore.classify.calibration import Calibration
 from nncore.classify.data.examples import Examples
 from nncore.classify.data.reader import Reader, name_of
@@ -19,7 +18,8 @@ from nncore.classify.data.settings import Columns
 from nncore.classify.data.values import Data, paired, refuse_bare
 from nncore.classify.evaluation import Evaluation, Tally
 from nncore.classify.features.known import KnownFeatures
-from nncore.classify.network import Batch, ClassifierNet
+from nncore.classify.halves import narrowed, widened
+from nncore.classify.network import TABLE, Batch, ClassifierNet
 from nncore.classify.objective import units_for
 from nncore.classify.ranking import FIRST_GUESS, Prediction, Ranking, check_choice, rank
 from nncore.classify.scaling import Scaling
@@ -42,7 +42,6 @@ SCORING_FLOATS = 1 << 20
 """How many numbers the widest layer holds at once."""
 FEW_TEXTS = 16
 """Up to this many are scored sooner one by one than as a block."""
-STORED_AS = {"bag.table": np.float16}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -254,7 +253,7 @@ class TextClassifier(Model):
             name: asdict(getattr(self, name)) for name in ("settings", "columns", "calibration", "origin")
         }
         header |= {"labels": list(self.labels), "history": [asdict(epoch) for epoch in self.history.epochs]}
-        weights = {name: a.astype(STORED_AS.get(name, np.float32)) for name, a in self.net.weights().items()}
+        weights = {name: narrowed(w) if name == TABLE else w for name, w in self.net.weights().items()}
         arrays = section("weights", weights)
         if self.features is not None:
             arrays |= section("features", self.features.to_arrays())
@@ -282,12 +281,13 @@ class TextClassifier(Model):
             raise ValueError("the model reads neither text nor numbers")
 
         weights = contents.section("weights")
-        if any(array.dtype != STORED_AS.get(name, np.float32) for name, array in weights.items()):
+        if any(
+            array.dtype != (np.float16 if name == TABLE else np.float32) for name, array in weights.items()
+        ):
             raise ValueError("a weight has the wrong dtype")
-        with nn.shapes_only():
-            sizes = len(features or ()), len(columns.number_columns), units_for(settings.task, len(labels))
-            net = ClassifierNet(*sizes, settings)
-        net.load_weights({name: array.astype(np.float32) for name, array in weights.items()})
+        weights = {name: widened(array) if name == TABLE else array for name, array in weights.items()}
+        sizes = len(features or ()), len(columns.number_columns), units_for(settings.task, len(labels))
+        net = ClassifierNet.around(weights, *sizes, settings)
         calibration, origin = (
             Calibration.from_mapping(header["calibration"]),
             Origin.from_mapping(header["origin"]),

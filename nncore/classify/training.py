@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore import nn, training
+from nncore import training
 from nncore.classify.calibration import Calibration
 from nncore.classify.data.reader import name_of
 from nncore.classify.data.settings import DataSettings
@@ -20,10 +20,10 @@ from nncore.classify.features.pretrained import PretrainedWords
 from nncore.classify.features.table import FeatureTable
 from nncore.classify.fitting import Fitting
 from nncore.classify.labels import class_weights
-from nncore.classify.network import FIRST_BIAS, ClassifierNet
+from nncore.classify.network import FIRST_BIAS, TABLE, ClassifierNet
 from nncore.classify.objective import units_for
 from nncore.classify.scaling import Scaling
-from nncore.classify.settings import ClassifierSettings, FeatureSettings, for_data
+from nncore.classify.settings import ClassifierSettings, FeatureSettings, Shape, for_data
 from nncore.classify.text_classifier import Origin, TextClassifier
 from nncore.classify.training_set import TrainingSet, read_training_set
 from nncore.errors import InputError, SettingError
@@ -65,14 +65,20 @@ def train(
     texts = CorpusBuilder(wished, None if known is None else known.keys)
     examples = read_training_set(data, valid, options, wished, texts, start)
     has_text, pretrained = bool(examples.columns.text_columns), None
+    shape = Shape(
+        examples=len(examples.learnt),
+        labels=len(examples.names),
+        terms=texts.terms / len(examples.labels) if has_text else None,
+        has_numbers=examples.numbers is not None,
+    )
     if vectors is not None:
         if not has_text:
             raise SettingError(f"pretrained vectors are of no use here, since {name_of(data)} has no text")
         pretrained = PretrainedWords(vectors, wished)
-        texts.add(pretrained.words)
+        texts.add(texts.split(pretrained.words))
 
-    shape = len(examples.learnt), len(examples.names), has_text, examples.numbers is not None, start is None
-    settings = training.with_resolved_precision(replace(for_data(changes, *shape), task=examples.task))
+    settings = replace(for_data(changes, shape, is_new=start is None), task=examples.task)
+    settings = training.with_resolved_precision(settings)
     table = None
     if has_text:
         width = (*settings.hidden, len(examples.names))[0]
@@ -121,56 +127,64 @@ class _Trainer:
         self._columns, self._units = len(names), units_for(settings.task, len(examples.names))
         self._start, self._scaling = start, None
         if examples.numbers is not None:
-            self._scaling = Scaling.of(examples.numbers[own], names) if start is None else start.scaling
+            self._scaling = (
+                Scaling.of(examples.numbers[: len(own)], names) if start is None else start.scaling
+            )
         self._class_weights = class_weights(settings.class_weights, examples.names, examples.labels.take(own))
-        net = training.build_if_it_fits(
-            lambda: ClassifierNet(len(table or ()), self._columns + extra, self._units, settings),
-            settings,
-            settings.batch_size * (sum(settings.hidden) + LOSS_ARRAYS * self._units),
-        )
-        self._fitting = Fitting(net, examples.labels, self._class_weights, settings.task, settings)
-        if start is None:
-            self._fitting.start_from_priors(examples.learnt)
-        else:
-            weights = start.net.weights()
-            if table is not None:
-                rows = weights["bag.table"]
-                weights["bag.table"] = np.pad(rows, ((0, len(table) - len(rows)), (0, 0)))
-            net.load_weights(weights)
-        if extra and net.dense is not None:
-            weights = net.dense.weights()
-            weights["weight"][self._columns :] = 0  # A random projection would be noise for unseen words.
-            net.dense.load_weights(weights | {"bias": np.full_like(weights["bias"], FIRST_BIAS)})
+        self._fitting = self._new_fitting(examples.learnt)
 
     def run(self, progress: ProgressCallback | bool) -> TextClassifier:
         examples, fitting, settings = self._examples, self._fitting, self._settings
-        self._read_inputs(examples.learnt)
+        self._read_inputs(fitting, examples.learnt)
         validate = (lambda: fitting.loss_on(examples.watched)) if len(examples.watched) else None
         history = fitting.fit(examples.learnt, settings, validate, progress, self._start is not None)
-        calibration = Calibration.usual(settings.loss, settings.task)
-        if validate is None and self._start is not None:
+        calibration, validated = Calibration.usual(settings.loss, settings.task), examples.watched
+        if len(validated):
+            sample = self._sample(validated, len(validated))
+            calibration = self._calibrated(fitting.scores(sample), sample)
+        elif self._start is not None:
             calibration = self._start.calibration
-        elif validate is not None:
-            sample = self._sample(examples.watched, len(examples.watched))
-            scores, labels = fitting.scores(sample), examples.labels.take(sample)
-            calibration = calibration.fitted(scores, labels, settings.task, self._class_weights)
+        elif examples.folds and not _is_cut_short():
+            validated = np.concatenate(examples.folds)
+            calibration = self._calibrated(
+                np.concatenate(list(map(self._unseen_scores, examples.folds))), validated
+            )
+            self._read_inputs(fitting, examples.learnt)
         is_worthwhile = settings.final_share and len(examples.withheld) > NEGLIGIBLE_SHARE * examples.examples
-        if (
-            is_worthwhile
-            and history.best.step
-            and not (current_job().interrupted or current_job().divergence)
-        ):
+        if is_worthwhile and history.best.step and not _is_cut_short():
             before = self._score_size()
             self._final_round(history.best.epoch)
             # The scores of learnt examples overstate how much those of new ones have grown.
             calibration = calibration.stretched(math.sqrt(self._score_size() / before))
 
         features, net = self._finished()
-        origin = Origin(examples=examples.examples, validated=len(examples.watched), strays=examples.strays)
+        origin = Origin(examples=examples.examples, validated=len(validated), strays=examples.strays)
         parts = examples.names, examples.columns, features, self._scaling, net, calibration, origin, history
         return TextClassifier(settings, *parts)
 
-    def _read_inputs(self, learnt: NDArray[np.int64]) -> None:
+    def _new_fitting(self, learnt: NDArray[np.int64]) -> Fitting:
+        """A net with its first weights."""
+        settings, features = self._settings, len(self._table or ())
+        net = training.build_if_it_fits(
+            lambda: ClassifierNet(features, self._columns + self._extra, self._units, settings),
+            settings,
+            settings.batch_size * (sum(settings.hidden) + LOSS_ARRAYS * self._units),
+        )
+        fitting = Fitting(net, self._examples.labels, self._class_weights, settings.task, settings)
+        if self._start is None:
+            fitting.start_from_priors(learnt)
+        else:
+            weights = self._start.net.weights()
+            if features:
+                weights[TABLE] = np.pad(weights[TABLE], ((0, features - len(weights[TABLE])), (0, 0)))
+            net.load_weights(weights)
+        if self._extra and net.dense is not None:
+            weights = net.dense.weights()
+            weights["weight"][self._columns :] = 0  # A random projection would be noise for unseen words.
+            net.dense.load_weights(weights | {"bias": np.full_like(weights["bias"], FIRST_BIAS)})
+        return fitting
+
+    def _read_inputs(self, fitting: Fitting, learnt: NDArray[np.int64]) -> None:
         """Weigh the features by the labels of these examples alone."""
         examples, columns = self._examples, []
         levels: tuple[Bags, ...] = () if self._table is None else self._table.weigh(examples.labels, learnt)
@@ -178,7 +192,21 @@ class _Trainer:
             columns.append(self._scaling.apply(examples.numbers))
         if self._table is not None and self._extra:
             columns.append(self._table.vector_sums(get_backend(), levels[0], len(examples.labels)))
-        self._fitting.read(levels, np.hstack(columns) if columns else None)
+        fitting.read(levels, np.hstack(columns) if columns else None)
+
+    def _calibrated(self, scores: NDArray[np.float32], examples: NDArray[np.int64]) -> Calibration:
+        settings, labels = self._settings, self._examples.labels.take(examples)
+        usual = Calibration.usual(settings.loss, settings.task)
+        shifts = not self._examples.folds  # With so few examples, a shift would follow their noise.
+        return usual.fitted(scores, labels, settings.task, self._class_weights, shifts)
+
+    def _unseen_scores(self, fold: NDArray[np.int64]) -> NDArray[np.float32]:
+        """The scores that these examples get from a net that has learnt all the others."""
+        others = np.delete(self._examples.learnt, fold)
+        fitting = self._new_fitting(others)
+        self._read_inputs(fitting, others)
+        _fit_aside(fitting, others, self._settings)
+        return fitting.scores(fold)
 
     def _final_round(self, epochs: float) -> None:
         """Go on at lower rates, with the held-out examples too."""
@@ -189,14 +217,9 @@ class _Trainer:
             learning_rate=FINAL_RATE_SHARE * settings.learning_rate,
             bag_learning_rate=None if bag_rate is None else FINAL_RATE_SHARE * bag_rate,
         )
-        self._read_inputs(examples.everything)
-        # The round is short, so it needs no checkpoint, and each MPI rank may as well do all of it.
-        outer = current_job()
-        with training.job() as inner:
-            inner.salvages = outer.salvages
-            # The held-out examples come twice, since they have some catching up to do.
-            self._fitting.fit(np.concatenate([examples.everything, examples.withheld]), gentler)
-        outer.interrupted, outer.divergence = inner.interrupted, inner.divergence
+        self._read_inputs(self._fitting, examples.everything)
+        # The held-out examples come twice, since they have some catching up to do.
+        _fit_aside(self._fitting, np.concatenate([examples.everything, examples.withheld]), gentler)
 
     def _score_size(self) -> float:
         """The root mean square of a sample of scores. More training raises it, and with it the confidence."""
@@ -212,15 +235,28 @@ class _Trainer:
         trained, ops, projection = self._fitting.net, get_backend(), None
         if self._table is None or trained.bag is None:
             return None, trained
-        weights = {name: w.numpy() for name, w in trained.named_weights().items() if name != "bag.table"}
+        weights = {name: w.numpy() for name, w in trained.named_weights().items() if name != TABLE}
         if self._extra:
             weights["dense.weight"], learnt = np.split(weights["dense.weight"], [self._columns])
             projection = ops.from_numpy(learnt)
             if not self._columns:
                 weights["bias"] = weights.pop("dense.bias")
                 del weights["dense.weight"]
-        features, weights["bag.table"] = self._table.folded(ops, trained.bag.table.array, projection)
-        with nn.shapes_only():
-            net = ClassifierNet(len(features), self._columns, self._units, self._settings)
-        net.load_weights(weights)
-        return features, net
+        features, weights[TABLE] = self._table.folded(ops, trained.bag.table.array, projection)
+        return features, ClassifierNet.around(
+            weights, len(features), self._columns, self._units, self._settings
+        )
+
+
+def _is_cut_short() -> bool:
+    return bool(current_job().interrupted or current_job().divergence)
+
+
+def _fit_aside(fitting: Fitting, examples: NDArray[np.int64], settings: ClassifierSettings) -> None:
+    """Fit with no checkpoint, and all of it on each MPI rank, as suits a short run."""
+    outer = current_job()
+    with training.job() as inner:
+        inner.salvages = outer.salvages
+        fitting.fit(examples, settings)
+    outer.interrupted |= inner.interrupted
+    outer.divergence = outer.divergence or inner.divergence

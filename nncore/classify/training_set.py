@@ -1,6 +1,7 @@
 """Reads all that a classifier is trained on, and sets the held-out part aside."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,15 +12,25 @@ from nncore.classify.data.examples import Examples
 from nncore.classify.data.reader import Reader, name_of
 from nncore.classify.data.settings import Columns
 from nncore.classify.data.values import Data
+from nncore.classify.duplicates import families, row_fingerprints, sketches
 from nncore.classify.features.corpus import CorpusBuilder
-from nncore.classify.holdout import held_out, row_fingerprints
+from nncore.classify.features.keys import Terms
+from nncore.classify.holdout import FEWEST, folds, held_out
 from nncore.classify.labels import LabelNumbers, is_multi_label, single_label_task
 from nncore.classify.ragged import Ragged
 from nncore.classify.settings import ClassifierSettings, Task
 from nncore.classify.text_classifier import TextClassifier
 from nncore.errors import InputError
+from nncore.threads import in_threads
+from nncore.training.memory import memory_limit
+
+log = logging.getLogger(__name__)
 
 Numbers = NDArray[np.int64]
+
+FOLDED_BELOW = 200
+BYTES_PER_NUMBER = 24
+"""What training needs at its peak, for each cell of a table."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,8 @@ class TrainingSet:
     """Those for early stopping and calibration."""
     withheld: Numbers
     """Those of them that come from the training data."""
+    folds: list[Numbers]
+    """Where there are too few to spare any, those that calibration holds out in turn."""
     examples: int
     """How many the training data has."""
     strays: int
@@ -60,23 +73,25 @@ def read_training_set(
     source, trained = name_of(data), None if start is None else start.columns
     reader = Reader(data, options, trained, labels_optional=settings.task == "multi-label")
     found, inputs = LabelNumbers(source), _Inputs(texts)
-    for block in reader:
-        found.add(block.labels or [])
-        inputs.add(block)
+    for label_sets in inputs.read(reader):
+        found.add(label_sets)
     if not (examples := inputs.count):
         raise InputError(f"{source} has no examples")
     task, names, labels, strays = _settled(*found.finish(), settings.task, source, start)
 
     parts, learnt = [labels], np.arange(examples)
+    turns: list[Numbers] = []
     if valid is None:
-        is_held = held_out(labels, np.concatenate(inputs.fingerprints), settings.holdout, settings.seed)
+        fingerprints = inputs.fingerprints()
+        is_held = held_out(labels, fingerprints, settings.holdout, settings.seed)
         learnt, withheld = learnt[~is_held], learnt[is_held]
         watched = withheld
+        if settings.holdout and examples < FOLDED_BELOW and not len(watched) and start is None:
+            turns = folds(labels, fingerprints, settings.seed)
     else:
         numbers = {name: number for number, name in enumerate(names)}
-        for block in Reader(valid, options, reader.columns, labels_optional=task == "multi-label"):
-            parts.append(_known(block.labels or [], numbers, task))
-            inputs.add(block)
+        blocks = inputs.read(Reader(valid, options, reader.columns, labels_optional=task == "multi-label"))
+        parts += [_known(label_sets, numbers, task) for label_sets in blocks]
         sizes = Ragged.joined(parts).sizes[examples:]
         if not sizes.any():
             raise InputError(f"{name_of(valid)} has no example with a label that {source} has")
@@ -87,29 +102,60 @@ def read_training_set(
         own = np.tile(np.arange(len(names)), settings.name_examples)
         learnt = np.concatenate([learnt, inputs.count + np.arange(len(own))])
         parts.append(Ragged.of_sizes(own, np.ones_like(own)))
-        texts.add([name.replace("_", " ").replace("-", " ") for name in names] * settings.name_examples)
+        spelt = [name.replace("_", " ").replace("-", " ") for name in names]
+        texts.add(texts.split(spelt * settings.name_examples))
     table = np.concatenate(inputs.numbers) if inputs.numbers else None
     labels = Ragged.joined(parts)
     return TrainingSet(
-        reader.columns, task, names, labels, table, learnt, watched, withheld, examples, strays
+        reader.columns, task, names, labels, table, learnt, watched, withheld, turns, examples, strays
     )
 
 
 class _Inputs:
-    """Collects the inputs of examples, and a fingerprint of each that duplicates share."""
+    """Collects the inputs of examples, and what tells which of them are duplicates."""
 
     def __init__(self, texts: CorpusBuilder) -> None:
         self._texts, self.count = texts, 0
         self.numbers: list[NDArray[np.float64]] = []
-        self.fingerprints: list[NDArray[np.uint64]] = []
+        self._fingerprints: list[NDArray[np.uint64]] = []
+        self._sketches: list[NDArray[np.uint16]] = []
+        self._bytes, self._memory = 0, memory_limit()
 
-    def add(self, block: Examples) -> None:
-        prints = np.zeros(len(block), np.uint64) if block.texts is None else self._texts.add(block.texts)
-        if block.numbers is not None:
-            self.numbers.append(block.numbers)
-            prints += row_fingerprints(block.numbers)
-        self.fingerprints.append(prints)
-        self.count += len(block)
+    def read(self, reader: Reader) -> Iterator[Sequence[Sequence[str]]]:
+        """Take in each block of examples, and give its labels."""
+        for block, terms, sketch in in_threads(self._prepared, reader):
+            prints = np.zeros(len(block), np.uint64)
+            if terms is not None and sketch is not None:
+                self._texts.add(terms)
+                self._sketches.append(sketch)
+                prints += Ragged(terms.spans[:, 0], terms.offsets).sums(terms.keys)
+            if block.numbers is not None:
+                self._add_numbers(block.numbers)
+                prints += row_fingerprints(block.numbers)
+            self._fingerprints.append(prints)
+            self.count += len(block)
+            yield block.labels or []
+
+    def fingerprints(self) -> NDArray[np.uint64]:
+        """A number for each example, which its duplicates share."""
+        exact = np.concatenate(self._fingerprints)
+        near = None if self.numbers else families(exact, np.concatenate(self._sketches))
+        if near is not None and self.count >= FEWEST:
+            log.warning("most texts have near-duplicates, as in augmented data; they are held out together")
+        return exact if near is None else near
+
+    def _prepared(self, block: Examples) -> tuple[Examples, Terms | None, NDArray[np.uint16] | None]:
+        terms = None if block.texts is None else self._texts.split(block.texts)
+        return block, terms, None if terms is None else sketches(terms)
+
+    def _add_numbers(self, numbers: NDArray[np.float64]) -> None:
+        self.numbers.append(numbers)
+        self._bytes += BYTES_PER_NUMBER * numbers.size
+        if self._bytes > self._memory:
+            raise InputError(
+                f"training on this table needs more than the {self._memory / 1e9:,.1f} GB of memory here; "
+                "use fewer rows, or name fewer with --number-columns"
+            )
 
 
 def _settled(

@@ -17,7 +17,6 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from nncore import nn
 from nncore.autograd import Tensor
 from nncore.classify.holdout import held_out
 from nncore.classify.labels import balanced_weights
@@ -166,11 +165,7 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _net(self, weights: list[NDArray[Any]], X: Any) -> ClassifierNet:
         """A net that may share memory with the weights. If X is sparse, the first is an embedding table."""
         features, columns = (X.shape[1], 0) if sparse.issparse(X) else (0, X.shape[1])
-        with nn.shapes_only():
-            net = ClassifierNet(features, columns, self.n_outputs_, self._shape)
-        for tensor, values in zip(net.parameters(), weights, strict=True):
-            tensor.array = tensor.backend.from_numpy(values, copy=False)
-        return net
+        return ClassifierNet.around(weights, features, columns, self.n_outputs_, self._shape)
 
     def _class_weights(self, samples: Samples) -> NDArray[np.float64]:
         wish, classes = self.class_weight or {}, self.classes_.tolist()

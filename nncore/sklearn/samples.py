@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
-from nncore.classify.holdout import hash_factors, row_fingerprints
+from nncore.classify.duplicates import hash_factors, row_fingerprints
 from nncore.classify.ragged import Ragged
 from nncore.errors import InputError
 from nncore_spec import Bags
@@ -51,13 +51,13 @@ class Samples:
         if in_order:
             return np.repeat(np.arange(len(self.copies)), self.copies)
         factors = hash_factors(self.labels.ids.max(initial=0) + 1)
-        order = np.argsort(self.fingerprints + self.labels.sums(factors[self.labels.ids]))
+        order = np.argsort(self.fingerprints + self.labels.sums_of(factors))
         return np.repeat(order, self.copies[order])
 
     def class_counts(self, classes: int) -> NDArray[Any]:
         """The total weight of each class."""
         weights = self.copies if self.weights is None else self.weights
-        return np.bincount(self.labels.ids, self.labels.spread(weights), classes)
+        return self.labels.counts(weights.astype(np.float64), classes)
 
 
 def as_bags(matrix: Any) -> Bags:

@@ -1,6 +1,6 @@
 import numpy as np
 
-from nncore.classify.holdout import MOST, held_out
+from nncore.classify.holdout import MOST, folds, held_out
 from nncore.classify.ragged import Ragged
 
 
@@ -39,3 +39,11 @@ def test_no_label_loses_its_last_example():
 def test_tiny_sets_give_none_and_large_ones_no_more_than_is_useful():
     assert not held_out(single(np.arange(100) % 2), distinct(100), 0.1, seed=0).any()
     assert held_out(single(np.arange(60_000) % 2), distinct(60_000), 0.1, seed=0).sum() == MOST
+
+
+def test_folds_hold_out_each_example_once_but_never_a_label_s_last():
+    labels = np.repeat([0, 1, 2], [40, 20, 1])
+    parts = folds(single(labels), distinct(61), seed=0)
+    assert sorted(np.concatenate(parts)) == list(range(60))
+    assert [np.bincount(labels[part]).tolist() for part in parts] == [[10, 5]] * 4
+    assert folds(single(np.arange(10) % 2), distinct(10), seed=0) == []

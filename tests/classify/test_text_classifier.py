@@ -1,11 +1,14 @@
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import nncore
 from nncore import InputError, ModelFileError, SettingError, TextClassifier, model_file
+from nncore.classify.data.reader import Reader
+from nncore.classify.data.values import paired
 from tests.classify.examples import pairs
 
 TEXTS = ["bread and soup", "", "qqq zzz", "goal\nflight", " ", "referees"]
@@ -28,7 +31,7 @@ def mixed():
 
 
 def test_every_text_gets_one_answer_alone_and_in_a_batch(single):
-    together, matrix = single.predict(TEXTS), single.probabilities(TEXTS)
+    together, matrix = single.predict(tuple(TEXTS)), single.probabilities(TEXTS)
     for text, (found,), row in zip(TEXTS, together, matrix, strict=True):
         assert single.predict([text]) == [[(found.label, pytest.approx(found.probability, abs=1e-6))]]
         assert found == (single.labels[row.argmax()], pytest.approx(row.max(), abs=1e-6))
@@ -136,3 +139,23 @@ def test_a_data_frame_trains_as_its_rows_do():
     rows = [{"text": "a fine film", "label": "good"}, {"text": "so very dull", "label": "bad"}]
     frame = pandas.DataFrame(rows, index=[7, 3])
     assert TextClassifier.train(frame).predict(frame["text"]) == TextClassifier.train(rows).predict(rows)
+
+    columns = {
+        "a": pandas.array([1, None], "Int64"),
+        "b": [True, False],
+        "c": pandas.array([None, "2"], "string"),
+    }
+    (block,) = Reader(paired(pandas.DataFrame(columns), frame["label"]), {"impute": True})
+    np.testing.assert_array_equal(block.numbers, [[1, 1, np.nan], [np.nan, 0, 2]])
+    assert block.labels == [("good",), ("bad",)]
+
+
+@pytest.mark.parametrize("choice", [{}, {"k": 2}, {"threshold": 0.05}])
+def test_one_text_of_any_length_gets_what_a_block_gives_even_on_several_threads(several, choice):
+    texts = [*TEXTS, "Käse ’n’ SOUP", *(" ".join(f"soup{i}" for i in range(n)) for n in (9, 70, 900, 9000))]
+    expected = [
+        [(label, pytest.approx(chance, abs=1e-5)) for label, chance in row]
+        for row in several.predict(iter(texts), **choice)
+    ]
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda text: several.predict([text], **choice)[0], texts * 2)) == expected * 2

@@ -3,9 +3,10 @@ import pytest
 
 import nncore
 from nncore import DivergenceError, InputError, SettingError, TextClassifier
+from nncore.classify.settings import Shape, for_data
 from tests.classify.examples import TOPICS, lines, pairs, rings, written
 
-QUICK = {"epochs": 4, "batch_size": 16}
+QUICK = {"epochs": 4, "batch_size": 16, "holdout": 0}
 TWO = ("food", "sport")
 
 
@@ -95,8 +96,8 @@ def test_a_label_s_name_is_an_example_of_it():
 def test_numbers_are_scaled_despite_an_outlier_and_only_the_mlp_parts_rings():
     (x, y), (new_x, new_y) = rings(), rings(seed=1)
     x[0, 0] = 999_999_999
-    mlp = TextClassifier.train(x, labels=y, hidden=[24, 24], epochs=120, dropout=0)
-    logistic = TextClassifier.train(x, labels=y, model="logistic", epochs=120)
+    mlp = TextClassifier.train(x, labels=y, hidden=[24, 24], epochs=120, dropout=0, holdout=0)
+    logistic = TextClassifier.train(x, labels=y, model="logistic", epochs=120, holdout=0)
     assert logistic.evaluate(new_x, labels=new_y).precision_at_1 < 0.7
     assert mlp.evaluate(new_x, labels=new_y).precision_at_1 > 0.9
     assert mlp.predict([[None, 0.0005]], impute=True) == mlp.predict([[np.median(x[:, 0]), 0.0005]])
@@ -183,3 +184,38 @@ def test_text_that_cannot_fit_in_memory_is_refused_without_reading_on(monkeypatc
     monkeypatch.setattr("nncore.classify.features.corpus.memory_limit", lambda: 10**6)
     with pytest.raises(InputError, match="GB of memory"):
         TextClassifier.train(("some text", number % 2) for number in range(10**12))
+
+
+def test_too_wide_a_table_is_refused_without_reading_on(monkeypatch):
+    monkeypatch.setattr("nncore.classify.training_set.memory_limit", lambda: 10**6)
+    with pytest.raises(InputError, match="GB of memory"):
+        TextClassifier.train(([1.5] * 50, number % 2) for number in range(10**12))
+
+
+def test_a_small_set_is_calibrated_on_folds_which_leave_the_net_as_it_is():
+    data, texts = pairs(90, noise=0.6), [text for text, _ in pairs(90, seed=1)]
+    folded, plain = (TextClassifier.train(data, holdout=share, epochs=8, batch_size=16) for share in (0.1, 0))
+    assert (folded.origin.validated, plain.origin.validated) == (90, 0)
+    assert top(folded, texts) == top(plain, texts)
+    right = folded.evaluate(pairs(300, seed=1, noise=0.6)).precision_at_1
+    errors = [abs(model.probabilities(texts).max(1).mean() - right) for model in (folded, plain)]
+    assert errors[0] < 0.06 < errors[1]
+
+
+@pytest.mark.slow
+def test_thousands_of_labels_with_few_examples_each_are_learnt():
+    random = np.random.default_rng(0)
+    labels = np.tile(np.arange(2000), 6)
+    words = np.c_[
+        labels * 2 + random.integers(0, 2, len(labels)), -random.zipf(1.3, (len(labels), 9)) % 500 - 500
+    ]
+    texts = [" ".join(f"w{abs(word)}{'x' * (word < 0)}" for word in row) for row in words.tolist()]
+    options = {"max_characters": 0, "word_ngrams": 1, "name_examples": 0, "holdout": 0, "backend": "numba"}
+    classifier = TextClassifier.train(texts[2000:], labels=labels[2000:], **options)
+    assert classifier.evaluate(texts[:2000], labels=labels[:2000]).precision_at_1 > 0.9
+
+
+def test_a_few_long_documents_take_small_batches_and_few_passes():
+    short, long = (for_data({}, Shape(1000, 4, terms, False), is_new=True) for terms in (30, 3000))
+    assert long.epochs < short.epochs / 3
+    assert long.plan(1000)[1] >= 300

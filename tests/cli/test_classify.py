@@ -1,4 +1,6 @@
+import csv
 import json
+import select
 import subprocess
 import sys
 
@@ -84,13 +86,15 @@ def test_eval_prints_figures_as_text_and_as_json(run, model, tmp_path):
 
 
 def test_awkward_labels_stay_text(run, tmp_path):
-    labels = ["a\tb\nc\x1b[31m", "=1+1", "-1"]
+    labels = ["a\tb\nc\x1b[31m", "=1+1", "-1", '"=2"', "c\u2028d"]
     data = written(
         tmp_path / "a.jsonl", [json.dumps({"text": f"w{i}", "label": x}) for i, x in enumerate(labels)]
     )
     run("train", data, "-o", tmp_path / "m", "--quiet")
-    printed = [line.split("\t")[0] for line in run("predict", tmp_path / "m", data).out.splitlines()]
-    assert printed == ["a\\tb\\nc\\x1b[31m", "'=1+1", "-1"]
+    printed = [
+        row[0] for row in csv.reader(run("predict", tmp_path / "m", data).out.splitlines(), "excel-tab")
+    ]
+    assert printed == ["a\\tb\\nc\\x1b[31m", "'=1+1", "-1", '"=2"', "c\\u2028d"]
     records = run("predict", tmp_path / "m", data, "--json").out.splitlines()
     assert [json.loads(line)["labels"][0] for line in records] == labels
     assert "\x1b" not in run("eval", tmp_path / "m", data).out
@@ -120,3 +124,14 @@ def test_help_loads_no_heavy_library():
         "sys.exit(len({'numba', 'sklearn', 'matplotlib'} & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", check], capture_output=True).returncode == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("form", "line"), [("lines", "bread soup"), ("jsonl", '{"text": "bread soup"}')])
+def test_predict_answers_each_line_of_a_pipe_before_the_next_comes(model, form, line):
+    command = [sys.executable, "-m", "nncore", "classify", "predict", model, "-", "--format", form]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        for _ in range(2):
+            print(line, file=process.stdin, flush=True)
+            assert select.select([process.stdout], [], [], 120)[0]
+            assert process.stdout.readline().startswith("food\t")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nncore import ModelFileError, TextClassifier
+from nncore import InputError, ModelFileError, SettingError, TextClassifier
 from nncore.interop import fasttext
 from tests.classify.examples import lines, pairs, written
 
@@ -34,3 +34,34 @@ def test_fasttext_s_own_files_are_refused_with_advice(tmp_path):
         fasttext.load_model(tmp_path / "model.bin")
     with pytest.raises(ModelFileError, match="cannot read"):
         fasttext.load_model(tmp_path / "absent.bin")
+
+
+def test_the_tests_count_what_predict_gives_with_the_threshold(model, tmp_path):
+    path = written(
+        tmp_path / "test.txt", ["__label__food bread soup", "__label__sport", "__label__sport oven soup"]
+    )
+    assert model.test(path, k=-1, threshold=0.6) == (3, 0.5, 1 / 3)
+    assert model.test(path, k=-1) == (3, 1 / 3, 1)
+    figures = model.test_label(path, threshold=0.6)
+    assert list(figures) == model.labels
+    assert figures["__label__food"] == {"precision": 0.5, "recall": 1, "f1score": 2 / 3}
+
+
+@pytest.mark.usefixtures("on_numpy")
+def test_a_program_that_trains_saves_and_loads_runs(tmp_path, caplog):
+    path = written(tmp_path / "train.txt", ["__label__a Tea, tea", "__label__b tea cake"])
+    model = fasttext.train_supervised(input=str(path), lr=1.0, epoch=25, wordNgrams=3, loss="ova", verbose=1)
+    assert "ignores epoch, lr" in caplog.text
+    assert (model.classifier.task, model.classifier.settings.word_ngrams) == ("multi-label", 3)
+    assert model.words == ["tea", ",", "cake"]
+    model.quantize(input=str(path), retrain=True)
+    model.save_model(str(tmp_path / "model.bin"))
+    loaded = fasttext.load_model(str(tmp_path / "model.bin"))
+    assert loaded.predict("cake")[0] == ("__label__b",)
+    assert loaded["cake"].shape == (loaded.get_dimension(),)
+    assert loaded.get_sentence_vector("cake").tolist() == model.get_word_vector("Cake").tolist()
+    assert loaded["cake"].tolist() != loaded["tea"].tolist()
+    with pytest.raises(InputError, match="only hashes"):
+        loaded.get_words()
+    with pytest.raises(SettingError, match="must begin with __label__"):
+        fasttext.train_supervised(path, label="#")

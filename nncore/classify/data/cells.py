@@ -146,6 +146,6 @@ def number_of(cell: Any, decimal: str, impute: bool) -> float:
             raise ValueError(f"{shown(cell)} is not a number with a decimal {mark}; see --decimal")
         digits = re.sub(rf"[^-+\deE{MARKS[mark]}]", "", cell.replace("−", "-"))
         cell = float(digits.replace(",", "."))
-    if abs(cell) > LARGEST_NUMBER:
+    if abs(cell.item() if isinstance(cell, np.generic) else cell) > LARGEST_NUMBER:
         raise ValueError(f"the value is infinite, or beyond ±{LARGEST_NUMBER:g}")
     return float(cell)

@@ -24,7 +24,7 @@ ROW_NUMBER_NAMES = ("", "id", "idx", "index", "unnamed: 0")
 NAMES_SHOWN, SAMPLE_CELLS = 12, 20
 
 
-@lru_cache(4096)
+@lru_cache(1 << 16)
 def folded(name: str) -> str:
     """A column's name without regard to case, spacing or the form of its accents."""
     return " ".join(unicodedata.normalize("NFC", name.casefold()).replace("\ufeff", "").split())

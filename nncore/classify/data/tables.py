@@ -35,11 +35,11 @@ def read_table(text: Text, settings: DataSettings, expected: Collection[str]) ->
         raise InputError(f"{name} has no header in its first {TITLE_LINES} lines")
 
     def filled(line: str, dialect: dict[str, Any]) -> list[str]:
-        return list(filter(None, map(folded, next(csv.reader([line.replace("\r", " ")], **dialect), []))))
+        return list(filter(str.strip, next(csv.reader([line.replace("\r", " ")], **dialect), [])))
 
     def merit(index: int) -> tuple[bool, int, bool]:
         names = filled(top[index], dialects[index])
-        known = len(set(names).intersection(expected))
+        known = len(set(map(folded, names)).intersection(expected))
         is_possible = known > 1 or all(
             len(filled(line, dialects[index])) < len(names) for line in top[:index]
         )

@@ -12,15 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.features.key_table import KeyTable
-from nncore.classify.features.keys import Integers, Keys, distinct_terms
-from nncore.classify.ragged import Ragged
+from nncore.classify.features.keys import Integers, Keys, Terms, distinct_terms
+from nncore.classify.ragged import GrowingRagged, Ragged
 from nncore.classify.settings import FeatureSettings
 from nncore.errors import InputError
 from nncore.training.memory import memory_limit
 from nncore_spec import Bags
 
-BYTES_PER_TERM = 40
-"""What training needs at its peak, for each word and word n-gram of the text."""
+BYTES_PER_TERM, BYTES_PER_PART, BYTES_PER_FEATURE = 16, 32, 120
+"""Training's peak, for each term of the text, character n-gram of a distinct word, and distinct feature."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,8 @@ class Corpus:
 
     def counts(self, examples: Integers) -> NDArray[np.float64]:
         """How often each feature occurs in these texts."""
-        is_chosen = np.zeros(len(self.texts), bool)
-        is_chosen[examples] = True
-        by_term = np.bincount(self.texts.ids[self.texts.spread(is_chosen)], minlength=len(self.terms))
-        return np.bincount(self.terms.ids, self.terms.spread(by_term), len(self.keys)).astype(np.float64)
+        by_term = self.texts.counts(np.bincount(examples, minlength=len(self.texts)) * 1.0, len(self.terms))
+        return self.terms.counts(by_term, len(self.keys))
 
     def keeping(self, features: NDArray[np.bool_]) -> Self:
         """The corpus with only these features, numbered anew."""
@@ -60,8 +58,8 @@ class Corpus:
     def levels(self, weights: NDArray[np.float32]) -> tuple[Bags, Bags]:
         """The bags of both steps, weighted so that the squared weights of a text's features sum to 1."""
         terms = Bags(self.terms.ids, weights[self.terms.ids], self.terms.offsets)
-        squares = self.terms.sums(np.square(terms.weights))
-        lengths = np.sqrt(self.texts.sums(squares[self.texts.ids]))
+        squares = self.terms.sums_of(np.square(weights))
+        lengths = np.sqrt(self.texts.sums_of(squares))
         scales = (1 / np.where(lengths > 0, lengths, 1)).astype(np.float32)
         return Bags(self.texts.ids, self.texts.spread(scales), self.texts.offsets), terms
 
@@ -71,25 +69,22 @@ class CorpusBuilder:
 
     def __init__(self, settings: FeatureSettings, known: Keys | None = None) -> None:
         self._settings, self._table = settings, KeyTable()
-        self._texts: list[Ragged] = []
+        self._texts, self._characters = GrowingRagged(), GrowingRagged()
         self._words: list[Integers] = []
-        self._characters: list[Ragged] = []
-        self._terms, self._memory = 0, memory_limit()
+        self._bytes, self._memory = 0, memory_limit()
+        self.terms = 0
+        """How many the texts so far have."""
         if known is not None:
             self._table.add(known)
 
-    def add(self, texts: Sequence[str]) -> Keys:
-        """Add the texts. The result is a fingerprint of each, which is equal for those that read alike."""
+    def split(self, texts: Sequence[str]) -> Terms:
+        """What `add` takes. Several threads may call this at once."""
+        return distinct_terms(texts, self._settings.lowercase, self._settings.word_ngrams)
+
+    def add(self, terms: Terms) -> None:
         settings, before = self._settings, len(self._table)
-        terms = distinct_terms(texts, settings.lowercase, settings.word_ngrams)
-        self._terms += len(terms.keys)
-        if self._terms * BYTES_PER_TERM > self._memory:
-            raise InputError(
-                f"training on this text needs more than the {self._memory / 1e9:,.1f} GB of memory here; "
-                "use fewer examples, or a lower --word-ngrams"
-            )
         numbers = self._table.add(terms.keys)
-        self._texts.append(Ragged(numbers + 1, terms.offsets))
+        self._texts.add(Ragged(numbers + 1, terms.offsets))
 
         places = np.empty(len(self._table) - before, np.int64)  # Where each new term occurs.
         new = np.flatnonzero(numbers >= before)
@@ -97,16 +92,22 @@ class CorpusBuilder:
         words = places[terms.spans[places, 1] > 0]
         keys, offsets = terms.character_keys(words, settings.min_characters, settings.max_characters)
         self._words.append(numbers[words])
-        self._characters.append(Ragged(self._table.add(keys), offsets))
-        return self._texts[-1].sums(terms.keys)
+        self._characters.add(Ragged(self._table.add(keys), offsets))
+        self.terms += len(numbers)
+        self._bytes += BYTES_PER_TERM * len(numbers) + BYTES_PER_PART * len(keys)
+        if self._bytes + BYTES_PER_FEATURE * len(self._table) > self._memory:
+            raise InputError(
+                f"training on this text needs more than the {self._memory / 1e9:,.1f} GB of memory here; "
+                "use fewer examples, or a lower --word-ngrams or --max-characters"
+            )
 
     def finish(self) -> Corpus:
-        count, characters = len(self._table), Ragged.joined(self._characters)
+        count, characters = len(self._table), self._characters.finish()
         is_word, sizes = np.zeros(count, bool), np.zeros(count, np.int64)
         is_word[np.concatenate(self._words)] = True
         sizes[is_word] = characters.sizes
         ids = np.insert(characters.ids, np.cumsum(sizes) - sizes, np.arange(count))
         terms = Ragged.of_sizes(ids, np.concatenate([[0], sizes + 1]))
         is_characters = np.bincount(characters.ids, minlength=count) > 0
-        texts, self._texts = Ragged.joined(self._texts), []
-        return Corpus(texts, terms, self._table.keys, np.arange(1, count + 1), is_word, is_characters)
+        keys, self._table = self._table.keys, KeyTable()
+        return Corpus(self._texts.finish(), terms, keys, np.arange(1, count + 1), is_word, is_characters)

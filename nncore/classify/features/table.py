@@ -8,6 +8,7 @@ from nncore.classify.features.keys import Integers
 from nncore.classify.features.known import KnownFeatures
 from nncore.classify.features.pretrained import PretrainedWords
 from nncore.classify.features.weighting import feature_weights
+from nncore.classify.halves import narrowed, widened
 from nncore.classify.ragged import Ragged
 from nncore.classify.settings import ClassifierSettings
 from nncore.errors import DivergenceError
@@ -15,6 +16,7 @@ from nncore_spec import Array, Backend, Bags
 
 SMALL_TABLE = 6_000_000
 """Up to this many numbers, a table has room for the n-grams that occur only once."""
+FOLDED_AT_ONCE = 1 << 13
 
 
 class FeatureTable:
@@ -83,12 +85,17 @@ class FeatureTable:
             vectors = ops.from_numpy(self._pretrained.matrix[rows], copy=False)
             ops.scatter_add(table, ops.from_numpy(words), ops.matmul(vectors, projection))
         used = self._weights > 0
-        parts = self.corpus.terms.take(self.corpus.own_terms[used])
-        weights = self._weights[parts.ids]
-        lengths = np.sqrt(parts.sums(np.square(weights)))
-        bags = parts.ids, weights / parts.spread(lengths), parts.offsets
-        sums = ops.to_numpy(ops.embedding_bag(table, *(ops.from_numpy(array, copy=False) for array in bags)))
-        if max(sums.max(), -sums.min()) > np.finfo(np.float16).max:
-            raise DivergenceError("training diverged: the embeddings blew up; try a lower bag learning rate")
-        features = KnownFeatures(self.corpus.keys[used], lengths, self._settings)
-        return features, sums.astype(np.float16).astype(np.float32)
+        terms, width = self.corpus.own_terms[used], table.shape[1]
+        lengths = np.sqrt(self.corpus.terms.sums_of(np.square(self._weights)))[terms]
+        folded = np.empty((len(terms), width), np.float32)
+        for start in range(0, len(terms), FOLDED_AT_ONCE):
+            some = slice(start, start + FOLDED_AT_ONCE)
+            parts = self.corpus.terms.take(terms[some])
+            bags = parts.ids, self._weights[parts.ids] / parts.spread(lengths[some]), parts.offsets
+            sums = ops.to_numpy(ops.embedding_bag(table, *(ops.from_numpy(a, copy=False) for a in bags)))
+            if max(sums.max(), -sums.min()) > np.finfo(np.float16).max:
+                raise DivergenceError(
+                    "training diverged: the embeddings blew up; try a lower bag learning rate"
+                )
+            folded[some] = widened(narrowed(sums))
+        return KnownFeatures(self.corpus.keys[used], lengths, self._settings), folded

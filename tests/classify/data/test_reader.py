@@ -64,6 +64,8 @@ def saved(tmp_path):
         pytest.param(',label,text,\n0,très bon,"Un café, noir",\n1, bad ,two lines,\n', id="other columns"),
         pytest.param(CSV.replace("bon\n", "bon\n\ufefftext,label\n"), id="joined files"),
         pytest.param(CSV.replace("label", "verdict"), id="the only other column"),
+        pytest.param("sep=,\n" + CSV, id="Excel's hint"),
+        pytest.param(CSV.replace("très bon", "['très bon']").replace("bad", '"[""bad""]"'), id="lists"),
         pytest.param(gzip.compress(CSV.encode(), mtime=0), id="gzip"),
         pytest.param(bz2.compress(CSV.encode()), id="bzip2"),
         pytest.param(lzma.compress(CSV.encode()), id="xz"),
@@ -89,7 +91,8 @@ def test_json_lines_and_python_values_read_like_a_table(saved):
     ]
     texts, labels = zip(*EXPECTED, strict=True)
     file = saved("\n\n".join(map(json.dumps, records)), "data.jsonl")
-    for data in (file, records, iter(EXPECTED), paired(texts, labels)):
+    array = saved(json.dumps(records, indent=2), "data.json")
+    for data in (file, array, records, iter(EXPECTED), paired(texts, labels)):
         assert meaning(examples(data)) == meaning(EXPECTED)
 
 
@@ -154,6 +157,9 @@ def test_missing_numbers_are_kept_for_imputing_only_on_request(saved):
         ("a.csv", "a;label\n1,500;x\n", r"line 2, column 'a': the comma .* --decimal"),
         ("a.tsv", 'label\ttext\na\t"open\nb\tlost\nc\t15"\n', r"line 2: .* look like rows .* --no-quotes"),
         ("a.csv", "statement,it is\nquestion,is it\nquestion,so\n", r"line 1: cannot tell"),
+        ("a.xlsx", "PK\3\4", r"a\.xlsx is not a text file; save it as CSV"),
+        ("a.json", '[{"text": "a"}', r"a\.json is neither JSON Lines nor one JSON array"),
+        ("a.json", '[{"text": "a", "label": "x"}, {"text": "b"}]', r"row 2, column 'label': .* missing"),
         ("a.csv", "\n\n", r"a\.csv has no header"),
         (
             "a.jsonl",
@@ -219,3 +225,16 @@ def test_whatever_the_csv_module_writes_reads_back(rows, delimiter, quote_all):
     )
     found = examples(buffer.getvalue().split("\n"), format="csv", quotes=True)
     assert [(text.strip(), labels) for text, labels in found] == [(a.strip(), (b.strip(),)) for a, b in rows]
+
+
+def test_truth_values_are_numbers_as_pandas_and_excel_write_them(saved):
+    assert read(saved("a,b,label\nTrue,FALSE,x\nFalse, true ,y\n"))[0].numbers.tolist() == [[1, 0], [0, 1]]
+
+
+def test_a_wide_table_comes_in_short_blocks_and_an_array_names_its_faulty_row():
+    matrix = np.zeros((300, 9000), np.float32)
+    matrix[290, 7] = np.inf
+    blocks = iter(Reader(paired(matrix, range(300)), {}))
+    assert next(blocks).numbers.shape == (256, 9000)
+    with pytest.raises(InputError, match="row 291, column '8': the value is infinite"):
+        next(blocks)

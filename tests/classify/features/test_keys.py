@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nncore.classify.features.key_table import KeyTable
-from nncore.classify.features.keys import PLAIN_FORMS, SYMBOL_EDGES, split_terms
+from nncore.classify.features.keys import PLAIN_FORMS, SYMBOL_EDGES, as_lines, split_terms
 
 
 def words(text):
@@ -98,3 +98,9 @@ def test_the_key_table_numbers_as_a_dict_would_while_it_grows():
             expected.setdefault(key, len(expected)) for key in batch.tolist()
         ]
     assert table.keys.tolist() == list(expected)
+
+
+@pytest.mark.parametrize("lowercase", [False, True])
+def test_a_few_texts_outside_ascii_read_as_they_do_alone(lowercase):
+    texts = ["One", "Two\nLines", "ÉTÉ\u00a0Cafe\u0301\n\ud800", "", "x", "ΟΔΟΣ"]
+    assert as_lines(texts, lowercase) == b"".join(as_lines([text], lowercase) for text in texts)

@@ -16,8 +16,8 @@ EVERY = np.arange(5)
 
 def corpus(settings):
     builder = CorpusBuilder(settings)
-    builder.add(TEXTS[:3])
-    builder.add(TEXTS[3:])
+    builder.add(builder.split(TEXTS[:3]))
+    builder.add(builder.split(TEXTS[3:]))
     return builder.finish()
 
 
