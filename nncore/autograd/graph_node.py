@@ -244,11 +244,14 @@ class GraphNode:
         return f"Tensor({np.array2string(self.numpy(), separator=', ', prefix='Tensor(')})"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return _rebuilt(type(self), self.numpy(), self.requires_grad, self.name, self.backend)
+        return _rebuilt(type(self), self.numpy(), self._traits(), self.backend)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the values alone. They arrive on the backend that is in force there."""
-        return _rebuilt, (type(self), self.numpy(), self.requires_grad, self.name)
+        return _rebuilt, (type(self), self.numpy(), self._traits())
+
+    def _traits(self) -> tuple[bool, bool, str | None]:
+        return self.requires_grad, self.is_weight, self.name
 
 
 def _from_nested(numbers: Any) -> NDArray[Any]:
@@ -265,10 +268,8 @@ def are_whole(values: NDArray[Any]) -> bool:
 
 
 def _rebuilt(
-    kind: type[engine.Node],
-    values: Any,
-    requires_grad: bool,
-    name: str | None,
-    backend: Backend | None = None,
+    kind: type[engine.Node], values: Any, traits: Any, backend: Backend | None = None
 ) -> engine.Node:
-    return kind(values, requires_grad, dtype=values.dtype.name, backend=backend, name=name)
+    tensor = kind(values, dtype=values.dtype.name, backend=backend)
+    tensor.requires_grad, tensor.is_weight, tensor.name = traits
+    return tensor

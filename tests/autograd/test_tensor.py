@@ -153,3 +153,13 @@ def test_a_deep_copy_stays_on_its_backend():
     twin = deepcopy(original)
     original.assign([2])
     assert (twin.backend.name, twin.requires_grad, twin.item()) == ("reference", True, 1)
+
+
+def test_a_frozen_weight_and_its_copy_still_change_in_place():
+    frozen = Tensor([2], requires_grad=True)
+    frozen.requires_grad = False
+    weights = [frozen, deepcopy(frozen)]
+    with no_grad():
+        for w in weights:
+            w *= 3
+    assert [w.item() for w in weights] == [6, 6]

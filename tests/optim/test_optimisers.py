@@ -96,3 +96,9 @@ def test_the_learning_rate_can_be_read_and_set():
 def test_what_could_never_get_a_gradient_is_refused(parameters):
     with pytest.raises(SettingError, match="source tensors"):
         optim.SGD(parameters(Tensor([1, 2], requires_grad=True)), 0.1)
+
+
+def test_only_a_constant_schedule_may_be_endless():
+    assert optim.schedule(1.0, 10**12, "constant").tolist() == [1]
+    with pytest.raises(SettingError, match="too many"):
+        optim.schedule(1.0, 10**12)
