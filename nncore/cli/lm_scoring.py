@@ -121,4 +121,4 @@ def select(
             unnormalised=unnormalised,
             **vars(reading),
         )
-        write_records(annotator.with_difference(record) if as_json else record.line for record in chosen)
+        write_records(annotator.with_differences(chosen) if as_json else (record.line for record in chosen))

@@ -4,10 +4,11 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nncore.cli import digits
 from nncore.cli.output import printable
@@ -16,8 +17,10 @@ from nncore.lm.scoring import ScoredBlock
 from nncore.lm.selection import Selected
 from nncore.text.blocks import DEFAULT_FIELD
 from nncore.text.records import parse_record
+from nncore.text.vocabulary import UNKNOWN
 
 DECIMALS = 4
+QUOTED_WORDS = 1 << 16
 
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -47,44 +50,69 @@ def as_table(scored: ScoredBlock, with_perplexity: bool) -> str:
     return template * len(table) % tuple(table.ravel().tolist())
 
 
-@dataclass(frozen=True)
 class Annotator:
-    """Adds fields to records. What a JSON Lines record had stays as it was written."""
+    """Adds fields to records. What a JSON Lines record had stays as it was written.
 
-    is_json_lines: bool
-    prefix: str
+    Values are written as JSON a column at a time, which is several times faster than a record at a time.
+    """
+
+    def __init__(self, is_json_lines: bool, prefix: str) -> None:
+        self.is_json_lines, self._prefix = is_json_lines, prefix
+        self._quoted = lru_cache(QUOTED_WORDS)(_to_json)
 
     def with_scores(
         self, scored: ScoredBlock, records: list[int], per_token: bool, with_perplexity: bool = True
     ) -> Iterator[str]:
-        block, totals = scored.block, list(scored.totals())
-        for index in records:
-            log_prob, tokens, oov = totals[index]
-            added: dict[str, Any] = {"log_prob": _number(log_prob), "tokens": tokens, "oov": oov}
-            if with_perplexity:
-                added["perplexity"] = _number(float(scored.perplexities[index]))
-            if per_token:
-                added["per_token"] = [
-                    {"token": token, "log_prob": _number(value), "oov": is_unknown}
-                    for token, value, is_unknown in scored.token_scores(index)
-                ]
-            yield self._annotated(block.lines[index], block.fields[index] if block.fields else None, added)
+        columns: dict[str, list[Any]] = {
+            "log_prob": _numbers(scored.log_probs[records]),
+            "tokens": scored.tokens[records].tolist(),
+            "oov": scored.oov[records].tolist(),
+        }
+        if with_perplexity:
+            columns["perplexity"] = _numbers(scored.perplexities[records])
+        if per_token:
+            details, bounds = self._token_details(scored), scored.bounds.tolist()
+            columns["per_token"] = [f"[{', '.join(details[bounds[i] : bounds[i + 1]])}]" for i in records]
+        block, (names, template) = scored.block, self._layout(columns)
+        for index, *values in zip(records, *columns.values(), strict=True):
+            fields = block.fields[index] if block.fields else None
+            yield _annotated(block.lines[index], fields, names, template % tuple(values))
 
-    def with_difference(self, record: Selected) -> str:
-        fields = parse_record(record.line, "") if self.is_json_lines else None
-        return self._annotated(record.line, fields, {"difference": _number(record.difference)})
+    def with_differences(self, records: Iterable[Selected]) -> Iterator[str]:
+        names, template = self._layout(["difference"])
+        for line, difference in records:
+            fields = parse_record(line, "") if self.is_json_lines else None
+            yield _annotated(line, fields, names, template % _number(difference))
 
-    def _annotated(self, line: str, fields: dict[str, Any] | None, added: dict[str, Any]) -> str:
-        if self.prefix:
-            added = {self.prefix + name: value for name, value in added.items()}
-        if fields is None:
-            return _to_json({DEFAULT_FIELD: line, **added})
-        if taken := [name for name in added if name in fields]:
-            raise InputError(f"a record already has a field {taken[0]!r}; name the new ones with --prefix")
-        inside = line[line.index("{") : line.rindex("}")]
-        return f"{inside}, {_to_json(added)[1:]}"
+    def _layout(self, columns: Iterable[str]) -> tuple[list[str], str]:
+        """The new fields' names, and their JSON with a `%s` for each value."""
+        names = [self._prefix + name for name in columns]
+        return names, ", ".join(f"{_to_json(name).replace('%', '%%')}: %s" for name in names)
+
+    def _token_details(self, scored: ScoredBlock) -> list[str]:
+        is_unknown = (scored.sentences.tokens == UNKNOWN).tolist()
+        columns = map(self._quoted, scored.words), _numbers(scored.token_log_probs), is_unknown
+        return [
+            f'{{"token": {token}, "log_prob": {log_prob}, "oov": {"true" if oov else "false"}}}'
+            for token, log_prob, oov in zip(*columns, strict=True)
+        ]
 
 
-def _number(value: float) -> float | None:
+def _annotated(line: str, fields: dict[str, Any] | None, names: list[str], added: str) -> str:
+    if fields is None:
+        return f'{{"{DEFAULT_FIELD}": {_to_json(line)}, {added}}}'
+    if not fields.keys().isdisjoint(names):
+        taken = next(name for name in names if name in fields)
+        raise InputError(f"a record already has a field {taken!r}; name the new ones with --prefix")
+    return f"{line[line.index('{') : line.rindex('}')]}, {added}}}"
+
+
+def _numbers(values: NDArray[np.float64]) -> list[str]:
+    if digits.fits(values):
+        return digits.tabulate(values[:, None], (DECIMALS,)).split()
+    return list(map(_number, values.tolist()))
+
+
+def _number(value: float) -> str:
     """JSON has no infinity."""
-    return round(value, DECIMALS) if math.isfinite(value) else None
+    return f"{value:.{DECIMALS}f}" if math.isfinite(value) else "null"

@@ -67,7 +67,7 @@ class ScoredBlock:
         if math.isnan(self.log_probs[record]):
             return []
         span = slice(self.bounds[record], self.bounds[record + 1])
-        parts = self._words[span], self.token_log_probs[span].tolist(), self.sentences.tokens[span].tolist()
+        parts = self.words[span], self.token_log_probs[span].tolist(), self.sentences.tokens[span].tolist()
         return [
             TokenScore(word, log_prob, token == UNKNOWN)
             for word, log_prob, token in zip(*parts, strict=True)
@@ -75,7 +75,8 @@ class ScoredBlock:
         ]
 
     @cached_property
-    def _words(self) -> list[str]:
+    def words(self) -> list[str]:
+        """The text of each token."""
         return self.sentences.words(self.vocabulary)
 
 

@@ -104,6 +104,13 @@ def each_line(call, units=len):
     return job
 
 
+def each_prefix(call):
+    def job(lines):
+        return each_line(call)([" ".join(line.split()[:cut]) for line in lines for cut in range(10)])
+
+    return job
+
+
 def jobs(path, compiled):
     """For each job, nncore's form and PyTorch's. Both take lines, and return how many units they did."""
     lm, adapter, seeds = LanguageModel.load(path), kenlm.Model(path), count()
@@ -122,7 +129,7 @@ def jobs(path, compiled):
             adapter.BaseScore(state, word, state)
 
     return {
-        "next_words, a call": (each_line(lm.next_words), each_line(peer.next_words)),
+        "next_words, a call": (each_prefix(lm.next_words), each_prefix(peer.next_words)),
         "log_prob, a sentence": (each_line(lm.log_prob), each_line(peer.log_prob)),
         "kenlm score, a sentence": (each_line(adapter.score), each_line(peer.log_prob)),
         "incremental step, a token": (each_line(steps, tokens_in), each_line(peer.steps, tokens_in)),

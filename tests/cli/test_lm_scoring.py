@@ -75,6 +75,17 @@ def test_a_field_is_never_overwritten(run):
     assert run("lm score fast.nnc in.jsonl").is_refusal("--prefix")
     [line] = run("lm score fast.nnc in.jsonl --prefix lm_ --unnormalised").lines
     assert list(json.loads(line)) == ["text", "tokens", "lm_log_prob", "lm_tokens", "lm_oov"]
+    [line] = run("lm score fast.nnc in.jsonl --prefix", '%s"').lines
+    assert json.loads(line)['%s"tokens'] == 2
+
+
+def test_an_infinite_perplexity_is_null(run):
+    save("in.txt", ["q" * 500, "the cat"])
+    first, second = (json.loads(line)["perplexity"] for line in run("lm score fast.nnc in.txt --json").lines)
+    assert (first, second) == (
+        None,
+        pytest.approx(next(trained("fast").scores(["the cat"])).perplexity, 1e-4),
+    )
 
 
 def test_per_token_detail_adds_up(run):

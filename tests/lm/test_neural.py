@@ -72,3 +72,13 @@ def test_few_next_words_are_the_first_of_many(monkeypatch):
     few = model.next_words("the cat sees", k=3)
     monkeypatch.setattr(neural, "MAX_K", 0)
     assert dict(model.next_words("the cat sees", k=3)) == pytest.approx(dict(few), abs=1e-6)
+
+
+def test_a_start_that_sentences_share_is_scored_once(monkeypatch):
+    model, rows = trained("sums and skips"), []
+    singly = [model.log_prob(text) for text in SENTENCES]
+    score = model.net.log_probs
+    monkeypatch.setattr(model.net, "log_probs", lambda *given: rows.append(len(given[0])) or score(*given))
+    assert model.log_probs(SENTENCES * 2) == pytest.approx(singly * 2, abs=1e-4)
+    sentences = [[*text.split(), "</s>"] for text in SENTENCES]
+    assert sum(rows) == len({tuple(words[: i + 1]) for words in sentences for i in range(len(words))})
