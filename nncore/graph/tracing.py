@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextvars import Context
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -103,7 +104,7 @@ def trace_graph(
             tensor.numpy() if _is_small(tensor) else None,
             gradients.get(tensor),
         )
-        derivatives = _jacobians(step)
+        derivatives = Context().run(_jacobians, step)  # It needs a graph even inside `no_grad`.
         edges += (
             Edge(nodes[source], node, derivatives.get(source))
             for source in topological_order(step)

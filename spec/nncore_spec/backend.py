@@ -13,8 +13,8 @@ from nncore_spec.composites.batches import BatchOps
 from nncore_spec.composites.embeddings import EmbeddingOps
 from nncore_spec.composites.layers import LayerOps
 from nncore_spec.composites.optimisers import OptimiserOps
-from nncore_spec.composites.perceptron import PerceptronOps
 from nncore_spec.composites.output_layer import OutputLayerOps
+from nncore_spec.composites.perceptron import PerceptronOps
 from nncore_spec.records import OPS
 from nncore_spec.types import Array, Precision
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from nncore import Tensor, losses, nn
+from nncore.autograd import no_grad
 from nncore.graph import trace_graph
 from nncore.lectures import lecture_graph
 
@@ -77,3 +78,9 @@ def test_a_tensor_outside_any_graph_is_one_node():
     assert ([(node.value, node.gradient) for node in graph.nodes], graph.edges) == ([(2, None)], ())
     with pytest.raises(TypeError, match="not from float"):
         trace_graph(2.0)
+
+
+def test_local_derivatives_are_found_inside_no_grad():
+    tripled = 3 * Tensor(1, requires_grad=True)
+    with no_grad():
+        assert [edge.derivative for edge in trace_graph(tripled).edges] == [3]
