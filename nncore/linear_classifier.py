@@ -61,9 +61,12 @@ class LinearClassifier:
         return targets if self.classes is None else self.classes[targets]
 
     def _logits(self, x: ArrayLike) -> Tensor:
-        ops, inputs = self.layer.weight.backend, self._inputs(self._rows(x, self._features))
+        ops, inputs = self.layer.weight.backend, self._inputs(self._matrix(x, self._features))
         with no_grad():
-            return self.layer(Tensor.wrap(ops, ops.from_numpy(inputs, copy=False)))
+            logits = self.layer(Tensor.wrap(ops, ops.from_numpy(inputs, copy=False)))
+        if not np.isfinite(logits.numpy()).all():  # They show a bad input, and are far fewer to check.
+            self._rows(x)
+        return logits
 
     def _inputs(self, rows: NDArray[Any]) -> NDArray[Any]:
         """What the layer reads."""
@@ -102,6 +105,12 @@ class LinearClassifier:
         return self._inputs(rows), _targets(labels, self.classes)
 
     def _rows(self, x: ArrayLike, features: int = 0) -> NDArray[Any]:
+        rows = self._matrix(x, features)
+        if not np.isfinite(rows).all():
+            raise InputError(f"the inputs must be finite {self.dtype} numbers")
+        return rows
+
+    def _matrix(self, x: ArrayLike, features: int) -> NDArray[Any]:
         try:
             with np.errstate(over="ignore"):
                 rows = np.asarray(x, self.dtype)
@@ -111,8 +120,6 @@ class LinearClassifier:
             raise InputError(
                 f"the inputs have shape {rows.shape}, but must be (examples, {features or 'features'})"
             )
-        if not np.isfinite(rows).all():
-            raise InputError(f"the inputs must be finite {self.dtype} numbers")
         return rows
 
 

@@ -134,6 +134,8 @@ def test_later_calls_must_suit_the_training():
     assert perceptron.predict(np.zeros((0, 2))).shape == (0,)
     with pytest.raises(InputError, match=r"\(examples, 2\)"):
         perceptron.predict([[1, 2, 3]])
+    with pytest.raises(InputError, match="finite"):
+        perceptron.predict([[1, np.inf]])
     with pytest.raises(InputError, match="'c' is not one of the known classes"):
         perceptron.partial_fit([[1, 2]], ["c"])
     with pytest.raises(InputError, match="classes differ"):
