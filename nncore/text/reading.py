@@ -98,13 +98,6 @@ def open_binary(path: Path) -> Iterator[IO[bytes]]:
         raise InputError(f"cannot read {name_of(path)}: {cause}") from error
 
 
-@contextmanager
-def open_text(path: Path, encoding: str = "utf-8") -> Iterator[io.TextIOWrapper]:
-    """`open_binary`, decoded. Line endings are left alone, and a byte-order mark is dropped."""
-    with open_binary(path) as binary, _decoded(binary, name_of(path), encoding, "strict") as file:
-        yield file
-
-
 def split_lines(
     binary: IO[bytes],
     name: str,
@@ -115,7 +108,7 @@ def split_lines(
 ) -> Iterator[Lines]:
     """The lines of an open file. They end in LF or CRLF, or in CR if the file has no LF."""
     number = 1
-    with _decoded(binary, name, encoding, "nncore.mark") as file:
+    with _decoded(binary, name, encoding) as file:
         chunks = read_chunks(file, BLOCK_CHARACTERS, promptly)
         for chunk, before_pause, _, goes_on in _whole_lines(chunks, in_pieces):
             if number == 1 and (chunk.startswith("PK\3\4") or "\0ustar" in chunk[:263]):
@@ -139,14 +132,15 @@ def split_lines(
 
 
 @contextmanager
-def _decoded(binary: IO[bytes], name: str, encoding: str, errors: str) -> Iterator[io.TextIOWrapper]:
+def _decoded(binary: IO[bytes], name: str, encoding: str) -> Iterator[io.TextIOWrapper]:
     try:
         codec = codecs.lookup(encoding).name
         "".encode(codec)  # Refuses codecs such as base64, which are not for text.
     except LookupError:
         raise InputError(f"there is no text encoding called {encoding!r}") from None
     try:
-        with io.TextIOWrapper(binary, "utf-8-sig" if codec == "utf-8" else codec, errors, newline="") as file:
+        codec = "utf-8-sig" if codec == "utf-8" else codec
+        with io.TextIOWrapper(binary, codec, "nncore.mark", newline="") as file:
             yield file
     except UnicodeError as error:
         raise _undecodable(name, encoding) from error

@@ -1,25 +1,18 @@
-"""Reads JSON Lines: one JSON object on each line."""
+"""Recognises and parses JSON Lines: one JSON object on each line."""
 
 import json
 import os
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from nncore.errors import InputError
-from nncore.text.reading import OnError, Text, name_of, read_numbered, report
+from nncore.text.reading import Text
 
 SUFFIXES = {".jsonl", ".ndjson", ".json"}
 COMPRESSED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst"}
 
 _decode = json.JSONDecoder().raw_decode
 """`json.loads` takes twice as long over a short record."""
-
-
-class Record(NamedTuple):
-    line_number: int
-    line: str
-    fields: dict[str, Any]
 
 
 def is_json_lines(text: Text) -> bool:
@@ -47,15 +40,3 @@ def parse_record(line: str, place: str) -> dict[str, Any]:
     if not isinstance(fields, dict):
         raise InputError(f"{place} holds JSON, but not an object")
     return fields
-
-
-def read_json_lines(text: Text, encoding: str = "utf-8", on_error: OnError = None) -> Iterator[Record]:
-    """The records of a file. A blank line is not a record."""
-    name = name_of(text)
-    for lines in read_numbered(text, encoding, on_error):
-        for number, line in enumerate(lines.texts, lines.first_number):
-            if line.strip():
-                try:
-                    yield Record(number, line, parse_record(line, f"{name}, line {number}"))
-                except InputError as error:
-                    report(error, on_error)

@@ -2,10 +2,10 @@ import pytest
 
 from nncore import InputError, SettingError
 from nncore.text.blocks import Reading, read_records
-from nncore.text.records import read_json_lines
 
 BAD_RECORDS = {
     '{"text": "cut': "not one whole JSON object",
+    '{"text": "a"} {"text": "b"}': "Extra data",
     '["text"]': "not an object",
     '{"body": "a"}': "no field 'text'.*--field.*body",
     '{"text": null}': "does not hold a string",
@@ -13,9 +13,10 @@ BAD_RECORDS = {
 }
 
 
-def test_records_keep_their_lines_and_numbers():
-    records = read_json_lines(['{"a": 1}', " ", '\ufeff{"b": [2]} '])
-    assert list(records) == [(1, '{"a": 1}', {"a": 1}), (3, '\ufeff{"b": [2]} ', {"b": [2]})]
+def test_records_keep_their_lines_and_fields():
+    lines = ['{"text": "a"}', " ", '\ufeff {"text": "b", "id": [2]} ']
+    [block] = read_records(lines, Reading(format="jsonl"))
+    assert (block.lines, block.fields) == (lines[::2], [{"text": "a"}, {"text": "b", "id": [2]}])
 
 
 def test_a_record_is_split_into_sentences_as_a_file_is():
