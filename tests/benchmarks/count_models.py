@@ -152,7 +152,7 @@ def calls(train: Path, test: Path):
 
 
 @app.command()
-def vectors(words: int = 20_000, width: int = 300):
+def vectors(words: int = 10_000, width: int = 300):
     """Write, read and search word2vec files."""
     from gensim.models import KeyedVectors
 
