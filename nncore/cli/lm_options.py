@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -58,8 +58,9 @@ class Records(TextFormat):
             nonlocal count, first
             count, first = count + 1, first or str(error)
 
+        options: dict[str, Any] = vars(self) | {"on_error": skip if self.on_error == "skip" else None}
         try:
-            yield Reading(**vars(self) | {"on_error": skip if self.on_error == "skip" else None})
+            yield Reading(**options)
         finally:
             if count:
                 say(f"skipped {count:,} bad record{'s' * (count > 1)}; for example, {first}")

@@ -98,9 +98,12 @@ def select(
     general: Annotated[Path, typer.Argument(metavar="GENERAL", help="A model of text like FILE.")],
     file: TextArgument,
     max_difference: Annotated[
-        float | None, typer.Option(metavar="D", help="Drop records above this. Default: 0, unless --keep.")
+        float | None,
+        typer.Option(metavar="D", help="The highest difference to keep. Default: 0, unless --keep."),
     ] = None,
-    keep: Annotated[int | None, typer.Option(metavar="N", help="Keep the N records with the lowest.")] = None,
+    keep: Annotated[
+        int | None, typer.Option(metavar="N", help="Keep the N with the lowest difference.")
+    ] = None,
     as_json: ScoresOption = False,
     unnormalised: UnnormalisedOption = False,
     prefix: PrefixOption = "",

@@ -112,10 +112,13 @@ class MixedModel(LanguageModel):
         )
 
     def next_log_probs(self, prefix: NDArray[np.int64]) -> NDArray[np.floating]:
-        return log_sum(
-            model.next_log_probs(numbers[prefix])[numbers] + log_shares
-            for model, numbers, log_shares in self.parts
-        )
+        rows = [
+            model.next_log_probs(numbers[prefix])[numbers] + shares for model, numbers, shares in self.parts
+        ]
+        # This is `log_sum`, several times faster, as NumPy vectorises `exp` and `log` for float32.
+        top = np.max(rows, axis=0, initial=np.finfo(np.float32).min)
+        with np.errstate(divide="ignore"):
+            return np.asarray(top + np.log(np.exp(rows - top, dtype=np.float32).sum(0)))
 
     def word_vectors(self) -> Vectors:
         """Those of the first neural model."""

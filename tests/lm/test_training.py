@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nncore import DivergenceError, InputError, LanguageModel, SettingError
+from nncore.text import reading
 from tests.lm.tiny import CORPUS, FORMS, SENTENCES, train, trained
 
 
@@ -77,3 +78,11 @@ def test_divergence_suggests_a_lower_rate():
 def test_mistakes_name_their_cause(arguments, error, cause):
     with pytest.raises(error, match=cause):
         train(**arguments)
+
+
+def test_validation_text_may_be_one_line_of_any_length(tmp_path, monkeypatch):
+    (tmp_path / "valid.txt").write_text(" ".join(CORPUS))
+    whole = train(valid=tmp_path / "valid.txt", max_steps=2).history
+    monkeypatch.setattr(reading, "BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr(reading, "MAX_LINE_CHARACTERS", 1000)
+    assert train(valid=tmp_path / "valid.txt", max_steps=2).history == whole
