@@ -40,7 +40,7 @@ Result = TypeVar("Result")
 
 SCORING_FLOATS = 1 << 20
 """How many numbers the widest layer holds at once."""
-FEW_TEXTS = 16
+FEW_TEXTS = 40
 """Up to this many are scored sooner one by one than as a block."""
 
 

@@ -112,7 +112,10 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             raise InputError(f"classes must stay {self.classes_.tolist()}, as in the first call")
         samples = Samples.of(X, self._numbered(y), sample_weight, self._training_dtype())
         with use_backend(self.backend):
-            weights = [array.astype(X.dtype) for array in self._solve(samples, is_partial).weights().values()]
+            weights = [
+                array.astype(X.dtype, copy=False)
+                for array in self._solve(samples, is_partial).weights().values()
+            ]
         self._require_finite(all(np.isfinite(array).all() for array in weights))
         self.coefs_: list[NDArray[Any]] = weights[::2]
         self.intercepts_: list[NDArray[Any]] = weights[1::2]

@@ -115,7 +115,7 @@ class MLPClassifier(NetEstimator):
         super()._begin(y, classes)
         self.n_layers_ = len(self._shape.hidden) + 2
         self.out_activation_ = "softmax" if self._task == "multi-class" else "logistic"
-        self._optimiser_state: dict[str, NDArray[Any]] = {}
+        self._optimiser_states: dict[str, dict[str, NDArray[Any]]] = {}
 
     def _first_weights(self, inputs: int, outputs: int) -> NDArray[Any]:
         """Glorot's uniform distribution, drawn so that a `random_state` starts as it does in scikit-learn."""
@@ -140,11 +140,12 @@ class MLPClassifier(NetEstimator):
         size = AUTO_BATCH_SIZE if self.batch_size == "auto" else self.batch_size
         size = int(check_scalar(size, "batch_size", Integral, min_val=1))
         optimiser, self._rate = self._optimiser(problem.net), self.learning_rate_init
-        if is_partial and self._optimiser_state.keys() == optimiser.snapshot().keys():
-            optimiser.restore(self._optimiser_state)
+        kind = type(optimiser).__name__
+        if is_partial and kind in self._optimiser_states:
+            optimiser.restore(self._optimiser_states[kind])
         descent = Descent(problem, optimiser, size, self._new_seed())
         self._make_passes(partial(self._descend, descent), problem, samples, is_partial)
-        self._optimiser_state = optimiser.snapshot() if is_partial else {}
+        self._optimiser_states = {kind: optimiser.snapshot()}
         return problem.net
 
     def _optimiser(self, net: ClassifierNet) -> optim.Optimiser:

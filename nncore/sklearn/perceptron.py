@@ -7,12 +7,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from nncore import optim
 from nncore.autograd import Tensor
 from nncore.classify.network import ClassifierNet
 from nncore.classify.settings import NetSettings
-from nncore.sklearn.estimator import NetEstimator
+from nncore.sklearn.estimator import NetEstimator, Pass
+from nncore.sklearn.problem import Problem
 from nncore.sklearn.samples import Samples
 from nncore.sklearn.solvers import Descent
 from nncore_spec import Array, Update
@@ -83,20 +85,42 @@ class Perceptron(NetEstimator):
 
     def _solve(self, samples: Samples, is_partial: bool) -> ClassifierNet:
         problem = self._problem(samples, alpha=None)
-        weight, bias = problem.net.parameters()
-        optimiser = (optim.SGD if self.fit_intercept else _Still)([bias], self.eta0)
-        optimiser.add_plain(weight, self.eta0)
-        learn = partial(self._learn, Descent(problem, optimiser, 1, 0), weight)
+        is_plain = not sparse.issparse(samples.rows) and self.class_weight is None
+        learn = self._by_op(problem, samples) if is_plain else self._by_steps(problem)
+        if self.penalty is not None and self.alpha:
+            learn = partial(self._with_penalty, learn, problem.net.parameters()[0])
         self._make_passes(learn, problem, samples, is_partial)
         return problem.net
 
-    def _learn(self, descent: Descent, weight: Tensor, visits: NDArray[np.int64]) -> float:
-        if self.penalty is None or not self.alpha:
-            return descent(visits, self.eta0)
+    def _by_op(self, problem: Problem, samples: Samples) -> Pass:
+        """A whole pass in one op, which takes neither sparse rows nor a weight for each unit."""
+        ops, (weight, bias) = problem.ops, (tensor.array for tensor in problem.net.parameters())
+        targets = samples.labels.indicators(len(self.classes_))[:, -self.n_outputs_ :].astype(np.int64)
+        rates = self.eta0 * (np.ones(len(targets)) if samples.weights is None else samples.weights)
+        data = [
+            ops.from_numpy(array, copy=False) for array in (samples.rows, targets, rates.astype(np.float32))
+        ]
+
+        def learn(visits: NDArray[np.int64]) -> float:
+            by_unit, order = ops.transpose(weight), ops.from_numpy(visits)
+            mistakes = ops.perceptron_pass(by_unit, bias, *data, order, bool(self.fit_intercept))
+            ops.assign(weight, ops.transpose(by_unit))
+            return float(ops.to_numpy(mistakes).sum())
+
+        return learn
+
+    def _by_steps(self, problem: Problem) -> Pass:
+        """The same rule as gradient descent on the perceptron's loss, one sample at a time."""
+        weight, bias = problem.net.parameters()
+        optimiser = (optim.SGD if self.fit_intercept else _Still)([bias], self.eta0)
+        optimiser.add_plain(weight, self.eta0)
+        return partial(Descent(problem, optimiser, batch_size=1, seed=0), rate=self.eta0)
+
+    def _with_penalty(self, learn: Pass, weight: Tensor, visits: NDArray[np.int64]) -> float:
         ops, rate, mistakes = weight.backend, self.eta0 * self.alpha, 0.0
-        l1_share = {"l1": 1, "l2": 0}.get(self.penalty, self.l1_ratio)
+        l1_share = {"l1": 1, "l2": 0}.get(str(self.penalty), self.l1_ratio)
         for part in np.array_split(visits, min(len(visits), math.ceil(len(visits) * rate / SHRINKING))):
-            mistakes += descent(part, self.eta0)
+            mistakes += learn(part)
             shrunk = weight.detach() * max(0, 1 - rate * (1 - l1_share)) ** len(part)
             cut = rate * l1_share * len(part)
             ops.assign(

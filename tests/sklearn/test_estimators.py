@@ -99,12 +99,24 @@ def test_the_mlp_learns_what_scikit_learn_s_does(estimators, table, options):
         for kind in (estimators.MLPClassifier, MLPClassifier)
     )
     np.testing.assert_allclose(ours.predict_proba(table[0]), theirs.predict_proba(table[0]), atol=1e-4)
+    if options.get("solver", "adam") == "adam":
+        for net in (ours, theirs):
+            net.partial_fit(*table).set_params(warm_start=True).fit(*table)
+        np.testing.assert_allclose(ours.coefs_[0], theirs.coefs_[0], atol=1e-3)
     for name in ("loss_", "loss_curve_", "best_loss_", "n_iter_", "t_", "n_layers_", "n_outputs_"):
         if hasattr(theirs, name):
             assert getattr(ours, name) == pytest.approx(getattr(theirs, name), rel=1e-4)
 
 
-@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"penalty": "l2", "alpha": 0.05}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"fit_intercept": False},
+        {"penalty": "l2", "alpha": 0.05},
+        {"fit_intercept": False, "class_weight": {"inner": 3}},
+    ],
+)
 def test_the_perceptron_learns_what_scikit_learn_s_does(estimators, table, options):
     from sklearn.linear_model import Perceptron
 

@@ -62,10 +62,11 @@ class Header:
                 )
         elif not texts and not numbers:
             others = self._others({label})
-            if others and all(map(self._holds_numbers, others)) and not self._found(TEXT_NAMES[0]):
+            odd = next(filterfalse(self._holds_numbers, others), None)
+            if others and odd is None and not self._found(TEXT_NAMES[0]):
                 numbers = self._require(others, "--number-columns")
             else:
-                texts = self._text({label})
+                texts = self._text({label}, odd)
         if label in (*texts, *numbers):
             raise self._error(f"the column {label!r} cannot be both the label and an input")
         return replace(given, label_column=label, text_columns=texts, number_columns=numbers)
@@ -82,14 +83,16 @@ class Header:
             return self._require(others, "--label-column")[0]
         raise self._error("cannot tell which column holds the label; name it with --label-column")
 
-    def _text(self, taken: set[str | None]) -> tuple[str, ...]:
+    def _text(self, taken: set[str | None], odd: str | None = None) -> tuple[str, ...]:
+        """`odd` is the column that kept the others from being read as a table of numbers."""
         if usual := self._usual(TEXT_NAMES, taken, "the text", "--text-columns"):
             return usual
         # A lone column with a strange name is more likely a text in a file with no header.
         if len(others := self._others(taken)) == 1 and len(self.names) > 1:
             return self._require(others, "--text-columns")
+        cause = "" if odd is None else f", since {shown(odd)} does not hold numbers"
         raise self._error(
-            "cannot tell which columns to read; name them with --text-columns or --number-columns"
+            f"cannot tell which columns to read{cause}; name them with --text-columns or --number-columns"
         )
 
     def _usual(self, ranks: Sequence[Sequence[str]], taken: Any, role: str, option: str) -> tuple[str, ...]:

@@ -144,6 +144,7 @@ def test_missing_numbers_are_kept_for_imputing_only_on_request(saved):
         ("a.csv", "text,label\né,a\n".encode("cp1252"), r"a\.csv, line 2 is not utf-8.*--encoding"),
         ("a.csv", "a,b,c\n1,2,3\n", r"a\.csv, line 1: cannot tell .* --label-column .*'a', 'b', 'c'"),
         ("a.csv", "a,b,label\nx,y,z\n", r"line 1: cannot tell .* --text-columns"),
+        ("a.csv", "a,b,label\n1,y,z\n", r"since 'b' does not hold numbers"),
         ("a.csv", "text,class,topic\nx,y,z\n", r"'class' or in 'topic'; choose with --label-column"),
         ("a.csv", "text,label,Label\nx,y,z\n", r"'label' or in 'Label'"),
         ("a.csv", 'text,label\n"a\nb",x\nc, d,y\n', r"line 4 has 3 cells, but the header names 2"),
