@@ -118,6 +118,11 @@ def optimisers(b, draw):
             update = Update(draw(*shape), gradient, (draw(*shape),), 0.1)
             b.sgd_step([update], steps, rates, 0.9, scale)
             yield update.parameter, update.state
+    for table_rows in (0, 50):
+        nothing = RowGradient(draw.ids(1, 0), draw(0, 70), table_rows)
+        update = Update(draw(table_rows, 70), nothing, tuple(abs(draw(2, table_rows, 70))), 0.1)
+        b.adamw_step([update], steps, rates)
+        yield update.parameter, update.state
 
 
 def arrays(b, draw):
@@ -184,3 +189,13 @@ def leaves(value):
     if isinstance(value, np.ndarray | int):
         return [np.array(value)]
     return [leaf for part in value for leaf in leaves(part)]
+
+
+def assert_close(found, expected, tolerance):
+    assert [x.shape for x in found] == [x.shape for x in expected]
+    for ours, exact in zip(found, expected, strict=True):
+        if exact.dtype == np.int64:
+            np.testing.assert_array_equal(ours, exact)
+        else:
+            size = np.abs(exact).max(initial=0)
+            np.testing.assert_allclose(ours, exact, rtol=0, atol=tolerance * size, equal_nan=False)

@@ -11,10 +11,7 @@ from nncore_backends.numba.machine.pool import POOL
 
 START = """
 import numpy as np
-from nncore_spec import machine_code
-features, machine_code.FEATURES = machine_code.FEATURES, {posing_as!r} or machine_code.FEATURES
 import nncore_backends.numba
-machine_code.FEATURES = features
 nncore_backends.numba.ops.base.SMALLEST_LAUNCHED = 0
 backend = nncore_backends.numba.build()
 """
@@ -33,13 +30,12 @@ def backend(monkeypatch):
 def python():
     """Run a script in a new interpreter, with `backend` and `np` defined. Settings go to its environment.
 
-    The backend is built as for a processor with the features in `posing_as`, but compiled for this one.
+    The code in `before` runs ahead of the backend's import.
     """
 
-    def run(script, posing_as="", **settings):
-        start = START.format(posing_as=posing_as)
+    def run(script, before="", **settings):
         done = subprocess.run(
-            [sys.executable, "-c", start + textwrap.dedent(script)],
+            [sys.executable, "-c", textwrap.dedent(before) + START + textwrap.dedent(script)],
             env=os.environ | {name: str(value) for name, value in settings.items()},
             capture_output=True,
             text=True,

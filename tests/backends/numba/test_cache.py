@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 
 import nncore_backends
+from nncore_backends.numba import build
 from nncore_backends.numba.machine import cache
+from nncore_spec import BackendUnavailableError
 
 TICK = """
     import sys
@@ -46,6 +48,15 @@ def test_kernels_run_where_nothing_can_be_written(python, tmp_path):
     done = python(TICK, NNCORE_CACHE_DIR=tmp_path / "file" / "cache")
     assert done.stdout == "1 True\n"
     assert "set NNCORE_CACHE_DIR to a writable folder" in done.stderr
+
+
+def test_a_system_that_forbids_executable_memory_is_refused(monkeypatch):
+    def forbidden():
+        raise OSError(13, "cannot allocate executable memory.")
+
+    monkeypatch.setattr("llvmlite.binding.check_jit_execution", forbidden)
+    with pytest.raises(BackendUnavailableError, match=r"executable memory.*numpy backend"):
+        build()
 
 
 def test_a_user_without_a_home_has_no_cache(monkeypatch):

@@ -4,19 +4,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from nncore.conformance.runner import conform
 from nncore_backends.numpy import ArrayBackend
 from tests.backends.numba import calls
-from tests.backends.numba.calls import GROUPS, Draw, leaves
-
-
-def assert_close(found, expected, tolerance):
-    assert [x.shape for x in found] == [x.shape for x in expected]
-    for ours, exact in zip(found, expected, strict=True):
-        if exact.dtype == np.int64:
-            np.testing.assert_array_equal(ours, exact)
-        else:
-            size = np.abs(exact).max(initial=0)
-            np.testing.assert_allclose(ours, exact, rtol=0, atol=tolerance * size, equal_nan=False)
+from tests.backends.numba.calls import GROUPS, Draw, assert_close, leaves
 
 
 @pytest.mark.parametrize("group", GROUPS)
@@ -33,6 +24,15 @@ def test_leaving_small_arrays_to_numpy_changes_no_result(backend, monkeypatch, g
     monkeypatch.setattr("nncore_backends.numba.ops.base.SMALLEST_LAUNCHED", 2**40)
     for ours, numpys in zip(launched, leaves(group(backend, Draw("float32"))), strict=True):
         np.testing.assert_array_equal(ours, numpys, strict=True)
+
+
+@pytest.mark.slow
+def test_the_kernels_conform_on_the_small_arrays_that_only_a_recording_gives_them(backend):
+    arithmetic = "add subtract multiply divide less equal where accumulate cast sqrt"
+    copying = "full assign concatenate slice transpose gather"
+    report = conform(backend, f"{arithmetic} {copying}".split(), quick=True)
+    assert report.having("passed")
+    assert not report.failures
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -79,6 +79,17 @@ def test_workers_work_only_when_allowed_and_sleep_when_idle(python):
     """)
 
 
+def test_workers_have_room_whatever_stack_size_the_process_chose(python):
+    python("""
+        import threading
+        threading.stack_size(1 << 16)
+        backend.set_threads(2)
+        a = np.ones((600, 600), np.float32)
+        backend.record(lambda: backend.matmul(a, a))(50)
+        assert threading.stack_size() == 1 << 16
+    """)
+
+
 def test_the_callers_subnormals_survive_a_kernel(backend):
     tiny = np.full(100_000, 1e-40, np.float32)
     backend.add(tiny, tiny)

@@ -13,6 +13,22 @@ pytestmark = [
 AVX2 = "+avx2,+fma"
 AVX512 = f"{AVX2},+avx512f,+avx512vl,+avx512bw,+avx512dq"
 
+ASSEMBLE = """
+    from nncore_backends.numba.machine import compiler
+    from nncore_backends.numba.ops.products import multiply
+    from nncore_spec import machine_code
+    a = np.empty((0, 0), np.float32)
+    module = compiler.optimised_module(multiply, (1, a, a, a, 1, 4, np.empty(0, "{operand}")), "entry")
+    module.triple = machine_code.TRIPLE
+    print(machine_code.target_machine().emit_assembly(module))
+"""
+
+
+def longest_loop(assembly, instruction):
+    """The run of instructions without a jump that has the most of this one."""
+    runs = re.split(r"^\.LBB\w+:|^\t(?:j|b\.).*", assembly, flags=re.MULTILINE)
+    return max(runs, key=lambda run: len(re.findall(instruction, run)))
+
 
 @pytest.mark.parametrize(
     ("features", "operand", "instruction", "sums"),
@@ -23,19 +39,45 @@ AVX512 = f"{AVX2},+avx512f,+avx512vl,+avx512bw,+avx512dq"
     ],
 )
 def test_the_tile_keeps_its_sums_in_registers(python, features, operand, instruction, sums):
-    script = f"""
-        from nncore_backends.numba.machine import compiler
-        from nncore_backends.numba.ops.products import multiply
-        a = np.empty((0, 0), np.float32)
-        module = compiler.optimised_module(multiply, (1, a, a, a, 1, 4, np.empty(0, "{operand}")), "entry")
-        print(compiler.target_machine().emit_assembly(module))
-    """
-    assembly = python(script, NUMBA_CPU_FEATURES=features).stdout
+    assembly = python(ASSEMBLE.format(operand=operand), NUMBA_CPU_FEATURES=features).stdout
     assert "__truncsfbf2" not in assembly, "rounding to bfloat16 calls a library"
-    blocks = re.split(r"^\.LBB\w+:", assembly, flags=re.MULTILINE)
-    loop = max(blocks, key=lambda block: len(re.findall(instruction, block))).partition("\tj")[0]
+    assert ("vcvtneps2bf16" in assembly) == (operand == "uint32")
+    loop = longest_loop(assembly, instruction)
     assert len(re.findall(instruction, loop)) == 4 * sums
     assert not re.search(r"%[yz]mm\d+, .*\(", loop), "the loop stores a vector"
+
+
+def test_the_tile_keeps_its_sums_in_registers_on_arm(python):
+    before = """
+        from nncore_spec import machine_code
+        machine_code.binding.initialize_all_targets()
+        machine_code.binding.initialize_all_asmprinters()
+        machine_code.TRIPLE, machine_code.FEATURES = "aarch64-unknown-linux-gnu", "+neon"
+    """
+    loop = longest_loop(python(ASSEMBLE.format(operand="float32"), before).stdout, "fmla")
+    assert loop.count("fmla") == 4 * 16
+    assert not re.search(r"\tst(r|p|ur)\t", loop), "the loop stores a register"
+
+
+def test_the_vectors_and_blocks_of_avx512_give_right_results(python, tmp_path):
+    """The kernels are shaped for AVX-512 and compiled for this processor, with bfloat16 emulated."""
+    before = """
+        from nncore_spec import machine_code
+        features, machine_code.FEATURES = machine_code.FEATURES, "+avx512f"
+    """
+    script = """
+        from nncore_backends.numpy import ArrayBackend
+        from tests.backends.numba import calls
+        machine_code.FEATURES, backend.has_reduced_precision = features, True
+        assert "AVX-512" in backend.device
+        for group, tolerance, *precision in [
+            *((group, 3e-6) for group in (calls.products, calls.projections, calls.layouts)),
+            (calls.projections, 3e-2, "reduced"),
+        ]:
+            found = calls.leaves(group(backend, calls.Draw("float32"), *precision))
+            calls.assert_close(found, calls.leaves(group(ArrayBackend(), calls.Draw("float64"))), tolerance)
+    """
+    python(script, before, NNCORE_CACHE_DIR=tmp_path)
 
 
 @pytest.mark.parametrize(("vendor", "expected"), [("-sse4a", "float32"), ("+sse4a", "reduced")])

@@ -8,12 +8,13 @@ While one caller has the workers, other callers run their tasks alone.
 The workers are native threads that never touch the interpreter. They sleep on CPython's portable locks.
 """
 
+import contextlib
 import ctypes
 import functools
 import os
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ from nncore_spec import ArgumentError, Array
 from nncore_spec.processors import default_threads
 
 MAX_THREADS = 256
+STACK_BYTES = 4 << 20
+"""Kernels keep their panels on the stack. The size that the process uses for threads may be too small."""
 SPINS = 6000
 """About 0.1 ms of waiting: longer than Python takes between ops, and far shorter than a time slice."""
 FLUSH_SUBNORMALS = 0x9FC0
@@ -163,6 +166,15 @@ def _immortal(words: list[int]) -> Array:
     return array
 
 
+@contextlib.contextmanager
+def _large_stacks() -> Iterator[None]:
+    size = threading.stack_size(STACK_BYTES)
+    try:
+        yield
+    finally:
+        threading.stack_size(size)
+
+
 class Pool:
     """Workers start when a program first has more than one task."""
 
@@ -204,7 +216,7 @@ class Pool:
         new_lock = _python_function("PyThread_allocate_lock", pointer)
         acquire = _python_function("PyThread_acquire_lock", ctypes.c_int, pointer, ctypes.c_int)
         start = _python_function("PyThread_start_new_thread", ctypes.c_long, pointer, pointer)
-        with self._lock:
+        with self._lock, _large_stacks():
             while self._seats < self._threads:
                 lock = new_lock()
                 acquire(lock, 0)

@@ -11,13 +11,13 @@ def has(feature: str) -> bool:
 
 
 # A kernel's vector spans two or four registers. A tile's sums, one vector for each of its rows, must
-# leave enough registers free for the operands.
+# leave enough registers free for the operands. On NEON, LLVM loads many of those early.
 if has("avx512f"):
     INSTRUCTIONS, VECTOR_BYTES, TILE_ROWS = "AVX-512", 128, 8
 elif has("avx2"):
     INSTRUCTIONS, VECTOR_BYTES, TILE_ROWS = "AVX2", 64, 6
 elif IS_ARM:
-    INSTRUCTIONS, VECTOR_BYTES, TILE_ROWS = "NEON", 64, 6
+    INSTRUCTIONS, VECTOR_BYTES, TILE_ROWS = "NEON", 64, 4
 else:
     INSTRUCTIONS, VECTOR_BYTES, TILE_ROWS = "generic", 32, 6
 

@@ -24,8 +24,8 @@ def empty(shape: Shape, dtype: np.typing.DTypeLike) -> Array:
     count = math.prod(shape)
     if count < ALIGNED_FROM:
         return np.empty(shape, dtype)
-    memory = np.empty(count + ALIGNMENT // 4, dtype)
-    start = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # `memory.ctypes` takes five times as long.
+    memory = np.empty(count + ALIGNMENT, dtype)
+    start = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # Sooner than `memory.ctypes.data`.
     return np.ndarray(shape, dtype, memory, -start % ALIGNMENT)
 
 

@@ -113,15 +113,8 @@ class LayerKernels(ProductKernels):
         room = empty_like(y)
         delta = apply_mask(room, gradient, mask)
         if activation != "linear":
-            launch(
-                apply_slope,
-                tasks_for(y.size),
-                flat(room),
-                flat(delta),
-                flat(y),
-                CODES[activation],
-                gain_of(mask),
-            )
+            arrays = map(flat, (room, delta, y))
+            launch(apply_slope, tasks_for(y.size), *arrays, CODES[activation], gain_of(mask))
             delta = room
         return LayerGradients(
             self._product(delta, weight.T, precision) if need_x else None,

@@ -33,6 +33,7 @@ PIECE = 1024
 AHEAD = 4
 """How many entries of a chain, and how many slots, are fetched ahead of their use."""
 ADAM_COST = 2
+MAX_STEPS = np.iinfo(np.int64).max
 UNSCALED = np.ones(1)
 
 
@@ -162,8 +163,9 @@ def adam_rows(
     room, factors, width = scratch(weights, (PIECE,)), _adam_factors(settings), chains.values.shape[1]
     start, stop = share(task, tasks, len(chains.heads), 1)
     unnamed_from = start
-    for slot in range(start, stop + 1):
-        _fetch_chain(chains, chains.heads[min(slot + AHEAD, len(chains.heads) - 1)], 0, 1)
+    for slot in range(start, stop + 1):  # One more turn ends the last run.
+        if slot + AHEAD < stop:
+            _fetch_chain(chains, chains.heads[slot + AHEAD], 0, 1)
         if slot < stop and chains.heads[slot] == NONE:
             continue
         if not sparse:
@@ -280,7 +282,7 @@ class OptimiserKernels(ArrayKernels):
         self, updates: Sequence[Update], steps: Array, rates: Array, scale: Array | None
     ) -> tuple[Array, Array, Array]:
         """Refuse a bad step before any weight changes, and return the first fields of `Settings`."""
-        self._require_range(steps, np.iinfo(np.int64).max)
+        self._require_range(steps, MAX_STEPS)
         for parameter, gradient, state, _ in updates:
             for array in (parameter, *state):
                 writable(array)

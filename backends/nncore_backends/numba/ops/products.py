@@ -16,6 +16,7 @@ from nncore_backends.numba.machine.language import (
     registers,
     scratch,
     share,
+    splat,
 )
 from nncore_backends.numba.machine.pool import POOL
 from nncore_backends.numba.machine.tape import launch
@@ -67,7 +68,7 @@ def dot_rows(task: int, tasks: int, out: Array, a: Array, b: Array) -> None:
         rows = j, min(j + quarter, last), min(j + 2 * quarter, last), min(j + 3 * quarter, last)
         for i in range(len(a)):
             for r in range(4):
-                sums[r] = load(a[i], whole) * load(b[rows[r]], whole)
+                sums[r] = load(a[i], whole) * load(b[rows[r]], whole) if whole < a.shape[1] else splat(a, 0)
             for k in range(0, whole, lanes(a)):
                 for r in range(4):
                     sums[r] = fma(load_whole(a[i], k), load_whole(b[rows[r]], k), sums[r])
@@ -124,7 +125,7 @@ class ProductKernels(ArrayKernels):
         panels = ceil_divide(columns, lanes_of(out))
         if out.size == 0 or depth == 0:
             fill(out, 0)
-        elif columns == 1 < rows and out.flags.c_contiguous:
+        elif columns == 1 and rows > 1 and out.flags.c_contiguous:
             self._product(b.T, a.T, precision, out.T)
         elif rows <= FEW_ROWS and b.flags.f_contiguous and a.flags.c_contiguous:
             launch(dot_rows, tasks_for(b.size // 16, columns), out, a, b.T)

@@ -202,13 +202,8 @@ class Blocks:
     """One call's layer, and the buffers that its chunks use in turn. Panels have the type of `like`."""
 
     def __init__(self, hidden: Array, weight: Array, bias: Array, targets: Array, like: Array) -> None:
-        self._hidden, self._weight, self._bias, self._targets, self._like = (
-            hidden,
-            weight,
-            bias,
-            targets,
-            like,
-        )
+        self._hidden, self._targets, self._like = hidden, targets, like
+        self._weight, self._bias = weight, bias
         batch, self._lanes = len(hidden), lanes_of(hidden)
         chunks = ceil_divide(batch, CHUNK_BYTES // hidden.itemsize)
         self._rows = ceil_divide(batch, chunks * self._lanes) * self._lanes

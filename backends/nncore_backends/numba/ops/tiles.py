@@ -39,7 +39,7 @@ from nncore_spec import Array
 ROWS_AHEAD = 8
 """How far ahead of its use a row is fetched from memory."""
 TRANSPOSED_AT_ONCE = 24
-"""Rows of a transposed left operand. They make whole tiles, and whole cache lines of its memory."""
+"""Rows of a transposed left operand. They make whole tiles on every processor."""
 MAX_DEPTH = 384
 """How much of the depth a tile takes at once, so that its rows of the left operand stay in the L1 cache."""
 
