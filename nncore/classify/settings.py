@@ -16,7 +16,7 @@ MAX_WIDTH, MAX_LAYERS = 65_536, 64
 WIDTHS = ((300, 192), (50, 128), (16, 64), (4, 32), (0, 16))
 """From how many labels on a text model's hidden layer has which width."""
 WIDTH_FOR_NUMBERS = 128
-LONG_TEXT_TERMS = 300
+LONG_TEXT_TERMS, DOCUMENT_TERMS = 300, 2_000
 MANY_LABELS = 1_000
 """From about here on, the push of all the wrong labels silences ReLUs before they have learnt anything."""
 FURTHER_EPOCHS, FURTHER_RATE_SHARE = 5, 0.25
@@ -31,7 +31,10 @@ class FeatureSettings(Settings):
     word_ngrams: int = setting(2, "The longest word n-gram. Default: 2.", at_least=1, at_most=8)
     min_characters: int = setting(2, "The shortest character n-gram. Default: 2.", at_least=1, at_most=16)
     max_characters: int = setting(
-        5, "The longest character n-gram, or 0 for none. Default: 5.", at_least=0, at_most=16
+        5,
+        "The longest character n-gram, or 0 for none. Default: 5, and 0 for long documents.",
+        at_least=0,
+        at_most=16,
     )
 
     def __post_init__(self) -> None:
@@ -78,7 +81,7 @@ class ClassifierSettings(FeatureSettings, NetSettings):
     class_weights: tuple[str, ...] = setting((), "balanced, or weights such as spam=3.")
     holdout: float = setting(
         0.1,
-        "Share of examples held out when there is no validation file. Default: 0.1.",
+        "Share of examples held out when there is no validation file. Default: 0.1. With 0, nothing is calibrated.",
         at_least=0,
         at_most=0.5,
     )
@@ -119,14 +122,17 @@ class Shape(NamedTuple):
     labels: int
     terms: float | None
     """The mean number of words and word n-grams in a text, or None if there is no text."""
-    has_numbers: bool
+    words_repeat: bool
+    """False for a language without spaces, where most of what counts as a word is a whole phrase."""
+    columns: int
+    """How many hold numbers."""
 
 
 def for_data(changes: Mapping[str, Any], shape: Shape, is_new: bool) -> ClassifierSettings:
     """The defaults for data of this shape, with the user's `changes` on top."""
     model = ClassifierSettings.from_mapping(changes).model
     loss = changes.get("loss", {"mlp": "hinge", "logistic": "cross-entropy"}.get(model, model))
-    (examples, labels, terms, has_numbers), has_text = shape, shape.terms is not None
+    (examples, labels, terms, words_repeat, columns), has_text = shape, shape.terms is not None
     # A few long documents get their steps from smaller batches, and not from more passes.
     is_long = terms is not None and terms > LONG_TEXT_TERMS
     batch_size = min(changes.get("batch_size", min(64, max(8, examples // 64)) if is_long else 64), examples)
@@ -136,7 +142,8 @@ def for_data(changes: Mapping[str, Any], shape: Shape, is_new: bool) -> Classifi
         epochs = max(min(most, max(2.5, 90_000 / examples)), min(50, 300 * batch_size / examples))
         width = next(width for fewest, width in WIDTHS if labels >= fewest)
     else:
-        epochs, width = min(200, max(10, 300_000 / examples)), WIDTH_FOR_NUMBERS
+        # A net soon knows a very wide table by heart.
+        epochs, width = min(200, max(10, min(300_000, 2e8 / columns) / examples)), WIDTH_FOR_NUMBERS
     epochs = changes.get("epochs", round(epochs if is_new else min(epochs, FURTHER_EPOCHS), 1))
     defaults: dict[str, Any] = {
         "loss": loss,
@@ -150,12 +157,14 @@ def for_data(changes: Mapping[str, Any], shape: Shape, is_new: bool) -> Classifi
     if model == "mlp" and not has_text:
         defaults |= {"hidden": (width, width), "dropout": 0.2, "learning_rate": 0.01, "weight_decay": 0.1}
     elif model == "mlp":
-        defaults |= {"hidden": (max(width, WIDTH_FOR_NUMBERS * has_numbers),), "dropout": 0.2}
+        defaults |= {"hidden": (max(width, WIDTH_FOR_NUMBERS * bool(columns)),), "dropout": 0.2}
         defaults |= {"activation": "tanh"} if labels >= MANY_LABELS else {}
     elif model == "logistic":
         defaults |= {"learning_rate": 0.02}
     else:
         defaults |= {"optimiser": "sgd", "momentum": 0.0, "learning_rate": 1.0, "bag_learning_rate": 1.0}
+    if words_repeat and (terms or 0) > DOCUMENT_TERMS:
+        defaults["max_characters"] = 0  # So long a text has most character n-grams, and they drown its words.
     if not is_new:
         defaults |= {
             name: FURTHER_RATE_SHARE * defaults[name] for name in ("learning_rate", "bag_learning_rate")

@@ -68,8 +68,11 @@ def train(
     shape = Shape(
         examples=len(examples.learnt),
         labels=len(examples.names),
-        terms=texts.terms / len(examples.labels) if has_text else None,
-        has_numbers=examples.numbers is not None,
+        terms=texts.terms / (examples.examples + len(examples.watched) - len(examples.withheld))
+        if has_text
+        else None,
+        words_repeat=texts.parts < texts.terms,
+        columns=len(examples.columns.number_columns),
     )
     if vectors is not None:
         if not has_text:

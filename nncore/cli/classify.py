@@ -16,18 +16,10 @@ from nncore.classify.labels import doubts
 from nncore.classify.prediction_lines import PredictionLines
 from nncore.classify.settings import ClassifierSettings
 from nncore.classify.text_classifier import TextClassifier
-from nncore.cli.options import (
-    BackendOption,
-    JsonOption,
-    OutputOption,
-    QuietOption,
-    ThreadsOption,
-    chosen_backend,
-    with_settings,
-)
+from nncore.cli.groups import Hardware, with_groups
+from nncore.cli.options import JsonOption, OutputOption, with_settings
 from nncore.cli.output import print_facts, printable, say
-from nncore.cli.training import CheckpointOption, ResumeOption, train_and_save
-from nncore.training.jobs import CHECKPOINT_SECONDS
+from nncore.cli.training import Run
 
 app = typer.Typer(help="Train and use classifiers of texts and tables.", no_args_is_help=True)
 
@@ -49,6 +41,7 @@ ThresholdOption = Annotated[
 @app.command()
 @with_settings(DataSettings, "Reading")
 @with_settings(ClassifierSettings, "Settings (those with no default shown follow from the data)")
+@with_groups
 def train(
     data: DataArgument,
     output: OutputOption,
@@ -61,33 +54,17 @@ def train(
     start_from: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Go on training this classifier, on new examples.")
     ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the learning curve: .png, .svg or .pdf.")
-    ] = None,
-    resume: ResumeOption = False,
-    checkpoint_seconds: CheckpointOption = CHECKPOINT_SECONDS,
-    backend: BackendOption = None,
-    threads: ThreadsOption = None,
-    quiet: QuietOption = False,
+    *,
+    run: Run,
     **settings: Any,
 ) -> None:
     """Train a binary, multi-class or multi-label classifier."""
-    inputs = [data, valid, vectors, start_from]
-    plots.check_plot(plot, [*inputs, output])
-    model = train_and_save(
-        lambda: TextClassifier.train(
-            data, valid, vectors=vectors, start_from=start_from, progress=not quiet, **settings
-        ),
-        output,
-        inputs,
-        backend=backend,
-        threads=threads,
-        resume=resume,
-        checkpoint_seconds=checkpoint_seconds,
+    files = {"vectors": vectors, "start_from": start_from}
+    options = {**files, **settings, "progress": not run.quiet}
+    model = run.train_and_save(
+        lambda: TextClassifier.train(data, valid, **options), output, [data, valid, *files.values()]
     )
-    if plot is not None:
-        plots.learning_curve(model.history, plot)
-    if not quiet:
+    if not run.quiet:
         _summarise(model, output)
 
 
@@ -116,6 +93,7 @@ def _summarise(model: TextClassifier, output: Path) -> None:
 
 @app.command("eval")
 @with_settings(DataSettings, "Reading")
+@with_groups
 def evaluate(
     model: ModelArgument,
     data: DataArgument,
@@ -130,15 +108,13 @@ def evaluate(
         Path | None, typer.Option(metavar="FILE", help="Draw the confusion matrix: .png, .svg or .pdf.")
     ] = None,
     as_json: JsonOption = False,
-    backend: BackendOption = None,
-    threads: ThreadsOption = None,
+    *,
+    hardware: Hardware,
     **options: Any,
 ) -> None:
     """Print precision, recall and F1, overall and for each label, and the commonest confusions."""
     plots.check_plot(plot, [model, data])
-    found = TextClassifier.load(model, chosen_backend(backend, threads)).evaluate(
-        data, k, threshold, **options
-    )
+    found = TextClassifier.load(model, hardware.chosen()).evaluate(data, k, threshold, **options)
     if plot is not None:
         plots.confusion_matrix(found, plot)
     overall = {name: value for name, value in vars(found).items() if name not in ("labels", "matrix")}
@@ -163,6 +139,7 @@ def _print_details(found: Evaluation, confusions: int) -> None:
 
 @app.command()
 @with_settings(DataSettings, "Reading")
+@with_groups
 def predict(
     model: ModelArgument,
     file: Annotated[
@@ -173,12 +150,12 @@ def predict(
     ] = None,
     threshold: ThresholdOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
-    backend: BackendOption = None,
-    threads: ThreadsOption = None,
+    *,
+    hardware: Hardware,
     **options: Any,
 ) -> None:
     """For each example, print its likeliest labels and their probabilities, separated by tabs."""
-    classifier = TextClassifier.load(model, chosen_backend(backend, threads))
+    classifier = TextClassifier.load(model, hardware.chosen())
     write = PredictionLines([label if as_json else _as_cell(label) for label in classifier.labels], as_json)
     for text in classifier.map_rankings(write, file, k, threshold, options):
         print(text, end="", file=sys.stdout, flush=True)

@@ -95,15 +95,19 @@ class Perceptron(NetEstimator):
     def _by_op(self, problem: Problem, samples: Samples) -> Pass:
         """A whole pass in one op, which takes neither sparse rows nor a weight for each unit."""
         ops, (weight, bias) = problem.ops, (tensor.array for tensor in problem.net.parameters())
-        targets = samples.labels.indicators(len(self.classes_))[:, -self.n_outputs_ :].astype(np.int64)
-        rates = self.eta0 * (np.ones(len(targets)) if samples.weights is None else samples.weights)
-        data = [
-            ops.from_numpy(array, copy=False) for array in (samples.rows, targets, rates.astype(np.float32))
-        ]
+        is_true = samples.labels.indicators(len(self.classes_))[:, -self.n_outputs_ :].astype(np.int64)
+        weights = np.full(
+            len(is_true), self.eta0 * (1 if samples.weights is None else samples.weights), "float32"
+        )
+        rows, targets, rates = (
+            ops.from_numpy(array, copy=False) for array in (samples.rows, is_true, weights)
+        )
 
         def learn(visits: NDArray[np.int64]) -> float:
             by_unit, order = ops.transpose(weight), ops.from_numpy(visits)
-            mistakes = ops.perceptron_pass(by_unit, bias, *data, order, bool(self.fit_intercept))
+            mistakes = ops.perceptron_pass(
+                by_unit, bias, rows, targets, rates, order, bool(self.fit_intercept)
+            )
             ops.assign(weight, ops.transpose(by_unit))
             return float(ops.to_numpy(mistakes).sum())
 

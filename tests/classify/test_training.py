@@ -216,6 +216,16 @@ def test_thousands_of_labels_with_few_examples_each_are_learnt():
 
 
 def test_a_few_long_documents_take_small_batches_and_few_passes():
-    short, long = (for_data({}, Shape(1000, 4, terms, False), is_new=True) for terms in (30, 3000))
+    short, long = (for_data({}, Shape(1000, 4, terms, True, 0), is_new=True) for terms in (30, 3000))
     assert long.epochs < short.epochs / 3
     assert long.plan(1000)[1] >= 300
+
+
+def test_long_documents_lose_their_character_ngrams_unless_they_have_no_spaces():
+    random = np.random.default_rng(0)
+    for vocabulary, longest in ((900, 0), (10**6, 5)):
+        texts = [" ".join(f"w{word}" for word in random.integers(0, vocabulary, 1500)) for _ in range(10)]
+        classifier = TextClassifier.train(texts, labels=list("ab" * 5), max_steps=1)
+        assert classifier.settings.max_characters == longest
+        assert classifier.vectors(["w12x"]).any() == bool(longest)
+        assert (len(classifier.features) < 10 * 1502 + 910) == (not longest)

@@ -41,8 +41,8 @@ class Corpus:
 
     def counts(self, examples: Integers) -> NDArray[np.float64]:
         """How often each feature occurs in these texts."""
-        by_term = self.texts.counts(np.bincount(examples, minlength=len(self.texts)) * 1.0, len(self.terms))
-        return self.terms.counts(by_term, len(self.keys))
+        times = np.bincount(examples, minlength=len(self.texts)).astype(np.float64)
+        return self.terms.counts(self.texts.counts(times, len(self.terms)), len(self.keys))
 
     def keeping(self, features: NDArray[np.bool_]) -> Self:
         """The corpus with only these features, numbered anew."""
@@ -71,9 +71,9 @@ class CorpusBuilder:
         self._settings, self._table = settings, KeyTable()
         self._texts, self._characters = GrowingRagged(), GrowingRagged()
         self._words: list[Integers] = []
-        self._bytes, self._memory = 0, memory_limit()
-        self.terms = 0
-        """How many the texts so far have."""
+        self._memory = memory_limit()
+        self.terms = self.parts = 0
+        """How many terms the texts so far have, and how many character n-grams their distinct words have."""
         if known is not None:
             self._table.add(known)
 
@@ -93,9 +93,11 @@ class CorpusBuilder:
         keys, offsets = terms.character_keys(words, settings.min_characters, settings.max_characters)
         self._words.append(numbers[words])
         self._characters.add(Ragged(self._table.add(keys), offsets))
-        self.terms += len(numbers)
-        self._bytes += BYTES_PER_TERM * len(numbers) + BYTES_PER_PART * len(keys)
-        if self._bytes + BYTES_PER_FEATURE * len(self._table) > self._memory:
+        self.terms, self.parts = self.terms + len(numbers), self.parts + len(keys)
+        needed = (
+            BYTES_PER_TERM * self.terms + BYTES_PER_PART * self.parts + BYTES_PER_FEATURE * len(self._table)
+        )
+        if needed > self._memory:
             raise InputError(
                 f"training on this text needs more than the {self._memory / 1e9:,.1f} GB of memory here; "
                 "use fewer examples, or a lower --word-ngrams or --max-characters"

@@ -73,12 +73,19 @@ class KnownFeatures:
         settings = self._settings
         terms, parts = longest * settings.word_ngrams, (longest + 2) * max(1, settings.max_characters)
         return _Workspace(
-            *self._table.arrays,
-            self.weights,
-            (settings.min_characters, settings.max_characters),
-            *(np.empty(longest + 3, np.uint8) for _ in range(2)),
-            *(np.empty(size, np.uint64) for size in (settings.word_ngrams, terms, parts)),
-            *(np.zeros(shape, np.int64) for shape in ((terms, 2), terms, parts, 4 * terms + 4, 2)),
+            table=self._table.arrays,
+            row_weights=self.weights,
+            characters=(settings.min_characters, settings.max_characters),
+            text=np.empty(longest, np.uint8),
+            marked=np.empty(longest + 3, np.uint8),
+            recent=np.empty(settings.word_ngrams, np.uint64),
+            terms=np.empty(terms, np.uint64),
+            spans=np.empty((terms, 2), np.int64),
+            term_rows=np.empty(terms, np.int64),
+            seen=np.empty(4 * terms + 4, np.int64),
+            parts=np.empty(parts, np.uint64),
+            part_rows=np.empty(parts, np.int64),
+            edges=np.zeros(2, np.int64),
         )
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
@@ -96,20 +103,21 @@ def empty_bags(room: int, count: int) -> Bags:
 class _Workspace(NamedTuple):
     """What `_fill_bags` reads, and then room for the stages of one line."""
 
-    slots: NDArray[np.int32]
-    known: Keys
+    table: tuple[NDArray[np.int32], Keys]
     row_weights: NDArray[np.float32]
     characters: tuple[int, int]
+    """The shortest and the longest character n-gram."""
     text: Bytes
     marked: Bytes
     recent: Keys
     terms: Keys
-    parts: Keys
     spans: Integers
     term_rows: Integers
-    part_rows: Integers
     seen: Integers
+    parts: Keys
+    part_rows: Integers
     edges: Integers
+    """0, and how many keys the last stage gave."""
 
 
 @kernel
@@ -125,7 +133,7 @@ def _fill_bags(work: _Workspace, lines: bytes, bags: Bags) -> int:
         work.seen[:slots] = -1
         drop_repeats(work.terms, work.spans, work.edges, work.seen[:slots])
         terms = work.terms[: work.edges[1]]
-        probe(work.slots, work.known, 0, terms, False, work.term_rows)
+        probe(work.table[0], work.table[1], 0, terms, False, work.term_rows)
         first = count
         for term in range(len(terms)):
             if work.term_rows[term] != ABSENT:
@@ -144,7 +152,7 @@ def _append_parts(work: _Workspace, term: int, ids: Integers, count: int) -> int
     hash_characters(
         work.text, work.spans[term : term + 1], shortest, longest, work.marked, work.parts, work.edges
     )
-    probe(work.slots, work.known, 0, work.parts[: work.edges[1]], False, work.part_rows)
+    probe(work.table[0], work.table[1], 0, work.parts[: work.edges[1]], False, work.part_rows)
     for part in range(work.edges[1]):
         if work.part_rows[part] != ABSENT:
             count = _append(ids, count, work.part_rows[part])

@@ -36,6 +36,8 @@ class FeatureTable:
         pretrained: PretrainedWords | None,
     ) -> None:
         counts = corpus.counts(examples)
+        if not settings.max_characters:  # The data may have decided that after they were found.
+            counts[corpus.is_characters] = 0
         fewest = settings.min_count or (1 if np.count_nonzero(counts) * width <= SMALL_TABLE else 2)
         keep = counts >= np.where(corpus.is_word, 1, fewest)
         if keep.sum() > settings.max_features:

@@ -30,14 +30,19 @@ def text_checks(data, sets, threads, lines):
         scratch = Path(folder)
         print(f"Warming up took {texts.warm_up(data / sets[0], scratch):.1f} s. Cells are nncore / fastText.")
         heading(
-            "Set", "Precision at 1", "Training, s", f"{lines:,} lines, s", "Model, MB", "fastText's tuning"
+            "Set",
+            "Precision at 1",
+            "Training, s",
+            f"{lines:,} lines, s",
+            "Model, MB",
+            "nncore's calibration error",
         )
         for name in sets:
             pair = pairs[name] = [
                 run(data / name, scratch, threads, lines) for run in (texts.ours, texts.tuned_fasttext)
             ]
             figures = "precision", "training_seconds", "predicting_seconds", "megabytes"
-            row(name, *(both(pair, field) for field in figures), pair[1].note)
+            row(name, *(both(pair, field) for field in figures), f"{pair[0].calibration_error:.3f}")
         original = data / "banking77" / "original"
         as_csv = None
         if "banking77" in sets and original.exists():

@@ -6,22 +6,17 @@ program. fastText's module gets cleaned text, and the cleaning is not timed.
 
 import argparse
 import tempfile
-import timeit
 from pathlib import Path
 
 import fasttext
 
 from nncore.interop import fasttext as adapter
 from tests.benchmarks.classifiers import texts
-from tests.benchmarks.classifiers.report import heading, row
+from tests.benchmarks.classifiers.report import best, heading, row
 
 TUNINGS = {"sst2": "words", "banking77": "characters", "cooking": "characters"}
 """Some sets, each with the tuning that suits fastText on it."""
 CALLS = 2_000
-
-
-def best(work, repeats=3):
-    return min(timeit.repeat(work, number=1, repeat=repeats))
 
 
 def figures(module, path, test):
