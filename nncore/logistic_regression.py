@@ -11,6 +11,8 @@ from nncore.training import History, TrainingSettings, fit_arrays
 from nncore_spec import Backend, DType
 
 STEPS, FEWEST_EPOCHS = 200, 5
+SAMPLED_ROWS = 4096
+"""Of a larger table, for its means and scales. They only speed the descent, and need not be exact."""
 
 
 class LogisticRegression(LinearClassifier):
@@ -67,10 +69,11 @@ def _standardised(x: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[
     That is the standard deviation, with the zeros left out of the count. A rare word's would be tiny, and
     its weight would then grow far faster than the evidence for it.
     """
-    mean = x.mean(0, np.float64).astype(x.dtype)
-    centred = x - mean
-    squares = np.einsum("ij,ij->j", centred, centred, dtype=np.float64)
-    scale = np.sqrt(squares / np.count_nonzero(x, 0).clip(1)).astype(x.dtype)
+    sample = x if len(x) <= SAMPLED_ROWS else x[np.random.default_rng(0).integers(len(x), size=SAMPLED_ROWS)]
+    mean = sample.mean(0, np.float64).astype(x.dtype)
+    squares = np.square(sample - mean, dtype=np.float64).sum(0)
+    scale = np.sqrt(squares / np.count_nonzero(sample, 0).clip(1)).astype(x.dtype)
     scale[scale == 0] = 1
+    centred = x - mean
     centred /= scale
     return centred, mean, scale

@@ -36,7 +36,9 @@ def test_it_learns_and_and_or_but_not_xor():
     np.testing.assert_allclose(model.probabilities(CORNERS)[:, 2], 0.5, atol=0.01)
 
 
-def test_the_scale_and_offset_of_a_feature_do_not_matter():
+@pytest.mark.parametrize("sampled_rows", [64, 20])
+def test_the_scale_and_offset_of_a_feature_do_not_matter(sampled_rows, monkeypatch):
+    monkeypatch.setattr("nncore.logistic_regression.SAMPLED_ROWS", sampled_rows)
     x = np.random.default_rng(0).normal(size=(64, 2))
     y, skewed = x.sum(1) + np.sin(50 * x[:, 0]) > 0, np.insert(x * [1e-4, 1e4] + [0, 1e5], 2, 7, axis=1)
     found = [LogisticRegression(epochs=20).fit(rows, y).probabilities(rows) for rows in (x, skewed)]

@@ -47,7 +47,8 @@ def rows():
             ),
             "Logistic regression": (nncore.LogisticRegression(), linear_model.LogisticRegression()),
         }.items():
+            fitting = times(models, "fit", x, y)
             accuracy = " and ".join(f"{(model.predict(test_x) == test_y).mean():.1%}" for model in models)
-            yield Row(f"{work}, {table}", *times(models, "fit", x, y), accuracy)
+            yield Row(f"{work}, {table}", *fitting, accuracy)
     for batch in (test_x[:1], test_x):
         yield Row(f"`predict`, {len(batch):,} × {batch.shape[1]}", *times(models, "predict", batch))
