@@ -3,14 +3,28 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from functools import cached_property
+from typing import Any, TypeVar
 
+from nncore_spec.compiling import fork_safe_lock
 from nncore_spec.processors import default_threads
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
 
 _limit: int | None = None
+_building = fork_safe_lock()
+
+
+class shared_property(cached_property[Result]):
+    """A `cached_property` that is built once, however many threads ask for it together.
+
+    Python's own is built by each of them since 3.12, and in 3.11 has a lock that a fork can leave held.
+    """
+
+    def __get__(self, instance: Any, owner: Any = None) -> Result:  # type: ignore[override]
+        with _building:
+            return super().__get__(instance, owner)  # type: ignore[no-any-return]
 
 
 def set_threads(count: int | None) -> None:

@@ -136,3 +136,24 @@ def test_a_child_forked_while_another_thread_compiles_can_compile(tmp_path, monk
     child.join(30)
     thread.join()
     assert child.exitcode == 0
+
+
+def test_a_fork_does_not_wait_for_the_compiler_while_holding_the_lock_of_logging():
+    script = """
+import os, threading, time
+from nncore_spec.compiling import LOCK
+import logging
+
+def compile_and_log():
+    with LOCK:
+        started.set()
+        time.sleep(0.2)
+        logging.getLogger("numba")
+
+started = threading.Event()
+threading.Thread(target=compile_and_log).start()
+started.wait()
+os.fork()
+os._exit(0)
+"""
+    subprocess.run([sys.executable, "-W", "ignore", "-c", script], check=True, timeout=30)

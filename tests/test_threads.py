@@ -1,5 +1,6 @@
 import multiprocessing
 import threading
+import time
 
 import pytest
 
@@ -53,6 +54,34 @@ def add_up():
 def test_it_works_after_a_fork():
     add_up()
     child = multiprocessing.get_context("fork").Process(target=add_up, daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
+
+
+class Slow:
+    def __init__(self):
+        self.builds, self.started = [], threading.Event()
+
+    @threads.shared_property
+    def table(self):
+        self.builds.append(object())
+        self.started.set()
+        time.sleep(0.1)
+        return self.builds[-1]
+
+
+def test_threads_that_ask_together_share_one_build():
+    slow = Slow()
+    assert list(threads.in_threads(lambda _: slow.table, range(4))) == slow.builds * 4
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_during_a_build_can_build():
+    slow = Slow()
+    threading.Thread(target=lambda: slow.table).start()
+    assert slow.started.wait(30)
+    child = multiprocessing.get_context("fork").Process(target=lambda: Slow().table, daemon=True)
     child.start()
     child.join(30)
     assert child.exitcode == 0

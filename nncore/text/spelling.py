@@ -1,7 +1,6 @@
 """The probability of an unseen word's spelling. Without it, gibberish would outscore real text."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from nncore.compiled import kernel
 from nncore.text.splitting import SPACE
 from nncore.text.vocabulary import utf8
+from nncore.threads import shared_property
 
 BYTES = 256
 WORD_START = SPACE * BYTES + SPACE
@@ -53,7 +53,7 @@ class SpellingModel:
             _add_log_probs(words, self._trigrams, self._counts, *self._lower_orders, log_probs)
         return log_probs
 
-    @cached_property
+    @shared_property
     def _lower_orders(self) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.intp]]:
         """P(byte | previous byte), and for each two-byte context its count and its first trigram's row."""
         bigrams = np.bincount(self._trigrams % BYTES**2, self._counts, BYTES**2).reshape(BYTES, BYTES)

@@ -1,12 +1,13 @@
 """The words that a model knows, and their numbers."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from nncore.threads import shared_property
 
 if TYPE_CHECKING:
     from nncore.text.word_table import WordTable
@@ -51,7 +52,7 @@ class Vocabulary:
         """The number of each word, which is that of `<unk>` for an unknown one."""
         return np.fromiter(map(self._numbers.get, words, repeat(UNKNOWN)), np.int64, len(words))
 
-    @cached_property
+    @shared_property
     def table(self) -> "WordTable":
         """The same numbering for compiled code."""
         from nncore.text.word_table import WordTable

@@ -1,6 +1,7 @@
 """What all code that compiles CPU kernels shares: one folder of machine code, and one lock."""
 
 import contextlib
+import logging  # noqa: F401 - Numba logs, and a fork takes this module's lock too, so it must be the older.
 import os
 import threading
 from collections.abc import Callable
@@ -12,10 +13,20 @@ from platformdirs import user_cache_path
 ENVIRONMENT_VARIABLE = "NNCORE_CACHE_DIR"
 CHECKSUM_BYTES = 16
 
-LOCK = threading.RLock()
-"""Held while a kernel is compiled or loaded. A fork waits for it, or the child could never compile."""
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+def fork_safe_lock() -> contextlib.AbstractContextManager[bool]:
+    """A re-entrant lock that a fork waits for, or else the child would find it held for ever.
+
+    A fork takes such locks from the newest to the oldest, so whoever holds one may take only older ones.
+    """
+    lock = threading.RLock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
+
+
+LOCK = fork_safe_lock()
+"""Held while a kernel is compiled or loaded."""
 
 
 def cache_folder(*parts: str) -> Path | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,6 +21,7 @@ from nncore.text.reading import Text, name_of
 from nncore.text.settings import with_implied_tokenizer
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import START, Vocabulary
+from nncore.threads import shared_property
 
 SENTENCE_BYTES = 1 << 16
 """The longest sentence that `log_prob` keeps scratch arrays for."""
@@ -141,7 +141,7 @@ class CountModel(LanguageModel):
             return self.log_probs([text], bos, eos)[0]
         return self._score_sentence(spaced, bos, eos) * LN_10
 
-    @cached_property
+    @shared_property
     def _score_sentence(self) -> Callable[[bytes, bool, bool], float]:
         reader = Reader.with_room(self.vocabulary.table.arrays, self.trie.tables, SENTENCE_BYTES)
         return score_sentence.bind(reader, b"", True, True)

@@ -11,7 +11,6 @@ has the probability of `</s>`, and the back-off weight and the continuations of 
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,6 +19,7 @@ from numpy.typing import NDArray
 from nncore.lm.count import trie_kernels as kernels
 from nncore.lm.count.trie_kernels import ABSENT, Automaton, Numbers, Tables, Values, Work
 from nncore.text.vocabulary import END
+from nncore.threads import shared_property
 
 MAX_ORDER = 32
 MAX_NGRAMS = 2**32 - 2
@@ -87,20 +87,15 @@ class Trie:
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The stored form."""
-        return dict(
-            zip(
-                DTYPES,
-                (self.words, self.log10_probs, np.diff(self.children), self.log10_backoffs),
-                strict=True,
-            )
-        )
+        stored = self.words, self.log10_probs, np.diff(self.children), self.log10_backoffs
+        return dict(zip(DTYPES, stored, strict=True))
 
     @property
     def sizes(self) -> list[int]:
         """How many n-grams there are of each length."""
         return np.diff(self.starts).tolist()
 
-    @cached_property
+    @shared_property
     def tables(self) -> Tables:
         """The trie as kernels take it. From now on, a node's four values lie together in one cache line."""
         nodes, contexts = len(self.words), len(self.log10_backoffs)
@@ -112,7 +107,7 @@ class Trie:
         self.children, self.words, self.log10_probs, self.log10_backoffs = columns
         return tables
 
-    @cached_property
+    @shared_property
     def advance(self) -> Callable[[int, int], tuple[float, int, int, bool]]:
         """`trie_kernels.step`, from a state and a word's number. The state `ABSENT` is no context."""
         automaton = Automaton(self.tables, np.zeros(len(self.words), np.uint32))
@@ -168,7 +163,7 @@ class Trie:
         kernels.spell(self.children, self.words, np.array(path), rows)
         return rows
 
-    @cached_property
+    @shared_property
     def _child(self) -> Callable[[int, int], int]:
         return kernels.child.bind(self.tables, END, END)
 
