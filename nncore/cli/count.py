@@ -63,7 +63,9 @@ def count(
 
 
 def convert(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A count model, or an ARPA file.")],
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A count model, or an ARPA file; - is stdin.")
+    ],
     output: CountOutputOption,
     tokenizer: Annotated[
         Literal["whitespace", "words", "chars"] | None,
@@ -81,7 +83,7 @@ def convert(
     set_threads(threads)
     options = {"tokenizer": tokenizer, "lowercase": lowercase, "sentencepiece": sentencepiece}
     given: dict[str, Any] = {name: value for name, value in options.items() if value}
-    if is_ngram_file(model):
+    if is_ngram_file(model) or not model.is_file():  # Only ARPA can come through a pipe.
         _write(CountModel.from_arpa(model, **given), output, quiet)
         return
     loaded = CountModel.load(model, NO_COMPUTING)

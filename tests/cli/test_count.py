@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,23 @@ def test_convert_goes_both_ways(run):
     assert nncore.load("model").tokenizer.kind == "chars"
     run("lm convert model -o b.arpa")
     assert Path("a.arpa").read_bytes() == Path("b.arpa").read_bytes()
+
+
+def test_convert_reads_arpa_from_a_pipe(run, monkeypatch):
+    nncore.CountModel.estimate(["a b"], order=2).save("a.arpa")
+    source, sink = os.pipe()
+    with os.fdopen(sink, "wb") as pipe:
+        pipe.write(Path("a.arpa").read_bytes())
+    with os.fdopen(source) as pipe:
+        monkeypatch.setattr("sys.stdin", pipe)
+        run("lm convert - -o b.arpa")
+    assert Path("a.arpa").read_bytes() == Path("b.arpa").read_bytes()
+
+
+def test_a_model_that_knows_the_first_line_of_arpa_is_not_taken_for_it(run):
+    nncore.CountModel.estimate(["it begins with \\data\\", "it"]).save("model")
+    run("lm convert model -o a.arpa")
+    assert "\\data\\" in nncore.load("a.arpa").vocabulary
 
 
 def test_mix_fits_the_weights_or_takes_them(run):

@@ -42,4 +42,5 @@ def is_ngram_file(path: PathLike) -> bool:
             head = file.read(HEAD_BYTES)
     except InputError:
         return has_arpa_name(path)
-    return head.startswith(KENLM_BINARY) or DATA_LINE.search(head) is not None
+    # A model file has a line for each word, which may be `\data\`. It begins with a 64-bit size.
+    return head.startswith(KENLM_BINARY) or (b"\0" not in head[:8] and DATA_LINE.search(head) is not None)

@@ -1,6 +1,7 @@
 """Reads an ARPA file as a stream."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -15,8 +16,8 @@ from nncore.lm.count.arpa_parsing import UNUSABLE, keep_reachable, parse_lines
 from nncore.lm.count.building import Builder, Ngrams, joined
 from nncore.lm.count.trie import MAX_ORDER, Trie
 from nncore.text.numerals import LINE_FEED
-from nncore.text.reading import MAX_LINE_CHARACTERS, open_binary
-from nncore.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN, Vocabulary
+from nncore.text.reading import MAX_LINE_CHARACTERS, name_of, open_binary
+from nncore.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN, Vocabulary, from_utf8
 from nncore.text.word_table import OPENING, WordTable
 from nncore.threads import in_threads
 
@@ -44,7 +45,7 @@ def read_arpa(path: Path) -> tuple[Vocabulary, Trie]:
         reader, table = _Reader(path), WordTable()
         counts = reader.counts()
         unigrams = reader.section(1, counts[0], partial(map, partial(_parse, table, None, 1)))
-        vocabulary, builder, numbers = _begin(unigrams, table, path)
+        vocabulary, builder, numbers = _begin(unigrams, table, name_of(path))
         for length, count in enumerate(counts[1:], 2):
             parse = partial(in_threads, partial(_parse, table, numbers, length))
             builder.add(reader.section(length, count, parse))
@@ -53,14 +54,14 @@ def read_arpa(path: Path) -> tuple[Vocabulary, Trie]:
     except InputError as error:
         raise ModelFileError(str(error)) from error
     except ValueError as error:
-        raise ModelFileError(f"{path}: {error}") from error
+        raise ModelFileError(f"{name_of(path)}: {error}") from error
 
 
 class _Reader:
     """Goes through the parts of the file in turn, and counts its lines."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._chunks, self._lines = path, _chunks(path), 0
+        self._name, self._chunks, self._lines = name_of(path), _chunks(path), 0
         self._unread = next(self._chunks, b"")
 
     def counts(self) -> list[int]:
@@ -68,11 +69,15 @@ class _Reader:
         head = self._unread
         if head.startswith(KENLM_BINARY):
             raise InputError(
-                f"{self._path} is a KenLM binary file, which only KenLM reads; "
+                f"{self._name} is a KenLM binary file, which only KenLM reads; "
                 "use the ARPA file that it was built from"
             )
+        if head.split(None, 1)[:1] == [b"iARPA"]:  # It looks the same, but its numbers mean something else.
+            raise InputError(
+                f"{self._name} is in IRSTLM's iARPA format; make ARPA of it with `compile-lm --text=yes`"
+            )
         if (found := DATA_LINE.search(head)) is None:
-            raise InputError(f"{self._path} is not an ARPA file: it has no \\data\\ line")
+            raise InputError(f"{self._name} is not an ARPA file: it has no \\data\\ line")
         counts: list[int] = []
         at = found.end()
         while (found := COUNT_LINE.match(head, at)) and int(found[1]) == len(counts) + 1:
@@ -82,7 +87,7 @@ class _Reader:
         if not counts:
             raise self._error("expected a count, such as 'ngram 1=100'", self._lines + 1)
         if len(counts) > MAX_ORDER:
-            raise InputError(f"{self._path} has order {len(counts)}, and the most is {MAX_ORDER}")
+            raise InputError(f"{self._name} has order {len(counts)}, and the most is {MAX_ORDER}")
         return counts
 
     def section(
@@ -97,7 +102,7 @@ class _Reader:
             runs.append(run)
         if (found := sum(run.entries for run in runs)) != count:
             cut = "" if self._unread else "; the file seems to be cut short"
-            raise InputError(f"{self._path} promises {count:,} {length}-grams and has {found:,}{cut}")
+            raise InputError(f"{self._name} promises {count:,} {length}-grams and has {found:,}{cut}")
         return joined([run.ngrams for run in runs])
 
     def finish(self) -> None:
@@ -109,7 +114,7 @@ class _Reader:
         line = b""
         while not line.strip():
             if not (unread := self._unread or next(self._chunks, b"")):
-                raise InputError(f"{self._path} is cut short: it has no {expected.decode()} line")
+                raise InputError(f"{self._name} is cut short: it has no {expected.decode()} line")
             text = unread.lstrip()
             line, _, self._unread = text.partition(b"\n")
             self._lines += unread.count(b"\n", 0, len(unread) - len(self._unread))
@@ -129,7 +134,7 @@ class _Reader:
         yield chunk[:stop]
 
     def _error(self, problem: str, line: int) -> InputError:
-        return InputError(f"{self._path}, line {line}: {problem}")
+        return InputError(f"{self._name}, line {line}: {problem}")
 
 
 def _before_heading(chunk: bytes) -> int:
@@ -146,7 +151,7 @@ def _chunks(path: Path) -> Iterator[bytes]:
         while chunk := file.read(CHUNK_BYTES):
             rest = file.readline(MAX_LINE_CHARACTERS)
             if len(rest) == MAX_LINE_CHARACTERS and not chunk.startswith(KENLM_BINARY):
-                raise InputError(f"{path} has a line of over {MAX_LINE_CHARACTERS:,} bytes")
+                raise InputError(f"{name_of(path)} has a line of over {MAX_LINE_CHARACTERS:,} bytes")
             chunk += rest
             yield chunk if chunk.endswith(b"\n") else chunk + b"\n"
 
@@ -176,20 +181,20 @@ def _parse(table: WordTable, numbers: NDArray[np.int32] | None, length: int, tex
     return _Parsed(ngrams, entries, lines, problem)
 
 
-def _begin(unigrams: Ngrams, table: WordTable, path: Path) -> tuple[Vocabulary, Builder, NDArray[np.int32]]:
+def _begin(unigrams: Ngrams, table: WordTable, name: str) -> tuple[Vocabulary, Builder, NDArray[np.int32]]:
     """The vocabulary, a builder that has its unigrams, and its number for each word of the table."""
     listed, spelt = unigrams.rows[:, 0].view(np.int32), table.spelt(np.arange(len(table)))
     try:
-        words = spelt.decode().split(" ")[:-1]
+        words = _composed(from_utf8(spelt))
     except UnicodeDecodeError as error:
         word = spelt[spelt.rfind(b" ", 0, error.start) + 1 : spelt.find(b" ", error.start)]
-        raise InputError(f"{path}: {_quoted(word)} is not UTF-8; convert the file, as with iconv") from None
+        raise InputError(f"{name}: {_quoted(word)} is not UTF-8; convert the file, as with iconv") from None
     for number, marker in ((OPENING, "<s>"), (END, "</s>")):
         if np.count_nonzero(listed == number) != 1:
-            raise InputError(f"{path} must list {marker} once among its 1-grams")
+            raise InputError(f"{name} must list {marker} once among its 1-grams")
     times = np.bincount(listed[listed != OPENING], minlength=len(words))
     if times.max() > 1:
-        raise InputError(f"{path} lists '{words[times.argmax()]}' twice")
+        raise InputError(f"{name} lists '{words[times.argmax()]}' twice")
 
     unknown = "<unk>" if times[UNKNOWN] else "<UNK>"
     others = words[len(SPECIAL_WORDS) :]
@@ -208,3 +213,18 @@ def _begin(unigrams: Ngrams, table: WordTable, path: Path) -> tuple[Vocabulary, 
     probs[places], backoffs[places] = unigrams.log10_probs[usable], unigrams.log10_backoffs[usable]
     backoffs[END] = unigrams.log10_backoffs[listed == OPENING].item()
     return vocabulary, Builder(vocabulary, probs, backoffs), numbers
+
+
+def _composed(spelt: str) -> list[str]:
+    """The words, which each end in a space, in the composed form that a tokenizer gives to text.
+
+    Where two would become one, the word that is already composed wins, or else the first.
+    """
+    words = spelt.split(" ")[:-1]
+    if not unicodedata.is_normalized("NFC", spelt):
+        taken = set(words)
+        for index, word in enumerate(words):
+            if (composed := unicodedata.normalize("NFC", word)) not in taken:
+                words[index] = composed
+                taken.add(composed)
+    return words

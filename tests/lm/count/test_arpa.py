@@ -43,7 +43,7 @@ def assert_scores_as(model, entries, lines=SENTENCES):
 
 @pytest.mark.parametrize(
     ("name", "lines", "order"),
-    [("a.arpa", LINES, 4), ("a.arpa.gz", LINES, 1), ("a.arpa.bz2", ["a"], 6), ("a.arpa.xz", LINES, 2)],
+    [("a.arpa", LINES, 4), ("a.arpa.gz", LINES, 1), ("a.arpa.bz2", ["\ud83d"], 6), ("a.arpa.xz", LINES, 2)],
 )
 def test_a_model_passes_through_arpa_bit_for_bit(tmp_path, monkeypatch, name, lines, order):
     monkeypatch.setattr(arpa_writing, "LINES_AT_ONCE", 37)
@@ -98,6 +98,17 @@ def test_ngrams_that_no_text_can_reach_are_left_out(read):
     assert_scores_as(model, SMALL)
 
 
+@pytest.mark.parametrize("word", ["e\u0301", "\u09df"], ids=["two for one", "one for two"])
+def test_words_are_composed_as_the_text_will_be(read, word):
+    entries = {ngram.replace("b", word): values for ngram, values in SMALL.items()}
+    assert_scores_as(read(arpa_text(entries)), entries, [line.replace("b", word) for line in SENTENCES])
+
+
+def test_of_two_spellings_the_composed_one_wins(read):
+    entries = SMALL | {"e\u0301": (-3,), "\xe9": (-4,)}
+    assert read(arpa_text(entries)).log_prob("e\u0301", False, False) == pytest.approx(-4 * math.log(10))
+
+
 def test_a_closed_vocabulary_gives_unknown_words_kenlms_penalty(read):
     closed = {ngram: values for ngram, values in SMALL.items() if ngram != "<unk>"}
     assert_scores_as(read(arpa_text(closed)), SMALL | {"<unk>": (-100,)})
@@ -126,6 +137,7 @@ def test_a_pruned_file_may_lack_contexts_and_suffixes(read, tmp_path):
         ("-1\tb", "-1\ta", "lists 'a' twice"),
         ("-0.75\t</s>", "-0.75\tc", "must list </s> once"),
         ("ngram 2=3", "ngram 2=999999999999", "promises 999,999,999,999 2-grams and has 3"),
+        ("\\data\\", "\niARPA\n\n\\data\\", "iARPA format; .*compile-lm"),
         ("ngram 1=5", "ngrams: 5", "line 2: expected a count"),
         ("\\2-grams:", "\\3-grams:", r"line 13: expected \\2-grams:"),
         ("\\end\\", "", "cut short"),
