@@ -80,7 +80,7 @@ def read_records(text: Text, reading: Reading = PLAIN, in_pieces: bool = False) 
         blocks = (block for lines in numbered if (block := _json_block(lines, name, reading)).lines)
     else:
         is_unsure = reading.format == "auto" and isinstance(text, os.PathLike)
-        blocks = (_text_block(lines, name, is_unsure) for lines in numbered)
+        blocks = (_text_block(lines, name, is_unsure and i == 0) for i, lines in enumerate(numbered))
     return _unless_all_bad(blocks, name)
 
 
@@ -94,7 +94,7 @@ def _unless_all_bad(blocks: Iterator[Block], name: str) -> Iterator[Block]:
 
 
 def _text_block(lines: Lines, name: str, is_unsure: bool) -> Block:
-    if is_unsure and lines.first_number == 1 and _holds_object(lines.texts[0]):
+    if is_unsure and _begins_with_object(lines):
         raise InputError(
             f"{name}, line 1 is a JSON object; give --field with the name of its text, "
             "or --format text to read it as a sentence"
@@ -103,9 +103,11 @@ def _text_block(lines: Lines, name: str, is_unsure: bool) -> Block:
     return Block(texts, texts, np.arange(len(texts)), skipped, None, before_pause, goes_on)
 
 
-def _holds_object(line: str) -> bool:
+def _begins_with_object(lines: Lines) -> bool:
+    if lines.goes_on:  # A piece of a record cannot be parsed.
+        return lines.texts[0].startswith('{"')
     with contextlib.suppress(InputError):
-        return bool(parse_record(line, ""))
+        return bool(parse_record(lines.texts[0], ""))
     return False
 
 

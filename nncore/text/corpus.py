@@ -150,10 +150,13 @@ def _numbered(
     document: bool,
 ) -> Iterator[NDArray[np.int64]]:
     """The tokens of each block. Splitting is done in threads, and `number` is called in order."""
+    is_after_letter = False
     for block, spaced in in_threads(lambda block: (block, tokenizer.spaced(block.sentences)), blocks):
-        if block.goes_on:
-            spaced = spaced[:-1] + utf8(f" {GAP} " if tokenizer.kind == "chars" else " ")
-        tokens = number(spaced)
+        has_tokens = not spaced.startswith(b"\n")
+        if is_after_letter and has_tokens:  # The space at which the line was cut is a token.
+            spaced = utf8(f"{GAP} ") + spaced
+        is_after_letter = block.goes_on and tokenizer.kind == "chars" and (is_after_letter or has_tokens)
+        tokens = number(spaced[:-1] + b" " if block.goes_on else spaced)
         if document and block.fields is not None:
             tokens[np.flatnonzero(tokens == END)[block.last_sentences]] = DOCUMENT_END
         yield tokens

@@ -101,12 +101,15 @@ def open_binary(path: Path) -> Iterator[IO[bytes]]:
 def split_lines(
     binary: IO[bytes],
     name: str,
-    encoding: str,
+    encoding: str | None,
     on_error: OnError = None,
     promptly: bool = False,
     in_pieces: bool = False,
 ) -> Iterator[Lines]:
-    """The lines of an open file. They end in LF or CRLF, or in CR if the file has no LF."""
+    """The lines of an open file. They end in LF or CRLF, or in CR if the file has no LF.
+
+    The `encoding` is None for a kind of file that must be UTF-8.
+    """
     number = 1
     with _decoded(binary, name, encoding) as file:
         chunks = read_chunks(file, BLOCK_CHARACTERS, promptly)
@@ -132,9 +135,9 @@ def split_lines(
 
 
 @contextmanager
-def _decoded(binary: IO[bytes], name: str, encoding: str) -> Iterator[io.TextIOWrapper]:
+def _decoded(binary: IO[bytes], name: str, encoding: str | None) -> Iterator[io.TextIOWrapper]:
     try:
-        codec = codecs.lookup(encoding).name
+        codec = codecs.lookup("utf-8" if encoding is None else encoding).name
         "".encode(codec)  # Refuses codecs such as base64, which are not for text.
     except LookupError:
         raise InputError(f"there is no text encoding called {encoding!r}") from None
@@ -146,7 +149,9 @@ def _decoded(binary: IO[bytes], name: str, encoding: str) -> Iterator[io.TextIOW
         raise _undecodable(name, encoding) from error
 
 
-def _undecodable(place: str, encoding: str) -> InputError:
+def _undecodable(place: str, encoding: str | None) -> InputError:
+    if encoding is None:
+        return InputError(f"{place} is not UTF-8; convert the file, as with iconv")
     return InputError(
         f"{place} is not {encoding} text; name its encoding with --encoding, such as cp1252 or utf-16"
     )

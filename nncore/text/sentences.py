@@ -36,7 +36,7 @@ class Sentences:
 def encode(
     lines: Iterable[str], tokenizer: Tokenizer, vocabulary: Vocabulary, compiled: bool = False
 ) -> Sentences:
-    """Split lines and number their tokens. `compiled` gives the same, faster, once numba has loaded.
+    """Split lines and number their tokens. `compiled` gives the same, and is faster for many lines.
 
     >>> encode(["the dog", ""], Tokenizer(), Vocabulary(["the"]))
     Sentences(tokens=array([2, 0, 1, 1]), unseen_positions=array([1]), unseen_text=b'dog ')

@@ -87,9 +87,7 @@ def write_vectors(vectors: Vectors, file: IO[bytes], binary: bool = False) -> No
     file.writelines((map if binary else in_threads)(batch, range(0, count, step)))
 
 
-def read_vectors(
-    path: Path, wanted: Container[str] | None = None, lowercase: bool = False, encoding: str = "utf-8"
-) -> Vectors:
+def read_vectors(path: Path, wanted: Container[str] | None = None, lowercase: bool = False) -> Vectors:
     """The vectors in a file, compressed or not. Only those of `wanted` words are kept in memory.
 
     Words are normalised as by a tokenizer. Of several that become one, the first that needed no change
@@ -103,13 +101,12 @@ def read_vectors(
     with open_binary(path) as opened:
         file = io.BufferedReader(opened, MAX_WORD_BYTES)  # type: ignore[type-var]
         is_binary = _is_binary(file.peek(), name)
-        for batch in _binary_batches(file, name) if is_binary else _text_batches(file, name, encoding):
+        for batch in _binary_batches(file, name) if is_binary else _text_batches(file, name):
             kept = []
             for index, written in enumerate(batch.words):
                 word = normalise(written)
-                if (wanted is None or word in wanted) and word not in (
-                    unchanged if word == written else rows
-                ):
+                rivals = unchanged if word == written else rows
+                if (wanted is None or word in wanted) and word not in rivals:
                     rows[word], count = count, count + 1
                     kept.append(index)
                     if word == written:
@@ -159,8 +156,8 @@ def _binary_batches(file: IO[bytes], name: str) -> Iterator[Vectors]:
         raise InputError(f"{name} holds more than the {count:,} vectors that its header promises")
 
 
-def _text_batches(file: IO[bytes], name: str, encoding: str) -> Iterator[Vectors]:
-    blocks = (lines for lines in split_lines(file, name, encoding) if any(map(_trimmed, lines.texts)))
+def _text_batches(file: IO[bytes], name: str) -> Iterator[Vectors]:
+    blocks = (lines for lines in split_lines(file, name, None) if any(map(_trimmed, lines.texts)))
     if (first := next(blocks, None)) is None:
         return
     index, line = next((index, line) for index, line in enumerate(first.texts) if _trimmed(line))
@@ -185,6 +182,8 @@ def _text_batch(name: str, width: int, lines: Lines) -> Vectors:
     for index, (number, line) in enumerate(numbered):
         if not words[index]:
             place, parts = f"{name}, line {number}", SEPARATOR.split(line)
+            if len(parts) == width and lines.texts[number - lines.first_number][0] in " \r":
+                parts.insert(0, "")  # gensim writes a vector for the empty word, or a blank one, too.
             # A few of GloVe's words hold spaces, such as ". . .".
             if len(parts) <= width or (len(parts) > width + 1 and _is_number(parts[-width - 1])):
                 raise InputError(f"{place} has {len(parts) - 1} numbers after its word, not {width}")

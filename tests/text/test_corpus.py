@@ -166,7 +166,8 @@ def test_a_full_disk_names_the_fix(monkeypatch):
 @pytest.mark.parametrize("kind", ["whitespace", "words", "chars"])
 def test_a_line_of_any_length_is_one_sentence(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(reading, "MAX_LINE_CHARACTERS", 200)
-    lines, settings = [" ".join(NUMBERED), "short", "it's,  long " * 99], TextSettings(tokenizer=kind)
+    lines = [" ".join(NUMBERED), "short", "it's,  long " * 99, "<s> " * 99 + "a" + " </s>" * 99]
+    settings = TextSettings(tokenizer=kind)
     (tmp_path / "text").write_text("\n".join(lines))
     cut, whole = read_corpus(tmp_path / "text", settings), read_corpus(lines, settings)
     assert text_of(cut, cut.tokens) == text_of(whole, whole.tokens)

@@ -53,3 +53,9 @@ def test_the_name_or_an_option_says_that_a_file_is_json_lines(tmp_path):
 def test_bad_options_are_refused(options):
     with pytest.raises(SettingError):
         Reading(**options)
+
+
+def test_a_first_record_that_is_read_in_pieces_is_not_taken_for_text(tmp_path):
+    (path := tmp_path / "books.txt").write_text('{"text": "%s"}\n' % ("word " * 200_000))
+    with pytest.raises(InputError, match="line 1 is a JSON object"):
+        list(read_records(path, in_pieces=True))

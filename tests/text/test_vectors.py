@@ -38,6 +38,7 @@ FAULTS = {
     b"a 0.1 0.2\nb 0.1\n": "line 2 has 1 numbers after its word, not 2",
     b"a 0.1 0.2\nb 0.1 0.2 0.3\n": "line 2 has 3 numbers",
     b"a 0.1 0.2\nb nan 1e99\n": "line 2 holds NaN",
+    b"a 0.1 0.2\ncaf\xe9 0.1 0.2\n": "line 2 is not UTF-8; convert the file",
     b"3 2\na 0.1 0.2\n": "header promises 3",
     b"1 999999999999\na \0\0": "1 to 65,536 numbers",
     BINARY[:-3]: "cut short or damaged at vector 3",
@@ -73,6 +74,12 @@ def test_a_faulty_file_is_refused(read, content, cause):
 def test_words_with_spaces_do_not_shift_the_numbers(read):
     found = read("a 1 2\n. . . 3 4\n\u00a0 5 6\n".encode())
     assert (found.words, found.matrix[:, 0].tolist()) == (["a", ". . .", "\u00a0"], [1, 3, 5])
+
+
+@pytest.mark.parametrize("word", ["", " ", "\r"])
+def test_a_blank_word_does_not_spoil_the_file(read, word):
+    found = read(f"3 2\na 1 2\n{word} 3 4\nb 5 6\n".encode())
+    assert (found.words, found.matrix[:, 0].tolist()) == (["a", "", "b"], [1, 3, 5])
 
 
 def test_a_lower_case_word_wins_over_its_capitalised_forms(read):
