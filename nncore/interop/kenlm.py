@@ -53,6 +53,11 @@ class State:
 
     context: Context = ABSENT
 
+    def __copy__(self) -> "State":
+        twin = State()
+        twin.context = self.context
+        return twin
+
     def __lt__(self, other: "State") -> bool:
         """The order means nothing, as in KenLM, but lets a decoder sort its hypotheses."""
         return repr(self) < repr(other)

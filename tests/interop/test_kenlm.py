@@ -52,7 +52,7 @@ def test_states_compare_hash_and_copy(opened):
     model, state = opened("count"), kenlm.State()
     model.BeginSentenceWrite(state)
     start = copy.copy(state)
-    assert len({state, start, copy.deepcopy(state), kenlm.State()}) == 2
+    assert len({state, start, state.__copy__(), copy.deepcopy(state), kenlm.State()}) == 2
     model.NullContextWrite(state)
     assert state == kenlm.State() != start
     assert (state < start) != (start < state)
