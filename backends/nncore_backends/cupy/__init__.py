@@ -15,9 +15,11 @@ def build() -> Backend:
     driver.require_device()
     try:
         return _start()
+    except BackendUnavailableError:
+        raise
     except Exception as error:
         cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
-        if isinstance(error, MemoryError) or "out of memory" in cause:
+        if driver.is_out_of_memory(error):
             raise DeviceMemoryError(
                 f"the GPU has too little free memory to start ({cause}); see what holds it with "
                 "`nvidia-smi`, or set NNCORE_BACKEND=numba to use the CPU"

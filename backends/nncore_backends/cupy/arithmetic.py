@@ -7,7 +7,7 @@ which arrays CuPy's kernels touch, so it could run nothing beside them.
 import math
 from collections.abc import Callable
 from enum import IntEnum
-from functools import partial
+from functools import lru_cache, partial
 from typing import get_args
 
 import numpy as np
@@ -25,6 +25,13 @@ class Operation(IntEnum):
     LESS = 4
     EQUAL = 5
     WHERE = 6
+
+
+class Function(IntEnum):
+    EXP = 0
+    LOG = 1
+    SQRT = 2
+    TANH = 3
 
 
 COMPARISONS = (Operation.LESS, Operation.EQUAL)
@@ -59,6 +66,18 @@ class ArithmeticKernels(ArrayKernels):
     def where(self, condition: Array, a: Operand, b: Operand) -> Array:
         return self._combine(Operation.WHERE, a, b, partial(super().where, condition), condition)
 
+    def exp(self, x: Array) -> Array:
+        return self._elementary(Function.EXP, x)
+
+    def log(self, x: Array) -> Array:
+        return self._elementary(Function.LOG, x)
+
+    def sqrt(self, x: Array) -> Array:
+        return self._elementary(Function.SQRT, x)
+
+    def tanh(self, x: Array) -> Array:
+        return self._elementary(Function.TANH, x)
+
     def accumulate(self, target: Array, amount: Operand) -> None:
         self._combine_into(target, Operation.ADD, target, amount)
 
@@ -72,6 +91,11 @@ class ArithmeticKernels(ArrayKernels):
         if axis == x.ndim - 1:
             return self._sum_stretches(x, math.prod(shape), x.shape[-1]).reshape(shape)
         return super().sum(x, axis, keepdims)
+
+    def _elementary(self, function: Function, x: Array) -> Array:
+        out = self._like(x)
+        self.gpu.run("elementary", x.size, x, x.size, function, out)
+        return out
 
     def _sum_all(self, x: Array) -> Array:
         sums = self._sum_stretches(x, max(ceil_div(x.size, STRETCH), 1), STRETCH)
@@ -96,8 +120,8 @@ class ArithmeticKernels(ArrayKernels):
         condition: Array | None = None,
     ) -> Array:
         arrays = [x for x in map(_array, (a, b, condition)) if x is not None]
-        shape = np.broadcast_shapes(*(x.shape for x in arrays))
-        if len(shape) > 2 and any(x.shape != shape for x in arrays):
+        shape, *others = {x.shape for x in arrays}
+        if others and len(shape := np.broadcast_shapes(shape, *others)) > 2:
             return otherwise(a, b)
         out = self.gpu.empty(shape, "int64" if operation in COMPARISONS else arrays[0].dtype)
         return self._combine_into(out, operation, a, b, condition)
@@ -118,6 +142,7 @@ def _array(operand: Operand | None) -> Array | None:
     return None if isinstance(operand, int | float) else operand
 
 
+@lru_cache(maxsize=512)
 def _steps(shape: Shape) -> Struct:
     """The kernel's `Steps`. An array of three or more axes has the result's shape, and counts as one row."""
     rows, columns = (1, 1, *shape)[-2:]

@@ -3,18 +3,25 @@
 import math
 from collections.abc import Sequence
 
-from nncore_backends.cupy.device import Device, ceil_div, team_size
+from nncore_backends.cupy.device import Device, ceil_div, cells, team_size
 from nncore_backends.numpy.backend import ArrayBackend
 from nncore_spec import Array, DType, Shape, TopK
 
 SORT_TILE = 256
 MERGE_WAYS = 8
+MOST_SELECTED = 32
+"""Up to here, finding the largest one by one is quicker than sorting."""
 
 
 class ArrayKernels(ArrayBackend):
     """Only our own kernels change an array in place, which recordings rely on."""
 
     gpu: Device
+
+    def arange(self, count: int) -> Array:
+        out = self.gpu.empty((count,), "int64")
+        self.gpu.run("arange", count, out, count)
+        return out
 
     def full(self, shape: Shape, value: float, dtype: DType = "float32") -> Array:
         out = self.gpu.empty(shape, dtype)
@@ -51,6 +58,10 @@ class ArrayKernels(ArrayBackend):
         return self._sort(x)[1]
 
     def top_k(self, x: Array, k: int) -> TopK:
+        if k <= MOST_SELECTED:
+            out, (rows, width) = TopK(self._like(x, len(x), k), self.gpu.empty((len(x), k), "int64")), x.shape
+            self.gpu.run_blocks("select_largest", rows, team_size(cells(1, width)), x, width, k, *out)
+            return out
         indices = self.slice(self._sort(x, descending=True)[1], 1, 0, k)
         return TopK(self._pick(x, indices, k), indices)
 

@@ -8,14 +8,16 @@ from numpy.typing import NDArray
 
 from nncore_backends.cupy.batches import BatchKernels
 from nncore_backends.cupy.device import Device
+from nncore_backends.cupy.driver import is_out_of_memory
 from nncore_backends.cupy.layers import LayerKernels
 from nncore_backends.cupy.losses import LossKernels
 from nncore_backends.cupy.optimisers import OptimiserKernels
+from nncore_backends.cupy.perceptron import PerceptronKernels
 from nncore_spec import Array, DeviceMemoryError, NncoreError
 from nncore_spec.records import OPS
 
 
-class CupyBackend(BatchKernels, LayerKernels, LossKernels, OptimiserKernels):
+class CupyBackend(BatchKernels, LayerKernels, LossKernels, OptimiserKernels, PerceptronKernels):
     name = "cupy"
     scoring_rows = 8192
 
@@ -32,7 +34,7 @@ class CupyBackend(BatchKernels, LayerKernels, LossKernels, OptimiserKernels):
         return self.gpu.fetch(x)
 
     def record(self, step: Callable[[], None]) -> Callable[[int], None]:
-        return self.gpu.record(step)
+        return _explaining_memory(self.gpu.record(step))
 
     def synchronize(self) -> None:
         self.gpu.synchronize()
@@ -49,7 +51,9 @@ def _explaining_memory(op: Callable[..., Any]) -> Callable[..., Any]:
             return op(*arguments, **options)
         except DeviceMemoryError:
             raise
-        except MemoryError as error:
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
             raise DeviceMemoryError(
                 f"the GPU has too little free memory ({error}); use a smaller batch or model, "
                 "or set NNCORE_BACKEND=numba to use the CPU"

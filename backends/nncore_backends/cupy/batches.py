@@ -3,8 +3,7 @@
 import math
 
 from nncore_backends.cupy.arrays import ArrayKernels
-from nncore_spec import Array, Shape
-from nncore_spec.composites.bags import Bags
+from nncore_spec import Array, Bags, Shape
 
 
 class BatchKernels(ArrayKernels):

@@ -40,6 +40,20 @@ def require_device() -> None:
         )
 
 
+def require_support(capability: int, supported: Sequence[int]) -> None:
+    """Raise if the card is older than all that the compiler knows. A compute capability of 6.1 is 61."""
+    if capability < min(supported):
+        raise BackendUnavailableError(
+            f"this version of CUDA has dropped GPUs of compute capability {capability / 10}; install nncore "
+            "with the extra `cuda12` in place of `cuda13`, or set NNCORE_BACKEND=numba to use the CPU"
+        )
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """CuPy's pool has an exception for it. Loading code or making a graph gives only the driver's words."""
+    return isinstance(error, MemoryError) or "out of memory" in str(error)
+
+
 def capture_dependencies(stream: int) -> list[int]:
     """The graph nodes that the next launch on a capturing stream will wait for."""
     nodes, count = POINTER(c_void_p)(), c_size_t()

@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 import cupy
-from cupy.cuda import runtime
+from cupy.cuda import nvrtc, runtime
 from numpy.typing import NDArray
 
 from nncore_backends.cupy import driver
@@ -21,6 +21,8 @@ STEPS_PER_GRAPH = 8
 """Within one graph, a step's batch is put together while the step before it still updates weights."""
 GRAPH_SHARE = 1 / 32
 """A graph holds fewer steps if their temporary arrays would need more than this share of the GPU's memory."""
+
+_loading = threading.Lock()
 
 
 class Graph:
@@ -86,8 +88,9 @@ class Gpu(Device):
     xp = cupy
 
     def __init__(self) -> None:
-        super().__init__()
         properties = runtime.getDeviceProperties(cupy.cuda.Device().id)
+        driver.require_support(10 * properties["major"] + properties["minor"], nvrtc.getSupportedArchs())
+        super().__init__()
         self.name = properties["name"].decode()
         self.processors = properties["multiProcessorCount"]
         self.has_bfloat16 = properties["major"] >= 8
@@ -100,11 +103,13 @@ class Gpu(Device):
     def record(self, step: Callable[[], None]) -> Callable[[int], None]:
         graph = cache(lambda steps: self._capture(step, steps))
 
-        def run(times: int) -> None:
-            if not times:
-                return
+        @cache
+        def steps_together() -> int:
             step_bytes = sum(pointer.mem.size for pointer in graph(1).memory)
-            together = min(max(self._graph_bytes // (step_bytes + 1), 1), STEPS_PER_GRAPH)
+            return int(min(max(self._graph_bytes // (step_bytes + 1), 1), STEPS_PER_GRAPH))
+
+        def run(times: int) -> None:
+            together = steps_together() if times > 1 else 1
             for steps, launches in ((together, times // together), (1, times % together)):
                 for _ in range(launches):
                     graph(steps).launch()
@@ -155,4 +160,5 @@ def _compiled(module: Module) -> Any:
 
 @cache
 def _function(module: Module, kernel: str) -> Any:
-    return _compiled(module).get_function(kernel)
+    with _loading:  # A second copy of the module would be unloaded, though a graph might still use it.
+        return _compiled(module).get_function(kernel)

@@ -36,11 +36,19 @@ class Runs(NamedTuple):
 
 class RowKernels(ArrayKernels):
     def scatter_add(self, target: Array, indices: Array, values: Array) -> None:
-        runs = self._runs(RowGradient(indices, values, len(target)))
-        self.gpu.cover("add_runs", runs.sums.shape, Struct(runs), *runs.sums.shape, target)
+        self._add_runs(self._runs(RowGradient(indices, values, len(target))), target)
 
-    def _sorted(self, gradient: RowGradient) -> Sorted:
-        rows, _, table_rows = gradient
+    def scatter_bags(self, table: Array, ids: Array, weights: Array, offsets: Array, values: Array) -> None:
+        self._check_range(offsets, len(ids) + 1)
+        found, bags, sorted_weights = self._sorted(ids, len(table)), self._like(ids), self._like(weights)
+        entries = (found.order, weights, len(ids), offsets, len(values))
+        self.gpu.run("locate_bags", len(ids), *entries, bags, sorted_weights)
+        self._add_runs(self._sum_runs(found, values, bags, sorted_weights), table)
+
+    def _add_runs(self, runs: Runs, table: Array) -> None:
+        self.gpu.cover("add_runs", runs.sums.shape, Struct(runs), *runs.sums.shape, table)
+
+    def _sorted(self, rows: Array, table_rows: int) -> Sorted:
         known, key = self.gpu.known_of(rows), ("sorted", table_rows)
         if key not in known:
             keys, order = self._sort(rows)
@@ -51,19 +59,24 @@ class RowKernels(ArrayKernels):
 
     def _places(self, gradient: RowGradient) -> Array:
         """For each row of the table, the first place of its run, or −1."""
-        rows, places = self._sorted(gradient).rows, self._like(gradient.rows, gradient.table_rows)
+        rows = self._sorted(gradient.rows, gradient.table_rows).rows
+        places = self._like(rows, gradient.table_rows)
         self.gpu.run("locate_rows", len(places), rows, len(rows), len(places), places)
         return places
 
     def _runs(self, gradient: RowGradient) -> Runs:
-        values, (_, order, heads, ends) = gradient.values, self._sorted(gradient)
-        known, key = self.gpu.known_of(values), ("runs", id(order))
+        found = self._sorted(gradient.rows, gradient.table_rows)
+        known, key = self.gpu.known_of(gradient.values), ("runs", id(found.order))
         if key not in known:
-            sums = self._like(values, len(values), math.prod(values.shape[1:]))
-            runs = Runs(heads, ends, sums, FAN_IN)
-            self.gpu.cover("sum_entries", sums.shape, Struct(runs), values, order, *sums.shape, sums)
-            while len(sums) > runs.stride * MOST_TERMS:
-                self.gpu.cover("join_sums", sums.shape, Struct(runs), runs.stride * FAN_IN, *sums.shape, sums)
-                runs = runs._replace(stride=runs.stride * FAN_IN)
-            known[key] = runs
+            known[key] = self._sum_runs(found, gradient.values, found.order)
         return Runs(*known[key])
+
+    def _sum_runs(self, found: Sorted, values: Array, sources: Array, weights: Array | None = None) -> Runs:
+        """`sources` and `weights` say, for each sorted place, which row of `values` it takes and how much."""
+        sums = self._like(values, len(sources), math.prod(values.shape[1:]))
+        runs = Runs(found.heads, found.ends, sums, FAN_IN)
+        self.gpu.cover("sum_entries", sums.shape, Struct(runs), values, sources, weights, *sums.shape, sums)
+        while len(sums) > runs.stride * MOST_TERMS:
+            self.gpu.cover("join_sums", sums.shape, Struct(runs), runs.stride * FAN_IN, *sums.shape, sums)
+            runs = runs._replace(stride=runs.stride * FAN_IN)
+        return runs

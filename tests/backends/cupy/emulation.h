@@ -15,7 +15,6 @@
 #define __global__
 #define __device__
 #define __forceinline__ inline
-#define __grid_constant__
 #define __launch_bounds__(threads)
 #define __shared__ static
 #define __expf expf

@@ -9,7 +9,7 @@ from nncore_spec.records import OPS
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("op", [*filter(CupyBackend.implements, OPS), "scatter_bags", "densify"])
+@pytest.mark.parametrize("op", [*filter(CupyBackend.implements, OPS), "densify"])
 def test_conforms(emulate, op):
     report = conform(emulate(), [op], quick=True)
     assert report.having("passed")

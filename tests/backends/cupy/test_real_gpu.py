@@ -41,3 +41,16 @@ def test_the_gpu_works_after_a_recording_has_failed(backend):
         backend.record(lambda: backend.to_numpy(backend.add(x, x)))(1)
     backend.record(lambda: backend.accumulate(x, 1))(2)
     assert backend.to_numpy(x).tolist() == [3, 3]
+
+
+def test_an_array_of_more_than_two_billion_elements(backend):
+    rows, width = (1 << 21) + 3, 1024
+    if backend.xp.cuda.Device().mem_info[0] < 24 << 30:
+        pytest.skip("the GPU has too little free memory")
+    last, x = backend.from_numpy(np.array([rows - 1])), backend.full((rows, width), 1)
+    backend.scatter_add(x, last, backend.full((1, width), 2))
+    backend.accumulate(x, 1)
+    assert (backend.to_numpy(backend.gather(backend.activate(x, "relu"), last)) == 4).all()
+    product = backend.to_numpy(backend.matmul(x, backend.full((width, 1), 1), precision="reduced"))
+    for sums in (product.ravel(), backend.to_numpy(backend.sum(x, 1))):
+        assert sums[[0, -2, -1]].tolist() == [2 * width, 2 * width, 4 * width]

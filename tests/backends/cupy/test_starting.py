@@ -46,9 +46,18 @@ def test_cause_and_fix(machine, fault, error, message):
     assert raised.type is error  # `auto` passes over the absent ones only.
 
 
-def test_exhausted_memory_in_an_op(emulate, monkeypatch):
+def test_a_card_that_the_compiler_has_dropped():
+    driver.require_support(75, (75, 80, 90))
+    with pytest.raises(BackendUnavailableError, match=r"capability 6\.1; install .* `cuda12`"):
+        driver.require_support(61, (75, 80, 90))
+
+
+@pytest.mark.parametrize(
+    "error", [MemoryError("allocating 9 bytes"), RuntimeError("allocating 9: out of memory")]
+)
+def test_exhausted_memory_in_an_op(emulate, monkeypatch, error):
     backend = emulate()
-    monkeypatch.setattr(backend.gpu, "empty", Mock(side_effect=MemoryError("allocating 9 bytes")))
+    monkeypatch.setattr(backend.gpu, "empty", Mock(side_effect=error))
     with pytest.raises(
         DeviceMemoryError, match=r"^the GPU has too little free memory \(allocating 9.*smaller batch"
     ):

@@ -4,6 +4,10 @@ KERNEL fill(real* out, int64 size, real value) {
     EACH_CELL(1, size) store(out, column, size, Quad{{value, value, value, value}});
 }
 
+KERNEL arange(real* out, int64 size) {
+    if (thread_number() < size) out[thread_number()] = thread_number();
+}
+
 // Copy `width` elements of each row, between matrices whose rows may be longer.
 KERNEL copy_rows(const real* source, int64 source_stride, real* out, int64 out_stride, int64 rows, int64 width) {
     EACH_CELL(rows, width)

@@ -13,6 +13,14 @@ using operand = OPERAND;
 #define KERNEL extern "C" __global__ __launch_bounds__(1024) void
 #define INLINE __device__ __forceinline__
 #define EACH_LANE(i) _Pragma("unroll") for (int i = 0; i < 4; i++)
+#define EACH_COLUMN(j, width) for (int64 j = threadIdx.x; j < (width); j += blockDim.x)  // Shared by a block.
+
+// An argument that is read where it lies, and not copied. Cards before Volta cannot do that.
+#if __CUDA_ARCH__ >= 700
+#define IN_PLACE const __grid_constant__
+#else
+#define IN_PLACE const
+#endif
 
 template <class T> INLINE T smaller(T a, T b) { return b < a ? b : a; }
 template <class T> INLINE T larger(T a, T b) { return a < b ? b : a; }

@@ -74,8 +74,6 @@ KERNEL embedding_bag_backward(const real* gradient, int64 bags, int64 width, con
 
 // ---- Layer normalisation, with one block for each row ----
 
-#define EACH_COLUMN(j) for (int64 j = threadIdx.x; j < width; j += blockDim.x)
-
 struct Moments {
     real mean, deviation;
     INLINE real standardise(real x) const { return (x - mean) / deviation; }
@@ -83,16 +81,16 @@ struct Moments {
 
 INLINE Moments moments_of(const real* x, int64 width, real epsilon) {
     real sum = 0, squares = 0;
-    EACH_COLUMN(j) sum += x[j];
+    EACH_COLUMN(j, width) sum += x[j];
     real mean = block_sum(sum) / width;
-    EACH_COLUMN(j) squares += (x[j] - mean) * (x[j] - mean);
+    EACH_COLUMN(j, width) squares += (x[j] - mean) * (x[j] - mean);
     return {mean, sqrt(block_sum(squares) / width + epsilon)};
 }
 
 KERNEL layer_norm(const real* x, int64 width, const real* weight, const real* bias, real epsilon, real* out) {
     x += blockIdx.x * width, out += blockIdx.x * width;
     Moments moments = moments_of(x, width, epsilon);
-    EACH_COLUMN(j) out[j] = moments.standardise(x[j]) * weight[j] + bias[j];
+    EACH_COLUMN(j, width) out[j] = moments.standardise(x[j]) * weight[j] + bias[j];
 }
 
 // `weight_terms` gets each row's term of the weight's gradient.
@@ -102,9 +100,9 @@ KERNEL layer_norm_backward(const real* gradient, const real* x, int64 width, con
     gradient += start, x += start, out += start, weight_terms += start;
     Moments moments = moments_of(x, width, epsilon);
     real level = 0, along = 0;
-    EACH_COLUMN(j) level += gradient[j] * weight[j], along += gradient[j] * weight[j] * moments.standardise(x[j]);
+    EACH_COLUMN(j, width) level += gradient[j] * weight[j], along += gradient[j] * weight[j] * moments.standardise(x[j]);
     level = block_sum(level) / width, along = block_sum(along) / width;
-    EACH_COLUMN(j) {
+    EACH_COLUMN(j, width) {
         real normal = moments.standardise(x[j]);
         out[j] = (gradient[j] * weight[j] - level - normal * along) / moments.deviation;
         weight_terms[j] = gradient[j] * normal;

@@ -64,7 +64,7 @@ struct Update {
 struct Updates { Update each[16]; };
 
 // AdamW, or SGD with momentum `first_beta`. `first_rest` and `second_rest` are 1 − β.
-KERNEL optimiser_step(const __grid_constant__ Updates updates, const real* factors, const double* scale,
+KERNEL optimiser_step(IN_PLACE Updates updates, const real* factors, const double* scale,
                       real first_beta, real first_rest, real second_beta, real second_rest, real epsilon) {
     int which = 0;
     while (blockIdx.x >= updates.each[which].end_block) which++;

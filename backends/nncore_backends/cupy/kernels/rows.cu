@@ -24,13 +24,28 @@ INLINE int64 end_of_sum(const Runs& runs, int64 place, int64 stride) {
     return runs.heads[place] >= 0 || (place & (stride - 1)) == 0 ? end : 0;
 }
 
-// Make the first partial sums of `runs`, whose own `sums` is the same array.
-KERNEL sum_entries(Runs runs, const real* values, const int64* order, int64 entries, int64 width, real* sums) {
+// For each place, the bag of the entry that was sorted there, or −1 for padding, and the entry's weight.
+KERNEL locate_bags(const int64* order, const real* weights, int64 entries, const int64* offsets, int64 bags,
+                   int64* sources, real* sorted_weights) {
+    int64 place = thread_number();
+    if (place >= entries) return;
+    int64 bag = count_up_to(offsets, bags + 1, order[place]) - 1;
+    sources[place] = bag < bags ? bag : -1, sorted_weights[place] = weights[order[place]];
+}
+
+// Make the first partial sums of `runs`, whose own `sums` is the same array. The entry at each place is its source's
+// row of `values`, or zeros for −1, times its weight if there are `weights`.
+KERNEL sum_entries(Runs runs, const real* values, const int64* sources, const real* weights, int64 entries, int64 width,
+                   real* sums) {
     EACH_CELL(entries, width) {
-        int64 end = end_of_sum(runs, row, runs.stride), at = column;
+        int64 end = end_of_sum(runs, row, runs.stride), first = row, at = column;
         if (!end) continue;
-        const int64* sources = order + row;
-        Quad sum = sum_terms(end - row, [&](int64 k) { return load(values + sources[k] * width, at, width); });
+        Quad sum = sum_terms(end - first, [&](int64 k) {
+            int64 source = sources[first + k];
+            Quad term = load(values + source * width, at, source < 0 ? 0 : width);
+            if (weights) EACH_LANE(i) term[i] *= weights[first + k];
+            return term;
+        });
         store(sums + row * width, column, width, sum);
     }
 }

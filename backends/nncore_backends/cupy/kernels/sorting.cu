@@ -1,12 +1,12 @@
 // A stable sort of each row. Every element finds its own place by counting the ones that go before it.
 
 constexpr int TILE = 256;
+constexpr int64 LAST = 0x7FFFFFFFFFFFFFFFll;
 
 // An integer that sorts as the value does, with NaN last in either direction.
 INLINE int64 key_of(int64 value, bool) { return value; }
 
 INLINE int64 key_of(double value, bool descending) {
-    constexpr int64 LAST = 0x7FFFFFFFFFFFFFFFll;
     if (value != value) return LAST;
     int64 size = __double_as_longlong(value) & LAST;
     return (value < 0) != descending ? -size : size;
@@ -45,4 +45,26 @@ KERNEL merge_stretches(const int64* keys, const int64* order, int64 size, int64 
         if (other > own && sorted[0] < key) place += count_up_to(sorted, count, key - 1);
     }
     merged_keys[place] = key, merged_order[place] = order[at];
+}
+
+// The k largest of each row, one after another. Each thread of its block offers the best that it has left.
+KERNEL select_largest(const real* x, int64 width, int64 k, real* values, int64* indices) {
+    x += blockIdx.x * width;
+    auto least = [](int64 a, int64 b) { return smaller(a, b); };
+    int64 key = -LAST, column = -1, taken = -1;
+    for (int64 place = blockIdx.x * k; place < (blockIdx.x + 1) * k; place++) {
+        if (column == taken) {
+            int64 taken_key = key;
+            key = column = LAST;
+#pragma unroll 4
+            EACH_COLUMN(j, width) {
+                int64 other = key_of(x[j], true);
+                bool is_left = other > taken_key || (other == taken_key && j > taken);
+                if (is_left && (other < key || column == LAST)) key = other, column = j;
+            }
+        }
+        int64 best = reduce_block(key, LAST, least);
+        taken = reduce_block(key == best ? column : LAST, LAST, least);
+        if (column == taken) values[place] = x[taken], indices[place] = taken;
+    }
 }
