@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 import nncore
-from tests.gpu import accuracy, correctness, speed
+from tests.gpu import accuracy, correctness, everyday, speed, timing
 from tests.gpu.table import Row, print_table
 
-PARTS = ("speed", "accuracy", "conformance", "sanitizer", "training")
+PARTS = ("speed", "everyday", "accuracy", "conformance", "sanitizer", "training")
 
 
 def main():
@@ -29,9 +29,14 @@ def main():
     def rows():
         yield Row("GPU", device)
         # Timing needs a quiet machine. The other checks share it.
+        entries = speed.entries() if "speed" in options.only else {}
+        entries |= everyday.entries(options.ptb) if "everyday" in options.only else {}
+        seconds = timing.measure(entries) if entries else {}
         if "speed" in options.only:
-            yield from speed.rows()
-            yield Row("Time so far", f"{time.perf_counter() - started:.0f} s")
+            yield from speed.rows(seconds)
+        if "everyday" in options.only:
+            yield from everyday.rows(seconds, options.ptb)
+        yield Row("Time so far", f"{time.perf_counter() - started:.0f} s")
         if "accuracy" in options.only:
             yield from accuracy.rows()
         yield from correctness.rows(options.only, options.ptb)

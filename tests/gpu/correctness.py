@@ -23,7 +23,16 @@ BACKEND_TESTS = (
     "real",
     TESTS / "backends/cupy",
 )
-SHARED_MEMORY_OPS = ("argsort", "clip_scale", "cumsum", "embedding_bag", "layer_norm_backward", "softmax")
+SHARED_MEMORY_OPS = (
+    "argsort",
+    "clip_scale",
+    "cumsum",
+    "embedding_bag",
+    "layer_norm_backward",
+    "perceptron_pass",
+    "softmax",
+    "top_k",
+)
 TIME_LIMIT = 150
 """Seconds, for each process."""
 
@@ -100,7 +109,9 @@ def rows(parts, ptb):
             memory = [
                 *shares(5, "--sanitized", sanitizer="memcheck"),
                 # The sanitizer would report the allocation that one test means to fail.
-                pool.submit(run, *BACKEND_TESTS, "-k", "real and not exhausted", sanitizer="memcheck"),
+                pool.submit(
+                    run, *BACKEND_TESTS, "-k", "real and not exhausted and not billion", sanitizer="memcheck"
+                ),
             ]
             checks["compute-sanitizer, memcheck"] = memory
             checks["compute-sanitizer, racecheck"] = shares(

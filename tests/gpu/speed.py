@@ -1,12 +1,6 @@
 """The `lecture` step and exact scoring, beside the peers and the card's floors."""
 
-import multiprocessing
-import os
-import statistics
-import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import ExitStack
-from functools import cache
+from functools import partial
 
 import numpy as np
 
@@ -16,21 +10,17 @@ from nncore_backends.cupy.sources import BFLOAT16
 from tests.benchmarks.contenders import OURS, PEERS, contender, in_bursts, ours
 from tests.benchmarks.workloads import Job, Lecture
 from tests.gpu.table import Row
+from tests.gpu.timing import median_seconds
 
 TRAINING = [Lecture(batch, precision) for precision in ("reduced", "float32") for batch in (128, 512, 4096)]
 SCORING = Lecture(tokens=1_000_000)
-UNSPLIT, FROM_TEXT = "nncore with SGEMM only", "nncore from text"
-WARM_UP, ROUNDS = 2, 3
+FROM_TEXT = "nncore from text"
 STATE_BYTES = 24
 """AdamW reads and writes three float32 numbers for each weight."""
 
-_jobs = {}
-"""Those of this worker process."""
-
 
 def contenders(work):
-    splits = work.precision == "float32" and work.batch >= 512
-    return [OURS, *[UNSPLIT] * splits, *[FROM_TEXT] * (work == SCORING), *PEERS]
+    return [OURS, *[FROM_TEXT] * (work == SCORING), *PEERS]
 
 
 def home_of(name, work):
@@ -38,41 +28,19 @@ def home_of(name, work):
     return (name, work) if name in ("torch-compiled", "jax") else "torch" if name in PEERS else OURS
 
 
-@cache
-def splits_by_default():
-    return nncore.get_backend("cupy").gpu.splits_float32
-
-
-def choose_products(name):
-    if name not in PEERS:
-        nncore.get_backend("cupy").gpu.splits_float32 = splits_by_default() and name != UNSPLIT
-
-
-def prepare(name, work):
-    choose_products(name)
+def make_job(name, work):
     player = contender(name if name in PEERS else OURS)
     if work != SCORING:
-        _jobs[name, work] = player.lecture_training(work, "cuda")
-    elif name in (OURS, UNSPLIT):  # From word numbers, as the peers do.
-        model, tokens = ours.train_lecture(Lecture(), "cuda", max_steps=1), work.text().ravel()
-        _jobs[name, work] = Job(lambda: len(model.token_log_probs(tokens)))
-    else:
-        _jobs[name, work] = player.scoring(work, "cuda")
+        return player.lecture_training(work, "cuda")
+    if name != OURS:
+        return player.scoring(work, "cuda")
+    model, tokens = ours.train_lecture(Lecture(), "cuda", max_steps=1), work.text().ravel()
+    return Job(lambda: len(model.token_log_probs(tokens)))  # From word numbers, as the peers do.
 
 
-def time_prepared(name, work):
-    choose_products(name)
-    return median_seconds(_jobs[name, work])
-
-
-def median_seconds(job):
-    """For one unit of the job's work."""
-    times = []
-    for _ in range(WARM_UP + ROUNDS):
-        started = time.perf_counter()
-        units = job.advance()
-        times.append((time.perf_counter() - started) / units)
-    return statistics.median(times[WARM_UP:])
+def entries():
+    pairs = [(name, work) for work in (*TRAINING, SCORING) for name in contenders(work)]
+    return {pair: (home_of(*pair), partial(make_job, *pair)) for pair in pairs}
 
 
 def ceilings():
@@ -92,27 +60,8 @@ def ceilings():
     return per_second(2 * source.nbytes, lambda: ops.xp.copyto(target, source)), rates
 
 
-def measure():
-    """The contenders compile side by side, in several processes. Then they are timed in turn."""
-    os.environ.update(
-        XLA_PYTHON_CLIENT_PREALLOCATE="false", TORCHINDUCTOR_COMPILE_THREADS="1", PYTHONWARNINGS="ignore"
-    )
-    entries = [(name, work) for work in (*TRAINING, SCORING) for name in contenders(work)]
-    with ExitStack() as stack:
-        spawn = multiprocessing.get_context("spawn")
-        homes = {home_of(*entry) for entry in entries}
-        pools = {home: stack.enter_context(ProcessPoolExecutor(1, spawn)) for home in homes}
-        workers = {entry: pools[home_of(*entry)] for entry in entries}
-        for prepared in [worker.submit(prepare, *entry) for entry, worker in workers.items()]:
-            prepared.result()
-        seconds = {entry: worker.submit(time_prepared, *entry).result() for entry, worker in workers.items()}
-        with ThreadPoolExecutor(len(pools)) as closers:  # Each takes seconds to let go of the GPU.
-            closers.map(ProcessPoolExecutor.shutdown, pools.values())
-        return seconds
-
-
-def rows():
-    (bandwidth, rates), seconds = ceilings(), measure()
+def rows(seconds):
+    bandwidth, rates = ceilings()
     peaks = ", ".join(f"{precision} {rate / 1e12:.0f} TFLOP/s" for precision, rate in rates.items())
     yield Row("Ceilings", f"copy {bandwidth / 1e12:.2f} TB/s, {peaks}")
     for work in (*TRAINING, SCORING):
