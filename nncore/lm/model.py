@@ -31,6 +31,8 @@ from nncore_spec import Backend
 if TYPE_CHECKING:
     from nncore.lm.neural import NeuralModel
 
+TABLE_BLOCK_SCALE = 4
+
 
 class LanguageModel(Model):
     """Gives probabilities to sentences. One line is one sentence, `</s>` counts, and logs are natural.
@@ -165,7 +167,9 @@ class LanguageModel(Model):
     ) -> Iterator[ScoredBlock]:
         """All of the above as arrays, for a few thousand records at a time."""
         scorer = Scorer(self, bos, eos, reading.document, unnormalised)
-        return (scored for [scored] in score_blocks([scorer], read_records(texts, reading)))
+        # Tables leave the cache while text is read, so they are best used on more of it at once.
+        blocks = read_records(texts, reading, scale=TABLE_BLOCK_SCALE if unnormalised else 1)
+        return (scored for [scored] in score_blocks([scorer], blocks))
 
     def log_probs(self, texts: Text, bos: bool = True, eos: bool = True, **reading: Any) -> list[float]:
         """The log probability of each text."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +21,7 @@ from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vectors import Vectors
 from nncore.text.vocabulary import START, Vocabulary
+from nncore.threads import shared_property
 from nncore.training import Epoch, History
 
 SCORING_LOGITS = 1 << 22
@@ -56,7 +56,7 @@ class NeuralModel(Windowed, LanguageModel):
         if not self.backend.implements("projection_log_probs"):
             self._rows = max(1, SCORING_LOGITS // len(vocabulary))
 
-    @cached_property
+    @shared_property
     def replay(self) -> Replay:
         return Replay(self.net)
 
@@ -68,7 +68,7 @@ class NeuralModel(Windowed, LanguageModel):
     def unnormalised(self) -> Windowed:
         return self._unnormalised if self.settings.self_normalisation else super().unnormalised()
 
-    @cached_property
+    @shared_property
     def _unnormalised(self) -> Windowed:
         return unnormalised(self.net, self.settings, self.reach)
 

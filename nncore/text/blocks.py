@@ -68,14 +68,16 @@ class Block:
     """Whether the last sentence was cut at a space, and the next block begins with more of it."""
 
 
-def read_records(text: Text, reading: Reading = PLAIN, in_pieces: bool = False) -> Iterator[Block]:
+def read_records(
+    text: Text, reading: Reading = PLAIN, in_pieces: bool = False, scale: int = 1
+) -> Iterator[Block]:
     """The records of `text`, a few hundred kilobytes at a time, or as many as a pipe has sent.
 
     No block is empty. Bad records may be skipped, but not all the records. With `in_pieces`, a long line of
-    plain text spans several blocks, and may be of any length.
+    plain text spans several blocks, and may be of any length. Blocks are `scale` times the usual size.
     """
     is_json, name = reading.is_json_lines(text), name_of(text)
-    numbered = read_numbered(text, reading.encoding, reading.on_error, True, in_pieces and not is_json)
+    numbered = read_numbered(text, reading.encoding, reading.on_error, True, in_pieces and not is_json, scale)
     if is_json:
         blocks = (block for lines in numbered if (block := _json_block(lines, name, reading)).lines)
     else:

@@ -59,18 +59,20 @@ def read_numbered(
     on_error: OnError = None,
     promptly: bool = False,
     in_pieces: bool = False,
+    scale: int = 1,
 ) -> Iterator[Lines]:
     """The lines of `text` in blocks, with their line numbers.
 
     `promptly` ends a block when a pipe pauses. `in_pieces` lets a file's long lines span several blocks.
+    Blocks are `scale` times the usual size.
     """
     if isinstance(text, str | bytes):
         raise TypeError(
             "a bare string is ambiguous here: pass Path(name) for a file, or a list such as [line] for text"
         )
     if isinstance(text, os.PathLike):
-        return _file_lines(Path(text), encoding, on_error, promptly, in_pieces)
-    return _given_lines(text)
+        return _file_lines(Path(text), encoding, on_error, promptly, in_pieces, scale)
+    return _given_lines(text, scale)
 
 
 def read_blocks(text: Text, encoding: str = "utf-8") -> Iterator[list[str]]:
@@ -105,6 +107,7 @@ def split_lines(
     on_error: OnError = None,
     promptly: bool = False,
     in_pieces: bool = False,
+    scale: int = 1,
 ) -> Iterator[Lines]:
     """The lines of an open file. They end in LF or CRLF, or in CR if the file has no LF.
 
@@ -112,7 +115,7 @@ def split_lines(
     """
     number = 1
     with _decoded(binary, name, encoding) as file:
-        chunks = read_chunks(file, BLOCK_CHARACTERS, promptly)
+        chunks = read_chunks(file, scale * BLOCK_CHARACTERS, promptly)
         for chunk, before_pause, _, goes_on in _whole_lines(chunks, in_pieces):
             if number == 1 and (chunk.startswith("PK\3\4") or "\0ustar" in chunk[:263]):
                 raise InputError(f"{name} is a zip or tar archive; unpack it, and name the text inside")
@@ -186,20 +189,20 @@ def _whole_lines(chunks: Iterable[Chunk], in_pieces: bool) -> Iterator[Chunk]:
 
 
 def _file_lines(
-    path: Path, encoding: str, on_error: OnError, promptly: bool, in_pieces: bool
+    path: Path, encoding: str, on_error: OnError, promptly: bool, in_pieces: bool, scale: int
 ) -> Iterator[Lines]:
     with open_binary(path) as binary:
-        yield from split_lines(binary, name_of(path), encoding, on_error, promptly, in_pieces)
+        yield from split_lines(binary, name_of(path), encoding, on_error, promptly, in_pieces, scale)
 
 
-def _given_lines(lines: Iterable[str]) -> Iterator[Lines]:
+def _given_lines(lines: Iterable[str], scale: int) -> Iterator[Lines]:
     number, block, length = 1, [], 0
     for line in lines:
         if not isinstance(line, str):
             raise TypeError(f"each line must be a str, not {type(line).__name__}")
         block.append(line)
         length += len(line) + 1
-        if length >= BLOCK_CHARACTERS:
+        if length >= scale * BLOCK_CHARACTERS:
             yield Lines(number, block, [])
             number, block, length = number + len(block), [], 0
     if block:
