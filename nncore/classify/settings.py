@@ -81,7 +81,7 @@ class ClassifierSettings(FeatureSettings, NetSettings):
     class_weights: tuple[str, ...] = setting((), "balanced, or weights such as spam=3.")
     holdout: float = setting(
         0.1,
-        "Share of examples held out when there is no validation file. Default: 0.1. With 0, nothing is calibrated.",
+        "Share of examples held out to calibrate and stop early, without --valid. Default: 0.1.",
         at_least=0,
         at_most=0.5,
     )

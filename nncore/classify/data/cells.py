@@ -27,7 +27,7 @@ NUMBER_FORMS = {
     for name, mark, other in (("point", ".", ","), ("comma", ",", "."))
 }
 """A number with each decimal mark, whose thousands may be set apart."""
-LIST_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d+)?""")
+LIST_ITEM = re.compile(r"""(?:np\.\w++\()?('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d+)?)\)?""")
 WRITTEN_LIST = re.compile(rf"\s*\[\s*+(?:(?:{LIST_ITEM.pattern})[,\s]*+)*+\]\s*")
 """A list or a NumPy array of labels, as pandas writes it into a cell."""
 
@@ -50,7 +50,7 @@ def labels_of(cell: Any, separator: str | None = None) -> tuple[str, ...]:
 
     >>> labels_of("hot | sour soup|hot", "|"), labels_of([1, 2.0, True]), labels_of(None)
     (('hot', 'sour soup'), ('1', '2', 'true'), ())
-    >>> labels_of("['hot', 'sour, sweet']"), labels_of("[3 27]"), labels_of("[hot]")
+    >>> labels_of("['hot', 'sour, sweet']"), labels_of("[np.int64(3) 27]"), labels_of("[hot]")
     (('hot', 'sour, sweet'), ('3', '27'), ('[hot]',))
     """
     if isinstance(cell, str) and WRITTEN_LIST.fullmatch(cell):
@@ -99,7 +99,8 @@ def _spelt(cell: Any) -> str:
         return ""
     if isinstance(cell, Real):
         return str(cell).removesuffix(".0")
-    raise ValueError(f"{shown(cell)} is neither a string nor a number")
+    advice = '; from pandas, save JSON with orient="records"' if isinstance(cell, dict) else ""
+    raise ValueError(f"{shown(cell)} is neither a string nor a number{advice}")
 
 
 def is_missing(cell: Any) -> bool:

@@ -167,7 +167,11 @@ def test_missing_numbers_are_kept_for_imputing_only_on_request(saved):
             '{"text": "a", "label": "x"}\n{"label": "y"}',
             r"line 2, column 'text': the text is missing",
         ),
-        ("a.jsonl", '{"text": "a", "label": {"b": 1}}', r"line 1, column 'label': .* neither a string"),
+        (
+            "a.jsonl",
+            '{"text": "a", "label": {"b": 1}}',
+            r"line 1, column 'label': .* neither a string .* orient",
+        ),
         ("a.jsonl", '{"text": "a", "label": "x"}\n{"text', r"a\.jsonl, line 2 is not one whole JSON object"),
     ],
 )
