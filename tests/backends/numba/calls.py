@@ -39,6 +39,14 @@ def products(b, draw, precision="float32"):
                 yield b.matmul(left, right, flip_a, flip_b, precision)
 
 
+def sparse_products(b, draw):
+    for rows, depth, columns in [(5, 3, 128), (47, 771, 333), (130, 64, 701)]:
+        left = draw(rows, depth) * (draw.ids(rows, rows, depth) < np.arange(rows)[:, None] // 2)
+        yield b.matmul(left, draw(depth, columns)), b.matmul(left.T.copy(), draw(columns, depth), True, True)
+    x, y = draw(259, 133), np.maximum(draw(259, 70) - 1, 0)
+    yield b.dense_backward(draw(259, 70), x, draw(133, 70), y, "relu")
+
+
 def dense_layers(b, draw):
     for activation in ACTIVATIONS:
         for mask in (None, MASK):
@@ -179,7 +187,7 @@ def batches(b, draw):
 
 
 GROUPS = (
-    *(products, dense_layers, norms, projections, sampled_projections, losses),
+    *(products, sparse_products, dense_layers, norms, projections, sampled_projections, losses),
     *(embeddings, bags, optimisers, arrays, elementwise, layouts, batches),
 )
 

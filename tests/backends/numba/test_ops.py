@@ -49,6 +49,27 @@ def test_exp_and_log_are_accurate_over_their_whole_range(backend, dtype):
         np.testing.assert_allclose(backend.log(edges), np.log(edges), rtol=1e-6)
 
 
+def mostly_zeros():
+    draw = Draw("float32")
+    return np.maximum(draw(48, 500) - 1, 0), draw(500, 256)
+
+
+def test_leaving_out_zeros_changes_no_bit(backend):
+    """Too few columns are always multiplied in whole tiles."""
+    a, b = mostly_zeros()
+    in_tiles = [backend.matmul(a, b[:, j : j + 16].copy()) for j in range(0, b.shape[1], 16)]
+    assert backend.matmul(a, b).tobytes() == np.hstack(in_tiles).tobytes()
+
+
+@pytest.mark.parametrize("bad", [np.inf, np.nan])
+def test_zero_times_infinity_is_nan_among_many_zeros(backend, bad):
+    a, b = mostly_zeros()
+    a[:, 499], a[7, 3], b[499, 255] = 0, np.nan, bad
+    expected = np.zeros((48, 256), bool)
+    expected[7], expected[:, 255] = True, True
+    np.testing.assert_array_equal(np.isnan(backend.matmul(a, b)), expected)
+
+
 def test_top_k_finds_numbers_after_a_long_run_of_nan(backend):
     x = np.full((1, 500), np.nan, np.float32)
     x[0, [200, 400]] = -np.inf, -5

@@ -71,7 +71,7 @@ def test_the_vectors_and_blocks_of_avx512_give_right_results(python, tmp_path):
         machine_code.FEATURES, backend.has_reduced_precision = features, True
         assert "AVX-512" in backend.device
         for group, tolerance, *precision in [
-            *((group, 3e-6) for group in (calls.products, calls.projections, calls.layouts)),
+            *((group, 3e-6) for group in (calls.products, calls.sparse_products, calls.projections)),
             (calls.projections, 3e-2, "reduced"),
         ]:
             found = calls.leaves(group(backend, calls.Draw("float32"), *precision))

@@ -161,8 +161,18 @@ def lane_sum(x: Vector) -> Any:
 
 
 @primitive
-def any_lane(condition: Vector) -> Any:
-    """Whether a comparison holds in any lane."""
+def lane_bits(condition: Vector) -> Any:
+    """The integer whose bit i says whether a comparison holds in lane i."""
+
+
+@inline
+def any_lane(condition: Vector) -> bool:
+    return bool(lane_bits(condition) != 0)
+
+
+@primitive
+def lowest_bit(bits: int) -> Any:
+    """The place of the lowest bit that is set."""
 
 
 @primitive

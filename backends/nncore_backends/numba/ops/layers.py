@@ -16,11 +16,15 @@ from nncore_backends.numba.machine.language import (
 from nncore_backends.numba.machine.tape import launch
 from nncore_backends.numba.ops.activations import CODES, activated, apply_mask, apply_slope, gain_of
 from nncore_backends.numba.ops.arrays import set_to
-from nncore_backends.numba.ops.base import empty, empty_like, flat, tasks_for
+from nncore_backends.numba.ops.base import empty, empty_like, flat, lanes_of, tasks_for
 from nncore_backends.numba.ops.products import ProductKernels
 from nncore_backends.numba.ops.reductions import column_sums, row_sum
+from nncore_backends.numba.ops.sparse_tiles import PANELS_AT_ONCE
 from nncore_spec import Activation, Array, LayerGradients, Mask, Precision
 from nncore_spec.composites.layers import LAYER_NORM_EPSILON
+
+FEWEST_TURNED_ROWS = 256
+"""With a smaller batch, transposing the weight's gradient costs too much beside its product."""
 
 
 @kernel
@@ -116,11 +120,12 @@ class LayerKernels(ProductKernels):
             arrays = map(flat, (room, delta, y))
             launch(apply_slope, tasks_for(y.size), *arrays, CODES[activation], gain_of(mask))
             delta = room
-        return LayerGradients(
-            self._product(delta, weight.T, precision) if need_x else None,
-            self._product(x.T, delta, precision),
-            column_sums(delta),
-        )
+        of_x = self._product(delta, weight.T, precision) if need_x else None
+        if activation == "relu" and self._may_skip_zeros(x, precision):
+            of_weight = self.transpose(self._product(delta.T, x, precision))
+        else:
+            of_weight = self._product(x.T, delta, precision)
+        return LayerGradients(of_x, of_weight, column_sums(delta))
 
     def layer_norm(self, x: Array, weight: Array, bias: Array) -> Array:
         out = empty_like(x)
@@ -132,3 +137,8 @@ class LayerKernels(ProductKernels):
         parts = [empty((tasks, len(weight)), x.dtype) for _ in range(2)]
         launch(standardise_backward, tasks, out, *parts, gradient, x, weight)
         return LayerGradients(out, *map(column_sums, parts))
+
+    def _may_skip_zeros(self, x: Array, precision: Precision) -> bool:
+        """Whether to turn xᵀδ round, since a product leaves out only the zeros of its left operand."""
+        is_large = len(x) >= FEWEST_TURNED_ROWS and x.shape[1] >= PANELS_AT_ONCE * lanes_of(x)
+        return is_large and self._operand_like(x, precision).dtype == x.dtype

@@ -24,6 +24,7 @@ from nncore_backends.numba.machine.target import TILE_ROWS, VECTOR_BYTES
 from nncore_backends.numba.ops.arrays import ArrayKernels, fill
 from nncore_backends.numba.ops.base import empty, lanes_of, tasks_for
 from nncore_backends.numba.ops.reductions import column_sums
+from nncore_backends.numba.ops.sparse_tiles import PANELS_AT_ONCE
 from nncore_backends.numba.ops.tiles import MAX_DEPTH, depth_step, multiply_panels, pack_panels
 from nncore_spec import Array, Precision
 
@@ -52,10 +53,11 @@ def multiply(
     left, right = share(task % column_parts, column_parts, out.shape[1], lanes(out))
     items = step // numbers_per_item(like) + 1
     panels = scratch(like, (ceil_divide(right - left, lanes(out)), items, lanes(out)))
+    may_skip = numbers_per_item(like) == 1 and out.shape[1] >= PANELS_AT_ONCE * lanes(out)
     for k in range(0, len(b), step):
         pack_panels(panels, b[k : k + step, left:right])
-        coming = b[k + step : k + 2 * step, left:right]
-        multiply_panels(out[top:bottom, left:right], a[top:bottom, k : k + step], panels, k > 0, coming)
+        rows, coming = a[top:bottom, k : k + step], b[k + step : k + 2 * step, left:right]
+        multiply_panels(out[top:bottom, left:right], rows, panels, k > 0, coming, may_skip)
 
 
 @kernel

@@ -122,7 +122,7 @@ def exponentiate_blocks(
     for first in range(start, stop, BLOCK):
         last, block = min(first + BLOCK, stop), first // BLOCK
         logits = room[: last - first]
-        multiply_panels(logits, weight[first:last], hidden_panels, False, weight[last:stop][:BLOCK])
+        multiply_panels(logits, weight[first:last], hidden_panels, False, weight[last:stop][:BLOCK], False)
         _exponentiate(powers[block], tops[block], totals[block], room, bias[first:last])
         for i in range(batch):
             if first <= targets[i] < last:
@@ -191,11 +191,11 @@ def backpropagate_group(
         for left in range(0, weight.shape[1], columns):
             part = slice(left, left + columns)
             rows, of_rows = weight[first:last, part], of_weight[first:last, part]
-            multiply_panels(of_rows, errors, hidden_panels[left // width :], add, rows)
+            multiply_panels(of_rows, errors, hidden_panels[left // width :], add, rows, False)
             pack_panels(panels, rows)
             is_last = left + columns >= weight.shape[1]
             coming = (of_weight[last:stop] if is_last else of_weight[first:, part.stop :])[:BLOCK, :columns]
-            multiply_panels(of_hidden[group, :, part], errors.T, panels, first > start, coming)
+            multiply_panels(of_hidden[group, :, part], errors.T, panels, first > start, coming, False)
 
 
 class Blocks:

@@ -34,6 +34,7 @@ from nncore_backends.numba.machine.language import (
     to_operand,
 )
 from nncore_backends.numba.machine.target import CACHE_LINE, TILE_ROWS
+from nncore_backends.numba.ops.sparse_tiles import are_finite, is_sparse, multiply_sparse
 from nncore_spec import Array
 
 ROWS_AHEAD = 8
@@ -200,15 +201,18 @@ def _take(lines: Lines, count: int) -> tuple[tuple[int, int], Lines]:
 
 
 @routine
-def multiply_panels(out: Array, a: Array, panels: Array, add: bool, coming: Array) -> None:
+def multiply_panels(out: Array, a: Array, panels: Array, add: bool, coming: Array, may_skip: bool) -> None:
     """out ← a·b, or out + a·b, where b is packed in `panels`. The depth is at least 1.
 
     Meanwhile `coming`, a matrix that the caller needs next, is fetched into the cache. So are the next rows
-    of a transposed `a`, which lie too far apart for the processor to foresee.
+    of a transposed `a`, which lie too far apart for the processor to foresee. With `may_skip`, which is for
+    panels of floats, the zeros of `a` are left out where they are many.
     """
     transposed = scratch(a, (TRANSPOSED_AT_ONCE, MAX_DEPTH + lanes(a)))
     pairs = scratch(panels, (TILE_ROWS, MAX_DEPTH // 2 + lanes(a)))
     step, per_item = depth_step(a.shape[1], MAX_DEPTH), numbers_per_item(panels)
+    count = ceil_divide(out.shape[1], lanes(out))
+    floats, is_finite = retyped(panels, a)[:count, : a.shape[1]], False
     soon, later = _lines_of(a[:0]), _lines_of(coming)
     for k in range(0, a.shape[1], step):
         for top in range(0, len(out), TILE_ROWS):
@@ -219,11 +223,16 @@ def multiply_panels(out: Array, a: Array, panels: Array, add: bool, coming: Arra
                     transpose(transposed, rest[:TRANSPOSED_AT_ONCE].T)
                     soon = _lines_of(rest[TRANSPOSED_AT_ONCE : 2 * TRANSPOSED_AT_ONCE])
                 rows = transposed[top % TRANSPOSED_AT_ONCE :][: len(rows), : rows.shape[1]]
+            if may_skip and is_sparse(rows):
+                may_skip = is_finite = is_finite or are_finite(floats)
+                if may_skip:
+                    multiply_sparse(out[top:], rows, floats[:, k:], add or k > 0)
+                    continue
             left = retyped(rows, panels)
             if per_item == 2:
                 _pair_up(pairs, rows)
                 left = pairs[:, : ceil_divide(rows.shape[1], 2)]
-            for p in range(ceil_divide(out.shape[1], lanes(out))):
+            for p in range(count):
                 tile, panel = out[top:, p * lanes(out) :], panels[p, k // per_item]
                 if len(tile) < TILE_ROWS:
                     _multiply_last_rows(tile, left, panel, add or k > 0)

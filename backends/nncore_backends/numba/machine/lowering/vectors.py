@@ -52,6 +52,7 @@ OPERATORS = {
     (operator.rshift,): _operator("", "lshr"),
     (operator.lt,): _operator("fcmp_ordered", "icmp_signed", "<"),
     (operator.eq,): _operator("fcmp_ordered", "icmp_signed", "=="),
+    (operator.ne,): _operator("fcmp_unordered", "icmp_signed", "!="),
     (operator.gt,): _operator("fcmp_ordered", "icmp_signed", ">"),
 }
 for _functions, _rule in OPERATORS.items():
@@ -274,9 +275,13 @@ def lane_sum(vector: Type) -> Lowered:
 
 
 @lowers
-def any_lane(vector: Type) -> Lowered:
-    bits = ir.IntType(vector.lanes)
-    return types.boolean, lambda code, mask: code.icmp_unsigned("!=", code.bitcast(mask, bits), bits(0))
+def lane_bits(vector: Type) -> Lowered:
+    return types.int64, lambda code, mask: code.zext(code.bitcast(mask, ir.IntType(vector.lanes)), I64)
+
+
+@lowers
+def lowest_bit(_: Type) -> Lowered:
+    return types.int64, lambda code, bits: code.cttz(bits, cgutils.false_bit)
 
 
 @lowers
