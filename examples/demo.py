@@ -2,7 +2,6 @@
 
 import random
 import re
-from itertools import islice
 from pydoc_data.topics import topics
 
 import nncore
@@ -38,7 +37,7 @@ def main() -> None:
     for word, probability in lm.next_words("if an exception", k=3):
         print(f"  {word:12}{probability:.2f}")
     print("\nGenerated sentences:")
-    for sentence in islice(lm.sentences(temperature=0.7, max_tokens=30, seed=0), 5):
+    for sentence in lm.sentences(count=5, temperature=0.7, max_tokens=30, seed=0):
         print(f"  {sentence}")
 
 

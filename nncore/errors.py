@@ -1,6 +1,6 @@
 """The errors that a user's files and settings can cause. Each message is a complete explanation."""
 
-from nncore_spec import NncoreError
+from nncore_spec import NncoreError as NncoreError
 
 
 class InputError(NncoreError, ValueError):
