@@ -54,7 +54,7 @@ class NetSettings(TrainingSettings):
         at_most=MAX_WIDTH,
     )
     activation: Activation = setting(
-        "relu", "Of the hidden layers. Default: relu, and tanh from 1,000 labels on."
+        "relu", "Of the hidden layers. Default: relu, and tanh for texts of 1,000 labels or more."
     )
     dropout: float = setting(0.0, "The share of hidden units dropped. Default: 0.2.", at_least=0, below=1)
     loss: Loss = setting("cross-entropy", "Default: hinge for an mlp, and cross-entropy for logistic.")
@@ -127,23 +127,38 @@ class Shape(NamedTuple):
     columns: int
     """How many hold numbers."""
 
+    def batch_size(self) -> int:
+        """A few long texts get their steps from smaller batches, and not from more passes."""
+        return min(64, max(8, self.examples // 64)) if self._exceeds(LONG_TEXT_TERMS) else 64
+
+    def epochs(self, batch_size: int) -> float:
+        if self.terms is None:  # A net soon knows a very wide table by heart.
+            return min(200, max(10, min(300_000, 2e8 / self.columns) / self.examples))
+        # Large sets overfit within a few passes, and tiny ones need a few hundred steps all the same.
+        most = 3 if self.labels >= MANY_LABELS else 4 if self._exceeds(LONG_TEXT_TERMS) else 8
+        return max(min(most, max(2.5, 90_000 / self.examples)), min(50, 300 * batch_size / self.examples))
+
+    def hidden(self) -> tuple[int, ...]:
+        if self.terms is None:
+            return WIDTH_FOR_NUMBERS, WIDTH_FOR_NUMBERS
+        width = next(width for fewest, width in WIDTHS if self.labels >= fewest)
+        return (max(width, WIDTH_FOR_NUMBERS) if self.columns else width,)
+
+    def needs_characters(self) -> bool:
+        """A very long text has most character n-grams, and they would drown its words."""
+        return not (self.words_repeat and self._exceeds(DOCUMENT_TERMS))
+
+    def _exceeds(self, terms: int) -> bool:
+        return self.terms is not None and self.terms > terms
+
 
 def for_data(changes: Mapping[str, Any], shape: Shape, is_new: bool) -> ClassifierSettings:
     """The defaults for data of this shape, with the user's `changes` on top."""
     model = ClassifierSettings.from_mapping(changes).model
     loss = changes.get("loss", {"mlp": "hinge", "logistic": "cross-entropy"}.get(model, model))
-    (examples, labels, terms, words_repeat, columns), has_text = shape, shape.terms is not None
-    # A few long documents get their steps from smaller batches, and not from more passes.
-    is_long = terms is not None and terms > LONG_TEXT_TERMS
-    batch_size = min(changes.get("batch_size", min(64, max(8, examples // 64)) if is_long else 64), examples)
-    if has_text:
-        # Large sets overfit within a few passes, and tiny ones need a few hundred steps all the same.
-        most = 3 if labels >= MANY_LABELS else 4 if is_long else 8
-        epochs = max(min(most, max(2.5, 90_000 / examples)), min(50, 300 * batch_size / examples))
-        width = next(width for fewest, width in WIDTHS if labels >= fewest)
-    else:
-        # A net soon knows a very wide table by heart.
-        epochs, width = min(200, max(10, min(300_000, 2e8 / columns) / examples)), WIDTH_FOR_NUMBERS
+    has_text = shape.terms is not None
+    batch_size = min(changes.get("batch_size", shape.batch_size()), shape.examples)
+    epochs = shape.epochs(batch_size)
     epochs = changes.get("epochs", round(epochs if is_new else min(epochs, FURTHER_EPOCHS), 1))
     defaults: dict[str, Any] = {
         "loss": loss,
@@ -155,16 +170,16 @@ def for_data(changes: Mapping[str, Any], shape: Shape, is_new: bool) -> Classifi
         "bag_learning_rate": 0.4 if loss == "hinge" else 1.5,
     }
     if model == "mlp" and not has_text:
-        defaults |= {"hidden": (width, width), "dropout": 0.2, "learning_rate": 0.01, "weight_decay": 0.1}
+        defaults |= {"hidden": shape.hidden(), "dropout": 0.2, "learning_rate": 0.01, "weight_decay": 0.1}
     elif model == "mlp":
-        defaults |= {"hidden": (max(width, WIDTH_FOR_NUMBERS * bool(columns)),), "dropout": 0.2}
-        defaults |= {"activation": "tanh"} if labels >= MANY_LABELS else {}
+        defaults |= {"hidden": shape.hidden(), "dropout": 0.2}
+        defaults |= {"activation": "tanh"} if shape.labels >= MANY_LABELS else {}
     elif model == "logistic":
         defaults |= {"learning_rate": 0.02}
     else:
         defaults |= {"optimiser": "sgd", "momentum": 0.0, "learning_rate": 1.0, "bag_learning_rate": 1.0}
-    if words_repeat and (terms or 0) > DOCUMENT_TERMS:
-        defaults["max_characters"] = 0  # So long a text has most character n-grams, and they drown its words.
+    if not shape.needs_characters():
+        defaults["max_characters"] = 0
     if not is_new:
         defaults |= {
             name: FURTHER_RATE_SHARE * defaults[name] for name in ("learning_rate", "bag_learning_rate")

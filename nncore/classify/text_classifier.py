@@ -123,10 +123,14 @@ class TextClassifier(Model):
 
         With neither, that is the top label, or in a multi-label task all that reach the fitted threshold.
         """
-        if isinstance(texts, list) and len(texts) <= FEW_TEXTS and not options:
-            rows = [self.likeliest(text, k, threshold) for text in texts if isinstance(text, str)]
-            if len(rows) == len(texts):
-                return [list(map(Prediction._make, zip(*row, strict=True))) for row in rows]
+        if (
+            not options
+            and isinstance(texts, list)
+            and len(texts) <= FEW_TEXTS
+            and set(map(type, texts)) == {str}
+        ):
+            rows = (self.likeliest(text, k, threshold) for text in texts)
+            return [list(map(Prediction, *row)) for row in rows]
         blocks = self.map_rankings(lambda found: found.predictions(self.labels), texts, k, threshold, options)
         return [row for block in blocks for row in block]
 
@@ -192,7 +196,8 @@ class TextClassifier(Model):
             top = self._rank(scored, *at_k)
             return block.labels or (), top, top if chosen == at_k else self._rank(scored, *chosen)
 
-        tally = Tally(self.labels, k, self.threshold if threshold is at_most is None else threshold)
+        is_default = threshold is None and at_most is None
+        tally = Tally(self.labels, k, self.threshold if is_default else threshold)
         for found in in_threads(ranked, self._blocks(paired(data, labels), options, labelled=True)):
             tally.add(*found)
         if not tally.examples:
