@@ -64,6 +64,16 @@ def add_gradients(ops: Backend, total: Gradient | None, part: Gradient) -> Gradi
     return ops.add(as_array(ops, total), as_array(ops, part))
 
 
+def with_own_indices(ops: Backend, gradient: Gradient) -> Gradient:
+    """A gradient that shares no memory with the inputs of the look-up that it came from."""
+    if isinstance(gradient, RowGradient):
+        return gradient._replace(rows=ops.add(gradient.rows, 0))
+    if isinstance(gradient, BagGradient):
+        ids, weights, offsets = (ops.add(array, 0) for array in gradient[:3])
+        return gradient._replace(ids=ids, weights=weights, offsets=offsets)
+    return gradient
+
+
 def as_rows(ops: Backend, gradient: Gradient) -> Gradient:
     """The gradient as ops take it: that of a bag becomes row-sparse, and any other stays as it is."""
     if not isinstance(gradient, BagGradient):

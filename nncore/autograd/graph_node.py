@@ -14,6 +14,8 @@ from nncore.registry import get_backend
 from nncore_spec import ArgumentError, Array, Backend, DType, Gradient, ProjectionLoss, Shape, ShapeError
 
 DTYPES = get_args(DType)
+BLIND_OPS = ("add", "subtract", "concatenate")
+"""Their gradients do not depend on the values of their operands."""
 
 
 class GraphNode:
@@ -26,6 +28,7 @@ class GraphNode:
         "changed",
         "gradient",
         "inputs",
+        "is_result",
         "is_weight",
         "made",
         "name",
@@ -45,9 +48,12 @@ class GraphNode:
     """The tensor behind each argument of that call, and None for a number."""
     is_weight: bool
     """Whether it was made to be trained, even if it has been frozen since."""
+    is_result: bool
+    """Whether it was computed from other tensors, in a graph or not."""
     made: int
-    changed: int
-    """The moments at which it was made, and at which its values were last overwritten."""
+    """The moment at which it was made."""
+    changed: list[int]
+    """Holds the moment at which its values were last overwritten. Tensors that share them share this."""
     warning: str | None
     """What a `backward` that comes by should tell the user."""
 
@@ -78,7 +84,7 @@ class GraphNode:
         self.backend, self.array, self.inputs = backend, array, ()
         self.requires_grad = self.is_weight = requires_grad
         self.name = self.gradient = self.call = self.warning = None
-        self.made = self.changed = next(moments)
+        self.is_result, self.made, self.changed = False, next(moments), [0]
 
     @classmethod
     def wrap(cls, backend: Backend, array: Array, requires_grad: bool = False) -> Self:
@@ -110,6 +116,9 @@ class GraphNode:
         result = method(arguments, **options) if op == "concatenate" else method(*arguments, **options)
         tensor = object.__new__(type(self))
         tensor._start(backend, result.loss if type(result) is ProjectionLoss else result, False)
+        tensor.is_result = True
+        if op == "reshape" and inputs[0] is not None:
+            tensor.changed = inputs[0].changed
         if is_tracked and builds_graph.get():
             needs = [source is not None and source.requires_grad for source in inputs]
             tensor.call = Call(op, arguments, options, result, needs)
@@ -124,8 +133,11 @@ class GraphNode:
             return data.apply("cast", data, dtype=self.dtype)
         return data
 
-    def backward(self) -> None:
-        """Add ∂self/∂t to the gradient of every source t that `requires_grad`. `self` is one number."""
+    def backward(self, *, copy_indices: bool = True) -> None:
+        """Add ∂self/∂t to the gradient of every source t that `requires_grad`. `self` is one number.
+
+        A row-sparse gradient needs a copy of its indices, unless it is used before they can be overwritten.
+        """
         if math.prod(self.shape) != 1:
             raise ShapeError(
                 f"backward starts from one number, not from shape {self.shape}; take a sum first"
@@ -139,41 +151,54 @@ class GraphNode:
         for tensor, gradient in engine.backpropagate(self):
             if tensor.call is None:
                 found.append((tensor, gradient))
-            for source in tensor.inputs:
-                if source is not None and source.changed > tensor.made:
-                    raise ArgumentError(
-                        "a weight has changed since this result was computed, so the gradients would be "
-                        "wrong; compute the loss anew after each step of the optimiser"
-                    )
-                if source is not None and source.warning is not None:
-                    warnings.warn(source.warning, stacklevel=2)
+            else:
+                tensor._check_inputs(tensor.call.op)
         for tensor, gradient in found:
-            tensor.gradient = engine.add_gradients(self.backend, tensor.gradient, gradient)
+            own = engine.with_own_indices(self.backend, gradient) if copy_indices else gradient
+            tensor.gradient = engine.add_gradients(self.backend, tensor.gradient, own)
+
+    def _check_inputs(self, op: str) -> None:
+        for source in self.inputs:
+            if source is None:
+                continue
+            if source.changed[0] > self.made and (source.requires_grad or op not in BLIND_OPS):
+                raise ArgumentError(
+                    "a weight or an input has changed since this result was computed, so the gradients "
+                    "would be wrong; compute the loss anew after each step of the optimiser or `assign`"
+                )
+            if source.warning is not None:
+                warnings.warn(source.warning, stacklevel=3)
 
     def detach(self) -> Self:
         """The same values, outside any graph. They are not copied."""
         if (transcript := open_transcript.get()) is not None:
             transcript.note("detach", [self], {})
-        return self.wrap(self.backend, self.array)
+        tensor = self.wrap(self.backend, self.array)
+        tensor.is_result, tensor.changed = True, self.changed
+        return tensor
 
     def assign(self, values: Self | ArrayLike) -> None:
         """Overwrite the values in place, with others of the same shape. No gradient passes through this."""
         if self.call is not None:
             raise ArgumentError("a result in a graph cannot be overwritten, but a weight or an input can")
-        self.backend.assign(self.array, self._fitted(values))
+        source = self._fitted(values)
+        if (transcript := open_transcript.get()) is not None:
+            transcript.note("assign", [self, source], {})
+            transcript.overwritten.append((self, self.backend.to_numpy(self.array)))
+        self.backend.assign(self.array, source.array)
         self.mark_changed()
 
     def mark_changed(self) -> None:
         """Tell the graphs that hold this tensor that they are out of date."""
-        self.changed = next(moments)
+        self.changed[0] = next(moments)
 
-    def _fitted(self, values: Self | ArrayLike) -> Array:
+    def _fitted(self, values: Self | ArrayLike) -> Self:
         tensor = self.like(values)
         if tensor.backend is not self.backend:
             raise ArgumentError(f"one tensor is on {self.backend.name} and another on {tensor.backend.name}")
         if tensor.shape != self.shape:
             raise ShapeError(f"values of shape {tensor.shape} do not fit a tensor of shape {self.shape}")
-        return tensor.array
+        return tensor
 
     @property
     def shape(self) -> Shape:
@@ -205,7 +230,7 @@ class GraphNode:
 
     @grad.setter
     def grad(self, values: Self | ArrayLike | None) -> None:
-        self.gradient = None if values is None else self._fitted(values)
+        self.gradient = None if values is None else self._fitted(values).array
 
     def numpy(self) -> NDArray[Any]:
         """A copy of the values."""
@@ -250,8 +275,9 @@ class GraphNode:
         """Pickle the values alone. They arrive on the backend that is in force there."""
         return _rebuilt, (type(self), self.numpy(), self._traits())
 
-    def _traits(self) -> tuple[bool, bool, str | None]:
-        return self.requires_grad, self.is_weight, self.name
+    def _traits(self) -> tuple[bool, bool, bool, str | None]:
+        """A copy of a result leaves its graph behind, and must not become a weight by that."""
+        return self.requires_grad and self.call is None, self.is_weight, self.is_result, self.name
 
 
 def _from_nested(numbers: Any) -> NDArray[Any]:
@@ -271,5 +297,5 @@ def _rebuilt(
     kind: type[engine.Node], values: Any, traits: Any, backend: Backend | None = None
 ) -> engine.Node:
     tensor = kind(values, dtype=values.dtype.name, backend=backend)
-    tensor.requires_grad, tensor.is_weight, tensor.name = traits
+    tensor.requires_grad, tensor.is_weight, tensor.is_result, tensor.name = traits
     return tensor

@@ -6,6 +6,9 @@ from contextvars import ContextVar
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nncore_spec import Mask, Shape
 
 if TYPE_CHECKING:
@@ -47,6 +50,8 @@ class Transcript:
         """The tensors from before that were used, and that require a gradient."""
         self.pairs: set[tuple[Shape, ...]] = set()
         """The shapes of each two tensors that met in arithmetic, in ascending order."""
+        self.overwritten: list[tuple[GraphNode, NDArray[Any]]] = []
+        """Each tensor that was assigned to, with the values that it had before."""
         self._begun = next(moments)
         self._numbers: dict[int, int] = {}
 
@@ -55,7 +60,7 @@ class Transcript:
         plain = {
             name: value.rate if isinstance(value, Mask) else value
             for name, value in values.items()
-            if isinstance(value, int | float | str | Mask)
+            if isinstance(value, int | float | np.number | str | Mask)
         }
         tensors = [tensor for tensor in operands if tensor is not None]
         self.calls.append((op, list(map(self._identity, tensors)), plain))
@@ -72,13 +77,15 @@ class Transcript:
 
 @contextmanager
 def transcribing() -> Iterator[Transcript]:
-    """Take notes of all that tensors do inside the block, in this thread."""
+    """Take notes of all that tensors do inside the block, in this thread, and then undo every `assign`."""
     transcript = Transcript()
     token = open_transcript.set(transcript)
     try:
         yield transcript
     finally:
         open_transcript.reset(token)
+        for tensor, values in reversed(transcript.overwritten):
+            tensor.backend.assign(tensor.array, tensor.backend.from_numpy(values))
 
 
 def note_transfer() -> None:

@@ -24,8 +24,8 @@ def record(net: Module, example: ArrayLike) -> Callable[[ArrayLike], NDArray[Any
     (1, 2)
     """
     weight = next(iter(net.named_weights().values()), None)
-    if weight is None or not callable(net):
-        raise ArgumentError("only a net with weights and a `forward` or `__call__` can be recorded")
+    if weight is None:
+        raise ArgumentError("only a net with weights can be recorded")
     ops, values = weight.backend, np.asarray(example)
     values = values.astype(weight.dtype if values.dtype.kind == "f" else "int64")
 
@@ -38,9 +38,9 @@ def record(net: Module, example: ArrayLike) -> Callable[[ArrayLike], NDArray[Any
         outputs(array)
     with transcribing() as second:
         outputs(array)
-    if first.touches_host or first.calls != second.calls:
+    if first.touches_host or first.overwritten or first.calls != second.calls:
         raise ArgumentError(
-            "a net that uses lists or NumPy arrays, reads a tensor's values, "
+            "a net that uses lists or NumPy arrays, reads or overwrites a tensor's values, "
             "or changes from one call to the next cannot be recorded"
         )
     replay, lock = ops.record_function(outputs, values), threading.Lock()

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nncore.autograd import Tensor, TensorLike
 from nncore.autograd.graph_node import are_whole
+from nncore.autograd.modes import transcribing
 from nncore.errors import InputError
 from nncore.nn import Clock, Module
 from nncore.registry import use_backend
@@ -47,10 +48,8 @@ def fit_arrays(
     [0, 1, 1, 0]
     """
     chosen = TrainingSettings.from_mapping(settings)
-    if not isinstance(net, Module) or not callable(net):
-        raise InputError(
-            f"the net must be an nn.Module with a `forward` or `__call__`, not {type(net).__name__}"
-        )
+    if not isinstance(net, Module):
+        raise InputError(f"the net must be an nn.Module, not {type(net).__name__}")
     if not net.parameters():
         raise InputError("the net has no parameters to train")
     if valid is not None and not (isinstance(valid, tuple | list) and len(valid) == 2):
@@ -86,7 +85,7 @@ def fit_arrays(
 class _Examples:
     """Inputs and targets on the net's backend, and the net's loss on them."""
 
-    def __init__(self, net: Any, loss: Loss, x: TensorLike, y: TensorLike) -> None:
+    def __init__(self, net: Module, loss: Loss, x: TensorLike, y: TensorLike) -> None:
         weight = net.parameters()[0]
         self.arrays = inputs, targets = (
             _numbers("inputs", x, weight.dtype),
@@ -110,7 +109,8 @@ class _Examples:
     def mean_loss(self) -> float:
         batches = np.split(np.arange(self.count), range(VALIDATION_ROWS, self.count, VALIDATION_ROWS))
         totals = (self.batch_loss(self.backend.from_numpy(rows)).item() * len(rows) for rows in batches)
-        return sum(totals) / self.count
+        with transcribing():  # Held-out examples must leave no trace in a net's running statistics.
+            return sum(totals) / self.count
 
     def extreme_batches(self, size: int) -> list[Array]:
         """Two batches, with the lowest and the highest targets of each column, which a loss may refuse."""

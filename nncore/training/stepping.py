@@ -56,7 +56,7 @@ def make_stepper(
         with clock.step(own.start, is_replayed) as step:
             batch = ops.shuffled_batch(examples, batch_size, step.clock, step.new_stream())
             loss = batch_loss(batch if team.size == 1 else ops.slice(batch, 0, own.start, own.stop), step)
-        loss.backward()
+        loss.backward(copy_indices=False)
         loss = team.combine(trained, loss, len(own) / batch_size)
         optimiser.step()
         ops.accumulate(loss_sum, ops.cast(ops.reshape(loss.array, ()), "float64"))

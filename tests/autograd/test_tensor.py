@@ -163,3 +163,28 @@ def test_a_frozen_weight_and_its_copy_still_change_in_place():
         for w in weights:
             w *= 3
     assert [w.item() for w in weights] == [6, 6]
+
+
+def test_a_gradient_outlasts_the_overwriting_of_its_indices():
+    table, ids = Tensor(np.ones((3, 1)), requires_grad=True), Tensor([0], dtype="int64")
+    table[ids].sum().backward()
+    ids.assign([2])
+    table[ids].sum().backward()
+    assert table.grad.ravel().tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize("view", [Tensor.detach, lambda x: x.reshape(1, 2), lambda x: x.detach()[None]])
+def test_backward_notices_a_change_behind_a_view(view):
+    w, x = Tensor([1, 1], requires_grad=True), Tensor([1, 2])
+    total = (w * view(x)).sum()
+    x.assign([7, 7])
+    with pytest.raises(ArgumentError, match="has changed"):
+        total.backward()
+
+
+def test_a_constant_that_was_only_subtracted_may_change_before_backward():
+    w, mean = Tensor([3], requires_grad=True), Tensor([1])
+    total = ((w - mean) ** 2).sum()
+    mean.assign([2])
+    total.backward()
+    assert w.grad.tolist() == [4]

@@ -29,3 +29,10 @@ def test_other_inputs_and_nets_that_a_replay_would_get_wrong_are_refused(on_nump
     for layer in (lambda h: h * next(calls), lambda h: h / h.item()):
         with pytest.raises(nncore.NncoreError, match="cannot be recorded"):
             nn.record(nn.Sequential(nn.Dense(2, 1), layer), X[0])
+
+
+def test_a_net_that_overwrites_its_state_is_refused_and_left_as_it_was(on_numpy):
+    calls = nncore.Tensor(0)
+    with pytest.raises(nncore.NncoreError, match="cannot be recorded"):
+        nn.record(nn.Sequential(nn.Dense(2, 1), lambda h: calls.assign(calls + 1) or h), X[0])
+    assert calls.item() == 0

@@ -97,3 +97,21 @@ def test_a_loss_that_is_no_tensor_or_no_number_says_so():
 def test_a_column_that_broadcasts_against_the_targets_is_pointed_out(caplog):
     train(lambda z, y: ((z[:, :1] - y) ** 2).mean())
     assert "(batch, batch)" in caplog.text
+
+
+@pytest.mark.parametrize("options", [{}, {"replay": False}, {"progress": lambda _: None}, {"valid": (X, Y)}])
+def test_only_training_steps_change_a_net_s_state(options, caplog):
+    steps = Tensor(0)
+
+    def loss(logits, y):
+        steps.assign(steps + 1)
+        return losses.cross_entropy(logits, y)
+
+    train(loss, **options)
+    assert (steps.item(), caplog.text) == (15, "")
+
+
+def test_a_numpy_number_that_changes_is_not_frozen(caplog):
+    starts, table = iter(np.arange(99)), Tensor(np.arange(99))
+    train(lambda z, _: z.sum() * 0 + table.slice(0, start := next(starts), start + 1))
+    assert "changes from one step to the next" in caplog.text
