@@ -74,7 +74,7 @@ class Highway(Module):
         self.carry = None if outputs == inputs else Dense(inputs, outputs, seed=generator, dtype=dtype)
         self.gate = Dense(inputs, outputs, "sigmoid", seed=generator, dtype=dtype) if gated else None
 
-    def __call__(self, x: TensorLike) -> Tensor:
+    def forward(self, x: TensorLike) -> Tensor:
         changed = self.body(x)
         carried = changed.like(x) if self.carry is None else self.carry(x)
         if changed.shape != carried.shape:

@@ -59,7 +59,7 @@ class Dense(Module):
         self.bias = parameter((outputs,), np.zeros, dtype)
         self.activation, self.dropout = activation, _valid_rate(dropout)
 
-    def __call__(self, x: TensorLike) -> Tensor:
+    def forward(self, x: TensorLike) -> Tensor:
         x = self.weight.like(x)
         rows, weight, activation = _rows_for(self, self.weight, x), self.weight, self.activation
         mask = new_mask(self.dropout, math.prod(x.shape[1:-1])) if self.dropout else None
@@ -90,7 +90,7 @@ class Embedding(Module):
         self.table = parameter((rows, width), uniform(deviation, seed), dtype)
         self.dropout = _valid_rate(dropout)
 
-    def __call__(self, ids: TensorLike, mixing: Array | None = None) -> Tensor:
+    def forward(self, ids: TensorLike, mixing: Array | None = None) -> Tensor:
         """With `mixing`, a backend array of (slots, words) weights, each slot is a weighted sum of words."""
         ids = self.table.like(ids, "int64")
         if ids.ndim == 1:
@@ -116,7 +116,7 @@ class EmbeddingBag(Module):
         values = uniform(deviation, seed) if deviation else partial(np.zeros, dtype=dtype)
         self.table = parameter((rows, width), values, dtype)
 
-    def __call__(self, ids: TensorLike, weights: TensorLike, offsets: TensorLike) -> Tensor:
+    def forward(self, ids: TensorLike, weights: TensorLike, offsets: TensorLike) -> Tensor:
         table, weights = self.table, self.table.like(weights)
         if weights.requires_grad:
             raise ArgumentError("the weights of an embedding bag cannot be trained")
@@ -132,7 +132,7 @@ class Dropout(Module):
     def __init__(self, rate: float) -> None:
         self.rate = _valid_rate(rate)
 
-    def __call__(self, x: TensorLike) -> Tensor:
+    def forward(self, x: TensorLike) -> Tensor:
         x, mask = x if isinstance(x, Tensor) else Tensor(x), new_mask(self.rate)
         if mask is not None:
             return x.apply("dropout", x.astype("float32") if x.dtype == "int64" else x, mask=mask)
@@ -147,7 +147,7 @@ class LayerNorm(Module):
         self.weight = parameter((width,), np.ones, dtype)
         self.bias = parameter((width,), np.zeros, dtype)
 
-    def __call__(self, x: TensorLike) -> Tensor:
+    def forward(self, x: TensorLike) -> Tensor:
         x = self.weight.like(x)
         y = x.apply("layer_norm", _rows_for(self, self.weight, x), self.weight, self.bias)
         return y if x.ndim == 2 else y.reshape(x.shape)
@@ -164,7 +164,7 @@ class GatedSkip(Module):
         self.value = Dense(width, width, dropout=dropout, seed=generator, dtype=dtype)
         self.gate = Dense(width, width, "sigmoid", seed=generator, dtype=dtype)
 
-    def __call__(self, hidden: TensorLike) -> Tensor:
+    def forward(self, hidden: TensorLike) -> Tensor:
         normal = self.norm(hidden)
         return self.value(normal) * self.gate(normal) + hidden
 
@@ -184,7 +184,7 @@ class Sequential(Module):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.layers)
 
-    def __call__(self, x: TensorLike) -> Tensor:
+    def forward(self, x: TensorLike) -> Tensor:
         for layer in self.layers:
             x = layer(x)
         return x if isinstance(x, Tensor) else Tensor(x)

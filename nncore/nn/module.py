@@ -29,6 +29,7 @@ class Unallocated(NamedTuple):
     """Stands in for the array of a parameter made under `shapes_only`."""
 
     shape: Shape
+    future_dtype: DType
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
@@ -57,7 +58,7 @@ def parameter(shape: Shape, values: Callable[[Shape], NDArray[Any]], dtype: DTyp
     if not all(isinstance(size, Integral) and size >= 1 for size in shape):
         raise ShapeError(f"a layer's sizes must be whole numbers from 1 up, not {shape}")
     if not _allocating.get():
-        return Tensor.wrap(get_backend(), Unallocated(shape), requires_grad=True)
+        return Tensor.wrap(get_backend(), Unallocated(shape, dtype), requires_grad=True)
     return Tensor(values(shape), requires_grad=True, dtype=dtype)
 
 
@@ -76,14 +77,14 @@ def uniform(deviation: float, seed: Seed) -> Callable[[Shape], NDArray[Any]]:
 class Module:
     """A part of a net. Its weights are its tensor attributes, and those of the modules that it holds.
 
-    A subclass says what it computes in `__call__`, or in `forward`, which is another name for it.
+    A subclass says what it computes in `forward`, which a call of the module runs.
     """
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        for name, synonym in (("forward", "__call__"), ("__call__", "forward")):
-            if name in vars(cls) and synonym not in vars(cls):
-                setattr(cls, synonym, vars(cls)[name])
+    def __call__(self, *inputs: Any, **options: Any) -> Tensor:
+        return self.forward(*inputs, **options)
+
+    def forward(self, *inputs: Any, **options: Any) -> Tensor:
+        raise ArgumentError(f"{type(self).__name__} has no `forward` method to say what it computes")
 
     def __repr__(self) -> str:
         weights = (f"\n  {name} {tensor.shape}" for name, tensor in self.named_weights().items())
@@ -93,7 +94,8 @@ class Module:
         """Every weight by its dotted path. A shared one appears once."""
         names: dict[Tensor, str] = {}
         for name, tensor in _tensors(self, "", set()):
-            names.setdefault(tensor, name)
+            if tensor.call is None:  # A net may keep a result in a graph, to look at.
+                names.setdefault(tensor, name)
         return {name: tensor for tensor, name in names.items()}
 
     def parameters(self) -> list[Tensor]:
@@ -110,8 +112,11 @@ class Module:
 
     def load_weights(self, weights: Mapping[str, ArrayLike]) -> None:
         """Take the values that `weights()` gave. Nothing changes unless all names and shapes fit."""
-        own = self.named_weights()
-        if odd := own.keys() ^ weights.keys():
+        own, results = self.named_weights(), self._results()
+        for name in own.keys() & results:
+            if name not in weights or np.shape(weights[name]) != own[name].shape:
+                del own[name]
+        if odd := (own.keys() ^ weights.keys()) - results:
             raise ArgumentError(f"these weights are missing or unexpected: {', '.join(sorted(odd))}")
         arrays = {name: np.asarray(weights[name]) for name in own}
         for name, tensor in own.items():
@@ -120,25 +125,35 @@ class Module:
         for name, tensor in own.items():
             ops = tensor.backend
             if isinstance(tensor.array, Unallocated):
-                tensor.array = ops.from_numpy(arrays[name])
+                tensor.array = ops.from_numpy(arrays[name].astype(tensor.array.future_dtype, copy=False))
             else:
                 values = ops.from_numpy(arrays[name].astype(tensor.dtype, copy=False), copy=False)
                 tensor.assign(Tensor.wrap(ops, values))
 
     def save(self, path: PathLike) -> None:
         """Write the weights to a model file. The net's code is not stored."""
-        model_file.write(Contents(KIND, {}, self.weights()), path)
+        model_file.write(Contents(KIND, {"results": sorted(self._results())}, self.weights()), path)
 
     def load(self, path: PathLike) -> Self:
         """Take the weights that a net of the same build has saved, and return this net."""
         contents = model_file.read(path)
         if contents.kind != KIND:
             raise ModelFileError(f"{path} holds a {contents.kind}, not the weights of a net")
+        spare = set(contents.header.get("results", ())) - self.named_weights().keys()
         try:
-            self.load_weights(contents.arrays)
+            self.load_weights({name: array for name, array in contents.arrays.items() if name not in spare})
         except ArgumentError as error:
             raise ModelFileError(f"{path} holds the weights of a different net: {error}") from error
         return self
+
+    def _results(self) -> set[str]:
+        """The paths of the tensors that were computed from others, and are not trained.
+
+        One may be state that is worth saving, or an activation that the last call has left behind. So it is
+        saved if it is outside a graph, but neither side of a load has to have it.
+        """
+        held = _tensors(self, "", set())
+        return {name for name, t in held if t.is_result and (t.call is not None or not t.requires_grad)}
 
     def zero_grad(self) -> None:
         """Forget the gradients. An optimiser's `step` does so too."""
@@ -147,10 +162,9 @@ class Module:
 
 
 def _tensors(value: object, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
-    """The tensors that `value` holds, apart from results in a graph, which a net may keep to look at."""
+    """The tensors that `value` holds, each with its dotted path."""
     if isinstance(value, Tensor):
-        if value.call is None:
-            yield path.removeprefix("."), value
+        yield path.removeprefix("."), value
     elif isinstance(value, Module | dict | list | tuple) and id(value) not in seen:
         seen.add(id(value))
         members = vars(value) if isinstance(value, Module) else value

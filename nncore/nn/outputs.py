@@ -87,6 +87,6 @@ class BinaryOutput(MultiLabelOutput):
     def __init__(self, inputs: int, *, seed: Seed = None, dtype: DType = "float32") -> None:
         super().__init__(inputs, 1, seed=seed, dtype=dtype)
 
-    def __call__(self, x: TensorLike) -> Tensor:
-        logits = super().__call__(x)
+    def forward(self, x: TensorLike) -> Tensor:
+        logits = super().forward(x)
         return logits.reshape(logits.shape[:-1])
