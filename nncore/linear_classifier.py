@@ -1,6 +1,7 @@
 """What the perceptron and logistic regression share: rows of features in, the caller's own labels out."""
 
-from typing import Any
+from abc import abstractmethod
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,12 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 from nncore import nn
 from nncore.autograd import Tensor, no_grad
 from nncore.autograd.graph_node import are_whole
-from nncore.errors import InputError, SettingError
+from nncore.errors import InputError, ModelFileError, SettingError
+from nncore.model import Model
+from nncore.model_file import Contents, section
 from nncore.registry import use_backend
 from nncore_spec import Backend, DType
 
 
-class LinearClassifier:
+class LinearClassifier(Model):
     """Decides from the scores xW + b, where x is (examples, features).
 
     Labels are one for each example, of any sortable kind, or a (examples, labels) matrix of 0 and 1.
@@ -30,9 +33,9 @@ class LinearClassifier:
         self._layer: nn.Output | None = None
         self._features = 0
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Like a tensor, a pickled classifier arrives on the backend that is in force there."""
-        return {**vars(self), "_backend": None}
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unlike a file, a pickle may hold any labels, or an untrained classifier."""
+        return object.__new__, (type(self),), {**vars(self), "_backend": None}
 
     @property
     def layer(self) -> nn.Output:
@@ -60,6 +63,44 @@ class LinearClassifier:
         targets = self.layer.predict(self._logits(x))
         return targets if self.classes is None else self.classes[targets]
 
+    def describe(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "features": self._features,
+            "classes": None if self.classes is None else self.classes.tolist(),
+            "parameters": self.layer.parameter_count(),
+            "settings": self._training()["settings"],
+        }
+
+    def contents(self) -> Contents:
+        weights, classes = self.layer.weights(), None if self.classes is None else self.classes.tolist()
+        if not _are_plain(classes or []):
+            raise ModelFileError(f"a model file holds classes that are text or numbers, not {classes!r:.80}")
+        header = {"feature_count": self._features, "classes": classes, **self._training()}
+        return Contents(self.kind, header, section("weights", weights))
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> Self:
+        header, weights = contents.header, contents.section("weights")
+        dtype: DType = "float64" if weights["bias"].dtype == np.float64 else "float32"
+        model, classes = cls._after_training(header, dtype), header["classes"]
+        if any(array.dtype != dtype for array in weights.values()):
+            raise ValueError("the weights are not all float32 or all float64")
+        if classes is not None and not (_are_plain(classes) and _classes(classes).tolist() == classes):
+            raise ValueError("the classes are not a sorted list of text or numbers")
+        model._build(header["feature_count"], classes and np.array(classes), weights["bias"].size)
+        model.layer.load_weights(weights)
+        return model
+
+    @abstractmethod
+    def _training(self) -> dict[str, Any]:
+        """The `settings` and the course of training, as plain values."""
+
+    @classmethod
+    @abstractmethod
+    def _after_training(cls, training: dict[str, Any], dtype: DType) -> Self:
+        """The reverse of `_training`: a classifier that lacks only its layer."""
+
     def _logits(self, x: ArrayLike) -> Tensor:
         ops, inputs = self.layer.weight.backend, self._inputs(self._matrix(x, self._features))
         with no_grad():
@@ -83,17 +124,22 @@ class LinearClassifier:
         labels = _labels(y, len(rows))
         known = None if labels.ndim == 2 else _classes(labels if classes is None else classes)
         inputs, targets = self._inputs(rows), _targets(labels, known)
-        layer: nn.Output
-        with use_backend(self._backend), nn.shapes_only():
-            if known is None:
-                layer = nn.MultiLabelOutput(inputs.shape[1], labels.shape[1])
-            elif len(known) == 2:
-                layer = nn.BinaryOutput(inputs.shape[1])
-            else:
-                layer = nn.MultiClassOutput(inputs.shape[1], len(known))
-        layer.load_weights({name: np.zeros(w.shape, self.dtype) for name, w in layer.named_weights().items()})
-        self._layer, self.classes, self._features = layer, known, rows.shape[1]
+        self._build(rows.shape[1], known, labels.shape[-1])
+        zeros = {name: np.zeros(w.shape, self.dtype) for name, w in self.layer.named_weights().items()}
+        self.layer.load_weights(zeros)
         return inputs, targets
+
+    def _build(self, features: int, classes: NDArray[Any] | None, labels: int) -> None:
+        """Make a layer without values, for these classes, or if there are none, for so many labels."""
+        inputs = self._inputs(np.zeros((0, features))).shape[1]
+        with use_backend(self._backend), nn.shapes_only():
+            if classes is None:
+                self._layer = nn.MultiLabelOutput(inputs, labels, dtype=self.dtype)
+            elif len(classes) == 2:
+                self._layer = nn.BinaryOutput(inputs, dtype=self.dtype)
+            else:
+                self._layer = nn.MultiClassOutput(inputs, len(classes), dtype=self.dtype)
+        self.classes, self._features = classes, features
 
     def _more(self, x: ArrayLike, y: ArrayLike) -> tuple[NDArray[Any], NDArray[np.int64]]:
         """The inputs and targets of further examples."""
@@ -121,6 +167,10 @@ class LinearClassifier:
                 f"the inputs have shape {rows.shape}, but must be (examples, {features or 'features'})"
             )
         return rows
+
+
+def _are_plain(classes: list[Any]) -> bool:
+    return all(type(label) in (str, int, float, bool) for label in classes)
 
 
 def _labels(y: ArrayLike, examples: int) -> NDArray[Any]:

@@ -1,13 +1,14 @@
 """Logistic regression, fitted by gradient descent (H13)."""
 
 import math
+from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nncore.linear_classifier import LinearClassifier
-from nncore.training import History, TrainingSettings, fit_arrays
+from nncore.training import Epoch, History, TrainingSettings, fit_arrays
 from nncore_spec import Backend, DType
 
 STEPS, FEWEST_EPOCHS = 200, 5
@@ -27,19 +28,21 @@ class LogisticRegression(LinearClassifier):
     (['yes'], [0.5])
     """
 
+    kind = "logistic-regression"
+
     def __init__(
         self, *, dtype: DType = "float32", backend: str | Backend | None = None, **settings: Any
     ) -> None:
         super().__init__(dtype, backend)
-        self._is_plain = TrainingSettings.from_mapping(settings).optimiser == "sgd"
-        self._given = settings
+        checked = TrainingSettings.from_mapping(settings)
+        self._given = {name: getattr(checked, name) for name in settings}
         self.history: History | None = None
 
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Start from weights of 0, and minimise the negative log likelihood of the labels."""
         inputs, targets = self._begin(x, y)
         layer, settings = self.layer, self._settings(*inputs.shape)
-        if self._is_plain:
+        if settings.get("optimiser") == "sgd":
             self.history = fit_arrays(layer, layer.loss, inputs, targets, **settings)
         else:
             standard, mean, scale = _standardised(inputs)
@@ -51,6 +54,16 @@ class LogisticRegression(LinearClassifier):
     def probabilities(self, x: ArrayLike) -> NDArray[Any]:
         """The probability of each class or label, in the shape of `scores`: for two classes, the larger's."""
         return self.layer.probabilities(self._logits(x)).numpy()
+
+    def _training(self) -> dict[str, Any]:
+        epochs = () if self.history is None else self.history.epochs
+        return {"settings": self._given, "history": [asdict(epoch) for epoch in epochs]}
+
+    @classmethod
+    def _after_training(cls, training: dict[str, Any], dtype: DType) -> Self:
+        model = cls(dtype=dtype, **training["settings"])
+        model.history = History(tuple(Epoch(**epoch) for epoch in training["history"]))
+        return model
 
     def _settings(self, examples: int, features: int) -> dict[str, Any]:
         batch_size = min(examples, self._given.get("batch_size", min(max(examples // 8, 32), 256)))
@@ -73,6 +86,9 @@ def _standardised(x: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[
     mean = sample.mean(0, np.float64).astype(x.dtype)
     squares = np.square(sample - mean, dtype=np.float64).sum(0)
     scale = np.sqrt(squares / np.count_nonzero(sample, 0).clip(1)).astype(x.dtype)
+    # A constant's deviation is rounding error, and a rare feature may have missed the sample.
+    is_flat = np.ptp(sample, 0) <= 4 * np.finfo(x.dtype).eps * np.abs(mean)
+    scale[is_flat] = np.abs(x[:, is_flat]).max(0)
     scale[scale == 0] = 1
     centred = x - mean
     centred /= scale

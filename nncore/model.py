@@ -17,6 +17,8 @@ KINDS = {
     "count-lm": "nncore.lm.count.model:CountModel",
     "mixed-lm": "nncore.lm.mixture:MixedModel",
     "text-classifier": "nncore.classify.text_classifier:TextClassifier",
+    "perceptron": "nncore.perceptron:Perceptron",
+    "logistic-regression": "nncore.logistic_regression:LogisticRegression",
 }
 """The class of each kind of model. Only the one that a file needs is imported."""
 PARTS = {

@@ -1,7 +1,7 @@
 """The perceptron and its online learning rule (H10–11)."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -41,6 +41,8 @@ class Perceptron(LinearClassifier):
     ([2.0, 1.0], -2.0, [-1, -1, -1, 1])
     """
 
+    kind = "perceptron"
+
     def __init__(
         self,
         learning_rate: float = 1.0,
@@ -78,6 +80,15 @@ class Perceptron(LinearClassifier):
             raise InputError("the classes differ from those of earlier training; call fit to start anew")
         self._learn(inputs, targets, [np.arange(len(inputs))])
         return self
+
+    def _training(self) -> dict[str, Any]:
+        return {"settings": asdict(self.settings), "mistakes": self.mistakes}
+
+    @classmethod
+    def _after_training(cls, training: dict[str, Any], dtype: DType) -> Self:
+        perceptron = cls(dtype=dtype, **training["settings"])
+        perceptron.mistakes = list(map(int, training["mistakes"]))
+        return perceptron
 
     def _inputs(self, rows: NDArray[Any]) -> NDArray[Any]:
         return rows if self.settings.bias == "explicit" else np.insert(rows, 0, 1, axis=1)

@@ -48,3 +48,16 @@ def test_the_scale_and_offset_of_a_feature_do_not_matter(sampled_rows, monkeypat
 def test_quantities_are_not_taken_for_classes():
     with pytest.raises(ValueError, match="whole numbers"):
         LogisticRegression().fit(CORNERS, [0.1, 0.7, 1.3, 2.2])
+
+
+def test_a_constant_feature_gets_no_weight_from_rounding_error():
+    x = np.column_stack([np.linspace(-1, 3, 300), np.full(300, 0.1)])
+    with_it, without = (LogisticRegression(dtype="float64").fit(part, x[:, 0] > 0) for part in (x, x[:, :1]))
+    np.testing.assert_allclose(with_it.scores(x), without.scores(x[:, :1]), atol=1e-3)
+
+
+def test_the_scale_of_a_feature_that_misses_the_sample_does_not_matter(monkeypatch):
+    monkeypatch.setattr("nncore.logistic_regression.SAMPLED_ROWS", 8)
+    x = np.column_stack([np.linspace(-1, 1, 200), np.arange(200) == 100])
+    small, large = (LogisticRegression().fit(z, x[:, 0] > 0).scores(z) for z in (x, x * [1, 1e6]))
+    np.testing.assert_allclose(small, large, atol=1e-3)

@@ -14,6 +14,7 @@ from nncore import losses, model_file, nn, training
 LINES = ["the cat sat on the mat", "a dog ran", "the dog sat", "a café cat ran to the old mat"] * 3
 LABELLED = [("a fine film", "good"), ("a dull film", "bad"), ("fine acting", "good"), ("so dull", "bad")]
 ROWS = [{"size": i % 5, "note": f"n{i % 2}", "label": ["low", "mid", "high"][i % 3]} for i in range(12)]
+POINTS = [[0, 0], [0, 1], [2, 0], [1, 1], [-1, 3]]
 PROBES = ["the café dog sat", "an unseen fine word", ""]
 SMALL = {"embedding_size": 4, "hidden_size": 5, "epochs": 20, "learning_rate": 0.05, "weight_decay": 0.0}
 
@@ -34,10 +35,14 @@ def train_all():
         "table": nncore.TextClassifier.train(
             ROWS, hidden=(4,), text_columns=["note"], number_columns=["size"]
         ),
+        "perceptron": nncore.Perceptron(bias="constant-input", epochs=5).fit(POINTS, list("abcab")),
+        "logistic": nncore.LogisticRegression(epochs=5).fit(POINTS, [0, 1, 1, 0, 1]),
     }
 
 
 def outputs(name, model):
+    if isinstance(model, nncore.Perceptron | nncore.LogisticRegression):
+        return model.scores(POINTS).tolist()
     if isinstance(model, nncore.LanguageModel):
         return model.log_probs(PROBES)
     return model.probabilities(ROWS[:3] if name == "table" else PROBES).tolist()

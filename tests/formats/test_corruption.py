@@ -13,7 +13,7 @@ from tests.formats.test_stored_files import FOLDERS
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
 
-SIZES = {"hidden_size", "embedding_size", "context", "skip_layers", "order"}
+SIZES = {"hidden_size", "embedding_size", "context", "skip_layers", "order", "feature_count"}
 
 
 def leaves(value):

@@ -21,7 +21,8 @@ def folder(request):
 
 
 def expected(folder):
-    return json.loads((folder / "expected.json").read_text())
+    parts = (json.loads(path.read_text()) for path in folder.glob("expected*.json"))
+    return {name: values for part in parts for name, values in part.items()}
 
 
 def test_stored_models_give_what_they_gave_when_written(folder):
