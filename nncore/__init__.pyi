@@ -1,8 +1,11 @@
 # The public names. Type checkers read this file, and so does `__init__.py`.
 
+from . import conformance as conformance
+from . import lectures as lectures
 from . import losses as losses
 from . import nn as nn
 from . import optim as optim
+from . import plots as plots
 from . import training as training
 from .autograd import Tensor as Tensor
 from .autograd import no_grad as no_grad

@@ -7,7 +7,7 @@ import nncore
 
 
 def test_each_public_name_exists():
-    assert "LanguageModel" in nncore.__all__
+    assert {"LanguageModel", "conformance", "lectures", "plots"} <= set(nncore.__all__)
     assert [name for name in nncore.__all__ if not hasattr(nncore, name)] == []
 
 
