@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from nncore.errors import InputError, SettingError
 from nncore.text.reading import open_binary
 from nncore.text.vocabulary import SPECIAL_WORDS, UNKNOWN
+from nncore.threads import shared_property
 
 UNKNOWN_WORD = SPECIAL_WORDS[UNKNOWN]
 MAX_MODEL_BYTES = 1 << 28
@@ -47,7 +47,7 @@ class Subwords:
         """Splitting again holds a foreign model's pieces to our rule for white space."""
         return " ".join(" ".join(self._processor.encode(text, out_type=str)).split())
 
-    @cached_property
+    @shared_property
     def _spellings(self) -> list[str]:
         processor = self._processor
         return [" ".join(processor.id_to_piece(i).split()) for i in range(processor.get_piece_size())]
@@ -138,5 +138,5 @@ def _library() -> Any:
     try:
         import sentencepiece
     except ImportError:
-        raise SettingError("the sentencepiece tokenizer needs a package: pip install sentencepiece") from None
+        raise SettingError("SentencePiece is missing; install nncore with its `subword` extra") from None
     return sentencepiece

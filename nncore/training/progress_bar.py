@@ -25,7 +25,9 @@ def progress_bar() -> Iterator[ProgressCallback]:
             rate = f"{task.speed * now.batch_size:,.0f} examples/s" if task.speed else ""
             bar.update(task_id, description=f"loss {now.loss:.3f}  {rate}", refresh=True)
             if epoch := now.finished:
-                parts = [f"epoch {epoch.epoch:.4g}", f"training loss {epoch.training_loss:.4f}"]
+                # An epoch ends with a whole batch, so a little past the whole number.
+                passes = round(epoch.epoch, 1) if epoch.epoch > 1 else epoch.epoch
+                parts = [f"epoch {passes:.4g}", f"training loss {epoch.training_loss:.4f}"]
                 if epoch.validation_loss is not None:
                     parts.append(f"validation loss {epoch.validation_loss:.4f}")
                 console.print("  ".join([*parts, f"{task.elapsed:.1f} s", rate]).rstrip(), soft_wrap=True)

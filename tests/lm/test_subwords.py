@@ -79,7 +79,7 @@ def test_mistakes_name_their_cause(tmp_path):
 
 def test_a_missing_package_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentencepiece", None)
-    with pytest.raises(SettingError, match="pip install sentencepiece"):
+    with pytest.raises(SettingError, match="`subword` extra"):
         train(tokenizer="sentencepiece")
 
 
