@@ -1,4 +1,8 @@
-"""The `default` language model's training step, beside the same recipe in PyTorch."""
+"""The `default` language model's training step, beside the same recipe in PyTorch.
+
+On this synthetic text, ReLU comes to pass fewer numbers than on real text (about 7% against 20%). The CPU
+backend leaves the zeros out, so its step here is somewhat quicker than on a real corpus.
+"""
 
 import numpy as np
 import pytest
