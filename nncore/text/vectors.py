@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -16,7 +16,7 @@ from nncore.errors import InputError, SettingError
 from nncore.text.reading import Lines, name_of, open_binary, split_lines
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vector_lines import as_lines, parse_lines
-from nncore.threads import in_threads
+from nncore.threads import in_threads, shared_property
 
 BATCH_BYTES = 1 << 18
 MAX_WIDTH = 65_536
@@ -24,8 +24,11 @@ MAX_WORD_BYTES = 1 << 16
 FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 
 HEADER = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})\s*")
-BINARY_START = re.compile(rb"([0-9]{1,18}) ([0-9]{1,18}) *\r?\n[^ \t]*[ \t]")
-NUMBERS = re.compile(rb"[-+.,0-9eEnNaAiIfF \t]{3,}(\r|\n|$)")
+BINARY_HEADER = re.compile(rb"[0-9]{1,18} [0-9]{1,18} *\r?")
+LAST_NUMBER = re.compile(rb"[ \t][-+.,0-9eEnNaAiIfF]+\Z")
+NOT_PLAIN = re.compile(rb"[^\t\n\r -~]")
+FRACTION = re.compile(r"[-+]?\d*\.\d+(e[-+]?\d+)?")
+ENDS_IN_NUMBER = re.compile(r" [-+]?(\d+|\d*[.,]\d+)([eE][-+]?\d+)?\Z")
 SEPARATOR = re.compile("[ \t]+")
 
 
@@ -61,11 +64,11 @@ class Vectors:
         cosines = scores[best].clip(-1, 1).tolist()
         return [Neighbour(self.words[i], cosine) for i, cosine in zip(best.tolist(), cosines, strict=True)]
 
-    @cached_property
+    @shared_property
     def _rows(self) -> dict[str, int]:
         return dict(zip(self.words, range(len(self.words)), strict=True))
 
-    @cached_property
+    @shared_property
     def _lengths(self) -> NDArray[np.float32]:
         return np.maximum(np.sqrt(np.einsum("ij,ij->i", self.matrix, self.matrix)), 1e-15)  # type: ignore[no-any-return]
 
@@ -120,13 +123,15 @@ def read_vectors(path: Path, wanted: Container[str] | None = None, lowercase: bo
 
 
 def _is_binary(start: bytes, name: str) -> bool:
-    """Both forms begin with a header and a word. In the text form, digits follow."""
+    """Both forms begin with a header. The text form's lines end in numbers, whatever their words hold."""
     if start.startswith(FASTTEXT_MAGIC):
         raise InputError(f"{name} is a fastText model; use the .vec file that comes with it")
-    found = BINARY_START.match(start)
-    if found is None or NUMBERS.match(start, found.end()):
+    header, _, entries = start.partition(b"\n")
+    if not (BINARY_HEADER.fullmatch(header) and NOT_PLAIN.search(entries)):
         return False
-    return re.search(rb"[^\t\n\r -~]", start[found.end() :][: 4 * int(found[2])]) is not None
+    # One line of a binary file may look like text by chance. The last of `start` may be cut anywhere.
+    lines = [line.rstrip() for line in entries.split(b"\n")[:-1] if line.strip()][:2] or [entries.rstrip()]
+    return not all(map(LAST_NUMBER.search, lines))
 
 
 def _binary_batches(file: IO[bytes], name: str) -> Iterator[Vectors]:
@@ -166,11 +171,15 @@ def _text_batches(file: IO[bytes], name: str) -> Iterator[Vectors]:
     else:
         place = f"{name}, line {first.first_number + index}"
         width = _check_width(len(_numbers(SEPARATOR.split(_trimmed(line))[1:], place)), place)
-    count = 0
+    count, is_wider = 0, True
     for batch in in_threads(partial(_text_batch, name, width), chain([first], blocks)):
         count += len(batch.words)
+        # A phrase such as "route 66" may end in a number, but not every word of a file.
+        is_wider = is_wider and all(map(ENDS_IN_NUMBER.search, batch.words))
         if batch.words:
             yield batch
+    if count and is_wider:
+        raise InputError(f"{name} has more numbers after each word than the {width} that its header promises")
     if header and count != int(header[1]):
         raise InputError(f"{name} holds {count:,} vectors, but its header promises {int(header[1]):,}")
 
@@ -185,7 +194,7 @@ def _text_batch(name: str, width: int, lines: Lines) -> Vectors:
             if len(parts) == width and lines.texts[number - lines.first_number][0] in " \r":
                 parts.insert(0, "")  # gensim writes a vector for the empty word, or a blank one, too.
             # A few of GloVe's words hold spaces, such as ". . .".
-            if len(parts) <= width or (len(parts) > width + 1 and _is_number(parts[-width - 1])):
+            if len(parts) <= width or (len(parts) > width + 1 and FRACTION.fullmatch(parts[-width - 1])):
                 raise InputError(f"{place} has {len(parts) - 1} numbers after its word, not {width}")
             words[index], matrix[index] = " ".join(parts[:-width]), _numbers(parts[-width:], place)
     return Vectors(words, matrix)
@@ -200,10 +209,6 @@ def _check_width(width: int, place: str) -> int:
     if not 1 <= width <= MAX_WIDTH:
         raise InputError(f"{place}: a word must be followed by 1 to {MAX_WIDTH:,} numbers, not {width:,}")
     return width
-
-
-def _is_number(text: str) -> bool:
-    return re.fullmatch(r"[-+]?\d*\.\d+(e[-+]?\d+)?", text) is not None
 
 
 def _numbers(values: list[str], place: str) -> NDArray[np.float32]:

@@ -40,6 +40,9 @@ FAULTS = {
     b"a 0.1 0.2\nb nan 1e99\n": "line 2 holds NaN",
     b"a 0.1 0.2\ncaf\xe9 0.1 0.2\n": "line 2 is not UTF-8; convert the file",
     b"3 2\na 0.1 0.2\n": "header promises 3",
+    b"2 2\na 1 2 3\nb 4 5 6\n": "more numbers after each word than the 2",
+    b"2 1\na 0,5 -1,5 2\nb 1e-3 0,25 3\n": "more numbers after each word than the 1",
+    b"2 2\ncaf\xe9 0.1 0.2\nb 1 2\n": "line 2 is not UTF-8",
     b"1 999999999999\na \0\0": "1 to 65,536 numbers",
     BINARY[:-3]: "cut short or damaged at vector 3",
     BINARY + BINARY: "more than the 3 vectors",
@@ -76,6 +79,20 @@ def test_words_with_spaces_do_not_shift_the_numbers(read):
     assert (found.words, found.matrix[:, 0].tolist()) == (["a", ". . .", "\u00a0"], [1, 3, 5])
 
 
+@pytest.mark.parametrize("end", ["", "\n", " \r\n"])
+@pytest.mark.parametrize("numbers", ["1", "1 0.5 2"])
+@pytest.mark.parametrize("words", [["a", "éa"], ["café olé", "route 66"], ["東 京"]])
+def test_text_is_not_taken_for_binary(read, words, numbers, end):
+    lines = [f"{len(words)} {len(numbers.split())}", *(f"{word} {numbers}" for word in words)]
+    assert read(("\n".join(lines) + end).encode()).words == words
+
+
+@pytest.mark.parametrize("first", [b"abc?", b"123\n", b"1\n\x80?"])
+def test_binary_that_begins_like_text_is_still_binary(read, first):
+    found = read(b"2 1\na %s\nb \0\0\x80?\n" % first)
+    assert found.matrix.tobytes() == first + b"\0\0\x80?"
+
+
 @pytest.mark.parametrize("word", ["", " ", "\r"])
 def test_a_blank_word_does_not_spoil_the_file(read, word):
     found = read(f"3 2\na 1 2\n{word} 3 4\nb 5 6\n".encode())
@@ -88,7 +105,7 @@ def test_a_lower_case_word_wins_over_its_capitalised_forms(read):
 
 
 @quick
-@given(strategies.integers(0, 2**32), strategies.integers(2, 9), strategies.booleans())
+@given(strategies.integers(0, 2**32), strategies.integers(1, 9), strategies.booleans())
 def test_writing_loses_no_digit(read, seed, width, binary):
     generator = np.random.default_rng(seed)
     matrix = generator.normal(size=(3, width)) * 10.0 ** generator.integers(-20, 20)
