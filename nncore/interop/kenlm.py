@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property, total_ordering
+from functools import total_ordering
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -20,12 +20,13 @@ from nncore.lm.count.trie_kernels import ABSENT
 from nncore.lm.results import perplexity
 from nncore.text.vocabulary import UNKNOWN
 from nncore.text.word_table import OPENING
+from nncore.threads import shared_property
 
 REMEMBERED_WORDS = 1 << 18
 
 Result = TypeVar("Result")
 Context: TypeAlias = int | incremental.State
-"""A node of a count model's trie, or the last words for any other model. `ABSENT` is none, for all."""
+"""A node of a count model's trie, or the last words for any other model. `ABSENT` is the null context."""
 
 LoadMethod = IntEnum("LoadMethod", "LAZY POPULATE_OR_LAZY POPULATE_OR_READ READ PARALLEL_READ", start=0)
 ARPALoadComplain = IntEnum("ARPALoadComplain", "ALL EXPENSIVE NONE", start=0)
@@ -133,13 +134,14 @@ class Model:
         """By path, as in KenLM, so that a pool of workers is not sent the whole model with each task."""
         return type(self), (self.path,)
 
-    @cached_property
+    @shared_property
     def _start(self) -> Context:
         return self._step(ABSENT, self._words["<s>"])[1]
 
     def _step_word(self, context: Any, word: str) -> tuple[float, Context, int, bool]:
-        log_prob, state, length, oov = self._scorer.step_word(() if context == ABSENT else context, word)
-        return log_prob / LN_10, state or ABSENT, length, oov
+        is_null = context == ABSENT
+        log_prob, state, length, oov = self._scorer.step_word(() if is_null else context, word, first=is_null)
+        return log_prob / LN_10, state, length, oov
 
     def _first_step(self, context: int, word: int) -> tuple[float, Context, int, bool]:
         """From now on a step is one compiled call. Its tables are not made for those who only `score`."""

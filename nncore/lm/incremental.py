@@ -70,10 +70,13 @@ class IncrementalScorer:
         """Score `</s>`. The new state starts the next sentence, of the same document if there is one."""
         return self.step(state, "</s>")
 
-    def step_word(self, state: State, word: str) -> Step:
-        """Score a word of raw text, which the model's tokenizer may change or split into several tokens."""
+    def step_word(self, state: State, word: str, first: bool = False) -> Step:
+        """Score a word of raw text, which the model's tokenizer may change or split into several tokens.
+
+        A model of characters scores the space before it too, unless it follows `<s>` or is `first`.
+        """
         log_prob, length, oov = 0.0, 0, False
-        for token in self.tokens_of(word, first=state[-1:] == (START,)):
+        for token in self.tokens_of(word, first or state[-1:] == (START,)):
             step = self.step(state, token)
             log_prob, state, length, oov = (
                 log_prob + step.log_prob,

@@ -39,13 +39,18 @@ def test_every_way_to_score_agrees_in_base_ten(opened, kind):
         state, following = following, state
 
 
-@pytest.mark.parametrize("kind", ["count", "neural"])
+@pytest.mark.parametrize("kind", ["count", "neural", "chars"])
 def test_fragments_and_written_markers(opened, kind):
     model = opened(kind)
     fragment = model_of(kind).log_prob("w1 w7", bos=False, eos=False) / math.log(10)
     assert model.score("w1 w7", bos=False, eos=False) == pytest.approx(fragment)
     assert sum(score[0] for score in model.full_scores("w1 w7", False, False)) == pytest.approx(fragment)
     assert model.score("<s> w1 w7 </s>", bos=False, eos=False) == pytest.approx(model.score("w1 w7"))
+
+
+def test_the_space_after_an_unknown_character_is_scored(opened):
+    model = opened("chars")
+    assert sum(score[0] for score in model.full_scores("w? w1")) == pytest.approx(model.score("w? w1"))
 
 
 def test_states_compare_hash_and_copy(opened):
