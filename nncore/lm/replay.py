@@ -17,9 +17,12 @@ from nncore_spec import Array, TopK
 
 MAX_K = 32
 MAX_TOKENS, TOKENS_STEP = 128, 8
+IDLE_ROWS = 256
+"""Recordings hold arrays, so of each shape only enough for this many rows outlast a burst of threads."""
 
 Window: TypeAlias = Sequence[int]
 """The numbers of as many words as the net reads, oldest first."""
+Recording: TypeAlias = Callable[..., list[NDArray[Any]]]
 
 
 class Replay:
@@ -27,19 +30,19 @@ class Replay:
 
     def __init__(self, net: NgramNet) -> None:
         self._net, self._ops = net, net.output_bias.backend
-        self._idle: dict[tuple[Any, ...], list[Callable[..., list[NDArray[Any]]]]] = defaultdict(list)
+        self._idle: dict[tuple[Any, ...], list[Recording]] = defaultdict(list)
         barred = np.zeros(net.output_bias.shape, np.float32)
         barred[UNKNOWN] = -np.inf
-        self._barred = self._ops.from_numpy(barred)
+        self._chances = partial(_chances, barred=self._ops.from_numpy(barred))
 
     def log_probs(self, window: Window) -> NDArray[np.floating]:
         """log P(word | window) for every word."""
-        [log_probs] = self._run(self._log_probs, (), [window])
+        [log_probs] = self._run(_log_probs, (), [window])
         return log_probs.ravel()
 
     def likeliest(self, window: Window, k: int) -> tuple[list[int], list[float]]:
         """The k likeliest words and their probabilities. k is at most `MAX_K`, and the number of words."""
-        probabilities, words = self._run(self._likeliest, (k,), [window])
+        probabilities, words = self._run(_likeliest, (k,), [window])
         return words.tolist()[0], probabilities.tolist()[0]
 
     def chances(self, windows: Sequence[Window], temperature: float) -> NDArray[np.floating]:
@@ -53,43 +56,52 @@ class Replay:
         """As in `Windowed`, for one to `MAX_TOKENS` tokens."""
         padded = np.zeros(len(tokens) + -len(tokens) % TOKENS_STEP, np.int64)
         padded[: len(tokens)] = tokens
-        [log_probs] = self._run(self._scores, (boundary, pad), padded, np.abs(padded), np.arange(len(padded)))
+        [log_probs] = self._run(_scores, (boundary, pad), padded, np.abs(padded), np.arange(len(padded)))
         return log_probs[: len(tokens)]
 
     def _run(
         self, function: Callable[..., Sequence[Array]], fixed: tuple[int, ...], rows: Any, *others: ArrayLike
     ) -> list[NDArray[Any]]:
-        """`function(*fixed, rows, *others)`. Only `fixed` and the number of rows need a new recording."""
-        idle = self._idle[function.__name__, fixed, len(rows)]
+        """`function(net, *fixed, rows, *others)`. Each `fixed` and number of rows has its own recording."""
+        idle = self._idle[function, fixed, len(rows)]
         try:
             recording = idle.pop()
         except IndexError:
             examples = map(np.asarray, (rows, *others))
-            recording = self._ops.record_function(partial(function, *fixed), *examples)
+            recording = self._ops.record_function(partial(function, self._net, *fixed), *examples)
         results = recording(rows, *others)
-        idle.append(recording)
+        if len(idle) * len(rows) < IDLE_ROWS:
+            idle.append(recording)
         return results
 
-    def _log_probs(self, windows: Array) -> list[Array]:
-        return [self._ops.log_softmax(self._logits(windows))]
 
-    def _likeliest(self, k: int, windows: Array) -> TopK:
-        return self._ops.top_k(self._ops.softmax(self._logits(windows)), k)
+# These are not methods: a recording would then refer to its `Replay`, and keep a dropped model in memory.
 
-    def _chances(self, windows: Array, sharpness: Array) -> list[Array]:
-        ops, net = self._ops, self._net
-        # The temperature acts on the layer's input and bias, which are far smaller than its output.
-        hidden = ops.multiply(net.hidden(windows), sharpness)
-        bias = ops.add(ops.multiply(net.output_bias.array, sharpness), self._barred)
-        return [ops.softmax(ops.project(hidden, net.output_weight.array, bias))]
 
-    def _scores(
-        self, boundary: int, pad: int, tokens: Array, targets: Array, positions: Array
-    ) -> list[Array]:
-        net = self._net
-        windows = self._ops.windows(tokens, positions, net.window, boundary, pad)
-        return [net.log_probs(windows, targets)]
+def _log_probs(net: NgramNet, windows: Array) -> list[Array]:
+    return [net.output_bias.backend.log_softmax(_logits(net, windows))]
 
-    def _logits(self, windows: Array) -> Array:
-        net = self._net
-        return self._ops.project(net.hidden(windows), net.output_weight.array, net.output_bias.array)
+
+def _likeliest(net: NgramNet, k: int, windows: Array) -> TopK:
+    ops = net.output_bias.backend
+    return ops.top_k(ops.softmax(_logits(net, windows)), k)
+
+
+def _chances(net: NgramNet, windows: Array, sharpness: Array, barred: Array) -> list[Array]:
+    ops = net.output_bias.backend
+    # The temperature acts on the layer's input and bias, which are far smaller than its output.
+    hidden = ops.multiply(net.hidden(windows), sharpness)
+    bias = ops.add(ops.multiply(net.output_bias.array, sharpness), barred)
+    return [ops.softmax(ops.project(hidden, net.output_weight.array, bias))]
+
+
+def _scores(
+    net: NgramNet, boundary: int, pad: int, tokens: Array, targets: Array, positions: Array
+) -> list[Array]:
+    windows = net.output_bias.backend.windows(tokens, positions, net.window, boundary, pad)
+    return [net.log_probs(windows, targets)]
+
+
+def _logits(net: NgramNet, windows: Array) -> Array:
+    output = net.output_weight.array, net.output_bias.array
+    return net.output_bias.backend.project(net.hidden(windows), *output)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +14,7 @@ from nncore.lm.results import TokenScore
 from nncore.text.blocks import Block
 from nncore.text.sentences import Sentences, encode
 from nncore.text.vocabulary import END, UNKNOWN, Vocabulary
-from nncore.threads import in_threads
+from nncore.threads import in_threads, shared_property
 
 if TYPE_CHECKING:
     from nncore.lm.model import LanguageModel
@@ -48,13 +47,13 @@ class ScoredBlock:
             self.tokens -= np.diff(self.block.last_sentences, prepend=-1)
         self.log_probs[self.block.skipped], self.tokens[self.block.skipped] = math.nan, 0
 
-    @cached_property
+    @shared_property
     def token_log_probs(self) -> NDArray[np.float64]:
         log_probs = self.class_log_probs.astype(np.float64)
         log_probs[self.sentences.unseen_positions] += self.spelling_log_probs
         return log_probs
 
-    @cached_property
+    @shared_property
     def perplexities(self) -> NDArray[np.float64]:
         with np.errstate(all="ignore"):
             return np.exp(-self.log_probs / self.tokens)
@@ -74,7 +73,7 @@ class ScoredBlock:
             if self.eos or token != END
         ]
 
-    @cached_property
+    @shared_property
     def words(self) -> list[str]:
         """The text of each token."""
         return self.sentences.words(self.vocabulary)

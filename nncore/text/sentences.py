@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +19,7 @@ class Sentences:
     unseen_text: bytes
     """Those words in UTF-8, with a space after each."""
 
-    @cached_property
+    @property
     def ends(self) -> NDArray[np.intp]:
         """The position of each sentence's `</s>`."""
         return np.flatnonzero(self.tokens == END)

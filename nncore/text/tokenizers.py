@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from nncore.text.settings import TextSettings, TokenizerKind
 from nncore.text.splitting import GAP, split_finer
 from nncore.text.subwords import Subwords
 from nncore.text.vocabulary import utf8
+from nncore.threads import shared_property
 
 SENTENCE_MARKERS = ("<s>", "</s>")
 PATTERNS = {"words": r"<unk>|\w+(?:['’]\w+)*|\S", "chars": r"<unk>|\S"}
@@ -39,7 +40,7 @@ class Tokenizer:
                 "the sentencepiece tokenizer needs a SentencePiece model, and no other takes one"
             )
 
-    @cached_property
+    @shared_property
     def subwords(self) -> Subwords:
         return Subwords(self.sentencepiece)
 

@@ -1,12 +1,18 @@
+import gc
+import multiprocessing
 import pickle
+import threading
+import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import nncore
-from nncore.lm import neural
+from nncore.lm import neural, replay
 from nncore.lm.replay import MAX_TOKENS
+from nncore.text.sentences import Sentences
 from nncore.text.vocabulary import START
 from tests.lm.tiny import FORMS, SENTENCES, trained
 
@@ -56,6 +62,54 @@ def test_threads_may_share_a_model():
     model, texts = trained("dense"), [sentence[:cut] for sentence in SENTENCES for cut in (3, 7, 12)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(model.next_words, texts)) == list(map(model.next_words, texts))
+
+
+def test_a_burst_of_threads_leaves_few_recordings(monkeypatch):
+    monkeypatch.setattr(replay, "IDLE_ROWS", 2)
+    net, together, made = trained("dense").net, threading.Barrier(8), []
+    record = net.output_bias.backend.record_function
+
+    def record_together(*given):
+        together.wait(30)
+        made.append(weakref.ref(recording := record(*given)))
+        return recording
+
+    monkeypatch.setitem(vars(net.output_bias.backend), "record_function", record_together)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map((shared := replay.Replay(net)).log_probs, [[START] * net.window] * 8))
+    assert sum(recording() is not None for recording in made) < 8
+    shared.log_probs([START] * net.window)
+    assert len(made) == 8
+
+
+@pytest.mark.usefixtures("on_numpy")
+def test_a_dropped_model_is_freed_at_once():
+    model = pickle.loads(pickle.dumps(trained("dense")))
+    gc.disable()
+    try:
+        model.next_words(), model.log_prob("the cat"), model.generate()
+        net = weakref.ref(model.net)
+        del model
+        assert net() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_while_a_thread_scores_can_score(monkeypatch):
+    model, started, words = trained("dense"), threading.Event(), Sentences.words
+    monkeypatch.setattr(Sentences, "words", lambda *given: started.set() or time.sleep(0.1) or words(*given))
+
+    def score():
+        next(model.token_scores(["the cat"]))
+
+    (thread := threading.Thread(target=score)).start()
+    assert started.wait(30)
+    child = multiprocessing.get_context("fork").Process(target=score, daemon=True)
+    child.start()
+    child.join(30)
+    thread.join()
+    assert child.exitcode == 0
 
 
 @pytest.mark.parametrize("length", [0, 7, 8, MAX_TOKENS - 1, MAX_TOKENS])
