@@ -108,7 +108,7 @@ app.command()(lm_scoring.select)
 @with_groups
 def next_words(
     model: ModelArgument,
-    text: Annotated[str, typer.Argument(metavar="[TEXT]", help="The start of a sentence.")] = "",
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The start of a sentence.")] = "",
     k: Annotated[int, typer.Option("-k", min=1, help="How many words to print.")] = 5,
     *,
     hardware: Hardware,

@@ -1,9 +1,9 @@
 """Choosing words from a next-word distribution."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, repeat
 from typing import TypeAlias
 
 import numpy as np
@@ -46,7 +46,7 @@ def likeliest(scores: NDArray[np.floating], k: int) -> NDArray[np.intp]:
 class _Sentence:
     tokens: list[int]
     generator: np.random.Generator
-    """Its own, so that the sentence does not depend on which others are made beside it."""
+    """Its own, so that its draws do not depend on which others are made beside it."""
     is_finished: bool = False
 
 
@@ -61,12 +61,11 @@ def continuations(
     seeds, longest = np.random.SeedSequence(settings.seed), len(prefix) + settings.max_tokens
     temperature = 1.0 if settings.temperature < COLDEST else settings.temperature
     batch = max(1, min(MAX_SENTENCES, MAX_CHANCES // words))
-    unstarted = (
-        _Sentence(list(prefix), np.random.default_rng(seeds.spawn(1)[0])) for _ in islice(repeat(None), count)
-    )
+    turns = itertools.count() if count is None else range(count)
+    unstarted = (_Sentence(list(prefix), np.random.default_rng(seeds.spawn(1)[0])) for _ in turns)
     in_order: deque[_Sentence] = deque()
     growing: list[_Sentence] = []
-    while started := [*growing, *islice(unstarted, batch - len(growing))]:
+    while started := [*growing, *itertools.islice(unstarted, batch - len(growing))]:
         in_order += started[len(growing) :]
         rows = chances([sentence.tokens for sentence in started], temperature)
         for sentence, row in zip(started, rows, strict=True):

@@ -58,6 +58,10 @@ def test_a_seed_repeats_its_sentences():
     assert first[0] == trained("dense").generate(seed=1)
 
 
+def test_a_count_may_be_of_any_size():
+    assert next(trained("dense").sentences(count=10**30, temperature=0)) in SENTENCES
+
+
 def test_a_prompt_is_kept_and_continued():
     model = trained("dense")
     assert model.generate("two cats", temperature=0) in SENTENCES
