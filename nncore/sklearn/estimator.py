@@ -5,7 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from itertools import chain, pairwise
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -101,7 +101,10 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, is_partial: bool) -> Self:
         self._check_parameters(is_partial)
-        is_first = not hasattr(self, "coefs_")
+        is_first, shape = not hasattr(self, "coefs_"), self._net_settings()
+        if not is_first and shape.hidden != self._shape.hidden:
+            raise SettingError(f"hidden_layer_sizes must stay {self._shape.hidden} while training goes on")
+        self._shape: NetSettings = shape
         X, y = validate_data(self, X, y, reset=is_first, multi_output=True, **INPUT)
         check_classification_targets(y)
         if y.ndim == 2 and type_of_target(y) != "multilabel-indicator":
@@ -126,6 +129,8 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             kind = Integral if name.startswith("max_") else (float, np.floating, Integral)
             value = getattr(self, name)
             check_scalar(value, name, kind, min_val=least, max_val=most, include_boundaries=closed)
+        if self.tol is not None:
+            check_scalar(self.tol, "tol", Real, min_val=0)
         for name, choices in self._choices.items():
             if (value := getattr(self, name)) not in choices:
                 raise SettingError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
@@ -141,7 +146,7 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             raise InputError("a classifier needs two classes or more, but y has only 1 class")
         single: Task = "binary" if len(self.classes_) == 2 else "multi-class"
         self._task: Task = "multi-label" if y.ndim == 2 else single
-        self._random, self._shape = check_random_state(self.random_state), self._net_settings()
+        self._random = check_random_state(self.random_state)
         self.n_outputs_, self.n_iter_, self.t_ = units_for(self._task, len(self.classes_)), 0, 0
         self.loss_curve_: list[float] = []
 

@@ -15,9 +15,10 @@ from nncore import optim
 from nncore.autograd import Tensor
 from nncore.classify.network import ClassifierNet
 from nncore.classify.settings import NetSettings
+from nncore.errors import SettingError
 from nncore.sklearn.estimator import NetEstimator
 from nncore.sklearn.samples import Samples
-from nncore.sklearn.solvers import Descent, Nesterov, lbfgs
+from nncore.sklearn.solvers import Descent, Momentum, Nesterov, lbfgs
 from nncore_spec import Activation
 
 ACTIVATIONS: dict[str, Activation] = {
@@ -108,6 +109,8 @@ class MLPClassifier(NetEstimator):
         return scores.softmax() if self._task == "multi-class" else scores.activate("sigmoid")
 
     def _net_settings(self) -> NetSettings:
+        if self.dropout and self.solver == "lbfgs":
+            raise SettingError("lbfgs needs the same loss at each call, so dropout needs adam or sgd")
         hidden = np.atleast_1d(self.hidden_layer_sizes).tolist()
         return NetSettings(hidden=hidden, activation=ACTIVATIONS[self.activation], dropout=self.dropout)
 
@@ -151,7 +154,7 @@ class MLPClassifier(NetEstimator):
     def _optimiser(self, net: ClassifierNet) -> optim.Optimiser:
         if self.solver == "adam":
             return optim.AdamW(net.parameters(), betas=(self.beta_1, self.beta_2), epsilon=self.epsilon)
-        kind = Nesterov if self.nesterovs_momentum else optim.SGD
+        kind = Nesterov if self.nesterovs_momentum else Momentum
         return kind(net.parameters(), self.learning_rate_init, momentum=self.momentum)
 
     def _descend(self, descent: Descent, visits: NDArray[np.int64]) -> float:

@@ -64,9 +64,17 @@ class Perceptron(NetEstimator):
         """(units, features)"""
         return self.coefs_[0].T
 
+    @coef_.setter
+    def coef_(self, weights: NDArray[Any]) -> None:
+        self.coefs_ = [np.array(np.transpose(weights), self.coefs_[0].dtype, order="C")]
+
     @property
     def intercept_(self) -> NDArray[Any]:
         return self.intercepts_[0]
+
+    @intercept_.setter
+    def intercept_(self, biases: NDArray[Any]) -> None:
+        self.intercepts_ = [np.array(biases, self.intercepts_[0].dtype)]
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Make one pass over these samples. If the first call's y may lack a class, give `classes`."""

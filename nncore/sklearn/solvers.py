@@ -15,16 +15,28 @@ from nncore.sklearn.problem import Problem
 from nncore_spec import Array, Update
 
 
-class Nesterov(optim.SGD):
-    """v ← momentum·v + gradient, and then w ← w − rate·(momentum·v + gradient)."""
+class Momentum(optim.SGD):
+    """v ← momentum·v + rate·gradient, and then w ← w − v. A new rate leaves the velocity as it was."""
+
+    def _update(self, updates: list[Update], scale: Array | None) -> None:
+        self._step(updates, 1.0, self.momentum)
+
+    def _step(self, updates: list[Update], length: float, momentum: float) -> None:
+        """The op's scale of the gradient serves as the rate, and its rate as the `length` of the move."""
+        ops = self.backend
+        rate = ops.reshape(self.rates, ())
+        ops.sgd_step(updates, self.steps, ops.full((1,), length, "float64"), momentum, rate)
+
+
+class Nesterov(Momentum):
+    """With the same velocity, w ← w − momentum·v − rate·gradient."""
 
     state_arrays = 2
 
     def _update(self, updates: list[Update], scale: Array | None) -> None:
-        ops = self.backend
         coasting, falling = ([u._replace(state=(u.state[i],)) for u in updates] for i in range(2))
-        ops.sgd_step(coasting, self.steps, ops.multiply(self.rates, self.momentum), self.momentum, scale)
-        ops.sgd_step(falling, self.steps, self.rates, 0.0, scale)
+        self._step(coasting, self.momentum, self.momentum)
+        self._step(falling, 1.0, 0.0)
 
 
 class Descent:

@@ -75,8 +75,9 @@ def test_both_take_every_parameter_of_scikit_learn_s_with_its_default(estimators
         {"epsilon": 1e-12, "activation": "tanh"},
         {"solver": "sgd", "alpha": 3},
         {"solver": "sgd", "nesterovs_momentum": False, "activation": "logistic"},
-        {"solver": "sgd", "learning_rate": "invscaling", "momentum": 0, "power_t": 0.2},
-        {"solver": "sgd", "learning_rate": "adaptive", "momentum": 0, "tol": 1, "n_iter_no_change": 1},
+        {"solver": "sgd", "learning_rate": "invscaling", "power_t": 0.2},
+        {"solver": "sgd", "learning_rate": "invscaling", "nesterovs_momentum": False},
+        {"solver": "sgd", "learning_rate": "adaptive", "tol": 1, "n_iter_no_change": 1},
         {"solver": "lbfgs", "alpha": 1},
     ],
 )
@@ -147,6 +148,23 @@ def test_a_warm_start_goes_on_and_verbose_reports_each_epoch(estimators, table, 
     assert len(net.set_params(warm_start=False).fit(*table).loss_curve_) == 2
 
 
+def test_a_warm_start_heeds_new_parameters_but_keeps_its_layers(estimators, table):
+    def went_on(**changes):
+        net = estimators.MLPClassifier(4, max_iter=2, warm_start=True, random_state=0).fit(*table)
+        return net.set_params(**changes).fit(*table).loss_
+
+    assert went_on() == went_on() not in (went_on(dropout=0.5), went_on(activation="tanh"))
+    with pytest.raises(ValueError, match=r"hidden_layer_sizes must stay \(4,\)"):
+        went_on(hidden_layer_sizes=5)
+
+
+def test_the_perceptron_s_weights_can_be_replaced(estimators, table):
+    net = estimators.Perceptron().fit(*table)
+    scores = net.decision_function(table[0])
+    net.coef_, net.intercept_ = -2 * net.coef_, -2 * net.intercept_
+    np.testing.assert_allclose(net.decision_function(table[0]), -2 * scores)
+
+
 def test_unshuffled_sparse_rows_lose_no_entry_however_uneven(estimators):
     x, y = np.eye(400, dtype=np.float32), np.arange(400) % 2
     x[:20] = 1
@@ -166,7 +184,15 @@ def test_a_data_frame_s_columns_are_checked_by_name(estimators):
 
 
 @pytest.mark.parametrize(
-    "options", [{"learning_rate_init": 0}, {"beta_1": 1}, {"solver": "newton"}, {"batch_size": 0}]
+    "options",
+    [
+        {"learning_rate_init": 0},
+        {"beta_1": 1},
+        {"solver": "newton"},
+        {"batch_size": 0},
+        {"tol": -1},
+        {"dropout": 0.5, "solver": "lbfgs"},
+    ],
 )
 def test_a_bad_parameter_is_refused_by_its_own_name(estimators, table, options):
     with pytest.raises(ValueError, match=next(iter(options))):
