@@ -6,7 +6,6 @@ Write `from nncore.interop import fasttext` in place of `import fasttext`.
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from nncore.errors import InputError, ModelFileError, SettingError
 from nncore.model_file import PathLike
 from nncore.text.reading import read_blocks
 from nncore.text.vectors import FASTTEXT_MAGIC
+from nncore.threads import shared_property
 from nncore_spec import Backend
 
 log = logging.getLogger(__name__)
@@ -33,14 +33,21 @@ SETTINGS = {
     "minCount": "min_count",
     "seed": "seed",
     "pretrainedVectors": "vectors",
+    "pretrained_vectors": "vectors",
     "autotuneValidationFile": "valid",
 }
 """The arguments of `train_supervised` that carry over, with their names here."""
 IGNORED = {
     *("lr", "lrUpdateRate", "epoch", "dim", "bucket", "ws", "neg", "t", "minCountLabel", "thread"),
+    "lr_update_rate",
     *("autotuneMetric", "autotunePredictions", "autotuneDuration", "autotuneModelSize"),
 }
 """These tune fastText's own net and training, whose good values are not those of nncore's."""
+LOSS_SETTINGS: dict[str, dict[str, str]] = {
+    **{name: {} for name in ("softmax", "hs", "ns")},
+    **{name: {"task": "multi-label"} for name in ("ova", "one-vs-all")},
+}
+"""What each of fastText's losses means here. Any other name is taken for one of nncore's."""
 
 
 class FastText:
@@ -53,10 +60,11 @@ class FastText:
         self.classifier, self._trained_on = classifier, trained_on
         self.labels = [LABEL_PREFIX + label for label in classifier.labels]
 
-    def get_labels(self, on_unicode_error: str = "strict") -> list[str]:
+    def get_labels(self, include_freq: bool = False, on_unicode_error: str = "strict") -> list[str]:
+        _refuse_counts(include_freq)
         return list(self.labels)
 
-    @cached_property
+    @shared_property
     def words(self) -> list[str]:
         """Those of the training file, commonest first."""
         if self._trained_on is None:
@@ -68,8 +76,12 @@ class FastText:
             counts.update([text[start:stop] for start, stop in terms.spans.tolist()])
         return [word.decode() for word, _ in counts.most_common()]
 
-    def get_words(self, on_unicode_error: str = "strict") -> list[str]:
+    def get_words(self, include_freq: bool = False, on_unicode_error: str = "strict") -> list[str]:
+        _refuse_counts(include_freq)
         return list(self.words)
+
+    def __contains__(self, word: str) -> bool:
+        return word in self.words
 
     def predict(
         self, text: str | Sequence[str], k: int = 1, threshold: float = 0.0, on_unicode_error: str = "strict"
@@ -135,6 +147,11 @@ class FastText:
         )
 
 
+def _refuse_counts(include_freq: bool) -> None:
+    if include_freq:
+        raise SettingError("a model keeps no counts of its words or labels; leave out include_freq")
+
+
 def train_supervised(
     input: PathLike, *, loss: str = "softmax", label: str = LABEL_PREFIX, verbose: int = 2, **arguments: Any
 ) -> FastText:
@@ -142,17 +159,17 @@ def train_supervised(
 
     Beside fastText's arguments, it takes the keyword arguments of `TextClassifier.train`.
     """
-    if label != LABEL_PREFIX:
+    if (label := arguments.pop("label_prefix", label)) != LABEL_PREFIX:
         raise SettingError(f"labels must begin with {LABEL_PREFIX}; replace {label!r} by that in {input}")
-    if verbose and (ignored := sorted(IGNORED & arguments.keys())):
+    ignored = sorted(IGNORED & arguments.keys()) + [f"loss={loss}"] * (loss in ("hs", "ns"))
+    if verbose and ignored:
         log.warning("nncore chooses its own recipe, and ignores %s", ", ".join(ignored))
     settings = {SETTINGS.get(name, name): value for name, value in arguments.items() if name not in IGNORED}
     for name in ("vectors", "valid"):
         settings[name] = Path(settings[name]) if settings.get(name) else None
     if settings.get("min_characters") == 0:  # fastText's way to ask for no lower limit.
         settings["min_characters"] = 1
-    if loss in ("ova", "one-vs-all"):
-        settings["task"] = "multi-label"
+    settings |= LOSS_SETTINGS.get(loss, {"loss": loss})
     settings = {"format": "lines", "progress": verbose > 1, **settings}
     return FastText(TextClassifier.train(Path(input), **settings), Path(input).absolute())
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -65,3 +67,17 @@ def test_a_program_that_trains_saves_and_loads_runs(tmp_path, caplog):
         loaded.get_words()
     with pytest.raises(SettingError, match="must begin with __label__"):
         fasttext.train_supervised(path, label="#")
+
+
+@pytest.mark.usefixtures("on_numpy")
+def test_no_argument_is_dropped_in_silence(tmp_path, caplog):
+    path = written(tmp_path / "train.txt", ["__label__a tea", "__label__b cake"])
+    train = partial(fasttext.train_supervised, path, verbose=1, epochs=1)
+    assert train(loss="cross-entropy").classifier.settings.loss == "cross-entropy"
+    with pytest.raises(SettingError, match="'ovaa'"):
+        train(loss="ovaa")
+    model = train(loss="hs", label_prefix="__label__", pretrained_vectors="", lr_update_rate=100)
+    assert "ignores lr_update_rate, loss=hs" in caplog.text
+    assert ("tea" in model, "soup" in model) == (True, False)
+    with pytest.raises(SettingError, match="no counts"):
+        model.get_labels(True)
