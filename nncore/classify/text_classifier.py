@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property, partial
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -30,7 +30,7 @@ from nncore.model import Model
 from nncore.model_file import Contents, PathLike, section
 from nncore.registry import use_backend
 from nncore.settings import Settings, setting
-from nncore.threads import in_threads
+from nncore.threads import in_threads, shared_property
 from nncore.training import Epoch, History, ProgressCallback
 from nncore_spec import Backend, Bags
 
@@ -234,7 +234,7 @@ class TextClassifier(Model):
     def _rank(self, scored: Scored, k: int | None, threshold: float) -> Ranking:
         return rank(partial(self._scorer.top_on_host, scored), len(self.labels), k, threshold)
 
-    @cached_property
+    @shared_property
     def _replay(self) -> Replay | None:
         if self.features is None or self.scaling is not None:
             return None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.classify.data.cells import TWO_FLAGS_ADVICE, as_value
 from nncore.classify.data.examples import Examples
 from nncore.classify.data.reader import Reader, name_of
 from nncore.classify.data.settings import Columns
@@ -71,13 +72,17 @@ def read_training_set(
 ) -> TrainingSet:
     """The texts go to `texts`. With a model to `start` from, the data must have its columns and labels."""
     source, trained = name_of(data), None if start is None else start.columns
-    reader = Reader(data, options, trained, labels_optional=settings.task == "multi-label")
+    # Where each label has a column, a row with none or with several is no slip.
+    are_flags = settings.task == "auto" and bool(options.get("label_columns"))
+    reader = Reader(data, options, trained, labels_optional=are_flags or settings.task == "multi-label")
     found, inputs = LabelNumbers(source), _Inputs(texts)
     for label_sets in inputs.read(reader):
         found.add(label_sets)
     if not (examples := inputs.count):
         raise InputError(f"{source} has no examples")
-    task, names, labels, strays = _settled(*found.finish(), settings.task, source, start)
+    names, labels = found.finish()
+    wanted = "multi-label" if are_flags and (labels.sizes != 1).any() else settings.task
+    task, names, labels, strays = _settled(names, labels, wanted, source, start)
 
     parts, learnt = [labels], np.arange(examples)
     turns: list[Numbers] = []
@@ -164,6 +169,8 @@ def _settled(
     """The task, the sorted names, the labels by those names' numbers, and the count of stray examples."""
     if not names:
         raise InputError(f"{source} has no labels, from line 1 to its end")
+    if set(map(as_value, names)) in ({"0", "1"}, {"false", "true"}) and (labels.sizes == 2).all():
+        raise InputError(f"in {source}, {TWO_FLAGS_ADVICE}")
     several = wanted == "multi-label" or (wanted == "auto" and is_multi_label(labels.sizes))
     strays = 0 if several else int((labels.sizes > 1).sum())
     if strays:

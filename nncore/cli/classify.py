@@ -70,10 +70,11 @@ def train(
 
 def _summarise(model: TextClassifier, output: Path) -> None:
     columns, origin = model.columns, model.origin
+    inputs = _listed(*columns.text_columns, *columns.number_columns)
     if columns.label_column is not None:
-        names = (*columns.text_columns, *columns.number_columns)
-        more = f" and {len(names) - COLUMNS_SHOWN:,} more" * (len(names) > COLUMNS_SHOWN)
-        say(f"label column: {columns.label_column}; input columns: {', '.join(names[:COLUMNS_SHOWN])}{more}")
+        say(f"label column: {columns.label_column}; input columns: {inputs}")
+    elif columns.label_columns:
+        say(f"label columns: {_listed(*columns.label_columns)}; input columns: {inputs}")
     if origin.strays:
         say(
             f"{origin.strays:,} of {origin.examples:,} examples had several labels, and only the first was "
@@ -89,6 +90,11 @@ def _summarise(model: TextClassifier, output: Path) -> None:
         f"{origin.examples:,} examples, {model.net.parameter_count():,} parameters, "
         f"trained on {model.backend.name}"
     )
+
+
+def _listed(*names: str) -> str:
+    more = len(names) - COLUMNS_SHOWN
+    return ", ".join(names[:COLUMNS_SHOWN]) + f" and {more:,} more" * (more > 0)
 
 
 @app.command("eval")

@@ -45,6 +45,25 @@ def test_train_says_what_it_chose(run, tmp_path):
     assert nncore.load(tmp_path / "m").settings.hidden == (8, 4)
 
 
+def test_a_column_for_each_label_and_no_header(run, tmp_path):
+    rows, model = ["1,you fool,1,0", "2,buy now fool,1,1", "3,buy now,0,1", "4,good day,0,0"], tmp_path / "m"
+    bare, headed = (
+        written(tmp_path / "a.csv", rows),
+        written(tmp_path / "b.csv", ["id,note,RUDE,spam", *rows]),
+    )
+    names = "--column-names", "id,note,rude,spam"
+    err = run("train", bare, "-o", model, *names, "--label-columns", "rude,spam").err
+    assert "label columns: rude, spam; input columns: note" in err
+    assert "multi-label mlp, 2 labels" in err
+    assert json.loads(run("eval", model, headed, "--json").out)["micro_f1"] == 1
+    assert run("predict", model, bare, *names).out == run("predict", model, headed).out
+
+
+def test_lists_that_may_be_two_flags_are_refused():
+    with pytest.raises(nncore.InputError, match="a list of two, each 0 or 1"):
+        nncore.TextClassifier.train(["good", "bad"], labels=[[0, 1], [1, 0]])
+
+
 def test_predict_gives_a_line_for_each_line_and_agrees_with_python(run, model, tmp_path):
     texts = ["bread soup", "", "qqq", "goal\u2028flight", "last without a newline"]
     (tmp_path / "texts").write_text("\n".join(texts), "utf-8")

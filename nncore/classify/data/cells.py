@@ -4,7 +4,7 @@ import ast
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from numbers import Real
 from typing import Any
@@ -18,6 +18,16 @@ LARGEST_NUMBER = 1e150
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
 TRUTH_VALUES = {"false": 0, "true": 1}
+FLAGS = {
+    "0": False,
+    "0.": False,
+    "0.0": False,
+    "false": False,
+    "1": True,
+    "1.": True,
+    "1.0": True,
+    "true": True,
+}
 MARKS = {"point": ".", "comma": ","}
 NUMBER_FORMS = {
     name: re.compile(
@@ -27,9 +37,15 @@ NUMBER_FORMS = {
     for name, mark, other in (("point", ".", ","), ("comma", ",", "."))
 }
 """A number with each decimal mark, whose thousands may be set apart."""
-LIST_ITEM = re.compile(r"""(?:np\.\w++\()?('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d+)?)\)?""")
+LIST_ITEM = re.compile(
+    r"""(?:np\.\w++\()?('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?|True|False)\)?"""
+)
 WRITTEN_LIST = re.compile(rf"\s*\[\s*+(?:(?:{LIST_ITEM.pattern})[,\s]*+)*+\]\s*")
 """A list or a NumPy array of labels, as pandas writes it into a cell."""
+TWO_FLAGS_ADVICE = (
+    "a list of two, each 0 or 1, may hold labels or say which of two labels apply; "
+    "write the labels' names instead, or give each label a column and name those with --label-columns"
+)
 
 
 def shown(value: object) -> str:
@@ -52,16 +68,45 @@ def labels_of(cell: Any, separator: str | None = None) -> tuple[str, ...]:
     (('hot', 'sour soup'), ('1', '2', 'true'), ())
     >>> labels_of("['hot', 'sour, sweet']"), labels_of("[np.int64(3) 27]"), labels_of("[hot]")
     (('hot', 'sour, sweet'), ('3', '27'), ('[hot]',))
+
+    A list of three or more, all 0 or 1, has a place for each label.
+
+    >>> labels_of([0, 1, 1]), labels_of("[1. 0. 0.]"), labels_of([0, 1])
+    (('1', '2'), ('0',), ('0', '1'))
     """
     if isinstance(cell, str) and WRITTEN_LIST.fullmatch(cell):
-        parts: Iterable[str] = map(_unquoted, LIST_ITEM.findall(cell))
+        items = LIST_ITEM.findall(cell)
+        parts: Iterable[str] = map(_unquoted, items) if (places := _places(items)) is None else places
     elif isinstance(cell, str):
         parts = cell.split(separator) if separator else (cell,)
     elif isinstance(cell, set | frozenset):
         parts = sorted(map(_spelt, cell))
     else:
-        parts = map(_spelt, cell if isinstance(cell, list | tuple | np.ndarray) else (cell,))
+        items = list(cell) if isinstance(cell, list | tuple | np.ndarray) else [cell]
+        places = _places(items) if len(items) > 1 and not isinstance(items[0], str) else None
+        parts = map(_spelt, items) if places is None else places
     return tuple(dict.fromkeys(filter(None, map(label_of, parts))))
+
+
+def _places(items: Sequence[Any]) -> list[str] | None:
+    """Where the ones stand in a list of 0 and 1, unless it may be a list of labels."""
+    if not all(map(is_flag, items)):
+        return None
+    flags = list(map(flag_of, items))
+    if len(flags) == 2 and flags[0] == flags[1]:
+        raise ValueError(TWO_FLAGS_ADVICE)
+    return [str(place) for place, flag in enumerate(flags) if flag] if len(flags) > 2 else None
+
+
+def is_flag(cell: Any) -> bool:
+    return str(cell).strip().lower() in FLAGS
+
+
+def flag_of(cell: Any) -> bool:
+    try:
+        return FLAGS[str(cell).strip().lower()]
+    except KeyError:
+        raise ValueError(f"{shown(cell)} is neither 0 nor 1") from None
 
 
 def _unquoted(item: str) -> str:

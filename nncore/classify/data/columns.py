@@ -3,13 +3,14 @@
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import filterfalse, islice
 from typing import Any
 
-from nncore.classify.data.cells import is_missing, is_numeric, shown
+from nncore.classify.data.cells import is_flag, is_missing, is_number, is_numeric, shown
 from nncore.classify.data.settings import Columns
 from nncore.errors import InputError
+from nncore.threads import shared_property
 
 LABEL_NAMES = (
     ("label", "labels"),
@@ -21,7 +22,8 @@ TEXT_NAMES = (
 )
 """The usual names, in two ranks. Two names of the same rank in one file are ambiguous."""
 ROW_NUMBER_NAMES = ("", "id", "idx", "index", "unnamed: 0")
-NAMES_SHOWN, SAMPLE_CELLS = 12, 20
+NAMES_SHOWN, SAMPLE_CELLS, SENTENCE_WORDS = 12, 20, 3
+HEADER_ADVICE = "if the file has no header, give one such as --column-names label,text or ...,label"
 
 
 @lru_cache(1 << 16)
@@ -34,7 +36,8 @@ def expected_names(*wishes: Columns | None) -> set[str]:
     """The folded names by which a header may be recognised."""
     names = [name for rank in (*LABEL_NAMES, *TEXT_NAMES) for name in rank]
     for columns in filter(None, wishes):
-        names += [columns.label_column or "", *columns.text_columns, *columns.number_columns]
+        names += [columns.label_column or "", *columns.label_columns]
+        names += [*columns.text_columns, *columns.number_columns]
     return set(map(folded, names))
 
 
@@ -45,35 +48,62 @@ class Header:
     names: Sequence[str]
     place: str
     sample: Callable[[str], Sequence[Any]]
+    may_be_data: bool = False
+    """Whether the names are a line of a table, which is an example if the table has no header."""
 
     def choose(self, given: Columns, trained: Columns | None, labelled: bool) -> Columns:
         """What the user has `given`, else what the model was `trained` with, else what the names suggest."""
-        label = self._label(given, trained) if labelled else None
+        if labelled and self.may_be_data and self._is_like_the_rows():
+            raise self._error("this line looks like an example; if it is the header, rename its columns")
+        flags = self._flags(given, trained) if labelled else ()
+        label = self._label(given, trained) if labelled and not flags else None
+        taken = {label, *self._require(flags, "--label-columns")}
         texts = self._require(given.text_columns, "--text-columns")
         numbers = self._require(given.number_columns, "--number-columns")
         if trained is not None:
             numbers = numbers or self._require(trained.number_columns, "--number-columns")
             if trained.text_columns and not texts:
-                texts = self._found(trained.text_columns) or self._text({label, *numbers})
+                texts = self._found(trained.text_columns) or self._text({*taken, *numbers})
             if (len(numbers), bool(texts)) != (len(trained.number_columns), bool(trained.text_columns)):
                 raise self._error(
                     f"the model reads {len(trained.number_columns)} columns of numbers and "
                     f"{'some' if trained.text_columns else 'none'} of text, which are not the columns chosen"
                 )
         elif not texts and not numbers:
-            others = self._others({label})
+            others = self._others(taken)
             odd = next(filterfalse(self._holds_numbers, others), None)
             if others and odd is None and not self._found(TEXT_NAMES[0]):
                 numbers = self._require(others, "--number-columns")
             else:
-                texts = self._text({label}, odd)
-        if label in (*texts, *numbers):
-            raise self._error(f"the column {label!r} cannot be both the label and an input")
-        return replace(given, label_column=label, text_columns=texts, number_columns=numbers)
+                texts = self._text(taken, odd)
+        if both := [name for name in (*texts, *numbers) if name in taken]:
+            raise self._error(f"the column {both[0]!r} cannot be both the label and an input")
+        return replace(
+            given, label_column=label, label_columns=flags, text_columns=texts, number_columns=numbers
+        )
+
+    def _is_like_the_rows(self) -> bool:
+        """Whether a name recurs in its column, as a label does, and the rest are numbers or sentences."""
+        names = list(filter(None, self.names))
+        if len(names) < 2 or names == list(map(str, range(len(names)))):  # That is how pandas names them.
+            return False
+
+        def recurs(name: str) -> bool:
+            return name in map(str.strip, self.sample(name))
+
+        are_data = (is_number(name) or len(name.split()) >= SENTENCE_WORDS or recurs(name) for name in names)
+        return all(are_data) and any(map(recurs, names))
+
+    def _flags(self, given: Columns, trained: Columns | None) -> tuple[str, ...]:
+        """The labels that have a column each."""
+        if given.label_columns or given.label_column is not None or trained is None:
+            return given.label_columns
+        return trained.label_columns if self._found(trained.label_columns) else ()
 
     def _label(self, given: Columns, trained: Columns | None) -> str:
         if given.label_column is not None:
-            return self._require([given.label_column], "--label-column")[0]
+            option = "--label-columns, which takes several" if "," in given.label_column else "--label-column"
+            return self._require([given.label_column], option)[0]
         learnt = () if trained is None or trained.label_column is None else (trained.label_column,)
         inputs = {*self._found(given.text_columns), *self._found(given.number_columns)}
         if usual := self._usual((learnt, *LABEL_NAMES), inputs, "the label", "--label-column"):
@@ -81,7 +111,10 @@ class Header:
         inputs = inputs or set(self._usual(TEXT_NAMES, (), "the text", "--text-columns"))
         if inputs and len(others := self._others(inputs)) == 1:
             return self._require(others, "--label-column")[0]
-        raise self._error("cannot tell which column holds the label; name it with --label-column")
+        advice = "name it with --label-column"
+        if sum(all(map(is_flag, self.sample(name))) for name in self._others(())) > 1:
+            advice += ", or if each label has a column of 0 and 1, name those with --label-columns"
+        raise self._error(f"cannot tell which column holds the label; {advice}")
 
     def _text(self, taken: set[str | None], odd: str | None = None) -> tuple[str, ...]:
         """`odd` is the column that kept the others from being read as a table of numbers."""
@@ -116,7 +149,7 @@ class Header:
         """The file's spelling of the wanted names, or nothing unless it has them all."""
         return self._require(wanted, "") if all(folded(name) in self._spellings for name in wanted) else ()
 
-    @cached_property
+    @shared_property
     def _spellings(self) -> dict[str, list[str]]:
         spellings: dict[str, list[str]] = {}
         for name in self.names:
@@ -133,7 +166,7 @@ class Header:
         return tuple(spellings[folded(name)][0] for name in wanted)
 
     def _error(self, problem: str) -> InputError:
-        more = ", ..." if len(self.names) > NAMES_SHOWN else ""
-        return InputError(
-            f"{self.place}: {problem} (it has {', '.join(map(shown, self.names[:NAMES_SHOWN]))}{more})"
-        )
+        names = ", ".join(map(shown, self.names[:NAMES_SHOWN])) + ", ..." * (len(self.names) > NAMES_SHOWN)
+        is_known = not expected_names().union(filter(None, ROW_NUMBER_NAMES)).isdisjoint(self._spellings)
+        is_doubtful = self.may_be_data and (not is_known or self._is_like_the_rows())
+        return InputError(f"{self.place}: {problem} (it has {names})" + f"; {HEADER_ADVICE}" * is_doubtful)

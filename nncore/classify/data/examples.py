@@ -4,12 +4,14 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.data import cells
+from nncore.classify.data.columns import folded
 from nncore.classify.data.settings import Columns
 from nncore.errors import InputError
 
@@ -80,6 +82,8 @@ class CellReader:
             labels = self._column(
                 block, columns.label_column, self._known_labels if is_plain else self._labels
             )
+        elif columns.label_columns:
+            labels = self._flagged_labels(block)
         if columns.text_columns:
             parts = [self._texts(block, name) for name in columns.text_columns]
             texts = parts[0] if len(parts) == 1 else list(map(" ".join, zip(*parts, strict=True)))
@@ -99,6 +103,17 @@ class CellReader:
         labels = cells.labels_of(cell, self._columns.label_separator)
         if self._needs_label and not labels:
             raise ValueError(f"the label is missing; {UNLABELLED_ADVICE}")
+        return labels
+
+    def _flagged_labels(self, block: Cells) -> list[tuple[str, ...]]:
+        """The labels keep their own spelling, whatever that of this file's columns is."""
+        names, spellings = self._columns.label_columns, {folded(name): name for name in block.names}
+        flags = [self._column(block, spellings.get(name, name), cells.flag_of) for name in map(folded, names)]
+        known = list(map(cells.label_of, names))
+        labels = [tuple(compress(known, row)) for row in zip(*flags, strict=True)]
+        if self._needs_label and not all(labels):
+            place = f"{self._source}, {block.unit} {block.lines[labels.index(())]}"
+            raise InputError(f"{place} has 0 for every label; {UNLABELLED_ADVICE}")
         return labels
 
     def _texts(self, block: Cells, name: str) -> list[str]:

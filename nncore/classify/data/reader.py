@@ -26,6 +26,7 @@ from nncore.text.records import COMPRESSED_SUFFIXES, is_json_lines
 
 LABELS = re.compile(rf"{LABEL_PREFIX}(?<!\S{LABEL_PREFIX})(\S*)")
 TABLE_SUFFIXES = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
+TABLE_OPTIONS = "label_column", "label_columns", "text_columns", "number_columns", "column_names", "delimiter"
 FOREIGN_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".feather"}
 
 
@@ -84,7 +85,7 @@ class Reader:
             return self._read(json_cells(lines, self._name, keeps_blanks=not self._labelled))
         if self._trained is not None and self._trained.number_columns:
             raise InputError(f"the model reads numbers, so {self._name} must hold rows and not plain text")
-        self._choose(label_column=None, text_columns=(TEXT,), number_columns=())
+        self._choose(label_column=None, label_columns=(), text_columns=(TEXT,), number_columns=())
         if self._labelled:
             return filter(None, map(self._labelled_lines, lines))
         return (Examples(block.texts, before_pause=block.before_pause) for block in lines)
@@ -100,9 +101,7 @@ class Reader:
         *_, suffix = "", *(s for s in Path(Path(data).name.lower()).suffixes if s not in COMPRESSED_SUFFIXES)
         if suffix in FOREIGN_SUFFIXES:
             raise InputError(f"{self._name} is not a text file; save it as CSV in UTF-8 first")
-        named = (
-            settings.label_column or settings.text_columns or settings.number_columns or settings.delimiter
-        )
+        named = any(getattr(settings, name) for name in TABLE_OPTIONS)
         is_table = named or (self._trained is not None and self._trained.number_columns)
         return TABLE_SUFFIXES.get(suffix, "csv" if is_table else "lines")
 
@@ -154,7 +153,8 @@ class Reader:
         if (first := next(blocks, None)) is None:
             return
         place = f"{self._name}, {first.unit} {header_line or first.lines[0]}"
-        header = Header(first.names, place, first.column)
+        may_be_data = header_line is not None and not self._settings.column_names
+        header = Header(first.names, place, first.column, may_be_data)
         self.columns = header.choose(self.columns, self._trained, self._labelled)
         reader = CellReader(self.columns, self._name, self._settings.decimal, self._needs_label)
         yield from map(reader.read, chain([first], blocks))

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TypeAlias
 
+from nncore.classify.data.cells import is_number
 from nncore.classify.data.columns import folded
 from nncore.classify.data.examples import Cells, block_rows
-from nncore.classify.data.settings import DataSettings
+from nncore.classify.data.settings import THE_REST, DataSettings
 from nncore.errors import InputError
 from nncore.text.reading import MAX_LINE_CHARACTERS, Text, name_of, read_lines
 
@@ -16,25 +17,46 @@ TITLE_LINES = 30
 """How far down the header may stand."""
 SNIFFED_CHARACTERS = 2_000
 
-
+Dialect: TypeAlias = dict[str, Any]
+"""The options of `csv.reader`."""
 Row: TypeAlias = tuple[int, list[str]]
 """The line where it starts, and its cells."""
 
 
 def read_table(text: Text, settings: DataSettings, expected: Collection[str]) -> tuple[int, Iterator[Cells]]:
-    """The line of the header, and the rows below it that are not blank.
-
-    The header is the first line with the most of the `expected` folded names. Unless it has two of them,
-    the lines above it must be narrower, as a title is: otherwise they might be data.
-    """
+    """The table's first line, and its rows that are not blank. `expected` has likely names, folded."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     lines, name = read_lines(text, settings.encoding), name_of(text)
     top = list(islice(lines, TITLE_LINES))
-    dialects = {i: _dialect(line, settings) for i, line in enumerate(top) if line.strip(f'{DELIMITERS}" ')}
+    if settings.column_names:
+        header, dialect = _given_header(top, settings)
+        number, rows = 1, _rows(chain(top, lines), 1, dialect, name)
+    else:
+        start, dialect = _header_place(top, settings, expected, name)
+        rows = _rows(chain(top[start:], lines), start + 1, dialect, name)
+        number, header = next(rows, (0, []))
+    if not any(map(str.strip, header)):
+        raise InputError(f"{name} has no header")
+    doubts_quotes = settings.quotes is None and dialect["delimiter"] == "\t"
+    return number, _blocks(_body(rows, header, name, doubts_quotes), [cell.strip() for cell in header])
+
+
+def _header_place(
+    top: list[str], settings: DataSettings, expected: Collection[str], name: str
+) -> tuple[int, Dialect]:
+    """The header is the first line with the most of the `expected` names.
+
+    Unless it has two of them, the lines above it must be narrower, as a title is: else they might be data.
+    """
+    dialects = {
+        index: _dialect(settings.delimiter or _delimiter_of(line, settings), settings)
+        for index, line in enumerate(top)
+        if line.strip(f'{DELIMITERS}" ')
+    }
     if not dialects:
         raise InputError(f"{name} has no header in its first {TITLE_LINES} lines")
 
-    def filled(line: str, dialect: dict[str, Any]) -> list[str]:
+    def filled(line: str, dialect: Dialect) -> list[str]:
         return list(filter(str.strip, next(csv.reader([line.replace("\r", " ")], **dialect), [])))
 
     def merit(index: int) -> tuple[bool, int, bool]:
@@ -46,26 +68,42 @@ def read_table(text: Text, settings: DataSettings, expected: Collection[str]) ->
         return is_possible, known, len(names) > 1
 
     start = max(dialects, key=merit)
-    rows = _rows(chain(top[start:], lines), start + 1, dialects[start], name)
-    number, header = next(rows, (0, []))
-    if not any(map(str.strip, header)):
-        raise InputError(f"{name} has no header")
-    doubts_quotes = settings.quotes is None and dialects[start]["delimiter"] == "\t"
-    return number, _blocks(_body(rows, header, name, doubts_quotes), [cell.strip() for cell in header])
+    return start, dialects[start]
 
 
-def _dialect(header: str, settings: DataSettings) -> dict[str, Any]:
-    delimiter = settings.delimiter
-    if delimiter is None:
-        try:
-            delimiter = csv.Sniffer().sniff(header[:SNIFFED_CHARACTERS], DELIMITERS).delimiter
-        except csv.Error:  # There is one column.
-            delimiter = "\t" if settings.format == "tsv" else ","
+def _given_header(top: list[str], settings: DataSettings) -> tuple[list[str], Dialect]:
+    """The names for a table that has none, and the dialect in which most of its first rows fit them."""
+    names = list(settings.column_names)
+
+    def widths(dialect: Dialect) -> list[int]:
+        return [len(row) for row in csv.reader((line.replace("\r", " ") for line in top), **dialect) if row]
+
+    def merit(dialect: Dialect) -> tuple[int, int]:
+        """How many rows are as wide as the names, and how many split as the first does."""
+        found = widths(dialect)
+        return 0 if THE_REST in names else found.count(len(names)), found.count(max([2, *found[:1]]))
+
+    # A comma comes last, since it may be a decimal mark.
+    dialect = max((_dialect(mark, settings) for mark in settings.delimiter or "\t;|,"), key=merit)
+    if THE_REST in names:
+        place, count = names.index(THE_REST), next(iter(widths(dialect)), 1) - len(names) + 1
+        names[place : place + 1] = map(str, range(1, count + 1))
+    return names, dialect
+
+
+def _delimiter_of(header: str, settings: DataSettings) -> str:
+    try:
+        return csv.Sniffer().sniff(header[:SNIFFED_CHARACTERS], DELIMITERS).delimiter
+    except csv.Error:  # There is one column.
+        return "\t" if settings.format == "tsv" else ","
+
+
+def _dialect(delimiter: str, settings: DataSettings) -> Dialect:
     quoting = csv.QUOTE_NONE if settings.quotes is False else csv.QUOTE_MINIMAL
     return {"delimiter": delimiter, "quoting": quoting, "skipinitialspace": delimiter != " "}
 
 
-def _rows(lines: Iterable[str], first_number: int, dialect: dict[str, Any], name: str) -> Iterator[Row]:
+def _rows(lines: Iterable[str], first_number: int, dialect: Dialect, name: str) -> Iterator[Row]:
     reader = csv.reader((line.replace("\r", " ") + "\n" for line in lines), strict=True, **dialect)
     number = first_number
     try:
@@ -82,6 +120,7 @@ def _rows(lines: Iterable[str], first_number: int, dialect: dict[str, Any], name
 
 def _body(rows: Iterator[Row], header: list[str], name: str, doubts_quotes: bool) -> Iterator[Row]:
     width = max(index for index, cell in enumerate(header, 1) if cell.strip())
+    may_repeat = width > 1 and not all(map(is_number, header))  # Any other header may equal a true row.
     for row in rows:
         number, cells = row
         # In a table of one column, "" is how an empty text is written.
@@ -98,7 +137,7 @@ def _body(rows: Iterator[Row], header: list[str], name: str, doubts_quotes: bool
                 "put quotes around a cell that holds the delimiter, or name the right one with --delimiter"
             )
         # Joined files repeat their header, and its byte-order mark too.
-        if width == 1 or cells[0].strip('\ufeff"') != header[0] or cells[1:] != header[1:]:
+        if not may_repeat or cells[0].strip('\ufeff"') != header[0] or cells[1:] != header[1:]:
             yield row
 
 

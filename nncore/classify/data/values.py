@@ -141,10 +141,10 @@ def _array_cells(
 
 
 def _label_cells(labels: Any) -> list[Any]:
-    """An array or a data frame of 0 and 1 has a column for each label, as in scikit-learn."""
+    """A matrix or a data frame of 0 and 1 has a column for each label, as in scikit-learn."""
     if len(getattr(labels, "shape", ())) != 2:
-        return list(labels)
-    matrix = np.asarray(labels)
+        return list(labels.to_list() if hasattr(labels, "to_list") else labels)
+    matrix = np.asarray(labels.toarray() if hasattr(labels, "toarray") else labels)
     if matrix.shape[1] == 1 or not np.isin(matrix, (0, 1)).all():
         return list(matrix)
     names = np.asarray(getattr(labels, "columns", range(matrix.shape[1])))

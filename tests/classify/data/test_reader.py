@@ -157,7 +157,10 @@ def test_missing_numbers_are_kept_for_imputing_only_on_request(saved):
         ("a.csv", NUMBERS + '3,"2,5",a\n', r"line 4, .* not a number with a decimal point; see --decimal"),
         ("a.csv", "a;label\n1,500;x\n", r"line 2, column 'a': the comma .* --decimal"),
         ("a.tsv", 'label\ttext\na\t"open\nb\tlost\nc\t15"\n', r"line 2: .* look like rows .* --no-quotes"),
-        ("a.csv", "statement,it is\nquestion,is it\nquestion,so\n", r"line 1: cannot tell"),
+        ("a.csv", "statement,it is\nquestion,is it\nquestion,so\n", r"line 1: cannot tell .* --column-names"),
+        ("a.csv", "question,how do I pay\nquestion,where\n", r"looks like an example.* --column-names"),
+        ("a.csv", "id,note,rude,spam\n1,hi,0,0\n2,buy,0,1\n", r"0 and 1, name those with --label-columns"),
+        ("a.jsonl", '{"text": "a", "labels": [1, 1]}', r"line 1, .* a list of two, each 0 or 1"),
         ("a.xlsx", "PK\3\4", r"a\.xlsx is not a text file; save it as CSV"),
         ("a.json", '[{"text": "a"}', r"a\.json is neither JSON Lines nor one JSON array"),
         ("a.json", '[{"text": "a", "label": "x"}, {"text": "b"}]', r"row 2, column 'label': .* missing"),
@@ -202,6 +205,65 @@ def test_a_matrix_of_0_and_1_has_a_column_for_each_label():
         ("a", ("1", "2")),
         ("b", ("0",)),
     ]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [[0, 1, 1], [1, 0, 0]],
+        [np.array([0.0, 1, 1]), (True, False, False)],
+        ["[0, 1, 1]", "[1. 0. 0.]"],
+        ["[False, True, True]", "[ True False False]"],
+    ],
+)
+def test_a_list_of_0_and_1_has_a_place_for_each_label(cells):
+    assert examples(paired(["a", "b"], cells)) == [("a", ("1", "2")), ("b", ("0",))]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("module", "kind", "rows"),
+    [("scipy.sparse", "csr_array", [[0, 1, 1], [1, 0, 0]]), ("polars", "Series", [["1", "2"], ["0"]])],
+)
+def test_labels_may_come_as_a_sparse_matrix_or_a_series_of_lists(module, kind, rows):
+    labels = getattr(pytest.importorskip(module), kind)(rows)
+    assert examples(paired(["a", "b"], labels)) == [("a", ("1", "2")), ("b", ("0",))]
+
+
+def test_each_label_may_have_a_column(saved):
+    table = saved("id,note,Rude,spam\n1,hi,0,TRUE\n2,buy,1.0,1\n")
+    records = [{"note": "hi", "RUDE": False, "spam": 1}, {"note": "buy", "RUDE": 1.0, "spam": True}]
+    for data in (table, records):
+        assert examples(data, label_columns=["rude", "Spam"]) == [
+            ("hi", ("Spam",)),
+            ("buy", ("rude", "Spam")),
+        ]
+    with pytest.raises(InputError, match="--label-columns, which takes several"):
+        read(table, label_column="rude,spam")
+    for row, message in (
+        ("-1,1", "line 2, column 'a': '-1' is neither 0 nor 1"),
+        ("0,0", "0 for every label"),
+    ):
+        with pytest.raises(InputError, match=message):
+            read(saved(f"text,a,b\nhi,{row}\n"), label_columns=["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "content", ["1.5,20,a\n\n1,2,a\n", "1,5;20;a\n1,0;2;a\n", "\ufeff1.5\t20\ta\r\n1\t2\ta"]
+)
+def test_a_table_without_a_header_needs_its_columns_named(saved, content):
+    for names in (["x", "y", "label"], ["...", "label"]):
+        (block,) = read(saved(content), column_names=names)
+        assert (block.numbers.tolist(), block.labels) == ([[1.5, 20], [1, 2]], [("a",), ("a",)])
+    with pytest.raises(InputError, match="line 1 has 3 cells, but the header names 4"):
+        read(saved(content), column_names=["x", "y", "z", "label"])
+    with pytest.raises(InputError, match=r"looks like an example.* --column-names"):
+        read(saved(content), label_column="a", delimiter=";" if ";" in content else None)
+
+
+def test_a_header_may_share_a_name_with_a_label_and_a_row_may_equal_a_header_of_numbers(saved):
+    assert examples(saved("tweet,spam\nbuy,spam\n"), label_column="spam") == [("buy", ("spam",))]
+    assert read(saved("0,1\n0,1\n5,0\n"), label_column="1")[0].numbers.tolist() == [[0], [5]]
 
 
 def test_misuse_from_python_names_the_fix():
