@@ -1,7 +1,6 @@
 """The rows that an estimator is fitted to: their labels, their weights, and the order of a pass."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.utils import check_array
 from nncore.classify.duplicates import hash_factors, row_fingerprints
 from nncore.classify.ragged import Ragged
 from nncore.errors import InputError
+from nncore.threads import shared_property
 from nncore_spec import Bags
 
 MOST_COPIES = 10
@@ -38,7 +38,7 @@ class Samples:
             return cls(rows, labels, weights.astype(np.int64), None)
         return cls(rows, labels, (weights > 0).astype(np.int64), weights)
 
-    @cached_property
+    @shared_property
     def fingerprints(self) -> NDArray[np.uint64]:
         if not sparse.issparse(self.rows):
             return row_fingerprints(self.rows)
