@@ -175,6 +175,10 @@ def layouts(b, draw):
         x = draw(rows, columns)
         yield b.transpose(x), b.transpose(draw.ids(9, rows, columns)), b.pick(x, draw.ids(columns, rows))
         yield b.slice(x, 1, columns - 1, columns), b.concatenate([x, x], 1), b.sum(x, 0)
+    for axis, shapes in enumerate(
+        [[(i % 5, 4001) for i in range(19)], [(901, i % 5 * 9) for i in range(19)]]
+    ):
+        yield b.concatenate([draw(*shape) for shape in shapes], axis)
 
 
 def batches(b, draw):

@@ -1,11 +1,14 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import nncore_backends
 from nncore_backends.numba import build
 from nncore_backends.numba.machine import cache
+from nncore_backends.numba.machine.language import kernel
+from nncore_backends.numba.machine.tape import launch
 from nncore_spec import BackendUnavailableError
 
 TICK = """
@@ -36,6 +39,33 @@ def test_an_edit_to_a_callee_in_another_file_takes_effect(python, tmp_path):
     functions = copy / "numba" / "ops" / "functions.py"
     functions.write_text(functions.read_text().replace("/ (1 + small)", "/ (7 + small) * 2"))
     assert python(script, **settings).stdout == "0.25\n"
+
+
+def test_a_kernel_from_another_package_is_neither_kept_nor_mistaken_for_its_namesake(backend):
+    def putting(number):
+        @kernel
+        def put(task, tasks, out):
+            out[0] = number
+
+        return put
+
+    out = np.zeros(2)
+    launch(putting(1), 1, out)
+    launch(putting(2), 1, out[1:])
+    assert out.tolist() == [1, 2]
+    assert not [*cache.directory().glob("*_put_*"), *cache.directory().glob("outside*")]
+
+
+@pytest.mark.slow
+def test_numbas_bounds_checks_never_reach_a_kernel(python, tmp_path):
+    """They would end a task at its first prefetch past an array, and be kept for later runs."""
+    script = """
+        import numba
+        a, b = np.eye(96, dtype=np.float32), np.ones((96, 256), np.float32)
+        backend.set_threads(2)
+        print((backend.matmul(a, b) == 1).all(), numba.config.BOUNDSCHECK)
+    """
+    assert python(script, NUMBA_BOUNDSCHECK=1, NNCORE_CACHE_DIR=tmp_path).stdout == "True 1\n"
 
 
 def test_each_processor_has_its_own_kernels(python):

@@ -6,7 +6,7 @@ import pytest
 
 from nncore.conformance.runner import conform
 from nncore_backends.numpy import ArrayBackend
-from tests.backends.numba import calls
+from tests.backends.numba import bfloat16, calls
 from tests.backends.numba.calls import GROUPS, Draw, assert_close, leaves
 
 
@@ -61,6 +61,11 @@ def test_leaving_out_zeros_changes_no_bit(backend):
     assert backend.matmul(a, b).tobytes() == np.hstack(in_tiles).tobytes()
 
 
+def test_a_lone_number_among_zeros_is_found_at_every_depth(backend):
+    b = Draw("float32")(130, 256)
+    np.testing.assert_array_equal(backend.matmul(np.eye(130, dtype=np.float32), b), b)
+
+
 @pytest.mark.parametrize("bad", [np.inf, np.nan])
 def test_zero_times_infinity_is_nan_among_many_zeros(backend, bad):
     a, b = mostly_zeros()
@@ -70,15 +75,16 @@ def test_zero_times_infinity_is_nan_among_many_zeros(backend, bad):
     np.testing.assert_array_equal(np.isnan(backend.matmul(a, b)), expected)
 
 
+def test_an_empty_view_does_not_decide_the_layout_of_a_concatenation(backend, monkeypatch):
+    monkeypatch.setattr("nncore_backends.numba.ops.base.SMALLEST_LAUNCHED", 2**40)
+    column, nothing = np.ones((5, 1)), backend.from_numpy(np.ones((3, 5))[:0].T, copy=False)
+    assert backend.concatenate([column, nothing, column], 1).flags.c_contiguous
+
+
 def test_top_k_finds_numbers_after_a_long_run_of_nan(backend):
     x = np.full((1, 500), np.nan, np.float32)
     x[0, [200, 400]] = -np.inf, -5
     assert backend.top_k(x, 3).indices.tolist() == [[400, 200, 0]]
-
-
-def to_bfloat16(x):
-    bits = x.astype(np.float32).view(np.uint32)
-    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32).astype(np.float64)
 
 
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(4, 1, 2), (5, 7, 3), (47, 771, 33), (130, 98, 701)])
@@ -90,7 +96,7 @@ def test_reduced_products_round_operands_to_bfloat16(backend, rows, depth, colum
     found = backend.matmul(
         a.T.copy() if flip_a else a, b.T.copy() if flip_b else b, flip_a, flip_b, "reduced"
     )
-    assert_close([found], [to_bfloat16(a) @ to_bfloat16(b)], 3e-6)
+    assert_close([found], [bfloat16.rounded(a) @ bfloat16.rounded(b)], 3e-6)
 
 
 @pytest.mark.parametrize("group", [calls.projections, calls.sampled_projections])

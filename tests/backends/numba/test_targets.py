@@ -60,14 +60,15 @@ def test_the_tile_keeps_its_sums_in_registers_on_arm(python):
 
 
 def test_the_vectors_and_blocks_of_avx512_give_right_results(python, tmp_path):
-    """The kernels are shaped for AVX-512 and compiled for this processor, with bfloat16 emulated."""
+    """The kernels are shaped for AVX-512 and compiled for this processor, with bfloat16 modelled."""
     before = """
         from nncore_spec import machine_code
-        features, machine_code.FEATURES = machine_code.FEATURES, "+avx512f"
+        features, machine_code.FEATURES = machine_code.FEATURES, "+avx512f,+avx512bf16"
     """
     script = """
         from nncore_backends.numpy import ArrayBackend
-        from tests.backends.numba import calls
+        from tests.backends.numba import bfloat16, calls
+        used = bfloat16.model_instructions()
         machine_code.FEATURES, backend.has_reduced_precision = features, True
         assert "AVX-512" in backend.device
         for group, tolerance, *precision in [
@@ -76,6 +77,14 @@ def test_the_vectors_and_blocks_of_avx512_give_right_results(python, tmp_path):
         ]:
             found = calls.leaves(group(backend, calls.Draw("float32"), *precision))
             calls.assert_close(found, calls.leaves(group(ArrayBackend(), calls.Draw("float64"))), tolerance)
+        for depth in (1, 62, 97, 771):
+            a, b = calls.Draw("float32")(47, depth), calls.Draw("float32")(depth, 70)
+            found = [
+                backend.matmul(a, b, False, False, "reduced"),
+                backend.matmul(a.T.copy(), b.T.copy(), True, True, "reduced"),
+            ]
+            calls.assert_close(found, [bfloat16.rounded(a) @ bfloat16.rounded(b)] * 2, 3e-6)
+        assert used == {"vcvtneps2bf16", "vdpbf16ps"}
     """
     python(script, before, NNCORE_CACHE_DIR=tmp_path)
 

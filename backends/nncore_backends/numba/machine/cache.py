@@ -49,9 +49,7 @@ def bind(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[int, l
     if (entry := _addresses.get(key)) is None:
         with LOCK:
             if key not in _addresses:
-                kinds = xxhash.xxh32_hexdigest(repr(key[1]).encode())
-                name = f"{function.__module__.rpartition('.')[2]}_{function.__name__}_{kinds}"
-                _addresses[key] = link(_object_code(function, arguments, name), name)
+                _addresses[key] = _load(function, arguments, key[1])
         entry = _addresses[key]
     return entry, words
 
@@ -74,16 +72,26 @@ def _flatten(arguments: Sequence[Any], words: list[int]) -> tuple[Any, ...]:
     return tuple(kinds)
 
 
-def _object_code(function: Callable[..., Any], arguments: Sequence[Any], name: str) -> bytes:
-    folder = directory()
+def _load(function: Callable[..., Any], arguments: Sequence[Any], kinds: tuple[Any, ...]) -> int:
+    """The kernel's address. One from another package is not kept, as the fingerprint misses its edits."""
+    if not function.__module__.startswith("nncore_backends.numba."):
+        name = f"outside_{len(_addresses)}"
+        return link(_compile(function, arguments, name), name)
+
+    module, folder = function.__module__.rpartition(".")[2], directory()
+    name = f"{module}_{function.__name__}_{xxhash.xxh32_hexdigest(repr(kinds).encode())}"
 
     def make() -> bytes:
         _announce(folder)
-        from nncore_backends.numba.machine.compiler import compile_object
+        return _compile(function, arguments, name)
 
-        return compile_object(function, arguments, name)
+    return link(kept(folder and folder / name, make), name)
 
-    return kept(folder and folder / name, make)
+
+def _compile(function: Callable[..., Any], arguments: Sequence[Any], name: str) -> bytes:
+    from nncore_backends.numba.machine.compiler import compile_object
+
+    return compile_object(function, arguments, name)
 
 
 @functools.cache

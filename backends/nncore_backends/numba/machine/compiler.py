@@ -1,5 +1,6 @@
 """Compiles one kernel to object code, behind an entry point that the pool's threads can call."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import types
+from numba.core import config, types
 from numba.core.compiler_lock import global_compiler_lock
 
 from nncore_backends.numba.machine import language
@@ -47,9 +48,20 @@ def _entry(name: str, callee: Any) -> ir.Module:
     return module
 
 
+@contextlib.contextmanager
+def _without_bounds_checks() -> Iterator[None]:
+    """Overrule NUMBA_BOUNDSCHECK. Kernels prefetch rows past the end, and shared tasks cannot raise."""
+    config.reload_config()
+    setting, config.BOUNDSCHECK = config.BOUNDSCHECK, False
+    try:
+        yield
+    finally:
+        config.BOUNDSCHECK = setting
+
+
 def optimised_module(function: Callable[..., Any], arguments: Sequence[Any], name: str) -> binding.ModuleRef:
     """The LLVM code of `function(first, *arguments)`, behind an entry point called `name`."""
-    with global_compiler_lock:
+    with global_compiler_lock, _without_bounds_checks():
         for known, inline in list(language.INLINED.items()):
             make_callable(known, known, inline, False)
         kinds = types.int64, *map(_type_of, arguments)

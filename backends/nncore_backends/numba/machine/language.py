@@ -176,6 +176,11 @@ def lowest_bit(bits: int) -> Any:
 
 
 @primitive
+def clear_lowest_bit(bits: int) -> Any:
+    """bits & (bits − 1). Written so, it would be undefined for bit 63: numba's integers may not overflow."""
+
+
+@primitive
 def lane_max(x: Vector) -> Any:
     """The largest lane. NaN may be passed over."""
 

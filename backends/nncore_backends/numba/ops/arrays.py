@@ -35,6 +35,8 @@ ENTRIES_AHEAD = 12
 """How far ahead of its use a table's row is fetched from memory."""
 GATHERED_AHEAD_BYTES = 4096
 TRANSPOSED_ROWS = 64
+JOINED_AT_ONCE = 8
+"""Every launch is given this many parts, so that one compiled kernel serves any number."""
 
 
 @inline
@@ -76,6 +78,14 @@ def copy_rows(task: int, tasks: int, out: Array, source: Array) -> None:
 def copy(out: Array, source: Array) -> None:
     """out ← source, for matrices whose rows need not be adjacent."""
     launch(copy_rows, tasks_for(out.size), out, source)
+
+
+@kernel
+def join_columns(task: int, tasks: int, out: Array, parts: tuple[Array, ...]) -> None:
+    left = 0
+    for part in parts:
+        copy_rows(task, tasks, out[:, left : left + part.shape[1]], part)
+        left += part.shape[1]
 
 
 def apart_from(target: Array, x: Array) -> Array:
@@ -160,13 +170,16 @@ class ArrayKernels(KernelOps):
             copy(as_rows(writable(target), 0), as_rows(source, 0))
 
     def concatenate(self, arrays: Sequence[Array], axis: int) -> Array:
-        if suits_numpy(sum(array.size for array in arrays)):
-            return np.concatenate(arrays, axis)
+        if suits_numpy(sum(array.size for array in arrays) // 4):  # NumPy only has to copy.
+            return np.ascontiguousarray(np.concatenate(arrays, axis))
         shape, length = arrays[0].shape, sum(array.shape[axis] for array in arrays)
-        out, start = empty((*shape[:axis], length, *shape[axis + 1 :]), arrays[0].dtype), 0
-        for part in (as_rows(array, axis) for array in arrays):
-            copy(as_rows(out, axis)[:, start : start + part.shape[1]], part)
-            start += part.shape[1]
+        out = empty((*shape[:axis], length, *shape[axis + 1 :]), arrays[0].dtype)
+        rest = as_rows(out, axis)
+        for first in range(0, len(arrays), JOINED_AT_ONCE):
+            parts = [as_rows(array, axis) for array in arrays[first : first + JOINED_AT_ONCE]]
+            width, padding = sum(part.shape[1] for part in parts), JOINED_AT_ONCE - len(parts)
+            launch(join_columns, tasks_for(len(rest) * width), rest, (*parts, *[rest[:, :0]] * padding))
+            rest = rest[:, width:]
         return out
 
     def slice(self, x: Array, axis: int, start: int, stop: int) -> Array:

@@ -123,7 +123,9 @@ def _layout(*shapes: Shape) -> tuple[Shape, list[Shape]]:
     axes = [sizes for sizes in zip(whole, *padded, strict=True) if sizes[0] != 1]
     runs = itertools.groupby(axes, lambda sizes: [size == 1 for size in sizes])
     merged = [[math.prod(sizes) for sizes in zip(*run, strict=True)] for _, run in runs]
-    return whole, list(zip(*[[1] * (len(shapes) + 1)] * (2 - len(merged)), *merged, strict=True))
+    while len(merged) < 2:
+        merged.insert(0, [1] * (1 + len(shapes)))
+    return whole, list(zip(*merged, strict=True))
 
 
 def _as_arrays(a: Operand, b: Operand) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ order as in a tile, so the results are the same.
 from nncore_backends.numba.machine.language import (
     any_lane,
     ceil_divide,
+    clear_lowest_bit,
     convert,
     fetch,
     fma,
@@ -67,7 +68,7 @@ def _list_terms(room: Array, row: Array) -> int:
             bits |= lane_bits(load(row, start + lane) != 0) << lane
         while bits:
             room[count] = start + lowest_bit(bits)
-            count, bits = count + 1, bits & (bits - 1)
+            count, bits = count + 1, clear_lowest_bit(bits)
     return count
 
 

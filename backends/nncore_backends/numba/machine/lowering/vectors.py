@@ -285,5 +285,10 @@ def lowest_bit(_: Type) -> Lowered:
 
 
 @lowers
+def clear_lowest_bit(_: Type) -> Lowered:
+    return types.int64, lambda code, bits: code.and_(bits, code.sub(bits, I64(1)))
+
+
+@lowers
 def lane_max(vector: Type) -> Lowered:
     return _fold(vector, lambda code, a, b: code.select(code.fcmp_ordered(">", a, b), a, b))
