@@ -1,6 +1,5 @@
 """Launches kernels, and records the launches of a step so that compiled code can repeat them."""
 
-import functools
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -34,6 +33,7 @@ class Program:
 
     def __init__(self) -> None:
         self._words: list[int] = []
+        self._array: Array | None = None
         self._is_parallel = False
         self._launches: dict[int, tuple[tuple[Any, ...], Explain]] = {}
         """By place in the words, each launch's arguments, which must be kept alive, and its `explain`."""
@@ -47,12 +47,10 @@ class Program:
         self._is_parallel |= tasks > 1
 
     def __call__(self, times: int = 1) -> None:
+        if self._array is None:  # `cached_property` has a lock that a forked child could find held.
+            self._array = np.array(self._words, np.int64)
         if (stop := POOL.run(self._array, times, self._is_parallel)) < len(self._words):
             _fail(self._launches[stop][1])
-
-    @functools.cached_property
-    def _array(self) -> Array:
-        return np.array(self._words, np.int64)
 
 
 class Tape:
