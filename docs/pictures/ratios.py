@@ -1,4 +1,4 @@
-"""Draw ratios.svg from the tables of benchmarks.md. Run it after changing them."""
+"""Draw ratios.svg from the first table of benchmarks.md. Run it after changing that."""
 
 from pathlib import Path
 
@@ -25,8 +25,8 @@ def main() -> None:
     axes.margins(x=0.1)
     axes.set_xlabel("The best of PyTorch and JAX ÷ nncore, on two CPU cores")
     axes.spines[["top", "right"]].set_visible(False)
-    # The same tables then give the same file.
-    with matplotlib.rc_context({"svg.hashsalt": "nncore", "svg.fonttype": "none"}):
+    # The same table then gives the same file.
+    with matplotlib.rc_context({"svg.hashsalt": "nncore"}):
         axes.figure.savefig(HERE / "ratios.svg", metadata={"Date": None})
 
 
