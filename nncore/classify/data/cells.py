@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from functools import lru_cache
 from numbers import Real
 from typing import Any
@@ -142,7 +143,7 @@ def _spelt(cell: Any) -> str:
         return str(cell).lower()
     if is_missing(cell):
         return ""
-    if isinstance(cell, Real):
+    if _is_real(cell):
         return str(cell).removesuffix(".0")
     advice = '; from pandas, save JSON with orient="records"' if isinstance(cell, dict) else ""
     raise ValueError(f"{shown(cell)} is neither a string nor a number{advice}")
@@ -151,9 +152,14 @@ def _spelt(cell: Any) -> str:
 def is_missing(cell: Any) -> bool:
     if isinstance(cell, str):
         return cell.strip().lower() in MISSING
-    if isinstance(cell, Real):
+    if _is_real(cell):
         return bool(cell != cell)
     return cell is None or type(cell).__name__ == "NAType"  # That is pandas.NA.
+
+
+def _is_real(cell: Any) -> bool:
+    """NumPy counts a duration as an integer, but its value would depend on the unit of each data frame."""
+    return isinstance(cell, (Real, np.bool_, Decimal)) and not isinstance(cell, np.timedelta64)
 
 
 def possible_marks(cell: str) -> list[str]:
@@ -166,7 +172,7 @@ def possible_marks(cell: str) -> list[str]:
 
 
 def is_number(cell: Any) -> bool:
-    return bool(possible_marks(cell)) if isinstance(cell, str) else isinstance(cell, Real | np.bool_)
+    return bool(possible_marks(cell)) if isinstance(cell, str) else _is_real(cell)
 
 
 def is_numeric(cell: Any) -> bool:

@@ -76,6 +76,8 @@ class Header:
                 numbers = self._require(others, "--number-columns")
             else:
                 texts = self._text(taken, odd)
+        if label is not None and given.label_column is None and trained is None:
+            self._refuse_one_flag_of_several(label, self._others({label, *texts, *numbers}))
         if both := [name for name in (*texts, *numbers) if name in taken]:
             raise self._error(f"the column {both[0]!r} cannot be both the label and an input")
         return replace(
@@ -112,9 +114,17 @@ class Header:
         if inputs and len(others := self._others(inputs)) == 1:
             return self._require(others, "--label-column")[0]
         advice = "name it with --label-column"
-        if sum(all(map(is_flag, self.sample(name))) for name in self._others(())) > 1:
+        if sum(map(self._holds_flags, self._others(()))) > 1:
             advice += ", or if each label has a column of 0 and 1, name those with --label-columns"
         raise self._error(f"cannot tell which column holds the label; {advice}")
+
+    def _refuse_one_flag_of_several(self, label: str, unread: Sequence[str]) -> None:
+        """Among columns of 0 and 1, `class` or `topic` may be just the name of one label."""
+        if unread and folded(label) in LABEL_NAMES[1] and all(map(self._holds_flags, (label, *unread))):
+            raise self._error(
+                f"{label!r} and {unread[0]!r} both hold 0 and 1; name the label with --label-column, "
+                "or if each label has a column, name those with --label-columns"
+            )
 
     def _text(self, taken: set[str | None], odd: str | None = None) -> tuple[str, ...]:
         """`odd` is the column that kept the others from being read as a table of numbers."""
@@ -140,6 +150,9 @@ class Header:
 
     def _others(self, taken: Any) -> list[str]:
         return [name for name in self.names if name not in taken and folded(name) not in ROW_NUMBER_NAMES]
+
+    def _holds_flags(self, name: str) -> bool:
+        return all(map(is_flag, self.sample(name)))
 
     def _holds_numbers(self, name: str) -> bool:
         cells = list(islice(filterfalse(is_missing, self.sample(name)), SAMPLE_CELLS))

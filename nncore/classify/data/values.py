@@ -55,6 +55,8 @@ def refuse_bare(data: object) -> None:
             f"a bare {type(data).__name__} is ambiguous here: pass Path(name) for a file, "
             "or a list such as [text] for one example"
         )
+    if type(data).__name__ == "LazyFrame":
+        raise TypeError("a LazyFrame holds no rows yet; pass the result of its collect()")
 
 
 def is_frame(data: object) -> bool:

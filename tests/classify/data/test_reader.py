@@ -6,6 +6,7 @@ import json
 import lzma
 import sys
 import unicodedata
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -296,6 +297,37 @@ def test_whatever_the_csv_module_writes_reads_back(rows, delimiter, quote_all):
 
 def test_truth_values_are_numbers_as_pandas_and_excel_write_them(saved):
     assert read(saved("a,b,label\nTrue,FALSE,x\nFalse, true ,y\n"))[0].numbers.tolist() == [[1, 0], [0, 1]]
+
+
+def test_decimals_are_numbers_as_databases_give_them():
+    rows = [{"price": Decimal(price), "label": Decimal(7)} for price in ("1.50", "NaN")]
+    [block] = read(rows, impute=True)
+    np.testing.assert_equal(block.numbers, [[1.5], [np.nan]])
+    assert block.labels == [("7",), ("7",)]
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_a_duration_is_no_number_in_any_unit(unit):
+    with pytest.raises(InputError, match=r"column 'wait': .*timedelta.* is not a number"):
+        read([{"wait": np.timedelta64(3, unit), "label": "x"}], number_columns=["wait"])
+
+
+@pytest.mark.slow
+def test_a_lazy_frame_is_refused_with_the_fix():
+    frame = pytest.importorskip("polars").LazyFrame({"text": ["a"], "label": ["x"]})
+    for attempt in (lambda: read(frame), lambda: paired(frame, ["x"])):
+        with pytest.raises(TypeError, match=r"collect\(\)"):
+            attempt()
+    assert examples(frame.collect()) == [("a", ("x",))]
+
+
+def test_one_of_several_columns_of_0_and_1_is_not_the_label_for_its_name(saved):
+    table = saved("id,text,race,class\n1,a,1,0\n2,b,0,1\n")
+    with pytest.raises(InputError, match=r"'class' and 'race' both hold 0 and 1.*--label-columns"):
+        read(table)
+    assert examples(table, label_column="class") == [("a", ("0",)), ("b", ("1",))]
+    assert examples(saved("text,author,class\na,x,0\n")) == [("a", ("0",))]
+    assert read(saved("smokes,runs,class\n1,0,1\n"))[0].numbers.tolist() == [[1, 0]]
 
 
 def test_a_wide_table_comes_in_short_blocks_and_an_array_names_its_faulty_row():
