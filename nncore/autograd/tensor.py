@@ -122,8 +122,8 @@ class Tensor(GraphNode):
             is_zero = self == 0  # The logarithm must not see a 0, or the gradient there would be NaN.
             return ((self + is_zero).log() * exponent).exp() * (1 - is_zero)
         if exponent == 1:
-            return self
-        half = self ** (exponent // 2)
+            return self * 1  # Not `self`, or `+=` on the result would change a weight.
+        half = self if exponent < 4 else self ** (exponent // 2)
         return half * half * self if exponent % 2 else half * half
 
     def __matmul__(self, other: TensorLike) -> "Tensor":

@@ -116,6 +116,15 @@ def test_gradient_descent_by_hand_changes_the_weights_themselves():
         weights[0] -= 1
 
 
+@pytest.mark.parametrize("exponent", range(1, 9))
+def test_a_power_of_a_weight_is_a_new_tensor(exponent):
+    w = Tensor(2, requires_grad=True)
+    with no_grad():
+        power = w**exponent
+        power += 1
+    assert (float(w), float(power)) == (2, 2**exponent + 1)
+
+
 def test_adding_to_anything_but_a_weight_makes_a_new_tensor():
     before = total = Tensor(1)
     total += Tensor(2, requires_grad=True)
