@@ -110,6 +110,14 @@ def test_auto_passes_over_an_absent_backend_but_not_a_broken_one():
         registry(RuntimeError("the driver is too old")).get("auto")
 
 
+def test_a_working_gpu_is_used_only_when_it_is_named(monkeypatch):
+    gpu = type("Gpu", (ArrayBackend,), {"name": "cupy"})()
+    monkeypatch.setattr("nncore_backends.cupy.build", lambda: gpu)
+    registry = Registry({"builtin": lambda: nncore_backends})
+    assert registry.get("cupy") is gpu
+    assert registry.get("auto").name == "numba"
+
+
 def test_the_order_of_choice(monkeypatch):
     monkeypatch.setenv("NNCORE_BACKEND", "reference")
     assert get_backend().name == "reference"

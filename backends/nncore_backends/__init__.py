@@ -5,7 +5,8 @@ from importlib import import_module
 
 from nncore_spec import SPEC_VERSION, Backend, BackendInfo, hookimpl
 
-AUTO_PRIORITIES = {"reference": 0, "numpy": 0, "numba": 10, "cupy": 20}
+AUTO_PRIORITIES = {"reference": 0, "numpy": 0, "numba": 10, "cupy": 0}
+"""`auto` leaves out cupy until `make gpu` has passed on its present code."""
 
 
 def _build(name: str) -> Backend:
