@@ -63,6 +63,8 @@ class IncrementalScorer:
             return Step(0.0, self.start(), 1, False)
         number, spelling = self._look_up(token)
         log_prob, length, needed = self._predict(state, number)
+        if number == END and not state:
+            state = (UNKNOWN,)  # `</s>` has the number of `<s>`, and alone would read as a document's start.
         following = (*state, number)[-needed:] if needed else ()
         return Step(log_prob + spelling, following, length, number == UNKNOWN)
 
@@ -147,7 +149,7 @@ def _neural_predictor(model: NeuralModel) -> _Predictor:
         context = context[-width:]
         while not model.reach and START in context[1:]:
             context = context[1:]
-        needed = 1 if word == END and not model.reach else min(width, len(context) + 1)
+        needed = 1 if word == END and not model.reach else width
         return log_probs_after(context).item(word), len(context) + 1, needed
 
     return _Predictor(width + 1, predict)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
+from nncore.lm.documents import sentence_by_sentence
 from nncore.lm.generation import GenerationSettings, continuations, likeliest
 from nncore.lm.presets import Preset
 from nncore.lm.results import Evaluation, NextWord, Score, TokenScore, UnnormalisedScore, perplexity
@@ -111,7 +112,7 @@ class LanguageModel(Model):
         self, tokens: NDArray[np.int64], starts: NDArray[np.intp], bos: bool = True
     ) -> NDArray[np.floating]:
         """`token_log_probs` for documents that begin at `starts`. A model with `reach` reads across lines."""
-        return self.token_log_probs(tokens, bos)
+        return sentence_by_sentence(self.token_log_probs, tokens, starts, bos)
 
     def unnormalised(self) -> Windowed:
         """What scores word numbers without the softmax's sum."""
@@ -144,7 +145,10 @@ class LanguageModel(Model):
         )
 
     def scores(self, texts: Text, bos: bool = True, eos: bool = True, **reading: Any) -> Iterator[Score]:
-        """A stream of one score for each record. `bos` and `eos`: whether lines begin and end sentences."""
+        """A stream of one score for each record. `bos` and `eos`: whether lines begin and end sentences.
+
+        Where a model reads across lines, `bos` is for the first line of each document only.
+        """
         blocks = self.scored_blocks(texts, Reading(**reading), bos, eos)
         return (score for scored in blocks for score in starmap(Score, scored.totals()))
 

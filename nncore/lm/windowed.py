@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.compiled import kernel
+from nncore.lm.documents import sentence_by_sentence
 from nncore.lm.network import NgramNet
 from nncore.text.vocabulary import DOCUMENT_END, END, START, UNKNOWN
 from nncore.text.word_table import SPREAD
@@ -35,7 +36,7 @@ class Windowed(ABC):
         self, tokens: NDArray[np.int64], starts: NDArray[np.intp], bos: bool = True
     ) -> NDArray[np.floating]:
         if not self.reach:
-            return self.token_log_probs(tokens, bos)
+            return sentence_by_sentence(self.token_log_probs, tokens, starts, bos)
         marked = tokens.copy()
         marked[starts[1:] - 1] = DOCUMENT_END
         return self.window_log_probs(marked, DOCUMENT_END, START if bos else UNKNOWN)

@@ -8,6 +8,7 @@ import pytest
 from nncore.interop import kenlm
 from nncore.lm.count.arpa import KENLM_BINARY
 from tests.lm.count.models import HELD_OUT, model_of
+from tests.lm.count.texts import random_documents
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
 
@@ -46,6 +47,15 @@ def test_fragments_and_written_markers(opened, kind):
     assert model.score("w1 w7", bos=False, eos=False) == pytest.approx(fragment)
     assert sum(score[0] for score in model.full_scores("w1 w7", False, False)) == pytest.approx(fragment)
     assert model.score("<s> w1 w7 </s>", bos=False, eos=False) == pytest.approx(model.score("w1 w7"))
+
+
+@pytest.mark.parametrize("bos", [True, False])
+@pytest.mark.parametrize("kind", ["document", "mixed-document"])
+def test_written_ends_join_the_lines_of_a_document(opened, kind, bos):
+    model = opened(kind)
+    for lines in random_documents(12):
+        expected = sum(model_of(kind).log_probs(lines, bos, document=True)) / math.log(10)
+        assert model.score(" </s> ".join(lines), bos) == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_space_after_an_unknown_character_is_scored(opened):

@@ -1,9 +1,12 @@
+import json
 import pickle
 
 import pytest
 
 from nncore import CountModel, IncrementalScorer
+from nncore.text import reading
 from tests.lm.count.models import HELD_OUT, MAKERS, TRAIN, model_of
+from tests.lm.count.texts import random_documents
 
 LINES = [*HELD_OUT[:6], TRAIN[60], "", "w1 unheard <unk> w7"]
 
@@ -37,6 +40,33 @@ def test_the_state_after_a_sentence_starts_the_next(kind):
     steps = walk(scorer, scorer.start(), [score.token for score in scores])
     assert [step.log_prob for step in steps] == pytest.approx([score.log_prob for score in scores], abs=1e-5)
     assert (steps[-1].state == scorer.start()) == (not model.reach)
+
+
+def line_totals(scorer, lines, bos, eos):
+    """The sum of the steps through each line. Only a model with reach goes on from the line before."""
+    state, totals = scorer.start(bos), []
+    for line in lines:
+        steps = walk(scorer, state, [*scorer.model.tokenizer.split(line), "</s>"])
+        totals.append(sum(step.log_prob for step in steps[: None if eos else -1]))
+        state = steps[-1].state if scorer.model.reach else scorer.start(bos)
+    return totals
+
+
+@pytest.mark.parametrize("eos", [True, False])
+@pytest.mark.parametrize("bos", [True, False])
+@pytest.mark.parametrize("kind", MAKERS)
+def test_steps_add_up_to_the_scores_of_random_documents(kind, bos, eos, monkeypatch):
+    model, documents = model_of(kind), random_documents(12)
+    scorer = IncrementalScorer(model)
+    stepped = [line_totals(scorer, lines, bos, eos) for lines in documents]
+    records = [json.dumps({"text": "\n".join([*lines, ""])}) for lines in documents]
+    assert model.log_probs(records, bos, eos, format="jsonl") == pytest.approx(
+        list(map(sum, stepped)), abs=1e-4
+    )
+    monkeypatch.setattr(reading, "BLOCK_CHARACTERS", 20)
+    for lines, totals in zip(documents, stepped, strict=True):
+        assert model.log_probs(lines, bos, eos, document=bool(model.reach)) == pytest.approx(totals, abs=1e-4)
+        assert model.log_prob(lines[0], bos, eos) == pytest.approx(totals[0], abs=1e-4)
 
 
 def test_hypotheses_recombine_as_soon_as_their_difference_cannot_matter():

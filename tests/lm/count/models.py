@@ -11,7 +11,7 @@ TRAIN, HELD_OUT = random_lines(150), random_lines(12, seed=1)
 def _neural(**settings):
     shape = {"hidden_size": 8, "embedding_size": 4, "context": 2, "decays": (0.7,), "history": 6}
     steps = {"max_steps": 12, "batch_size": 32, "learning_rate": 0.1, "holdout": 0}
-    return LanguageModel.train(TRAIN[:100], backend="numpy", **shape, **steps, **settings)
+    return LanguageModel.train(TRAIN[:100], backend="numpy", **shape | steps | settings)
 
 
 MAKERS = {
@@ -20,9 +20,11 @@ MAKERS = {
     "chars": lambda: CountModel.estimate(TRAIN, tokenizer="chars", lowercase=True),
     "neural": _neural,
     "document": lambda: _neural(document=True),
+    "short-document": lambda: _neural(document=True, decays=()),
     "mixed": lambda: MixedModel([model_of("neural"), model_of("count")], [3, 2]),
     "mixed-counts": lambda: MixedModel([model_of("count"), model_of("unigram")]),
     "mixed-document": lambda: MixedModel([model_of("count"), model_of("document"), model_of("mixed")]),
+    "mixed-short-document": lambda: MixedModel([model_of("short-document"), model_of("neural")]),
 }
 
 

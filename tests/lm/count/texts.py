@@ -15,6 +15,12 @@ def random_lines(count, seed=0, words=300):
     return lines
 
 
+def random_documents(count, seed=0):
+    """Lists of one to four lines, which are often blank or a single unknown word."""
+    generator, lines = random.Random(seed), [*random_lines(8, seed), *[""] * 5, "unheard", "<unk>"]
+    return [generator.choices(lines, k=generator.randint(1, 4)) for _ in range(count)]
+
+
 def arpa_text(entries):
     """`entries` maps each n-gram, as text, to its log probability and perhaps its back-off weight."""
     sections = {}
