@@ -56,7 +56,7 @@ def _explaining_memory(op: Callable[..., Any]) -> Callable[..., Any]:
                 raise
             raise DeviceMemoryError(
                 f"the GPU has too little free memory ({error}); use a smaller batch or model, "
-                "or set NNCORE_BACKEND=numba to use the CPU"
+                "or choose the backend `numba` to use the CPU"
             ) from error
 
     return wrapper

@@ -36,7 +36,7 @@ def require_device() -> None:
     if status:
         raise BackendUnavailableError(
             f"the NVIDIA driver does not start ({_describe(status)}); check `nvidia-smi`, start worker "
-            "processes with `spawn` and not `fork`, or set NNCORE_BACKEND=numba to use the CPU"
+            "processes with `spawn` and not `fork`, or choose the backend `numba` to use the CPU"
         )
 
 
@@ -45,7 +45,7 @@ def require_support(capability: int, supported: Sequence[int]) -> None:
     if capability < min(supported):
         raise BackendUnavailableError(
             f"this version of CUDA has dropped GPUs of compute capability {capability / 10}; install nncore "
-            "with the extra `cuda12` in place of `cuda13`, or set NNCORE_BACKEND=numba to use the CPU"
+            "with the extra `cuda12` in place of `cuda13`, or choose the backend `numba` to use the CPU"
         )
 
 

@@ -109,6 +109,9 @@ class Gpu(Device):
             return int(min(max(self._graph_bytes // (step_bytes + 1), 1), STEPS_PER_GRAPH))
 
         def run(times: int) -> None:
+            if self.is_recording:  # A capture can neither begin another nor launch a graph.
+                _repeat(step, times)
+                return
             together = steps_together() if times > 1 else 1
             for steps, launches in ((together, times // together), (1, times % together)):
                 for _ in range(launches):

@@ -48,6 +48,10 @@ class LossKernels(OutputLayerKernels, ArithmeticKernels):
         self, hidden: Array, weight: Array, bias: Array, targets: Array, precision: Precision = "float32"
     ) -> Array:
         out = self._like(hidden, len(hidden))
+        if self.gpu.is_recording and len(hidden) <= hidden.shape[1]:
+            # A recording keeps its temporary arrays, and a packed copy of the weights would be the largest.
+            logits = self.matmul(hidden, weight, transpose_b=True, precision=precision)
+            return self._softmax(Answer.TARGET_LOG_PROBABILITY, logits, out, targets, bias=bias)
         for rows, logits in self._logits(self._output_layer(hidden, weight, precision)):
             self._softmax(Answer.TARGET_LOG_PROBABILITY, logits, out[rows], targets[rows], bias=bias)
         return out
