@@ -1,134 +1,76 @@
-"""A device that runs the kernels' own source on the CPU, and its matrix products in NumPy."""
+"""Compiles CUDA source for the CPU, and runs it under watch for races and stray accesses."""
 
 import ctypes
-import math
+import re
 import subprocess
+import tempfile
 import threading
-import weakref
+from ctypes import c_bool, c_char_p, c_size_t, c_uint, c_void_p
+from functools import cache
 from pathlib import Path
 
-import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
-from nncore_backends.cupy.device import Device
-from nncore_backends.cupy.schedule import Schedule
-from nncore_backends.cupy.sources import BFLOAT16, kernels
+HEADER, RUNTIME = (Path(__file__).with_suffix(suffix) for suffix in (".h", ".cpp"))
+KERNEL_OPTIONS = ("-O1", "-fno-strict-aliasing", "-fwrapv", "-fvisibility=hidden", "-include", HEADER)
+WATCHING = ("-fsanitize=thread,alignment", "--param=tsan-instrument-func-entry-exit=0", "-nodefaultlibs")
+"""Without the default libraries, the sanitizers' calls go to emulation.cpp."""
 
-COMPILER = (
-    *(
-        "g++",
-        "-std=c++17",
-        "-O1",
-        "-shared",
-        "-fPIC",
-        "-fvisibility=hidden",
-        "-fno-strict-aliasing",
-        "-fwrapv",
-    ),
-    *("-w", "-include", Path(__file__).with_name("emulation.h")),
-)
-GUARD = 64
-POISON = 0xFF
-"""As a float it is NaN, and as an index −1."""
+_one_at_a_time = threading.Lock()
 
 
-class Replay:
-    """A recorded step. It replays each launch as late in the order as the schedule allows."""
-
-    def __init__(self):
-        self.schedule, self.starts, self.parents = Schedule(), [], []
-
-    def add(self, start, reads, writes, behind):
-        self.starts.append(start)
-        self.parents.append(self.schedule.add(reads, writes))
-
-    def run(self):
-        done = set()
-
-        def visit(launch):
-            if launch not in done:
-                done.add(launch)
-                for parent in self.parents[launch]:
-                    visit(parent)
-                self.starts[launch]()
-
-        for launch in reversed(range(len(self.starts))):
-            visit(launch)
+class KernelFault(AssertionError):
+    """Something that is undefined on a GPU."""
 
 
-class EmulatedGpu(Device):
-    """New arrays are poisoned, and lie between guards that are checked after every launch.
+class Span(ctypes.Structure):
+    _fields_ = (("start", c_size_t), ("end", c_size_t), ("element", c_size_t), ("is_written", c_bool))
 
-    With `reorders`, a step is really recorded, and must then use only the backend's own kernels.
-    """
 
-    xp = np
-    name = "an emulated GPU"
-    processors = 132
-    has_bfloat16 = splits_float32 = True
+class Launch(ctypes.Structure):
+    _fields_ = (("blocks", c_uint), ("threads", c_uint), ("count", c_uint), ("arrays", c_void_p))
 
-    def __init__(self, folder, reorders=False):
-        super().__init__()
-        self._folder, self._reorders, self._libraries = folder, reorders, {}
-        self._buffers, self._lock = weakref.WeakValueDictionary(), threading.RLock()
 
-    def empty(self, shape, dtype):
-        buffer = np.full(math.prod(shape) * np.dtype(dtype).itemsize + 2 * GUARD, POISON, np.uint8)
-        self._buffers[id(buffer)] = buffer
-        return buffer[GUARD:-GUARD].view(dtype).reshape(shape)
+class Program:
+    """The kernels of one source text."""
 
-    def record(self, step):
-        if not self._reorders:
-            return lambda times: [step() for _ in range(times)]
-        replays = {steps: Replay() for steps in (2, 1)}
-        for steps, replay in replays.items():
-            with self._recording_into(replay):
-                for _ in range(steps):
-                    step()
-        return lambda times: [replays[steps].run() for steps in [2] * (times // 2) + [1] * (times % 2)]
+    def __init__(self, source):
+        _runtime()
+        exports = (f"EXPORT({name})" for name in re.findall(r"^KERNEL (\w+)", source, re.MULTILINE))
+        self._library = _build("\n".join([source, *exports]), *KERNEL_OPTIONS, *WATCHING, "-lm", "-lc")
 
-    def synchronize(self):
-        pass
-
-    def address(self, array):
-        return array.ctypes.data
-
-    def _download(self, array):
-        return np.array(array)
-
-    def _submit(self, start, reads, writes, behind=False):
-        def guarded():
-            with self._lock:
-                start()
-            for array in writes:
-                if (buffer := self._buffers.get(id(array.base))) is not None:
-                    guards = np.concatenate([buffer[:GUARD], buffer[-GUARD:]])
-                    assert (guards == POISON).all(), f"{start} wrote outside an array"
-
-        super()._submit(guarded, reads, writes, behind)
-
-    def _launch(self, module, kernel, blocks, threads, values):
+    def launch(self, kernel, blocks, threads, values, reads, writes):
+        """`values` are the arguments. The kernel may touch only the NumPy arrays in `reads` and `writes`."""
         data = [value.tobytes() for value in values]
-        pointers, sizes = (ctypes.c_char_p * len(data))(*data), (ctypes.c_size_t * len(data))(*map(len, data))
-        getattr(self._library(module), f"launch_{kernel}")(blocks, threads, pointers, sizes)
-
-    def _multiply(self, product):
-        a, b = (_widened(operand) for operand in (product.a, product.b))
-        a, b, parts = a.T if product.transpose_a else a, b.T if product.transpose_b else b, len(product.out)
-        with np.errstate(all="ignore"):
-            for out, left, right in zip(product.out, np.hsplit(a, parts), np.vsplit(b, parts), strict=True):
-                assert out.shape == (len(left), right.shape[1])
-                out[...] = left @ right
-
-    def _library(self, module):
-        if module not in self._libraries:
-            path = self._folder / f"{'-'.join(module)}.so"
-            if not path.exists():
-                exports = [f"EXPORT({each.name})" for each in kernels().values() if each.file == module.file]
-                source = "\n".join([module.source(), *exports])
-                subprocess.run([*COMPILER, "-o", path, "-x", "c++", "-"], input=source.encode(), check=True)
-            self._libraries[module] = ctypes.CDLL(path)
-        return self._libraries[module]
+        spans = [
+            Span(*byte_bounds(array), array.itemsize, arrays is writes)
+            for arrays in (writes, reads)
+            for array in arrays
+            if array.size
+        ]
+        table, entry = _c_array(Span, spans), self._library[f"launch_{kernel}"]
+        launch, entry.restype = Launch(blocks, threads, len(spans), ctypes.addressof(table)), c_char_p
+        with _one_at_a_time:
+            fault = entry(
+                _c_array(c_char_p, data), _c_array(c_size_t, list(map(len, data))), ctypes.byref(launch)
+            )
+        if fault:
+            raise KernelFault(f"{kernel}: {fault.decode()}")
 
 
-def _widened(operand):
-    return (operand.astype(np.uint32) << 16).view(np.float32) if operand.dtype == BFLOAT16 else operand
+@cache
+def _runtime():
+    # A fortified longjmp would refuse to switch stacks.
+    return _build(RUNTIME.read_text(), "-O2", "-U_FORTIFY_SOURCE", mode=ctypes.RTLD_GLOBAL)
+
+
+def _build(source, *options, mode=ctypes.RTLD_LOCAL):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "library.so")
+        command = ["g++", "-std=c++17", "-shared", "-fPIC", "-w", "-o", path, "-x", "c++", "-", *options]
+        subprocess.run(command, input=source.encode(), check=True)
+        return ctypes.CDLL(path, mode)
+
+
+def _c_array(kind, values):
+    return (kind * len(values))(*values)

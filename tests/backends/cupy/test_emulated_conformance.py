@@ -1,16 +1,15 @@
-"""The kernels' own source, run on the CPU, against the reference backend."""
+"""The whole conformance suite, with the kernels' own source running on the CPU."""
 
 import pytest
 
 from nncore.conformance import conform
-from nncore_backends.cupy.backend import CupyBackend
-from nncore_spec.records import OPS
+from nncore.conformance.runner import SUBJECTS
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("op", [*filter(CupyBackend.implements, OPS), "densify"])
-def test_conforms(emulate, op):
-    report = conform(emulate(), [op], quick=True)
+@pytest.mark.parametrize("subject", SUBJECTS)
+def test_conforms(emulated, subject):
+    report = conform(emulated, [subject])
     assert report.having("passed")
     assert not report.failures, "\n".join(map(str, report.failures[:5]))

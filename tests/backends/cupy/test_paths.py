@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import nncore
-import nncore_spec
-from nncore_backends.cupy import optimisers, output_layer, products
+from nncore_backends.cupy import output_layer, products
 from nncore_spec import IndexRangeError, RowGradient, Update
 
 pytestmark = pytest.mark.slow
@@ -163,41 +162,3 @@ def test_threads_record_and_compute_side_by_side(backend):
     with ThreadPoolExecutor(4) as pool:
         for amount, total in enumerate(pool.map(work, range(4))):
             assert (total == 50 * 8 * amount**2).all()
-
-
-@pytest.mark.parametrize("preset", ["lecture", "default"])
-def test_a_reordered_recording_trains_the_same_model_as_plain_calls(backend, monkeypatch, preset):
-    monkeypatch.setattr(optimisers, "ALONE_FROM", 200)
-    lines = [
-        " ".join(f"w{number}" for number in row) for row in np.random.default_rng(0).zipf(1.3, (40, 6)) % 60
-    ]
-    small = {
-        "embedding_size": 6,
-        "hidden_size": 10,
-        "batch_size": 9,
-        "max_steps": 11,
-        "holdout": 0,
-        "clip": 0.5 if preset == "default" else None,
-    }
-
-    def train(ops):
-        samples = 8 if preset == "default" else 0
-        options = {"precision": "float32", "warmup_steps": 0, "samples": samples, "epochs": 1, **small}
-        return nncore.LanguageModel.train(lines, preset=preset, backend=ops, **options).net.weights()
-
-    recorded, on_cpu = train(backend), train(NUMPY)
-    monkeypatch.setattr(backend, "record", lambda step: nncore_spec.Backend.record(backend, step))
-    for name, weights in train(backend).items():
-        np.testing.assert_allclose(recorded[name], weights, atol=2e-5)
-        np.testing.assert_allclose(recorded[name], on_cpu[name], atol=1e-4)
-
-
-def test_a_recording_trains_the_same_classifier_as_numpy(backend):
-    examples = [(f"a {word} film number {i}", word[0]) for i in range(6) for word in ("fine", "dull", "long")]
-    options = {"precision": "float32", "max_steps": 11, "batch_size": 4, "holdout": 0}
-    found, exact = (
-        nncore.TextClassifier.train(examples, backend=ops, **options).net.weights()
-        for ops in (backend, NUMPY)
-    )
-    for name, weights in exact.items():
-        np.testing.assert_allclose(found[name], weights, atol=1e-3)

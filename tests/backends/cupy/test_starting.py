@@ -30,7 +30,7 @@ def machine(monkeypatch):
         ({"has_driver": False}, BackendAbsentError, "no NVIDIA driver.*no such file.*install one"),
         ({"status": driver.STUB_LIBRARY}, BackendAbsentError, "no NVIDIA driver.*stub"),
         ({"status": driver.NO_DEVICE}, BackendAbsentError, "finds no GPU.*CUDA_VISIBLE_DEVICES"),
-        ({"status": 803}, BackendUnavailableError, "does not start.*803.*NNCORE_BACKEND=numba"),
+        ({"status": 803}, BackendUnavailableError, "does not start.*803.*backend `numba`"),
         ({"start_error": OSError("no\nlibnvrtc.so")}, BackendUnavailableError, "no libnvrtc.so.*cuda13"),
         (
             {"start_error": RuntimeError("out of memory")},
@@ -43,7 +43,7 @@ def test_cause_and_fix(machine, fault, error, message):
     machine(**fault)
     with pytest.raises(error, match=message) as raised:
         package.build()
-    assert raised.type is error  # `auto` passes over the absent ones only.
+    assert raised.type is error  # Tests skip a backend that is absent, but not one that is broken.
 
 
 def test_a_card_that_the_compiler_has_dropped():
@@ -55,18 +55,16 @@ def test_a_card_that_the_compiler_has_dropped():
 @pytest.mark.parametrize(
     "error", [MemoryError("allocating 9 bytes"), RuntimeError("allocating 9: out of memory")]
 )
-def test_exhausted_memory_in_an_op(emulate, monkeypatch, error):
-    backend = emulate()
-    monkeypatch.setattr(backend.gpu, "empty", Mock(side_effect=error))
+def test_exhausted_memory_in_an_op(emulated, monkeypatch, error):
+    monkeypatch.setattr(emulated.gpu, "empty", Mock(side_effect=error))
     with pytest.raises(
         DeviceMemoryError, match=r"^the GPU has too little free memory \(allocating 9.*smaller batch"
     ):
-        backend.full((3,), 0)
+        emulated.full((3,), 0)
 
 
-def test_a_recorded_step_cannot_transfer(emulate):
-    backend = emulate(reorders=True)
-    x = backend.from_numpy(np.zeros(2))
-    for transfer in (lambda: backend.to_numpy(x), lambda: backend.from_numpy(np.zeros(2))):
+def test_a_recorded_step_cannot_transfer(emulated):
+    x = emulated.from_numpy(np.zeros(2))
+    for transfer in (lambda: emulated.to_numpy(x), lambda: emulated.from_numpy(np.zeros(2))):
         with pytest.raises(NncoreError, match="cannot transfer"):
-            backend.record(transfer)
+            emulated.record(transfer)(1)
