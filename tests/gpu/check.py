@@ -1,6 +1,7 @@
 """Everything that needs a GPU, as one table. The status is 0 only when every check passed."""
 
 import argparse
+import math
 import sys
 import time
 from pathlib import Path
@@ -32,6 +33,8 @@ def main():
         entries = speed.entries() if "speed" in options.only else {}
         entries |= everyday.entries(options.ptb) if "everyday" in options.only else {}
         seconds = timing.measure(entries) if entries else {}
+        if failed := sum(map(math.isnan, seconds.values())):
+            yield Row("Timed jobs", f"{failed} of {len(seconds)} failed", False)
         if "speed" in options.only:
             yield from speed.rows(seconds)
         if "everyday" in options.only:

@@ -1,5 +1,6 @@
 """What users run from day to day, on the GPU and on all of the machine's CPU cores."""
 
+import math
 import os
 import subprocess
 import sys
@@ -117,10 +118,10 @@ def start_up_seconds(model, backend):
     command, seconds = [sys.executable, "-m", "nncore", "lm", "score", model, "-", "--backend", backend], []
     for _ in range(2):
         started = time.perf_counter()
-        subprocess.run(
-            command, input=SENTENCE.encode(), env=os.environ | caches, check=True, stdout=subprocess.DEVNULL
+        done = subprocess.run(
+            command, input=SENTENCE.encode(), env=os.environ | caches, stdout=subprocess.DEVNULL
         )
-        seconds.append(time.perf_counter() - started)
+        seconds.append(math.nan if done.returncode else time.perf_counter() - started)
     return seconds
 
 
@@ -129,8 +130,9 @@ def rows(seconds, ptb):
         yield Row(f"{title}, µs", ", ".join(f"{name} {seconds[name, title] * 1e6:,.2f}" for name in BACKENDS))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
         language_model(ptb).save(model := Path(folder, "model.nnc"))
-        runs = zip(BACKENDS, pool.map(partial(start_up_seconds, model), BACKENDS), strict=True)
+        runs = dict(zip(BACKENDS, pool.map(partial(start_up_seconds, model), BACKENDS), strict=True))
         yield Row(
             "Scoring a line from the shell, s",
-            "; ".join(f"{name} {a:.1f}, then {b:.1f}" for name, (a, b) in runs),
+            "; ".join(f"{name} {a:.1f}, then {b:.1f}" for name, (a, b) in runs.items()),
+            False if any(math.isnan(a + b) for a, b in runs.values()) else None,
         )
