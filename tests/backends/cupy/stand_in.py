@@ -14,9 +14,9 @@ import weakref
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import numpy as np
+import pytest
 
 from nncore_backends.cupy import driver
 from nncore_backends.cupy.sources import BFLOAT16
@@ -264,7 +264,13 @@ def _import_gpu():
     """A copy of the module on top of the stand-ins. The real one stays as it is."""
     spec = importlib.util.find_spec("nncore_backends.cupy.gpu")
     module, cublas = importlib.util.module_from_spec(spec), SimpleNamespace(Cublas=Cublas)
-    with patch.dict(sys.modules, {"cupy": _cupy, "cupy.cuda": _cuda, "nncore_backends.cupy.cublas": cublas}):
+    with pytest.MonkeyPatch.context() as patch:
+        for name, stand_in in {
+            "cupy": _cupy,
+            "cupy.cuda": _cuda,
+            "nncore_backends.cupy.cublas": cublas,
+        }.items():
+            patch.setitem(sys.modules, name, stand_in)
         spec.loader.exec_module(module)
     module.driver = SimpleNamespace(
         require_support=driver.require_support,

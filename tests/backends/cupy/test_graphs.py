@@ -28,10 +28,11 @@ def test_exhausted_memory_is_explained_and_survived(backend):
 
 def test_cupy_kernels_keep_their_place_among_ours_in_a_graph(backend):
     assert CupyBackend.max.__module__ == CupyBackend.transpose.__module__ == "nncore_backends.numpy.backend"
-    x, total = backend.full((300, 200), 0, "int64"), backend.full((), 0, "int64")
+    x, unrelated, total = (backend.full(shape, 0, "int64") for shape in ((300, 200), (), ()))
 
     def step():
         backend.accumulate(x, 1)
+        backend.accumulate(unrelated, 1)
         backend.accumulate(total, backend.max(backend.transpose(x)))
 
     backend.record(step)(50)
