@@ -46,10 +46,13 @@ class NeuralModel(Windowed, LanguageModel):
         net: NgramNet,
         history: History,
         pretrained_words: int = 0,
+        training_characters: int | None = None,
     ) -> None:
         self.settings, self.tokenizer = settings, tokenizer
         self.vocabulary, self.spelling = vocabulary, spelling
         self.net, self.history, self.pretrained_words = net, history, pretrained_words
+        self.training_characters = training_characters
+        """The length of all the text that it has been trained on, if its file tells."""
         self.backend = net.output_bias.backend
         self.reach = settings.window if settings.document else 0
         self._rows: int | None = None
@@ -112,6 +115,7 @@ class NeuralModel(Windowed, LanguageModel):
             "settings": asdict(self.settings),
             "history": [asdict(epoch) for epoch in self.history.epochs],
             "pretrained_words": self.pretrained_words,
+            "training_characters": self.training_characters,
         }
         arrays: dict[str, NDArray[Any]] = {
             "vocabulary": self.vocabulary.to_array(),
@@ -134,4 +138,6 @@ class NeuralModel(Windowed, LanguageModel):
         tokenizer = Tokenizer.from_arrays(settings, contents.arrays)
         spelling = SpellingModel(contents.arrays["spelling"])
         pretrained_words = int(contents.header.get("pretrained_words", 0))
-        return cls(settings, tokenizer, vocabulary, spelling, net, history, pretrained_words)
+        stored = contents.header.get("training_characters")
+        characters = None if stored is None else int(stored)
+        return cls(settings, tokenizer, vocabulary, spelling, net, history, pretrained_words, characters)

@@ -13,6 +13,7 @@ from nncore import training
 from nncore.errors import InputError, SettingError
 from nncore.lm import head_start
 from nncore.lm.batch_loss import BatchLoss
+from nncore.lm.characters import token_lengths
 from nncore.lm.network import DenseInput, NgramNet
 from nncore.lm.neural import NeuralModel
 from nncore.lm.presets import Preset, from_preset
@@ -71,8 +72,9 @@ def train(
         if vectors is not None:
             head_start.copy_vectors(vectors, net.input.embedding.table, corpus.vocabulary)
 
+    history, characters = training.History(()), _characters(corpus, earlier)
     model = NeuralModel(
-        settings, corpus.tokenizer, corpus.vocabulary, spelling, net, training.History(()), pretrained
+        settings, corpus.tokenizer, corpus.vocabulary, spelling, net, history, pretrained, characters
     )
     held_out, boundary = corpus.held_out, DOCUMENT_END if settings.document else END
     validate = (
@@ -85,6 +87,13 @@ def train(
         net, loss, len(corpus.tokens), settings, validate, progress, data, pretrained=earlier is not None
     )
     return model
+
+
+def _characters(corpus: Corpus, earlier: NeuralModel | None) -> int | None:
+    """How much text the net will have learnt from."""
+    before = 0 if earlier is None else earlier.training_characters
+    lengths = token_lengths(corpus.tokenizer, corpus.vocabulary)
+    return None if before is None else before + int(corpus.counts @ lengths)
 
 
 def _data(corpus: Corpus, started: NgramNet | None) -> Iterator[NDArray[Any]]:

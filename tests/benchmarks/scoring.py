@@ -25,6 +25,10 @@ def per_token(scores):
     return np.array([score.log_prob / score.tokens for score in scores])
 
 
+def random_letters(words, generator):
+    return ["".join(generator.choices(string.ascii_lowercase, k=len(word))) for word in words]
+
+
 @app.command()
 def ranking(model: Path, text: Path):
     """Real sentences against spoilt ones, where a tie is a loss; unnormalised scores against exact ones."""
@@ -36,7 +40,7 @@ def ranking(model: Path, text: Path):
         return generator.sample(words, len(words))
 
     def letters(words):
-        return ["".join(generator.choices(string.ascii_lowercase, k=len(word))) for word in words]
+        return random_letters(words, generator)
 
     for spoil in (shuffled, letters):
         spoilt = per_token(lm.scores(" ".join(spoil(line.split())) for line in lines))
@@ -76,34 +80,44 @@ def speed(model: Path, text: Path, query: Path, kenlm_model: Path, tokens: int =
 
 
 @app.command()
-def selection(files: list[Path], sizes: str = "100,1000,4000", neural: bool = False):
+def selection(
+    files: list[Path],
+    sizes: str = "100,1000,4000",
+    tokenizer: str = "words",
+    order: int = 3,
+    neural: bool = False,
+):
     """Hide 300 lines of each file among 5,700 of the others, and find them with `select`'s defaults.
 
     The in-domain model is of as many other lines as each size, and the general one of 6,000 like the pool's.
+    The gibberish, which is counted apart, is the hidden lines with random letters in place of each word.
     """
     generator = random.Random(0)
     texts = [
         [re.sub(r"__label__\S+", "", line) for line in read_lines(file) if line.strip()] for file in files
     ]
     texts = [generator.sample(lines, len(lines)) for lines in texts]
-    train = partial(LanguageModel.train, preset="fast") if neural else partial(CountModel.estimate, order=3)
-    train, found = partial(train, tokenizer="words", lowercase=True), defaultdict(list)
+    train = (
+        partial(LanguageModel.train, preset="fast") if neural else partial(CountModel.estimate, order=order)
+    )
+    train, found = partial(train, tokenizer=tokenizer, lowercase=True), defaultdict(list)
+    from_each = max(5000, 11_400 // (len(texts) - 1))
     for own in texts:
-        others = generator.sample(
-            [line for lines in texts if lines is not own for line in lines[:5000]], 11_400
-        )
+        others = [line for lines in texts if lines is not own for line in lines[:from_each]]
+        others = generator.sample(others, 11_400)
         pool, general = own[:300] + others[:5700], train(own[300:600] + others[5700:])
+        junk = [" ".join(random_letters(line.split(), random.Random(line))) for line in own[:300]]
         for size in map(int, sizes.split(",")):
-            records = select(train(own[600 : 600 + size]), general, pool, max_difference=np.inf)
-            differences = np.array([record.difference for record in records])
+            records = select(train(own[600 : 600 + size]), general, pool + junk, max_difference=np.inf)
+            differences, of_junk = np.split(np.array([record.difference for record in records]), [len(pool)])
             kept, lowest = differences <= 0, differences.argsort()[:300]
-            found[size].append(
-                (kept[:300].sum() / max(1, kept.sum()), kept[:300].mean(), np.mean(lowest < 300))
-            )
+            precision = kept[:300].sum() / max(1, kept.sum())
+            found[size].append((precision, kept[:300].mean(), np.mean(lowest < 300), np.mean(of_junk <= 0)))
     for size, rows in found.items():
-        precision, recall, ranked = np.mean(rows, 0)
+        precision, recall, ranked, junk = np.mean(rows, 0)
         print(
-            f"{size:,} lines: precision {precision:.0%}, recall {recall:.0%}; with --keep 300, {ranked:.0%}"
+            f"{size:,} lines: precision {precision:.0%}, recall {recall:.0%}; with --keep 300, {ranked:.0%}; "
+            f"gibberish kept {junk:.1%}"
         )
 
 
