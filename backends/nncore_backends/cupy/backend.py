@@ -13,7 +13,7 @@ from nncore_backends.cupy.layers import LayerKernels
 from nncore_backends.cupy.losses import LossKernels
 from nncore_backends.cupy.optimisers import OptimiserKernels
 from nncore_backends.cupy.perceptron import PerceptronKernels
-from nncore_spec import Array, DeviceMemoryError, NncoreError
+from nncore_spec import Array, DeviceMemoryError, DType, DTypeError, NncoreError
 from nncore_spec.records import OPS
 
 
@@ -32,6 +32,11 @@ class CupyBackend(BatchKernels, LayerKernels, LossKernels, OptimiserKernels, Per
     def to_numpy(self, x: Array) -> NDArray[Any]:
         self._refuse_while_recording()
         return self.gpu.fetch(x)
+
+    def dtype(self, x: Array) -> DType:
+        if not isinstance(x, self.xp.ndarray):  # A NumPy array would pass every other check of an op.
+            raise DTypeError(f"this {type(x).__name__} is not an array on the GPU")
+        return super().dtype(x)
 
     def record(self, step: Callable[[], None]) -> Callable[[int], None]:
         return _explaining_memory(self.gpu.record(step))

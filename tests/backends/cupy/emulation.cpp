@@ -104,6 +104,11 @@ __attribute__((constructor)) void make_threads() {
     for (unsigned number = 0; number < MOST_THREADS; number++) make_thread(number);
 }
 
+void shuffle() {
+    for (unsigned i = 0; i < blockDim.x; i++)
+        memcpy(threads[i].received, threads[i ^ threads[i].gap].offered, sizeof(Thread::offered));
+}
+
 void run_block() {
     first_phase_of_block = ++phase;
     for (auto place = &Thread::beginning;; place = &Thread::pause) {
@@ -113,7 +118,7 @@ void run_block() {
         }
         if (threads[0].stop == END) return;
         if (threads[0].stop == BARRIER) phase++;
-        else for (unsigned i = 0; i < blockDim.x; i++) memcpy(threads[i].received, threads[i ^ threads[i].gap].offered, 8);
+        else shuffle();
     }
 }
 

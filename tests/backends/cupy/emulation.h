@@ -23,7 +23,7 @@ const char* emulation_launch(void (*thread)(const char**), const char** values, 
                              char* shared_end);
 }
 
-template <class T> T __shfl_xor_sync(unsigned, T value, int gap) {
+template <class T> T __shfl_xor_sync(unsigned, T value, int gap) {  // The whole block must take part.
     return emulation_shuffle(&value, sizeof value, gap), value;
 }
 

@@ -8,7 +8,13 @@ import pytest
 
 import nncore_backends.cupy as package
 from nncore_backends.cupy import driver
-from nncore_spec import BackendAbsentError, BackendUnavailableError, DeviceMemoryError, NncoreError
+from nncore_spec import (
+    BackendAbsentError,
+    BackendUnavailableError,
+    DeviceMemoryError,
+    DTypeError,
+    NncoreError,
+)
 
 
 @pytest.fixture
@@ -68,3 +74,8 @@ def test_a_recorded_step_cannot_transfer(emulated):
     for transfer in (lambda: emulated.to_numpy(x), lambda: emulated.from_numpy(np.zeros(2))):
         with pytest.raises(NncoreError, match="cannot transfer"):
             emulated.record(transfer)(1)
+
+
+def test_a_numpy_array_is_refused_by_name(emulated):
+    with pytest.raises(DTypeError, match=r"exp: x must be a float.* array, not ndarray float64"):
+        emulated.exp(np.zeros(2))
