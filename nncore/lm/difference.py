@@ -34,6 +34,8 @@ MAX_LETTER_ENTROPY = 4.5
 
 FAIR_RATIO = 7
 """A general model spreads itself over many domains, so it has no edge until it is this many times larger."""
+LARGEST_SIZE = 1_000_000
+"""The allowance was fitted up to here. Growing on, it would end by keeping any real text."""
 CHARACTERS_IN_WORD = 5
 ALLOWANCE_SHARE = 4.0
 """Times `_handicap`, the share of its lead over noise that the general model gives up to one of letters."""
@@ -60,7 +62,11 @@ class Difference:
             self._lengths = token_lengths(in_domain.tokenizer, in_domain.vocabulary)
 
     def __call__(self, own: ScoredBlock, other: ScoredBlock) -> Values:
-        """The difference of each record of a block, as the two models scored it. A skipped one's is NaN."""
+        """The difference of each record of a block, as the two models scored it.
+
+        It is NaN for a skipped record, and infinite for one with no words.
+        """
+        own, other = _without_blank_lines(own), _without_blank_lines(other)
         known, unknown = self._amounts(own)
         unknown_shares = unknown / np.maximum(known + unknown, 1)
         spelt = [_spelt(*pair) for pair in zip((own, other), self._spellings, strict=False)]
@@ -78,6 +84,7 @@ class Difference:
             # The less a model knows, the less noise surprises it, so the difference alone would favour noise.
             # A nat for each character puts it behind most text of other domains too.
             np.maximum(sums, known + unknown + 1, out=sums, where=np.maximum(own_lead, other_lead) < 0)
+        sums[own.tokens == _sentence_counts(own)] = np.inf
         sums[own.block.skipped] = np.nan
         return np.asarray(sums / np.maximum(own.tokens, 1))
 
@@ -110,7 +117,7 @@ class Difference:
         That cost is double for an unknown character. Real text in a large alphabet has many, so there the
         in-domain model does not answer for them.
         """
-        of_known = self._noise_cost * (known + _sentence_counts(own))
+        of_known = self._noise_cost * (known + _sentence_counts(own) - _record_sums(own, _is_blank(own) * 1))
         of_all = of_known + 2 * self._noise_cost * unknown
         if self._reads_letters:
             return [own.log_probs + of_all, other.log_probs + of_all]
@@ -123,7 +130,7 @@ def _handicap(in_domain: LanguageModel, general: LanguageModel) -> float:
     own, other = _size(in_domain), _size(general)
     if not (own and other):
         return 0
-    return max(0, math.pow(own, -0.1) - math.pow(other / FAIR_RATIO, -0.1))
+    return max(0, math.pow(own, -0.1) - math.pow(min(other, LARGEST_SIZE) / FAIR_RATIO, -0.1))
 
 
 def _size(model: LanguageModel) -> float | None:
@@ -151,6 +158,20 @@ def _by_token(own: ScoredBlock, other: ScoredBlock) -> Values:
     # It is not to a line's credit that it ends after an unknown word.
     np.maximum(differences, 0, out=differences, where=np.roll(is_unknown, 1) & (tokens == END))
     return _record_sums(own, differences)
+
+
+def _is_blank(scored: ScoredBlock) -> NDArray[np.bool_]:
+    """For each token, whether it is the `</s>` of a blank line."""
+    is_end = scored.sentences.tokens == END
+    return np.asarray(is_end & np.roll(is_end, 1))
+
+
+def _without_blank_lines(scored: ScoredBlock) -> ScoredBlock:
+    """The scores with blank lines free. They have no domain, yet surprise a small model the less."""
+    is_blank = _is_blank(scored)
+    if not is_blank.any():
+        return scored
+    return replace(scored, class_log_probs=np.where(is_blank, 0, scored.class_log_probs))
 
 
 def _record_sums(scored: ScoredBlock, of_tokens: NDArray[Any]) -> NDArray[Any]:

@@ -1,3 +1,4 @@
+import json
 import math
 import random
 import statistics
@@ -76,6 +77,21 @@ def test_a_model_of_little_text_still_finds_its_domain(tokenizer, count, recall)
     assert kept_share(own, other, UNWANTED) < 0.2
 
 
+@pytest.mark.parametrize("other_tokenizer", ["whitespace", "chars"])
+@pytest.mark.parametrize("tokenizer", ["whitespace", "chars"])
+def test_blank_lines_are_of_no_domain(tokenizer, other_tokenizer):
+    own, other = counted(lines_of(0, 25), tokenizer), counted(mixed_lines(300, seed=20), other_tokenizer)
+    pool = ["", WANTED[0], "  ", UNWANTED[0]]
+    assert all(record.line.strip() for record in select(own, other, pool))
+    assert [record.line for record in select(own, other, pool, keep=2)] == pool[1::2]
+
+    for line in (WANTED[0], "xqzv jkwq"):
+        records = [json.dumps({"text": text}) for text in (line, "\n" * 20 + line)]
+        plain, padded = select(own, other, records, format="jsonl", keep=2)
+        tokens = len(own.tokenizer.split(line)) + 1
+        assert padded.difference * (tokens + 20) == pytest.approx(plain.difference * tokens)
+
+
 def test_text_with_no_order_in_it_is_not_noise_to_its_own_model():
     generator = random.Random(0)
     reads = ["".join(generator.choices("ACGT", k=60)) for _ in range(150)]
@@ -105,5 +121,9 @@ def test_only_a_model_that_has_seen_less_text_gets_an_allowance(tmp_path, on_num
     assert allowance(small) > 0.1
     assert allowance(further) == pytest.approx(0, abs=1e-4)
     assert allowance(MixedModel([small, other])) == pytest.approx(0, abs=1e-4)
+    other.training_characters = 10**7
+    at_most = allowance(small)
+    other.training_characters = 10**12
+    assert allowance(small) == at_most
     small.training_characters = None  # As in a file that does not tell.
     assert allowance(small) == pytest.approx(0, abs=1e-4)
