@@ -44,7 +44,7 @@ class Descent:
 
     def __init__(self, problem: Problem, optimiser: optim.Optimiser, batch_size: int, seed: int) -> None:
         self._problem, self._optimiser, self._batch_size = problem, optimiser, batch_size
-        self._clock = nn.Clock(seed, "auto", problem.ops, int(problem.ops.to_numpy(optimiser.steps)))
+        self._clock = nn.Clock(seed, "float32", problem.ops, int(problem.ops.to_numpy(optimiser.steps)))
         self._usual_room = cache(problem.inputs.room_for_any)
         self._recorded = cache(self._record)
 

@@ -50,6 +50,15 @@ def test_a_pipeline_of_sparse_text_in_a_parallel_grid_search(estimators):
     assert search.best_score_ > 0.95
 
 
+def test_training_is_in_float32_where_the_processor_has_bfloat16(estimators, table, monkeypatch):
+    def weights(has_bfloat16):
+        with nncore.use_backend("numba") as backend:
+            monkeypatch.setattr(backend, "has_reduced_precision", has_bfloat16)
+            return estimators.MLPClassifier(max_iter=2, random_state=0).fit(*table).coefs_[0]
+
+    np.testing.assert_array_equal(weights(True), weights(False))
+
+
 @pytest.mark.parametrize("name", ["MLPClassifier", "Perceptron"])
 def test_dense_and_sparse_input_train_alike(estimators, table, name):
     x, y = np.round(4 * table[0]) * (np.abs(table[0]) > 0.5), table[1]
