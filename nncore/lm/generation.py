@@ -35,13 +35,6 @@ class GenerationSettings(Settings):
     seed: int | None = setting(None, "The same seed gives the same text.", at_least=0)
 
 
-def likeliest(scores: NDArray[np.floating], k: int) -> NDArray[np.intp]:
-    """The indices of the k highest scores, highest first. Of equal scores, the earlier comes first."""
-    cut = max(0, len(scores) - k)
-    candidates = np.flatnonzero(scores >= np.partition(scores, cut)[cut])
-    return candidates[np.argsort(-scores[candidates], kind="stable")[:k]]
-
-
 @dataclass
 class _Sentence:
     tokens: list[int]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
 from nncore.lm.documents import sentence_by_sentence
-from nncore.lm.generation import GenerationSettings, continuations, likeliest
+from nncore.lm.generation import GenerationSettings, continuations
 from nncore.lm.presets import Preset
 from nncore.lm.results import Evaluation, NextWord, Score, TokenScore, UnnormalisedScore, perplexity
 from nncore.lm.scoring import ScoredBlock, Scorer, score_blocks
@@ -26,6 +26,7 @@ from nncore.text.sentences import encode
 from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import UNKNOWN, Vocabulary
+from nncore.top_k import highest
 from nncore.training import ProgressCallback
 from nncore_spec import Backend
 
@@ -216,7 +217,7 @@ class LanguageModel(Model):
     def _likeliest(self, prefix: list[str], k: int) -> tuple[list[int], list[float]]:
         """The numbers and the probabilities behind `next_words`."""
         log_probs = self.next_log_probs(self.vocabulary.numbers(prefix))
-        best = likeliest(log_probs, k)
+        best = highest(log_probs, k)
         return best.tolist(), np.exp(np.minimum(log_probs[best], 0)).tolist()
 
     def _chances(self, prefixes: Sequence[Sequence[int]], temperature: float) -> NDArray[np.floating]:

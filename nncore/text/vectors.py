@@ -17,6 +17,7 @@ from nncore.text.reading import Lines, name_of, open_binary, split_lines
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vector_lines import as_lines, parse_lines
 from nncore.threads import in_threads, shared_property
+from nncore.top_k import highest
 
 BATCH_BYTES = 1 << 18
 MAX_WIDTH = 65_536
@@ -58,9 +59,8 @@ class Vectors:
             raise InputError(f"there is no vector for {word!r}")
         scores = self.matrix @ (self.matrix[own] / self._lengths[own])
         scores /= self._lengths
-        scores[own], k = -np.inf, min(k, len(scores) - 1)
-        best = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
-        best = best[np.argsort(-scores[best], kind="stable")[:k]]
+        scores[own] = -np.inf
+        best = highest(scores, k)[: len(scores) - 1]
         cosines = scores[best].clip(-1, 1).tolist()
         return [Neighbour(self.words[i], cosine) for i, cosine in zip(best.tolist(), cosines, strict=True)]
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from nncore import CountModel, SettingError
-from nncore.lm.generation import GenerationSettings, draw, likeliest
+from nncore.lm.generation import GenerationSettings, draw
+from nncore.top_k import highest
 from tests.lm.tiny import CORPUS, SENTENCES, train, trained
 
 SHARES = np.linspace(0, 1, 301).tolist()
@@ -30,7 +31,7 @@ def test_words_are_drawn_as_often_as_the_settings_say(settings, weights):
 
 
 def test_ties_go_to_the_earlier_word():
-    assert likeliest(np.array([1.0, 2, 1, 2, 1]), 3).tolist() == [1, 3, 0]
+    assert highest(np.array([1.0, 2, 1, 2, 1]), 3).tolist() == [1, 3, 0]
     chances, chosen = np.float32([1, 2, 1, 2, 1]), GenerationSettings(top_k=4)
     assert {draw(chances, chosen, share) for share in SHARES} == {0, 1, 2, 3}
 
