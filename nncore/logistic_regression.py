@@ -1,14 +1,13 @@
 """Logistic regression, fitted by gradient descent (H13)."""
 
 import math
-from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nncore.linear_classifier import LinearClassifier
-from nncore.training import Epoch, History, TrainingSettings, fit_arrays
+from nncore.training import History, TrainingSettings, fit_arrays
 from nncore_spec import Backend, DType
 
 STEPS, FEWEST_EPOCHS = 200, 5
@@ -56,13 +55,12 @@ class LogisticRegression(LinearClassifier):
         return self.layer.probabilities(self._logits(x)).numpy()
 
     def _training(self) -> dict[str, Any]:
-        epochs = () if self.history is None else self.history.epochs
-        return {"settings": self._given, "history": [asdict(epoch) for epoch in epochs]}
+        return {"settings": self._given, "history": [] if self.history is None else self.history.to_records()}
 
     @classmethod
     def _after_training(cls, training: dict[str, Any], dtype: DType) -> Self:
         model = cls(dtype=dtype, **training["settings"])
-        model.history = History(tuple(Epoch(**epoch) for epoch in training["history"]))
+        model.history = History.from_records(training["history"])
         return model
 
     def _settings(self, examples: int, features: int) -> dict[str, Any]:

@@ -31,7 +31,7 @@ from nncore.model_file import Contents, PathLike, section
 from nncore.registry import use_backend
 from nncore.settings import Settings, setting
 from nncore.threads import in_threads, shared_property
-from nncore.training import Epoch, History, ProgressCallback
+from nncore.training import History, ProgressCallback
 from nncore_spec import Backend, Bags
 
 log = logging.getLogger(__name__)
@@ -257,7 +257,7 @@ class TextClassifier(Model):
         header: dict[str, Any] = {
             name: asdict(getattr(self, name)) for name in ("settings", "columns", "calibration", "origin")
         }
-        header |= {"labels": list(self.labels), "history": [asdict(epoch) for epoch in self.history.epochs]}
+        header |= {"labels": list(self.labels), "history": self.history.to_records()}
         weights = {name: narrowed(w) if name == TABLE else w for name, w in self.net.weights().items()}
         arrays = section("weights", weights)
         if self.features is not None:
@@ -297,7 +297,7 @@ class TextClassifier(Model):
             Calibration.from_mapping(header["calibration"]),
             Origin.from_mapping(header["origin"]),
         )
-        history = History(tuple(Epoch(**epoch) for epoch in header["history"]))
+        history = History.from_records(header["history"])
         if not history.epochs:
             raise ValueError("the history of training is empty")
         return cls(settings, labels, columns, features, scaling, net, calibration, origin, history)

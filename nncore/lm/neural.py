@@ -22,7 +22,7 @@ from nncore.text.tokenizers import Tokenizer
 from nncore.text.vectors import Vectors
 from nncore.text.vocabulary import START, Vocabulary
 from nncore.threads import shared_property
-from nncore.training import Epoch, History
+from nncore.training import History
 
 SCORING_LOGITS = 1 << 22
 """How many logits are worked on at once, on a backend that would hold them all."""
@@ -113,7 +113,7 @@ class NeuralModel(Windowed, LanguageModel):
     def contents(self) -> Contents:
         header = {
             "settings": asdict(self.settings),
-            "history": [asdict(epoch) for epoch in self.history.epochs],
+            "history": self.history.to_records(),
             "pretrained_words": self.pretrained_words,
             "training_characters": self.training_characters,
         }
@@ -134,7 +134,7 @@ class NeuralModel(Windowed, LanguageModel):
         with nn.shapes_only():
             net = NgramNet(len(vocabulary), settings)
         net.load_weights(weights)
-        history = History(tuple(Epoch(**epoch) for epoch in contents.header["history"]))
+        history = History.from_records(contents.header["history"])
         tokenizer = Tokenizer.from_arrays(settings, contents.arrays)
         spelling = SpellingModel(contents.arrays["spelling"])
         pretrained_words = int(contents.header.get("pretrained_words", 0))

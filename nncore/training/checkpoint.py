@@ -15,7 +15,7 @@ from nncore.errors import ModelFileError, SettingError
 from nncore.model_file import Contents, section
 from nncore.nn import Module
 from nncore.optim import Optimiser
-from nncore.training.progress import Epoch
+from nncore.training.progress import Epoch, History
 from nncore.training.settings import TrainingSettings
 
 KIND = "checkpoint"
@@ -52,7 +52,7 @@ def identity(net: Module, settings: TrainingSettings, data: Iterable[NDArray[Any
 def save(path: Path, run: dict[str, Any], state: State, net: Module, optimiser: Optimiser) -> None:
     """Write a checkpoint of the run with this `identity`."""
     numbers = {name: value for name, value in vars(state).items() if name not in ("epochs", "best_weights")}
-    header = {**run, "state": numbers, "history": [asdict(epoch) for epoch in state.epochs]}
+    header = {**run, "state": numbers, "history": History(tuple(state.epochs)).to_records()}
     arrays = section("weights", net.weights()) | section("best", state.best_weights)
     model_file.write(Contents(KIND, header, arrays | section("optimiser", optimiser.snapshot())), path)
 
@@ -68,7 +68,7 @@ def restore(path: Path, run: dict[str, Any], net: Module, optimiser: Optimiser) 
         raise SettingError(f"cannot resume: {path} was trained on other data; {advice}")
     net.load_weights(contents.section("weights"))
     optimiser.restore(contents.section("optimiser"))
-    epochs = [Epoch(**epoch) for epoch in header["history"]]
+    epochs = list(History.from_records(header["history"]).epochs)
     return State(**header["state"], epochs=epochs, best_weights=contents.section("best"))
 
 

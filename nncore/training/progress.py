@@ -1,9 +1,9 @@
 """What the training loop reports."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from numbers import Real
-from typing import TypeAlias
+from typing import Any, Self, TypeAlias
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,14 @@ class History:
     """The course of a training run."""
 
     epochs: tuple[Epoch, ...]
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """The form that a file's header holds."""
+        return [asdict(epoch) for epoch in self.epochs]
+
+    @classmethod
+    def from_records(cls, records: list[dict[str, Any]]) -> Self:
+        return cls(tuple(Epoch(**record) for record in records))
 
     @property
     def best(self) -> Epoch:
