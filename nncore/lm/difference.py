@@ -54,7 +54,7 @@ class Difference:
         self._handicap = _handicap(in_domain, general)
         self._splits_words, self._reads_letters = splits_words(in_domain.tokenizer), False
         is_spelt = self._splits_words or not self._is_aligned
-        self._spellings = [_spelling_of(model) for model in (in_domain, general) if is_spelt]
+        self._spellings = [_missing_spelling(model) for model in (in_domain, general) if is_spelt]
         if self._splits_words:
             alone, in_context = entropies(in_domain)
             self._reads_letters = alone <= MAX_LETTER_ENTROPY
@@ -84,13 +84,13 @@ class Difference:
             # The less a model knows, the less noise surprises it, so the difference alone would favour noise.
             # A nat for each character puts it behind most text of other domains too.
             np.maximum(sums, known + unknown + 1, out=sums, where=np.maximum(own_lead, other_lead) < 0)
-        sums[own.tokens == _sentence_counts(own)] = np.inf
+        sums[own.tokens == own.block.sentence_counts] = np.inf
         sums[own.block.skipped] = np.nan
         return np.asarray(sums / np.maximum(own.tokens, 1))
 
     def _amounts(self, own: ScoredBlock) -> tuple[Counts, Counts]:
         """How many words of each record the model knows and lacks, or characters if it splits words."""
-        sentences = _sentence_counts(own)
+        sentences = own.block.sentence_counts
         if not self._splits_words:
             return own.tokens - sentences - own.oov, own.oov
         tokens = own.sentences.tokens
@@ -117,7 +117,8 @@ class Difference:
         That cost is double for an unknown character. Real text in a large alphabet has many, so there the
         in-domain model does not answer for them.
         """
-        of_known = self._noise_cost * (known + _sentence_counts(own) - _record_sums(own, _is_blank(own) * 1))
+        filled_lines = own.block.sentence_counts - _record_sums(own, _is_blank(own) * 1)
+        of_known = self._noise_cost * (known + filled_lines)
         of_all = of_known + 2 * self._noise_cost * unknown
         if self._reads_letters:
             return [own.log_probs + of_all, other.log_probs + of_all]
@@ -178,14 +179,13 @@ def _record_sums(scored: ScoredBlock, of_tokens: NDArray[Any]) -> NDArray[Any]:
     return np.add.reduceat(of_tokens, scored.bounds[:-1])
 
 
-def _sentence_counts(scored: ScoredBlock) -> Counts:
-    return np.diff(scored.block.last_sentences, prepend=-1)
+def _missing_spelling(model: LanguageModel) -> SpellingModel | None:
+    """None if the model has its own, since its scores then include spelling already."""
+    return SpellingModel.estimate(model.vocabulary.words) if model.spelling is None else None
 
 
-def _spelling_of(model: LanguageModel) -> SpellingModel:
-    return model.spelling or SpellingModel.estimate(model.vocabulary.words)
-
-
-def _spelt(scored: ScoredBlock, spelling: SpellingModel) -> ScoredBlock:
+def _spelt(scored: ScoredBlock, spelling: SpellingModel | None) -> ScoredBlock:
     """The scores with the spelling of unseen words, which a count model leaves out."""
+    if spelling is None:
+        return scored
     return replace(scored, spelling_log_probs=spelling.log_probs_of_text(scored.sentences.unseen_text))

@@ -44,7 +44,7 @@ class ScoredBlock:
         self.log_probs += np.bincount(owners, self.spelling_log_probs, records)
         self.tokens = np.diff(self.bounds)
         if not self.eos:
-            self.tokens -= np.diff(self.block.last_sentences, prepend=-1)
+            self.tokens -= self.block.sentence_counts
         self.log_probs[self.block.skipped], self.tokens[self.block.skipped] = math.nan, 0
 
     @shared_property

@@ -67,6 +67,11 @@ class Block:
     goes_on: bool = False
     """Whether the last sentence was cut at a space, and the next block begins with more of it."""
 
+    @property
+    def sentence_counts(self) -> NDArray[np.intp]:
+        """How many sentences each record has."""
+        return np.diff(self.last_sentences, prepend=-1)
+
 
 def read_records(
     text: Text, reading: Reading = PLAIN, in_pieces: bool = False, scale: int = 1
