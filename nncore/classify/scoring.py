@@ -86,8 +86,10 @@ class Replay:
         return None
 
     def _record(self, room: int, places: int) -> _Recording:
+        scorer = self._scorer  # A recording that referred to `self` would keep a dropped model in memory.
+
         def top(*bags: Array) -> TopK:
-            return self._scorer.top(self._scorer.score(Batch(Bags(*bags), None)), places)
+            return scorer.top(scorer.score(Batch(Bags(*bags), None)), places)
 
         bags = empty_bags(room, 1)
-        return _Recording(bags, self._scorer.ops.record_function(top, *bags))
+        return _Recording(bags, scorer.ops.record_function(top, *bags))
