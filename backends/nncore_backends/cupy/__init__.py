@@ -22,11 +22,10 @@ def build() -> Backend:
         if driver.is_out_of_memory(error):
             raise DeviceMemoryError(
                 f"the GPU has too little free memory to start ({cause}); see what holds it with "
-                "`nvidia-smi`, or choose the backend `numba` to use the CPU"
+                f"`nvidia-smi`, or {driver.USE_CPU}"
             ) from error
         raise BackendUnavailableError(
-            f"a CUDA library is missing or does not fit the driver ({cause}); {INSTALL}, "
-            "or choose the backend `numba` to use the CPU"
+            f"a CUDA library is missing or does not fit the driver ({cause}); {INSTALL}, or {driver.USE_CPU}"
         ) from error
 
 

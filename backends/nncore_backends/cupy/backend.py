@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nncore_backends.cupy.batches import BatchKernels
 from nncore_backends.cupy.device import Device
-from nncore_backends.cupy.driver import is_out_of_memory
+from nncore_backends.cupy.driver import USE_CPU, is_out_of_memory
 from nncore_backends.cupy.layers import LayerKernels
 from nncore_backends.cupy.losses import LossKernels
 from nncore_backends.cupy.optimisers import OptimiserKernels
@@ -60,8 +60,7 @@ def _explaining_memory(op: Callable[..., Any]) -> Callable[..., Any]:
             if not is_out_of_memory(error):
                 raise
             raise DeviceMemoryError(
-                f"the GPU has too little free memory ({error}); use a smaller batch or model, "
-                "or choose the backend `numba` to use the CPU"
+                f"the GPU has too little free memory ({error}); use a smaller batch or model, or {USE_CPU}"
             ) from error
 
     return wrapper

@@ -13,6 +13,7 @@ STUB_LIBRARY, NO_DEVICE = 34, 100
 SET_DEPENDENCIES = 1
 PRIORITY_ATTRIBUTE = 8
 USE_NODE_PRIORITIES = 8
+USE_CPU = "choose the backend `numba` to use the CPU"
 
 
 @cache
@@ -36,7 +37,7 @@ def require_device() -> None:
     if status:
         raise BackendUnavailableError(
             f"the NVIDIA driver does not start ({_describe(status)}); check `nvidia-smi`, start worker "
-            "processes with `spawn` and not `fork`, or choose the backend `numba` to use the CPU"
+            f"processes with `spawn` and not `fork`, or {USE_CPU}"
         )
 
 
@@ -45,7 +46,7 @@ def require_support(capability: int, supported: Sequence[int]) -> None:
     if capability < min(supported):
         raise BackendUnavailableError(
             f"this version of CUDA has dropped GPUs of compute capability {capability / 10}; install nncore "
-            "with the extra `cuda12` in place of `cuda13`, or choose the backend `numba` to use the CPU"
+            f"with the extra `cuda12` in place of `cuda13`, or {USE_CPU}"
         )
 
 

@@ -123,7 +123,7 @@ def as_value(label: str) -> str:
     >>> as_value("TRUE"), as_value("1.0"), as_value("Web 2.0")
     ('true', '1', 'Web 2.0')
     """
-    if label.lower() in ("true", "false"):
+    if label.lower() in TRUTH_VALUES:
         return label.lower()
     return label.removesuffix(".0") if is_number(label) else label
 
