@@ -6,19 +6,19 @@ from contextlib import nullcontext
 from importlib import import_module
 from typing import Any, ClassVar, Self
 
-from nncore import model_file
 from nncore.errors import ModelFileError
-from nncore.model_file import Contents, PathLike
+from nncore.io import model_file
+from nncore.io.model_file import Contents, PathLike
 from nncore.registry import use_backend
 from nncore_spec import Backend
 
 KINDS = {
-    "neural-lm": "nncore.lm.neural:NeuralModel",
+    "neural-lm": "nncore.lm.neural.model:NeuralModel",
     "count-lm": "nncore.lm.count.model:CountModel",
     "mixed-lm": "nncore.lm.mixture:MixedModel",
     "text-classifier": "nncore.classify.text_classifier:TextClassifier",
-    "perceptron": "nncore.perceptron:Perceptron",
-    "logistic-regression": "nncore.logistic_regression:LogisticRegression",
+    "perceptron": "nncore.linear.perceptron:Perceptron",
+    "logistic-regression": "nncore.linear.logistic_regression:LogisticRegression",
 }
 """The class of each kind of model. Only the one that a file needs is imported."""
 PARTS = {

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nncore.errors import SettingError
-from nncore.model_file import PathLike, check_output, replacing
+from nncore.io.model_file import PathLike, check_output, replacing
 from nncore.training import History
 
 if TYPE_CHECKING:
-    from nncore.classify.evaluation import Evaluation
+    from nncore.labels.metrics import Evaluation
 
 FORMATS = ("png", "svg", "pdf")
 MOST_LABELS, LONGEST_LABEL = 30, 32

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.network import Batch
-from nncore.classify.ragged import Ragged
+from nncore.text.ragged import Ragged
 from nncore_spec import Array, Backend, Bags
 
 

@@ -12,9 +12,10 @@ from nncore.autograd import Tensor
 from nncore.classify.batches import Inputs
 from nncore.classify.network import ClassifierNet
 from nncore.classify.objective import Objective
-from nncore.classify.ragged import Ragged
-from nncore.classify.settings import NetSettings, Task
+from nncore.classify.settings import NetSettings
+from nncore.labels.tasks import Task
 from nncore.nn.training_step import Step
+from nncore.text.ragged import Ragged
 from nncore.training import History, ProgressCallback
 from nncore.training.stepping import BatchLoss
 from nncore_spec import Array, Bags

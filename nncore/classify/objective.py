@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.autograd import Tensor
-from nncore.classify.ragged import Ragged
-from nncore.classify.settings import Loss, Task
+from nncore.labels.tasks import Loss, Task
+from nncore.text.ragged import Ragged
 from nncore_spec import Array, Backend, DType
 
 

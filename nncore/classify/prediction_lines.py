@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.features.keys import Bytes, Integers
-from nncore.classify.ranking import Ranking
-from nncore.compiled import kernel
+from nncore.labels.ranking import Ranking
+from nncore.text.features import Bytes, Integers
+from nncore_jit.host import kernel
 
 DECIMALS = 6
 POINT, ZERO = b".0"
@@ -19,7 +19,7 @@ OPENING, MIDDLE, CLOSING = b'{"labels": [', b'], "probabilities": [', b"]}\n"
 class PredictionLines:
     """Gives a line for each example of a ranking: `label, probability, label, probability...`, or JSON.
 
-    >>> from nncore.classify.ragged import Ragged
+    >>> from nncore.text.ragged import Ragged
     >>> ranking = Ranking(Ragged.of_sizes([1, 0], [2, 0]), np.array([1, 0.25], "f4"))
     >>> PredictionLines(["no", "yes"], as_json=False)(ranking)
     'yes\\t1.000000\\tno\\t0.250000\\n\\n'

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from nncore.classify.calibration import Calibration
 from nncore.classify.features.known import KnownFeatures, empty_bags
 from nncore.classify.network import Batch, ClassifierNet
-from nncore.classify.ranking import Top
-from nncore.classify.settings import Task
+from nncore.labels.calibration import Calibration
+from nncore.labels.ranking import Top
+from nncore.labels.tasks import Task
 from nncore.text.tokenizers import Tokenizer
 from nncore_spec import Array, Bags, TopK
 

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 from nncore.errors import SettingError
+from nncore.labels.tasks import Loss, Task
 from nncore.settings import Settings, setting
 from nncore.training import TrainingSettings
 from nncore_spec import Activation
-
-Task: TypeAlias = Literal["auto", "binary", "multi-class", "multi-label"]
-Loss: TypeAlias = Literal["hinge", "cross-entropy", "perceptron"]
 
 MAX_WIDTH, MAX_LAYERS = 65_536, 64
 WIDTHS = ((300, 192), (50, 128), (16, 64), (4, 32), (0, 16))

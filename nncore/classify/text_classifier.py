@@ -11,27 +11,27 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.calibration import Calibration
 from nncore.classify.data.examples import Examples
 from nncore.classify.data.reader import Reader, name_of
 from nncore.classify.data.settings import Columns
 from nncore.classify.data.values import Data, paired, refuse_bare
-from nncore.classify.evaluation import Evaluation, Tally
 from nncore.classify.features.known import KnownFeatures
-from nncore.classify.halves import narrowed, widened
 from nncore.classify.network import TABLE, Batch, ClassifierNet
 from nncore.classify.objective import units_for
-from nncore.classify.ranking import FIRST_GUESS, Prediction, Ranking, check_choice, rank
 from nncore.classify.scaling import Scaling
 from nncore.classify.scoring import Replay, Scored, Scorer
 from nncore.classify.settings import ClassifierSettings
 from nncore.errors import InputError
+from nncore.io.float16 import narrowed, widened
+from nncore.io.model_file import Contents, PathLike, section
+from nncore.labels.calibration import Calibration
+from nncore.labels.metrics import Evaluation, Tally
+from nncore.labels.ranking import FIRST_GUESS, Prediction, Ranking, check_choice, rank
 from nncore.model import Model
-from nncore.model_file import Contents, PathLike, section
 from nncore.registry import use_backend
 from nncore.settings import Settings, setting
-from nncore.threads import in_threads, shared_property
 from nncore.training import History, ProgressCallback
+from nncore_jit.threads import in_threads, shared_property
 from nncore_spec import Backend, Bags
 
 log = logging.getLogger(__name__)

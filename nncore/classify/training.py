@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore import training
-from nncore.classify.calibration import Calibration
 from nncore.classify.data.reader import name_of
 from nncore.classify.data.settings import DataSettings
 from nncore.classify.data.values import Data
@@ -19,7 +18,6 @@ from nncore.classify.features.known import KnownFeatures
 from nncore.classify.features.pretrained import PretrainedWords
 from nncore.classify.features.table import FeatureTable
 from nncore.classify.fitting import Fitting
-from nncore.classify.labels import class_weights
 from nncore.classify.network import FIRST_BIAS, TABLE, ClassifierNet
 from nncore.classify.objective import units_for
 from nncore.classify.scaling import Scaling
@@ -27,6 +25,8 @@ from nncore.classify.settings import ClassifierSettings, FeatureSettings, Shape,
 from nncore.classify.text_classifier import Origin, TextClassifier
 from nncore.classify.training_set import TrainingSet, read_training_set
 from nncore.errors import InputError, SettingError
+from nncore.labels.calibration import Calibration
+from nncore.labels.label_sets import class_weights
 from nncore.registry import get_backend
 from nncore.training import ProgressCallback
 from nncore.training.jobs import current_job

@@ -8,22 +8,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.data.cells import TWO_FLAGS_ADVICE, as_value
 from nncore.classify.data.examples import Examples
 from nncore.classify.data.reader import Reader, name_of
 from nncore.classify.data.settings import Columns
 from nncore.classify.data.values import Data
-from nncore.classify.duplicates import families, row_fingerprints, sketches
 from nncore.classify.features.corpus import CorpusBuilder
-from nncore.classify.features.keys import Terms
-from nncore.classify.holdout import FEWEST, folds, held_out
-from nncore.classify.labels import LabelNumbers, is_multi_label, single_label_task
-from nncore.classify.ragged import Ragged
-from nncore.classify.settings import ClassifierSettings, Task
+from nncore.classify.settings import ClassifierSettings
 from nncore.classify.text_classifier import TextClassifier
 from nncore.errors import InputError
-from nncore.threads import in_threads
+from nncore.io.cells import TWO_FLAGS_ADVICE, as_value
+from nncore.labels.duplicates import families, row_fingerprints, sketches
+from nncore.labels.holdout import FEWEST, folds, held_out
+from nncore.labels.label_sets import LabelNumbers, is_multi_label, single_label_task
+from nncore.labels.tasks import Task
+from nncore.text.features import Terms
+from nncore.text.ragged import Ragged
 from nncore.training.memory import memory_limit
+from nncore_jit.threads import in_threads
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from nncore import plots
-from nncore.classify.data.cells import is_number
 from nncore.classify.data.settings import DataSettings
-from nncore.classify.evaluation import Evaluation
-from nncore.classify.labels import doubts
 from nncore.classify.prediction_lines import PredictionLines
 from nncore.classify.settings import ClassifierSettings
 from nncore.classify.text_classifier import TextClassifier
@@ -20,6 +17,9 @@ from nncore.cli.groups import Hardware, with_groups
 from nncore.cli.options import JsonOption, OutputOption, with_settings
 from nncore.cli.output import print_facts, printable, say
 from nncore.cli.training import Run
+from nncore.io.cells import is_number
+from nncore.labels.label_sets import doubts
+from nncore.labels.metrics import Evaluation
 
 app = typer.Typer(help="Train and use classifiers of texts and tables.", no_args_is_help=True)
 

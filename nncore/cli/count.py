@@ -10,14 +10,14 @@ from nncore.cli.lm_options import DocumentOption, SentencePieceOption, TextForma
 from nncore.cli.options import OutputOption, QuietOption, ThreadsOption, number_list, with_settings
 from nncore.cli.output import say
 from nncore.errors import SettingError
+from nncore.io.model_file import check_output
 from nncore.lm.count.arpa import has_arpa_name, is_ngram_file, refuse_arpa_name
 from nncore.lm.count.model import CountModel
 from nncore.lm.count.settings import CountSettings
 from nncore.lm.mixture import MixedModel
 from nncore.lm.model import LanguageModel
-from nncore.model_file import check_output
 from nncore.text.tokenizers import Tokenizer
-from nncore.threads import set_threads
+from nncore_jit.threads import set_threads
 
 NO_COMPUTING = "numpy"
 """The backend for a model that is opened only to be looked at, since it starts fastest."""

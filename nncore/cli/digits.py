@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.compiled import kernel
+from nncore_jit.host import kernel
 
 LIMIT = 1e11
 """Below this, a float64 holds four decimals exactly enough."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 from nncore.cli.options import BackendOption, Command, ThreadsOption, chosen_backend, taking
-from nncore.threads import set_threads
+from nncore_jit.threads import set_threads
 from nncore_spec import Backend
 
 

@@ -22,8 +22,8 @@ from nncore.cli.training import Run
 from nncore.lm.count.arpa import refuse_arpa_name
 from nncore.lm.generation import GenerationSettings
 from nncore.lm.model import LanguageModel
-from nncore.lm.presets import Preset
-from nncore.lm.settings import LanguageModelSettings
+from nncore.lm.neural.presets import Preset
+from nncore.lm.neural.settings import LanguageModelSettings
 
 app = typer.Typer(help="Train and use language models.", no_args_is_help=True)
 

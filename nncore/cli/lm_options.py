@@ -11,7 +11,7 @@ import typer
 from nncore.cli.options import EncodingOption
 from nncore.cli.output import say
 from nncore.errors import InputError
-from nncore.text.blocks import Format, Reading
+from nncore.io.blocks import Format, Reading
 
 VocabularyOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A fixed vocabulary, with one word on each line.")

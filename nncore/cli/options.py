@@ -12,7 +12,7 @@ import typer
 from nncore.errors import SettingError
 from nncore.registry import get_backend
 from nncore.settings import Settings, value_type
-from nncore.threads import set_threads
+from nncore_jit.threads import set_threads
 from nncore_spec import Backend
 
 Command = Callable[..., None]

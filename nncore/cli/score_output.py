@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from nncore.cli import digits
 from nncore.cli.output import printable
 from nncore.errors import InputError
+from nncore.io.blocks import DEFAULT_FIELD
+from nncore.io.json_lines import parse_record
 from nncore.lm.scoring import ScoredBlock
 from nncore.lm.selection import Selected
-from nncore.text.blocks import DEFAULT_FIELD
-from nncore.text.records import parse_record
 from nncore.text.vocabulary import UNKNOWN
 
 DECIMALS = 4

@@ -9,11 +9,11 @@ import typer
 from nncore.cli.options import ModelArgument
 from nncore.cli.output import printable
 from nncore.errors import ModelFileError, SettingError
+from nncore.io.model_file import check_output
+from nncore.io.writing import writing
 from nncore.model import load
-from nncore.model_file import check_output
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vectors import Vectors, write_vectors
-from nncore.text.writing import writing
 
 app = typer.Typer(help="Export and explore a model's word vectors.", no_args_is_help=True)
 

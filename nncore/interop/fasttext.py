@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.data.cells import LABEL_PREFIX
-from nncore.classify.evaluation import Evaluation, LabelFigures
-from nncore.classify.features.keys import split_terms
-from nncore.classify.ranking import Ranking
 from nncore.classify.text_classifier import TextClassifier
 from nncore.errors import InputError, ModelFileError, SettingError
-from nncore.model_file import PathLike
-from nncore.text.reading import read_blocks
+from nncore.io.cells import LABEL_PREFIX
+from nncore.io.lines import read_blocks
+from nncore.io.model_file import PathLike
+from nncore.labels.metrics import Evaluation, LabelFigures
+from nncore.labels.ranking import Ranking
+from nncore.text.features import split_terms
 from nncore.text.vectors import FASTTEXT_MAGIC
-from nncore.threads import shared_property
+from nncore_jit.threads import shared_property
 from nncore_spec import Backend
 
 log = logging.getLogger(__name__)

@@ -20,7 +20,7 @@ from nncore.lm.count.trie_kernels import ABSENT
 from nncore.lm.results import perplexity
 from nncore.text.vocabulary import UNKNOWN
 from nncore.text.word_table import OPENING
-from nncore.threads import shared_property
+from nncore_jit.threads import shared_property
 
 REMEMBERED_WORDS = 1 << 18
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from nncore import losses, nn
 from nncore.autograd import Tensor
 from nncore.graph import trace_graph
-from nncore.parameter_counts import count_based_parameters, ngram_shapes
+from nncore.lm.neural.parameter_counts import count_based_parameters, ngram_shapes
 from nncore_spec import Activation, DType
 from nncore_spec.lecture_examples import Example
 

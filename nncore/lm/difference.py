@@ -14,7 +14,7 @@ from nncore.lm.characters import entropies, splits_words, token_lengths, unseen_
 from nncore.lm.count.model import CountModel
 from nncore.lm.mixture import MixedModel
 from nncore.lm.model import LanguageModel
-from nncore.lm.neural import NeuralModel
+from nncore.lm.neural.model import NeuralModel
 from nncore.lm.scoring import ScoredBlock
 from nncore.text.spelling import SpellingModel
 from nncore.text.vocabulary import END, UNKNOWN

@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.compiled import kernel
 from nncore.settings import Settings, setting
 from nncore.text.vocabulary import END
+from nncore_jit.host import kernel
 
 COLDEST = 1e-6
 """A lower temperature counts as 0."""

@@ -11,7 +11,7 @@ from nncore.lm.count.model import CountModel
 from nncore.lm.count.trie import LN_10
 from nncore.lm.mixture import MixedModel, log_sum
 from nncore.lm.model import LanguageModel
-from nncore.lm.neural import NeuralModel
+from nncore.lm.neural.model import NeuralModel
 from nncore.text.vocabulary import END, START, UNKNOWN
 
 State: TypeAlias = tuple[int, ...]

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nncore.errors import InputError, SettingError
+from nncore.io.blocks import Reading, read_records
+from nncore.io.lines import Text, name_of
+from nncore.io.model_file import Contents, section
 from nncore.lm.model import LanguageModel
-from nncore.lm.neural import NeuralModel
+from nncore.lm.neural.model import NeuralModel
 from nncore.lm.results import perplexity
 from nncore.lm.scoring import Scorer
 from nncore.model import restore
-from nncore.model_file import Contents, section
-from nncore.text.blocks import Reading, read_records
-from nncore.text.reading import Text, name_of
 from nncore.text.spelling import SpellingModel
 from nncore.text.vectors import Vectors
 from nncore.text.vocabulary import SPECIAL_WORDS, UNKNOWN, Vocabulary

@@ -12,26 +12,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
+from nncore.io.blocks import Format, Reading, read_records
+from nncore.io.lines import Text, name_of
 from nncore.lm.documents import sentence_by_sentence
 from nncore.lm.generation import GenerationSettings, continuations
-from nncore.lm.presets import Preset
+from nncore.lm.neural.presets import Preset
+from nncore.lm.neural.windowed import Windowed
 from nncore.lm.results import Evaluation, NextWord, Score, TokenScore, UnnormalisedScore, perplexity
 from nncore.lm.scoring import ScoredBlock, Scorer, score_blocks
-from nncore.lm.windowed import Windowed
 from nncore.model import Model
 from nncore.registry import use_backend
-from nncore.text.blocks import Format, Reading, read_records
-from nncore.text.reading import Text, name_of
 from nncore.text.sentences import encode
 from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
+from nncore.text.top_k import highest
 from nncore.text.vocabulary import UNKNOWN, Vocabulary
-from nncore.top_k import highest
 from nncore.training import ProgressCallback
 from nncore_spec import Backend
 
 if TYPE_CHECKING:
-    from nncore.lm.neural import NeuralModel
+    from nncore.lm.neural.model import NeuralModel
 
 TABLE_BLOCK_SCALE = 4
 
@@ -82,8 +82,8 @@ class LanguageModel(Model):
         is a file that the embeddings start from. `start_from` is a model to train further, which itself
         stays as it is. `encoding`, `format` and `field` are as in `Reading`.
         """
-        from nncore.lm.neural import NeuralModel
-        from nncore.lm.training import Sources, train
+        from nncore.lm.neural.model import NeuralModel
+        from nncore.lm.neural.training import Sources, train
 
         if not issubclass(NeuralModel, cls):
             raise SettingError(

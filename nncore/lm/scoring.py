@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.compiled import kernel
 from nncore.errors import SettingError
+from nncore.io.blocks import Block
 from nncore.lm.results import TokenScore
-from nncore.text.blocks import Block
 from nncore.text.sentences import Sentences, encode
 from nncore.text.vocabulary import END, UNKNOWN, Vocabulary
-from nncore.threads import in_threads, shared_property
+from nncore_jit.host import kernel
+from nncore_jit.threads import in_threads, shared_property
 
 if TYPE_CHECKING:
     from nncore.lm.model import LanguageModel

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nncore.errors import SettingError
+from nncore.io.blocks import Reading, read_records
+from nncore.io.lines import Text
 from nncore.lm.difference import Difference
 from nncore.lm.model import LanguageModel
 from nncore.lm.scoring import Scorer, score_blocks
-from nncore.text.blocks import Reading, read_records
-from nncore.text.reading import Text
 
 
 class Selected(NamedTuple):

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, NoReturn, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nncore import model_file
 from nncore.autograd import Tensor
 from nncore.errors import ModelFileError
-from nncore.model_file import Contents, PathLike
+from nncore.io import model_file
+from nncore.io.model_file import Contents, PathLike
 from nncore.registry import get_backend
 from nncore_spec import ArgumentError, DType, Shape, ShapeError
 

@@ -18,17 +18,18 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from nncore.autograd import Tensor
-from nncore.classify.holdout import held_out
-from nncore.classify.labels import balanced_weights
 from nncore.classify.network import Batch, ClassifierNet
 from nncore.classify.objective import units_for
-from nncore.classify.ragged import Ragged
-from nncore.classify.settings import NetSettings, Task
+from nncore.classify.settings import NetSettings
 from nncore.errors import DivergenceError, InputError, SettingError
+from nncore.labels.holdout import held_out
+from nncore.labels.label_sets import balanced_weights
+from nncore.labels.tasks import Task
 from nncore.registry import use_backend
 from nncore.sklearn.problem import Problem
 from nncore.sklearn.samples import Samples, as_bags
 from nncore.sklearn.stopping import Plateau
+from nncore.text.ragged import Ragged
 from nncore_spec import Bags
 
 Pass: TypeAlias = Callable[[NDArray[np.int64]], float]

@@ -10,7 +10,7 @@ from nncore.autograd import Tensor
 from nncore.classify.batches import Inputs
 from nncore.classify.network import ClassifierNet
 from nncore.classify.objective import Objective
-from nncore.classify.settings import Loss, Task
+from nncore.labels.tasks import Loss, Task
 from nncore.sklearn.samples import Samples, as_bags
 from nncore_spec import Array
 

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
-from nncore.classify.duplicates import hash_factors, row_fingerprints
-from nncore.classify.ragged import Ragged
 from nncore.errors import InputError
-from nncore.threads import shared_property
+from nncore.labels.duplicates import hash_factors, row_fingerprints
+from nncore.text.ragged import Ragged
+from nncore_jit.threads import shared_property
 from nncore_spec import Bags
 
 MOST_COPIES = 10

@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
+from nncore.io.blocks import PLAIN, Block, Reading, read_records
+from nncore.io.lines import Text, name_of
 from nncore.text import subwords, token_file
-from nncore.text.blocks import PLAIN, Block, Reading, read_records
 from nncore.text.holding_out import hold_out
-from nncore.text.reading import Text, name_of
 from nncore.text.settings import MAX_VOCABULARY, TextSettings
 from nncore.text.splitting import GAP
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import DOCUMENT_END, END, SPECIAL_WORDS, Vocabulary, utf8
 from nncore.text.word_lists import read_vocabulary, vocabulary_of
 from nncore.text.word_table import WordTable
-from nncore.threads import in_threads
+from nncore_jit.threads import in_threads
 
 MAX_DISTINCT_WORDS = 100_000_000
 MAX_SEEN_WORDS = 200_000

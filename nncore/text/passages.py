@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.compiled import kernel
 from nncore.text import token_file
 from nncore.text.vocabulary import END
 from nncore.text.word_table import SPREAD
+from nncore_jit.host import kernel
 
 MAX_SPAN = 1000
 COMMON_SHARE, COMMON_COPIES = 0.02, 5

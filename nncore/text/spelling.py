@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.compiled import kernel
 from nncore.text.splitting import SPACE
 from nncore.text.vocabulary import utf8
-from nncore.threads import shared_property
+from nncore_jit.host import kernel
+from nncore_jit.threads import shared_property
 
 BYTES = 256
 WORD_START = SPACE * BYTES + SPACE

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.compiled import kernel
+from nncore_jit.host import kernel
 
 IS_SPACE = np.array([byte < 0x80 and chr(byte).isspace() for byte in range(256)])
 LINE_FEED, SPACE = b"\n "

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from nncore.errors import InputError, SettingError
-from nncore.text.reading import open_binary
+from nncore.io.lines import open_binary
 from nncore.text.vocabulary import SPECIAL_WORDS, UNKNOWN
-from nncore.threads import shared_property
+from nncore_jit.threads import shared_property
 
 UNKNOWN_WORD = SPECIAL_WORDS[UNKNOWN]
 MAX_MODEL_BYTES = 1 << 28

@@ -13,7 +13,7 @@ from nncore.text.settings import TextSettings, TokenizerKind
 from nncore.text.splitting import GAP, split_finer
 from nncore.text.subwords import Subwords
 from nncore.text.vocabulary import utf8
-from nncore.threads import shared_property
+from nncore_jit.threads import shared_property
 
 SENTENCE_MARKERS = ("<s>", "</s>")
 PATTERNS = {"words": r"<unk>|\w+(?:['’]\w+)*|\S", "chars": r"<unk>|\S"}

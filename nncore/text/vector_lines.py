@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.compiled import kernel
-from nncore.text.numerals import (
+from nncore.io.numerals import (
     LINE_FEED,
     NUMBER_BYTES,
     SPACE,
@@ -13,6 +12,7 @@ from nncore.text.numerals import (
     skip_field,
     write_number,
 )
+from nncore_jit.host import kernel
 
 LARGEST = float(np.finfo(np.float32).max)
 

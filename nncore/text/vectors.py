@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
-from nncore.text.reading import Lines, name_of, open_binary, split_lines
+from nncore.io.lines import Lines, name_of, open_binary, split_lines
 from nncore.text.tokenizers import Tokenizer
+from nncore.text.top_k import highest
 from nncore.text.vector_lines import as_lines, parse_lines
-from nncore.threads import in_threads, shared_property
-from nncore.top_k import highest
+from nncore_jit.threads import in_threads, shared_property
 
 BATCH_BYTES = 1 << 18
 MAX_WIDTH = 65_536

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.threads import shared_property
+from nncore_jit.threads import shared_property
 
 if TYPE_CHECKING:
     from nncore.text.word_table import WordTable

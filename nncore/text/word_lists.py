@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from nncore.errors import InputError
-from nncore.text.reading import Text, name_of, read_lines
+from nncore.io.lines import Text, name_of, read_lines
 from nncore.text.settings import MAX_VOCABULARY
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import SPECIAL_WORDS, Vocabulary

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.compiled import kernel
 from nncore.text.sentences import Sentences
 from nncore.text.splitting import IS_SPACE, LINE_FEED, SPACE
 from nncore.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN, from_utf8, utf8
+from nncore_jit.host import kernel
 
 EMPTY, OPENING = -2, -1
 """In place of a word's number: for one that the table lacks, and for `<s>`."""

@@ -10,9 +10,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from nncore import model_file
 from nncore.errors import ModelFileError, SettingError
-from nncore.model_file import Contents, section
+from nncore.io import model_file
+from nncore.io.model_file import Contents, section
 from nncore.nn import Module
 from nncore.optim import Optimiser
 from nncore.training.progress import Epoch, History

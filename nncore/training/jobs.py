@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from nncore import model_file
 from nncore.errors import DivergenceError, SettingError
-from nncore.model_file import PathLike
+from nncore.io import model_file
+from nncore.io.model_file import PathLike
 from nncore.registry import get_backend
 from nncore.training.checkpoint import stored_precision
 from nncore.training.settings import TrainingSettings

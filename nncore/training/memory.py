@@ -7,7 +7,7 @@ from nncore import nn
 from nncore.errors import SettingError
 from nncore.training.jobs import current_job
 from nncore.training.settings import TrainingSettings
-from nncore_spec.processors import cgroup_memory
+from nncore_jit.processors import cgroup_memory
 
 Net = TypeVar("Net", bound=nn.Module)
 

@@ -15,8 +15,8 @@ import numpy as np
 import typer
 
 from nncore import CountModel, LanguageModel
+from nncore.io.lines import read_lines
 from nncore.lm.selection import select
-from nncore.text.reading import read_lines
 
 app = typer.Typer(add_completion=False)
 

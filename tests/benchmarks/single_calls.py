@@ -14,8 +14,8 @@ from torch.nn import functional
 
 from nncore import IncrementalScorer, LanguageModel
 from nncore.interop import kenlm
-from nncore.lm.network import slot_weights
-from nncore.text.reading import read_lines
+from nncore.io.lines import read_lines
+from nncore.lm.neural.network import slot_weights
 from nncore.text.vocabulary import END, START, UNKNOWN
 
 ROUNDS, LINES, SENTENCES = 7, 20, 256

@@ -11,9 +11,9 @@ from torch import nn
 from torch.nn import functional
 
 import nncore
-from nncore.lm.network import slot_weights
-from nncore.lm.presets import from_preset
-from nncore.lm.sampled_softmax import FREQUENCY_POWER, inclusion_probabilities
+from nncore.lm.neural.network import slot_weights
+from nncore.lm.neural.presets import from_preset
+from nncore.lm.neural.sampled_softmax import FREQUENCY_POWER, inclusion_probabilities
 from tests.benchmarks.contenders import OURS, in_bursts
 from tests.benchmarks.contenders.ours import BACKENDS, ENDLESS, paused_between_reports
 from tests.benchmarks.workloads import Lecture

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import nncore
-from nncore import TextClassifier, threads
+from nncore import TextClassifier
+from nncore_jit import threads
 from tests.classify.examples import pairs
 
 pytestmark = pytest.mark.slow

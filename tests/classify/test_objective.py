@@ -3,7 +3,7 @@ import pytest
 
 import nncore
 from nncore.classify.objective import Objective
-from nncore.classify.ragged import Ragged
+from nncore.text.ragged import Ragged
 
 LABELS = {
     "binary": [[1], [0], [1], [0]],

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import nncore
-from nncore import InputError, ModelFileError, SettingError, TextClassifier, model_file
+from nncore import InputError, ModelFileError, SettingError, TextClassifier
 from nncore.classify.data.reader import Reader
 from nncore.classify.data.values import paired
+from nncore.io import model_file
 from tests.classify.examples import pairs
 
 TEXTS = ["bread and soup", "", "qqq zzz", "goal\nflight", " ", "referees"]

@@ -175,7 +175,7 @@ def test_what_cannot_be_trained_is_refused(data, settings, message):
 
 
 def test_too_many_labels_are_refused_without_reading_on(monkeypatch):
-    monkeypatch.setattr("nncore.classify.labels.MAX_LABELS", 100)
+    monkeypatch.setattr("nncore.labels.label_sets.MAX_LABELS", 100)
     with pytest.raises(InputError, match="over 100 different labels"):
         TextClassifier.train(("text", number) for number in range(10**12))
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import nncore
-from nncore import losses, model_file, nn, training
+from nncore import losses, nn, training
+from nncore.io import model_file
 
 LINES = ["the cat sat on the mat", "a dog ran", "the dog sat", "a café cat ran to the old mat"] * 3
 LABELLED = [("a fine film", "good"), ("a dull film", "bad"), ("fine acting", "good"), ("so dull", "bad")]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nncore
-from nncore import model_file
+from nncore.io import model_file
 from tests.formats.test_stored_files import FOLDERS
 
 pytestmark = pytest.mark.usefixtures("on_numpy")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nncore
-from nncore import model_file
+from nncore.io import model_file
 from nncore.model import KINDS
 from tests.formats.samples import outputs, train_net
 

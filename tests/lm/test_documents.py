@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from nncore import SettingError
-from nncore.lm.batch_loss import ALONE_SHARE
-from nncore.text import reading
+from nncore.io import lines as reading
+from nncore.lm.neural.batch_loss import ALONE_SHARE
 from tests.lm.tiny import SUMS, train, trained
 
 TOPICS = ["cats", "dogs"]

@@ -6,7 +6,7 @@ import pytest
 
 from nncore import CountModel, SettingError
 from nncore.lm.generation import GenerationSettings, draw
-from nncore.top_k import highest
+from nncore.text.top_k import highest
 from tests.lm.tiny import CORPUS, SENTENCES, train, trained
 
 SHARES = np.linspace(0, 1, 301).tolist()

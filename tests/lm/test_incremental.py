@@ -4,7 +4,7 @@ import pickle
 import pytest
 
 from nncore import CountModel, IncrementalScorer
-from nncore.text import reading
+from nncore.io import lines as reading
 from tests.lm.count.models import HELD_OUT, MAKERS, TRAIN, model_of
 from tests.lm.count.texts import random_documents
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nncore import InputError, SettingError
-from nncore.text import reading
+from nncore.io import lines as reading
 from tests.lm.tiny import SENTENCES, trained
 
 AWKWARD = ["", "zzz qqq", "the <unk> </s> cat <s>", "the\u00a0cat\nsees", "\ud83d", *SENTENCES]

@@ -3,7 +3,7 @@ import pytest
 
 import nncore
 from nncore.conformance import conform
-from nncore.lm.presets import PRESETS
+from nncore.lm.neural.presets import PRESETS
 from nncore_spec.manual import is_primitive
 from nncore_spec.records import OPS
 

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 import nncore
-from nncore import model_file
 from nncore.cli import main
+from nncore.io import model_file
 from tests.scale.processes import NNCORE, wait_for
 
 pytestmark = pytest.mark.slow

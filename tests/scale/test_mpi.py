@@ -10,8 +10,8 @@ import numpy as np
 import psutil
 import pytest
 
-from nncore import model_file
 from nncore.cli import main
+from nncore.io import model_file
 from tests.scale.processes import NNCORE, wait_for
 
 MPIEXEC = shutil.which("mpiexec", path=os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]))

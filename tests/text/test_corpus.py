@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from nncore import InputError
+from nncore.io import lines as reading
+from nncore.io.blocks import Reading
 from nncore.text import corpus as corpora
-from nncore.text import reading, token_file
-from nncore.text.blocks import Reading
+from nncore.text import token_file
 from nncore.text.corpus import read_corpus
 from nncore.text.settings import TextSettings
 from nncore.text.vocabulary import DOCUMENT_END

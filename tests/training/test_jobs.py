@@ -5,7 +5,7 @@ import pytest
 
 from nncore import DivergenceError, SettingError, losses, nn, training
 from nncore.training import TrainingSettings
-from nncore_spec.processors import cgroup_memory
+from nncore_jit.processors import cgroup_memory
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
 

@@ -7,10 +7,10 @@ from functools import lru_cache
 from itertools import filterfalse, islice
 from typing import Any
 
-from nncore.classify.data.cells import is_flag, is_missing, is_number, is_numeric, shown
 from nncore.classify.data.settings import Columns
 from nncore.errors import InputError
-from nncore.threads import shared_property
+from nncore.io.cells import is_flag, is_missing, is_number, is_numeric, shown
+from nncore_jit.threads import shared_property
 
 LABEL_NAMES = (
     ("label", "labels"),

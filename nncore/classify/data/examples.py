@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.data import cells
 from nncore.classify.data.columns import folded
 from nncore.classify.data.settings import Columns
 from nncore.errors import InputError
+from nncore.io import cells
 
 Value = TypeVar("Value")
 

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from nncore.classify.data import values
-from nncore.classify.data.cells import LABEL_PREFIX, labels_of
 from nncore.classify.data.columns import Header, expected_names
 from nncore.classify.data.examples import UNLABELLED_ADVICE, CellReader, Cells, Examples
 from nncore.classify.data.records import json_cells
@@ -20,9 +19,10 @@ from nncore.classify.data.settings import Columns, DataSettings
 from nncore.classify.data.tables import read_table
 from nncore.classify.data.values import LABEL, TEXT, Data, Paired
 from nncore.errors import InputError
-from nncore.text.reading import Lines, read_numbered
-from nncore.text.reading import name_of as name_of_text
-from nncore.text.records import COMPRESSED_SUFFIXES, is_json_lines
+from nncore.io.cells import LABEL_PREFIX, labels_of
+from nncore.io.json_lines import COMPRESSED_SUFFIXES, is_json_lines
+from nncore.io.lines import Lines, read_numbered
+from nncore.io.lines import name_of as name_of_text
 
 LABELS = re.compile(rf"{LABEL_PREFIX}(?<!\S{LABEL_PREFIX})(\S*)")
 TABLE_SUFFIXES = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}

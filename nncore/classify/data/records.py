@@ -11,8 +11,8 @@ from typing import Any
 from nncore.classify.data.columns import folded
 from nncore.classify.data.examples import BLOCK_ROWS, Cells
 from nncore.errors import InputError
-from nncore.text.reading import Lines
-from nncore.text.records import parse_record
+from nncore.io.json_lines import parse_record
+from nncore.io.lines import Lines
 
 NAMING_ROWS = 200
 """A field must occur in this many first records to count as a column."""

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TypeAlias
 
-from nncore.classify.data.cells import is_number
 from nncore.classify.data.columns import folded
 from nncore.classify.data.examples import Cells, block_rows
 from nncore.classify.data.settings import THE_REST, DataSettings
 from nncore.errors import InputError
-from nncore.text.reading import MAX_LINE_CHARACTERS, Text, name_of, read_lines
+from nncore.io.cells import is_number
+from nncore.io.lines import MAX_LINE_CHARACTERS, Text, name_of, read_lines
 
 DELIMITERS = ",;\t|"
 TITLE_LINES = 30

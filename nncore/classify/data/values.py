@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nncore.classify.data.cells import shown
 from nncore.classify.data.columns import folded
 from nncore.classify.data.examples import BLOCK_ROWS, Cells, block_rows
 from nncore.classify.data.records import as_cells
 from nncore.errors import InputError
+from nncore.io.cells import shown
 
 Data: TypeAlias = os.PathLike[str] | Iterable[Any]
 """A path, or one item for each example: a line, a dict, a row of numbers, or a pair (input, labels)."""

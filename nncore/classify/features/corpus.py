@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.features.key_table import KeyTable
-from nncore.classify.features.keys import Integers, Keys, Terms, distinct_terms
-from nncore.classify.ragged import GrowingRagged, Ragged
 from nncore.classify.settings import FeatureSettings
 from nncore.errors import InputError
+from nncore.text.features import Integers, Keys, Terms, distinct_terms
+from nncore.text.ragged import GrowingRagged, Ragged
 from nncore.training.memory import memory_limit
 from nncore_spec import Bags
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.features.keys import Integers, Keys
-from nncore.compiled import kernel
 from nncore.errors import InputError
+from nncore.text.features import Integers, Keys
+from nncore_jit.host import kernel
 
 ABSENT = -1
 MAX_KEYS = 1 << 30

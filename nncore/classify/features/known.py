@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.features.key_table import ABSENT, KeyTable, probe
-from nncore.classify.features.keys import (
+from nncore.classify.settings import FeatureSettings
+from nncore.text.features import (
     Bytes,
     Integers,
     Keys,
@@ -17,8 +18,7 @@ from nncore.classify.features.keys import (
     hash_characters,
     hash_words,
 )
-from nncore.classify.settings import FeatureSettings
-from nncore.compiled import kernel
+from nncore_jit.host import kernel
 from nncore_spec import Bags
 
 SMALLEST_WEIGHT, LARGEST_WEIGHT = 1e-9, 1e9

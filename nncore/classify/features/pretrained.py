@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.features.key_table import ABSENT, KeyTable
-from nncore.classify.features.keys import Integers, Keys, split_terms
 from nncore.classify.settings import ClassifierSettings
+from nncore.text.features import Integers, Keys, split_terms
 from nncore.text.vectors import read_vectors
 
 LENGTH = 2.0

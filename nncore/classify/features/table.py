@@ -4,14 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.features.corpus import Corpus
-from nncore.classify.features.keys import Integers
 from nncore.classify.features.known import KnownFeatures
 from nncore.classify.features.pretrained import PretrainedWords
 from nncore.classify.features.weighting import feature_weights
-from nncore.classify.halves import narrowed, widened
-from nncore.classify.ragged import Ragged
 from nncore.classify.settings import ClassifierSettings
 from nncore.errors import DivergenceError
+from nncore.io.float16 import narrowed, widened
+from nncore.text.features import Integers
+from nncore.text.ragged import Ragged
 from nncore_spec import Array, Backend, Bags
 
 SMALL_TABLE = 6_000_000

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.features.corpus import Corpus
-from nncore.classify.features.keys import Integers
-from nncore.classify.ragged import Ragged
-from nncore.compiled import kernel
+from nncore.text.features import Integers
+from nncore.text.ragged import Ragged
+from nncore_jit.host import kernel
 
 RARITY_POWER, SKEW_POWER = 0.5, 0.4
 SKEW_FLOOR = 0.01

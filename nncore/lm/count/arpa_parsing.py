@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.compiled import kernel
+from nncore.io.numerals import LINE_FEED, read_number, skip_blanks, skip_field
 from nncore.lm.count.trie import MAX_LOG10
 from nncore.lm.count.trie_kernels import Values
-from nncore.text.numerals import LINE_FEED, read_number, skip_blanks, skip_field
 from nncore.text.vocabulary import END, START
 from nncore.text.word_table import EMPTY, OPENING, Words, added, number_of
+from nncore_jit.host import kernel
 
 UNUSABLE = -1
 """In place of the number of a word that can never be a token, as one that holds white space."""

@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import InputError, ModelFileError
+from nncore.io.lines import MAX_LINE_CHARACTERS, name_of, open_binary
+from nncore.io.numerals import LINE_FEED
 from nncore.lm.count.arpa import DATA_LINE, KENLM_BINARY
 from nncore.lm.count.arpa_parsing import UNUSABLE, keep_reachable, parse_lines
 from nncore.lm.count.building import Builder, Ngrams, joined
 from nncore.lm.count.trie import MAX_ORDER, Trie
-from nncore.text.numerals import LINE_FEED
-from nncore.text.reading import MAX_LINE_CHARACTERS, name_of, open_binary
 from nncore.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN, Vocabulary, from_utf8
 from nncore.text.word_table import OPENING, WordTable
-from nncore.threads import in_threads
+from nncore_jit.threads import in_threads
 
 CHUNK_BYTES = 1 << 20
 COUNT_LINE = re.compile(rb"\s*ngram\s+(\d{1,9})\s*=\s*(\d{1,18})[ \t\r]*\n")

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.compiled import kernel
+from nncore.io.model_file import PathLike
+from nncore.io.numerals import LINE_FEED, NUMBER_BYTES, TAB, write_number
+from nncore.io.writing import writing
 from nncore.lm.count.arpa import ZERO_PROBABILITY
 from nncore.lm.count.trie import Trie
 from nncore.lm.count.trie_kernels import Values
-from nncore.model_file import PathLike
-from nncore.text.numerals import LINE_FEED, NUMBER_BYTES, TAB, write_number
 from nncore.text.vocabulary import END, START, Vocabulary
 from nncore.text.word_table import OPENING, Words
-from nncore.text.writing import writing
-from nncore.threads import in_threads
+from nncore_jit.host import kernel
+from nncore_jit.threads import in_threads
 
 Bytes = NDArray[np.uint8]
 

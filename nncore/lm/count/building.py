@@ -9,7 +9,7 @@ from nncore.lm.count.sorting import sorted_by
 from nncore.lm.count.trie import MAX_LOG10, Level, Trie
 from nncore.lm.count.trie_kernels import ABSENT, Numbers, Values
 from nncore.text.vocabulary import END, START, Vocabulary
-from nncore.threads import in_threads
+from nncore_jit.threads import in_threads
 
 ROWS_AT_ONCE = 1 << 14
 

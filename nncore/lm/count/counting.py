@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.compiled import kernel
 from nncore.lm.count.sorting import sorted_by
 from nncore.lm.count.trie_kernels import Numbers
 from nncore.text.vocabulary import START
+from nncore_jit.host import kernel
 
 POSITION, NGRAM = 0, 1
 """The columns of a list of occurrences: where each begins in the text, and its place in its level."""

@@ -13,7 +13,6 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.compiled import kernel
 from nncore.errors import InputError
 from nncore.lm.count.counting import Counted, Counter
 from nncore.lm.count.sorting import tally
@@ -21,6 +20,7 @@ from nncore.lm.count.trie import LN_10, MAX_NGRAMS, Level, Trie
 from nncore.lm.count.trie_kernels import Numbers, Values
 from nncore.text.vocabulary import SPECIAL_WORDS
 from nncore.training.memory import memory_limit
+from nncore_jit.host import kernel
 
 Item = TypeVar("Item", bound=np.generic)
 Discounts = tuple[float, float, float]

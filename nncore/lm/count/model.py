@@ -9,19 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
+from nncore.io.blocks import Format, Reading, read_records
+from nncore.io.lines import Text, name_of
+from nncore.io.model_file import Contents, PathLike, section
 from nncore.lm.count.arpa import has_arpa_name, is_ngram_file
 from nncore.lm.count.settings import CountSettings
 from nncore.lm.count.trie import LN_10, Trie
 from nncore.lm.count.trie_kernels import Reader, score_sentence
 from nncore.lm.model import LanguageModel
-from nncore.model_file import Contents, PathLike, section
-from nncore.text.blocks import Format, Reading, read_records
 from nncore.text.corpus import encode_like, has_words, read_corpus
-from nncore.text.reading import Text, name_of
 from nncore.text.settings import with_implied_tokenizer
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import START, Vocabulary
-from nncore.threads import shared_property
+from nncore_jit.threads import shared_property
 
 SENTENCE_BYTES = 1 << 16
 """The longest sentence that `log_prob` keeps scratch arrays for."""

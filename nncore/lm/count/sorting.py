@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nncore.compiled import kernel
 from nncore.lm.count.trie_kernels import Numbers
+from nncore_jit.host import kernel
 
 
 def sorted_by(keys: Numbers, size: int, items: Numbers) -> tuple[Numbers, Numbers]:

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from nncore.lm.count import trie_kernels as kernels
 from nncore.lm.count.trie_kernels import ABSENT, Automaton, Numbers, Tables, Values, Work
 from nncore.text.vocabulary import END
-from nncore.threads import shared_property
+from nncore_jit.threads import shared_property
 
 MAX_ORDER = 32
 MAX_NGRAMS = 2**32 - 2

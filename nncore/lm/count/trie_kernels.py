@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.compiled import kernel
 from nncore.text.vocabulary import END, START, UNKNOWN
 from nncore.text.word_table import OPENING, Words, scan
+from nncore_jit.host import kernel
 
 Integers = NDArray[np.int64]
 Numbers = NDArray[np.uint32]

@@ -94,5 +94,5 @@ def test_a_user_without_a_home_has_no_cache(monkeypatch):
         raise RuntimeError("could not determine the home directory")
 
     monkeypatch.delenv("NNCORE_CACHE_DIR", raising=False)
-    monkeypatch.setattr("nncore_spec.compiling.user_cache_path", no_home)
+    monkeypatch.setattr("nncore_jit.compiling.user_cache_path", no_home)
     assert cache.directory() is None

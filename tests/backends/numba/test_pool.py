@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from nncore_jit.processors import cgroup_quota, default_threads
 from nncore_spec import ArgumentError
-from nncore_spec.processors import cgroup_quota, default_threads
 from tests.backends.numba.calls import GROUPS, Draw, leaves
 
 needs_linux = pytest.mark.skipif(platform.system() != "Linux", reason="it uses Linux's process interfaces")

@@ -16,7 +16,7 @@ AVX512 = f"{AVX2},+avx512f,+avx512vl,+avx512bw,+avx512dq"
 ASSEMBLE = """
     from nncore_backends.numba.machine import compiler
     from nncore_backends.numba.ops.products import multiply
-    from nncore_spec import machine_code
+    from nncore_jit import machine_code
     a = np.empty((0, 0), np.float32)
     module = compiler.optimised_module(multiply, (1, a, a, a, 1, 4, np.empty(0, "{operand}")), "entry")
     module.triple = machine_code.TRIPLE
@@ -49,7 +49,7 @@ def test_the_tile_keeps_its_sums_in_registers(python, features, operand, instruc
 
 def test_the_tile_keeps_its_sums_in_registers_on_arm(python):
     before = """
-        from nncore_spec import machine_code
+        from nncore_jit import machine_code
         machine_code.binding.initialize_all_targets()
         machine_code.binding.initialize_all_asmprinters()
         machine_code.TRIPLE, machine_code.FEATURES = "aarch64-unknown-linux-gnu", "+neon"
@@ -62,7 +62,7 @@ def test_the_tile_keeps_its_sums_in_registers_on_arm(python):
 def test_the_vectors_and_blocks_of_avx512_give_right_results(python, tmp_path):
     """The kernels are shaped for AVX-512 and compiled for this processor, with bfloat16 modelled."""
     before = """
-        from nncore_spec import machine_code
+        from nncore_jit import machine_code
         features, machine_code.FEATURES = machine_code.FEATURES, "+avx512f,+avx512bf16"
     """
     script = """

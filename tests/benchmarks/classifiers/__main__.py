@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from nncore.threads import thread_count
+from nncore_jit.threads import thread_count
 from tests.benchmarks.classifiers import texts
 from tests.benchmarks.classifiers.report import heading, row
 

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nncore.threads import thread_count
+from nncore_jit.threads import thread_count
 from tests.benchmarks.classifiers import texts
 from tests.benchmarks.classifiers.report import heading, row
 

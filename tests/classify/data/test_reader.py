@@ -19,7 +19,7 @@ from nncore import InputError, SettingError
 from nncore.classify.data.reader import Reader
 from nncore.classify.data.settings import Columns
 from nncore.classify.data.values import paired
-from nncore.classify.features.keys import split_terms
+from nncore.text.features import split_terms
 
 EXPECTED = [("Un café, noir", ("très bon",)), ("two lines", ("bad",))]
 CSV = 'text,label\n"Un café, noir",très bon\n"two\nlines",bad\n'

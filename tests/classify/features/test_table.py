@@ -3,11 +3,11 @@ import numpy as np
 import nncore
 from nncore.classify.batches import Inputs
 from nncore.classify.features.corpus import CorpusBuilder
-from nncore.classify.features.keys import split_terms
 from nncore.classify.features.table import FeatureTable
 from nncore.classify.features.weighting import feature_weights
-from nncore.classify.ragged import Ragged
 from nncore.classify.settings import ClassifierSettings
+from nncore.text.features import split_terms
+from nncore.text.ragged import Ragged
 
 TEXTS = ["the red apple", "", "the red red cherry", "the blue sea", "the blue sky!"]
 LABELS = Ragged.of_sizes([0, 0, 0, 1, 1], [1] * 5)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import nncore
-from nncore import CountModel, ModelFileError, model_file
+from nncore import CountModel, ModelFileError
+from nncore.io import model_file
 from nncore.lm.count.model import SENTENCE_BYTES
 from nncore.lm.count.trie import LN_10
 from nncore.lm.count.trie_kernels import ABSENT, TILE

@@ -14,16 +14,21 @@ import numpy as np
 import xxhash
 from llvmlite import binding
 
+import nncore_jit
 import nncore_spec
-from nncore_spec.compiling import ENVIRONMENT_VARIABLE, LOCK, cache_folder, kept
-from nncore_spec.machine_code import FEATURES, TRIPLE, link
+from nncore_jit.compiling import ENVIRONMENT_VARIABLE, LOCK, cache_folder, kept
+from nncore_jit.machine_code import FEATURES, TRIPLE, link
 
 
 def _fingerprint() -> str:
     """A digest of everything that decides the machine code."""
     tools = sys.version, object.__basicsize__, version("numba"), binding.llvm_version_info
     digest = xxhash.xxh3_128(repr((TRIPLE, FEATURES, tools)).encode())
-    for package in (Path(__file__).parents[1], Path(nncore_spec.__file__).parent):
+    for package in (
+        Path(__file__).parents[1],
+        Path(nncore_jit.__file__).parent,
+        Path(nncore_spec.__file__).parent,
+    ):
         for source in sorted(package.rglob("*.py")):
             digest.update(source.read_bytes())
     return digest.hexdigest()

@@ -13,8 +13,8 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from nncore_backends.numba.machine import language
 from nncore_backends.numba.machine.lowering.rules import I32, I64, Code, Type, Value
-from nncore_spec.machine_code import target_machine
-from nncore_spec.translation import array_at, make_callable, optimised, translate
+from nncore_jit.machine_code import target_machine
+from nncore_jit.translation import array_at, make_callable, optimised, translate
 
 
 def _type_of(argument: Any) -> Type:

@@ -32,8 +32,8 @@ from nncore_backends.numba.machine.language import (
     routine,
     swap_float_mode,
 )
+from nncore_jit.processors import default_threads
 from nncore_spec import ArgumentError, Array
-from nncore_spec.processors import default_threads
 
 MAX_THREADS = 256
 STACK_BYTES = 4 << 20

@@ -1,6 +1,6 @@
 """What the processor can do, and the shape of the register tile that suits it."""
 
-from nncore_spec.machine_code import FEATURES, TRIPLE
+from nncore_jit.machine_code import FEATURES, TRIPLE
 
 IS_X86 = TRIPLE.startswith("x86_64")
 IS_ARM = TRIPLE.startswith(("aarch64", "arm64"))

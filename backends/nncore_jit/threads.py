@@ -1,0 +1,80 @@
+"""Runs host-side work over chunks, on as many threads as `--threads` allows."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from typing import Any, TypeVar
+
+from nncore_jit.compiling import fork_safe_lock
+from nncore_jit.processors import default_threads
+
+Chunk = TypeVar("Chunk")
+Result = TypeVar("Result")
+
+_limit: int | None = None
+_building = fork_safe_lock()
+
+
+class shared_property(cached_property[Result]):
+    """A `cached_property` that is built once, however many threads ask for it together.
+
+    Python's own is built by each of them since 3.12, and in 3.11 has a lock that a fork can leave held.
+    """
+
+    def __get__(self, instance: Any, owner: Any = None) -> Result:  # type: ignore[override]
+        with _building:
+            return super().__get__(instance, owner)  # type: ignore[no-any-return]
+
+
+def set_threads(count: int | None) -> None:
+    """Use at most `count` threads for host-side work. None means every core allowed."""
+    global _limit
+    _limit = count
+
+
+def thread_count() -> int:
+    return _limit or default_threads()
+
+
+def in_threads(
+    work: Callable[[Chunk], Result],
+    chunks: Iterable[Chunk],
+    is_before_pause: Callable[[Chunk], bool] | None = None,
+) -> Iterator[Result]:
+    """`map(work, chunks)`, with a few chunks under way at once. Errors arrive in order too.
+
+    Each call has its own threads, so it works after a fork and inside another call's work. It does not
+    read past a chunk that `is_before_pause` until that has its result, which the writer may be waiting for.
+
+    >>> list(in_threads(sum, [[1, 2], [3], []]))
+    [3, 3, 0]
+    """
+    threads = thread_count()
+    if threads == 1:
+        yield from map(work, chunks)
+        return
+    with ThreadPoolExecutor(threads, "nncore") as pool:
+        pending: deque[Future[Result]] = deque()
+        for future, pauses in _submitted(pool, work, chunks, is_before_pause):
+            pending.append(future)
+            while len(pending) >= (1 if pauses else 2 * threads):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _submitted(
+    pool: ThreadPoolExecutor,
+    work: Callable[[Chunk], Result],
+    chunks: Iterable[Chunk],
+    is_before_pause: Callable[[Chunk], bool] | None,
+) -> Iterator[tuple[Future[Result], bool]]:
+    """A future for each chunk. If `chunks` itself fails, the last future holds that error."""
+    try:
+        for chunk in chunks:
+            yield pool.submit(work, chunk), is_before_pause is not None and is_before_pause(chunk)
+    except Exception as error:
+        failed: Future[Result] = Future()
+        failed.set_exception(error)
+        yield failed, False

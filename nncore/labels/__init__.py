@@ -1,0 +1,1 @@
+"""What models with labels share: label sets, hold-outs, calibration and metrics."""

@@ -1,0 +1,56 @@
+"""Chooses the examples that early stopping and calibration look at."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.text.ragged import Ragged
+
+FEWEST, MOST = 20, 5_000
+"""Fewer held-out examples would mislead, and more would tell nothing new."""
+FOLDS = 4
+
+
+def held_out(
+    labels: Ragged, fingerprints: NDArray[np.uint64], share: float, seed: int, fewest: int = FEWEST
+) -> NDArray[np.bool_]:
+    """Mark about `share` of each label's examples, but never all of them.
+
+    Examples with equal fingerprints go together. The order of the examples makes no difference.
+    """
+    wanted = min(MOST, share * len(labels))
+    if wanted < fewest or not len(labels.ids):
+        return np.zeros(len(labels), bool)
+    generator = np.random.default_rng(seed)
+    groups = _Groups(labels, fingerprints, generator)
+    order = groups.order[groups.sizes[groups.order] <= max(1, wanted / 4)]
+    marks = np.floor(generator.random() + np.arange(len(order) + 1) * wanted / len(labels))
+    return groups.examples(order[np.diff(marks) > 0])
+
+
+def folds(labels: Ragged, fingerprints: NDArray[np.uint64], seed: int) -> list[NDArray[np.int64]]:
+    """The examples to hold out in turn, by the same rules. There are none if they would be too few."""
+    groups = _Groups(labels, fingerprints, np.random.default_rng(seed))
+    parts = [np.flatnonzero(groups.examples(groups.order[fold::FOLDS])) for fold in range(FOLDS)]
+    return [part for part in parts if len(part)] if sum(map(len, parts)) >= FEWEST else []
+
+
+class _Groups:
+    """The groups of equal examples. Any that stand at even distances in `order` are a stratified sample."""
+
+    def __init__(
+        self, labels: Ragged, fingerprints: NDArray[np.uint64], generator: np.random.Generator
+    ) -> None:
+        _, self._groups, self.sizes = np.unique(fingerprints, return_inverse=True, return_counts=True)
+        self._labels, self._owners = labels.ids, labels.spread(self._groups)
+        rarity = np.argsort(np.argsort(np.bincount(labels.ids), kind="stable"))
+        rarest = np.full(len(self.sizes), len(rarity))
+        np.minimum.at(rarest, self._owners, rarity[labels.ids])
+        self.order = np.lexsort((generator.random(len(self.sizes)), rarest))
+
+    def examples(self, chosen: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Mark the examples of these groups, but not those of a label that would have none left."""
+        is_held = np.zeros(len(self.sizes), bool)
+        is_held[chosen] = True
+        is_lost = np.bincount(self._labels, ~is_held[self._owners]) == 0
+        is_held[self._owners[is_lost[self._labels]]] = False
+        return is_held[self._groups]

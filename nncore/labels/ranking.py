@@ -1,0 +1,56 @@
+"""Picks each example's likeliest labels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.errors import SettingError
+from nncore.text.ragged import Ragged
+
+Top: TypeAlias = Sequence[NDArray[Any]]
+"""The (examples, places) probabilities and numbers of the likeliest labels, best first."""
+
+FIRST_GUESS = 8
+"""How many labels are ranked at first, when only a threshold says how many are wanted."""
+
+
+class Prediction(NamedTuple):
+    label: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The label numbers of each example, best first, and a probability for each of those entries."""
+
+    labels: Ragged
+    probabilities: NDArray[np.float32]
+
+    def predictions(self, names: Sequence[str]) -> list[list[Prediction]]:
+        pairs = zip(self.names(names), self.probabilities.tolist(), strict=True)
+        return self.labels.split(list(map(Prediction._make, pairs)))
+
+    def names(self, names: Sequence[str]) -> list[str]:
+        return [names[number] for number in self.labels.ids.tolist()]
+
+
+def check_choice(k: int | None, threshold: float | None) -> None:
+    if k is not None and not (isinstance(k, (int, Integral)) and k >= 1):
+        raise SettingError(f"k must be a whole number from 1 up, not {k!r}")
+    if threshold is not None and not (isinstance(threshold, (float, Real)) and 0 <= float(threshold) <= 1):
+        raise SettingError(f"the threshold must be a probability from 0 to 1, not {threshold!r}")
+
+
+def rank(top: Callable[[int], Top], width: int, k: int | None, threshold: float) -> Ranking:
+    """At most k of the `width` labels for each example, each with a probability of at least `threshold`."""
+    places = min(width, int(k or FIRST_GUESS))
+    while True:
+        probabilities, labels = top(places)
+        is_kept = probabilities >= np.float64(threshold)
+        if k is not None or places == width or not is_kept[:, -1].any():
+            return Ranking(Ragged.of_sizes(labels[is_kept], is_kept.sum(1)), probabilities[is_kept])
+        places = min(width, 4 * places)

@@ -1,0 +1,1 @@
+"""Models with one layer: the threshold unit, the perceptron and logistic regression."""

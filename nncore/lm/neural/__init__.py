@@ -1,0 +1,1 @@
+"""The neural n-gram model: its net, presets, training and scoring."""

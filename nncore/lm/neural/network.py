@@ -1,0 +1,124 @@
+"""The neural n-gram net: x = the previous words side by side, h = g(xW₁ + b₁), P = softmax(hW₂ + b₂)."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore import nn
+from nncore.autograd import Tensor
+from nncore.lm.neural.network_settings import NetworkSettings
+from nncore.nn.module import uniform
+from nncore_spec import Array
+
+TIED_DEVIATION = 0.03
+"""Embeddings that are output weights too start small, so that the first predictions are near the bias."""
+
+
+class DenseInput(nn.Module):
+    """The hidden layer over embeddings: (batch, window) word numbers → (batch, hidden_size)."""
+
+    def __init__(self, words: int, settings: NetworkSettings, seed: nn.Seed) -> None:
+        width, slots = settings.embedding_size, settings.context + len(settings.decays)
+        dropout = settings.dropout if settings.input_dropout is None else settings.input_dropout
+        deviation = TIED_DEVIATION if settings.tied else 0.1
+        self.embedding = nn.Embedding(words, width, dropout=dropout, deviation=deviation, seed=seed)
+        self.dense = nn.Dense(
+            slots * width, settings.hidden_size, settings.activation, dropout=settings.dropout, seed=seed
+        )
+        self._mixing = self.dense.bias.backend.from_numpy(slot_weights(settings)) if settings.decays else None
+
+    def slots(self, windows: Tensor) -> Tensor:
+        """x: the context words' embeddings and then the decayed sums, side by side."""
+        return self.embedding(windows, self._mixing)
+
+    def __call__(self, windows: Tensor) -> Tensor:
+        return self.dense(self.slots(windows))
+
+
+def slot_weights(settings: NetworkSettings) -> NDArray[np.float32]:
+    """The weight of each word of the window, oldest first, in each input slot.
+
+    A decayed sum gives a word at distance d the weight αᵈ·√(1 − α²), which keeps the sum's variance near
+    that of one embedding.
+    """
+    distance = np.arange(settings.window)[::-1]
+    reached = distance < settings.history
+    sums = [decay**distance * reached * np.sqrt(1 - decay**2) for decay in settings.decays]
+    return np.vstack([np.eye(settings.window)[-settings.context :], *sums]).astype(np.float32)
+
+
+class OneHotInput(nn.Module):
+    """The hidden layer over one-hot vectors. Their product with W₁ is a sum of one row for each word."""
+
+    def __init__(self, words: int, settings: NetworkSettings, seed: nn.Seed) -> None:
+        self.rows = nn.EmbeddingBag(settings.context * words, settings.hidden_size, seed=seed)
+        self.bias = nn.parameter((settings.hidden_size,), np.zeros)
+        self.dropout = nn.Dropout(settings.dropout)
+        self._words, self._activation = words, settings.activation
+
+    def __call__(self, windows: Tensor) -> Tensor:
+        ops, (batch, context) = windows.backend, windows.shape
+        ids = ops.add(windows.array, ops.multiply(ops.arange(context), self._words))
+        bags = (
+            ops.reshape(ids, (batch * context,)),
+            ops.full((batch * context,), 1, self.bias.dtype),
+            ops.multiply(ops.arange(batch + 1), context),
+        )
+        product = self.rows(*(Tensor.wrap(ops, array) for array in bags))
+        return self.dropout((product + self.bias).activate(self._activation))
+
+
+class NgramNet(nn.Module):
+    """Maps (batch, window) word numbers to the vectors h that the output layer turns into logits.
+
+    The output layer is left to the caller, who fuses it with a loss or a softmax. Its weight is stored
+    as W₂ᵀ, with a row for each word.
+    """
+
+    def __init__(self, words: int, settings: NetworkSettings) -> None:
+        seed = np.random.default_rng(settings.seed)
+        width, self.window = settings.hidden_size, settings.window
+        self.input = (DenseInput if settings.inputs == "dense" else OneHotInput)(words, settings, seed)
+        self.layers: list[nn.GatedSkip | nn.Dense] = [
+            nn.GatedSkip(width, dropout=settings.dropout, seed=seed) for _ in range(settings.skip_layers)
+        ]
+        if settings.tied and isinstance(self.input, DenseInput):
+            self.layers.append(nn.Dense(width, settings.embedding_size, seed=seed))
+            self.output_weight = self.input.embedding.table
+        else:
+            self.output_weight = nn.parameter((words, width), uniform(0.5 * width**-0.5, seed))
+        self.output_bias = nn.parameter((words,), np.zeros)
+        self.direct = (
+            nn.parameter((settings.embedding_size,), partial(np.full, fill_value=0.5))
+            if settings.direct
+            else None
+        )
+
+    def __call__(self, windows: Tensor) -> Tensor:
+        if self.direct is None or not isinstance(self.input, DenseInput):
+            return self._upper_layers(self.input(windows))
+        # Words that have occurred tend to occur again, and this path lets them raise their own logits.
+        x = self.input.slots(windows)
+        last_sum = x.slice(1, x.shape[1] - self.direct.shape[0], x.shape[1])
+        return self._upper_layers(self.input.dense(x)) + last_sum * self.direct
+
+    def hidden(self, windows: Array) -> Array:
+        """Calling the net, for backend arrays and with no graph kept."""
+        return self(Tensor.wrap(self.output_bias.backend, windows)).array
+
+    def log_probs(self, windows: Array, targets: Array) -> Array:
+        """log P(target | window) for each row."""
+        output = self.output_weight.array, self.output_bias.array
+        return self.output_bias.backend.projection_log_probs(self.hidden(windows), *output, targets)
+
+    def logits(self, windows: Array, targets: Array) -> Array:
+        """The same without the softmax's sum, for which the targets' rows of the output layer are enough."""
+        ops = self.output_bias.backend
+        products = ops.multiply(self.hidden(windows), ops.gather(self.output_weight.array, targets))
+        return ops.add(ops.sum(products, 1), ops.gather(self.output_bias.array, targets))
+
+    def _upper_layers(self, hidden: Tensor) -> Tensor:
+        for layer in self.layers:
+            hidden = layer(hidden)
+        return hidden

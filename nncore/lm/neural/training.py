@@ -1,0 +1,155 @@
+"""Trains a neural language model."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore import training
+from nncore.errors import InputError, SettingError
+from nncore.io.blocks import Reading, read_records
+from nncore.io.lines import Text, name_of
+from nncore.lm.characters import token_lengths
+from nncore.lm.neural import warm_start
+from nncore.lm.neural.batch_loss import BatchLoss
+from nncore.lm.neural.model import NeuralModel
+from nncore.lm.neural.network import DenseInput, NgramNet
+from nncore.lm.neural.presets import Preset, from_preset
+from nncore.lm.neural.settings import LanguageModelSettings
+from nncore.text.corpus import Corpus, encode_like, has_words, read_corpus
+from nncore.text.settings import with_implied_tokenizer
+from nncore.text.spelling import SpellingModel
+from nncore.text.vocabulary import DOCUMENT_END, END, START
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Everything that training reads."""
+
+    corpus: Text
+    valid: Text | None
+    vocabulary: Text | None
+    sentencepiece: Path | None
+    vectors: Path | None
+    start_from: NeuralModel | None
+    reading: Reading
+
+
+def train(
+    sources: Sources, preset: Preset, changes: dict[str, Any], progress: training.ProgressCallback | bool
+) -> NeuralModel:
+    """Read the text, and fit a net to it on the backend in force."""
+    changes, earlier = _with_implied(sources, changes), sources.start_from
+    corpus = _read(sources, from_preset(preset, changes), lambda tokens: from_preset(preset, changes, tokens))
+    vectors = None
+    if sources.vectors is not None:
+        vectors = warm_start.vectors_for(corpus, sources.vectors, changes.get("embedding_size"))
+        changes = {**changes, "embedding_size": vectors.matrix.shape[1]}
+    settings = training.with_resolved_precision(
+        from_preset(preset, changes, len(corpus.tokens), further=earlier is not None)
+    )
+
+    words = len(corpus.vocabulary)
+    net = training.build_if_it_fits(
+        lambda: NgramNet(words, settings), settings, _batch_floats(settings, words, len(corpus.tokens))
+    )
+    loss = BatchLoss(net, corpus, settings)
+    if earlier is None:
+        # The untrained net is then the unigram model, which saves the first few hundred steps.
+        net.output_bias.backend.assign(
+            net.output_bias.array, net.output_bias.like(loss.log_frequencies).array
+        )
+        spelling, pretrained = SpellingModel.estimate(corpus.seen_words), len(vectors.words) if vectors else 0
+    else:
+        net.load_weights(earlier.net.weights())
+        spelling, pretrained = earlier.spelling, earlier.pretrained_words
+    if isinstance(net.input, DenseInput):
+        net.input.embedding.table.requires_grad = not settings.freeze_embeddings
+        if vectors is not None:
+            warm_start.copy_vectors(vectors, net.input.embedding.table, corpus.vocabulary)
+
+    history, characters = training.History(()), _characters(corpus, earlier)
+    model = NeuralModel(
+        settings, corpus.tokenizer, corpus.vocabulary, spelling, net, history, pretrained, characters
+    )
+    held_out, boundary = corpus.held_out, DOCUMENT_END if settings.document else END
+    validate = (
+        None
+        if held_out is None
+        else lambda: -float(model.window_log_probs(held_out, boundary, START).mean(dtype=np.float64))
+    )
+    data = _data(corpus, net if earlier or vectors else None)
+    model.history = training.fit(
+        net, loss, len(corpus.tokens), settings, validate, progress, data, pretrained=earlier is not None
+    )
+    return model
+
+
+def _characters(corpus: Corpus, earlier: NeuralModel | None) -> int | None:
+    """How much text the net will have learnt from."""
+    before = 0 if earlier is None else earlier.training_characters
+    lengths = token_lengths(corpus.tokenizer, corpus.vocabulary)
+    return None if before is None else before + int(corpus.counts @ lengths)
+
+
+def _data(corpus: Corpus, started: NgramNet | None) -> Iterator[NDArray[Any]]:
+    """What a resumed run must share with its checkpoint. `started` is the net, if it has a head start."""
+    yield corpus.tokens
+    yield corpus.vocabulary.to_array()
+    yield from corpus.tokenizer.to_arrays().values()
+    if corpus.held_out is not None:
+        yield corpus.held_out
+    if started is not None:
+        yield from started.weights().values()
+
+
+def _with_implied(sources: Sources, changes: dict[str, Any]) -> dict[str, Any]:
+    """The user's settings, and those that follow from the sources. Contradictions are refused."""
+    if sources.start_from is not None:
+        if any(given is not None for given in (sources.vocabulary, sources.sentencepiece, sources.vectors)):
+            raise SettingError("a model to start from brings its own vocabulary, tokenizer and vectors")
+        changes = warm_start.inherited(sources.start_from.settings, changes)
+    elif changes.get("freeze_embeddings") and sources.vectors is None:
+        raise SettingError("freeze_embeddings needs vectors, or a model, for the embeddings to start from")
+    if changes.get("inputs") == "one-hot" and (
+        sources.vectors is not None or changes.get("freeze_embeddings")
+    ):
+        raise SettingError("one-hot inputs have no embeddings to start from vectors or to freeze")
+    return with_implied_tokenizer(changes, sources.sentencepiece)
+
+
+def _batch_floats(settings: LanguageModelSettings, words: int, tokens: int) -> int:
+    """About how many numbers the layers hold for one minibatch."""
+    inputs = (settings.context + len(settings.decays)) * settings.embedding_size + 2 * settings.window
+    hidden = (1 + 4 * settings.skip_layers) * settings.hidden_size
+    return min(settings.batch_size, tokens) * (inputs + hidden + min(settings.samples or words, words))
+
+
+def _read(
+    sources: Sources, settings: LanguageModelSettings, resize: Callable[[int], LanguageModelSettings]
+) -> Corpus:
+    """The corpus, with the validation text as its held-out part if there is one."""
+    reading = replace(sources.reading, document=settings.document)
+    valid, earlier = sources.valid, sources.start_from
+    valid_blocks = iter(()) if valid is None else read_records(valid, reading, in_pieces=True)
+    first = list(islice(valid_blocks, 1))  # A wrong name is noticed before the corpus is read.
+    corpus = read_corpus(
+        sources.corpus,
+        settings,
+        reading,
+        vocabulary=sources.vocabulary if earlier is None else earlier.vocabulary,
+        sentencepiece=sources.sentencepiece if earlier is None else earlier.tokenizer.sentencepiece or None,
+        holdout=settings.holdout if valid is None else 0,
+        seed=settings.seed,
+        resize=resize,
+    )
+    if valid is None:
+        return corpus
+    held_out = encode_like(corpus.tokenizer, corpus.vocabulary, chain(first, valid_blocks), settings.document)
+    if not has_words(held_out):
+        raise InputError(f"{name_of(valid)} has no words to validate on")
+    return replace(corpus, held_out=held_out)

@@ -1,0 +1,56 @@
+"""Starts training from what is already known: word vectors, or a finished model."""
+
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nncore.autograd import Tensor
+from nncore.errors import InputError, SettingError
+from nncore.io.lines import name_of
+from nncore.lm.neural.settings import LanguageModelSettings
+from nncore.text.corpus import Corpus
+from nncore.text.vectors import Vectors, read_vectors
+from nncore.text.vocabulary import SPECIAL_WORDS, Vocabulary
+from nncore.training import TrainingSettings
+
+RECIPE = {
+    "dropout",
+    "input_dropout",
+    "activation_penalty",
+    "samples",
+    "holdout",
+    *(declared.name for declared in fields(TrainingSettings)),
+}
+"""The settings that further training takes from its preset, and not from the finished model."""
+CHANGEABLE = {"self_normalisation", "document", "freeze_embeddings"}
+"""Those that it takes from the model unless they are given. The rest are built into the model."""
+
+
+def inherited(earlier: LanguageModelSettings, changes: dict[str, Any]) -> dict[str, Any]:
+    """The changes to a preset that go on from a model with the `earlier` settings."""
+    kept = {name: value for name, value in asdict(earlier).items() if name not in RECIPE}
+    wanted = LanguageModelSettings.from_mapping({**kept, **changes})
+    for name, value in kept.items():
+        if name not in CHANGEABLE and getattr(wanted, name) != value:
+            raise SettingError(f"the model to start from has {name} = {value}, which training cannot change")
+    return {**kept, **changes}
+
+
+def vectors_for(corpus: Corpus, path: Path, width: int | None) -> Vectors:
+    """The file's vectors for the words of the vocabulary. `width` is the embedding size asked for, if any."""
+    vectors = read_vectors(Path(path), set(corpus.vocabulary), corpus.tokenizer.lowercase)
+    if set(vectors.words) <= set(SPECIAL_WORDS):
+        raise InputError(f"{name_of(path)} has a vector for no word of the vocabulary")
+    if width not in (None, found := vectors.matrix.shape[1]):
+        raise SettingError(f"the vectors in {name_of(path)} have width {found}; leave out embedding_size")
+    return vectors
+
+
+def copy_vectors(vectors: Vectors, table: Tensor, vocabulary: Vocabulary) -> None:
+    """Words with no vector keep their random ones, scaled to be about as long as the others."""
+    values = table.numpy()
+    values *= np.sqrt(np.mean(vectors.matrix**2) / np.mean(values**2))
+    values[vocabulary.numbers(vectors.words)] = vectors.matrix
+    table.backend.assign(table.array, table.like(values).array)

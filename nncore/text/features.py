@@ -1,0 +1,249 @@
+"""Splits text into words, and gives each word, word n-gram and character n-gram a 64-bit key.
+
+Model files hold these keys, so nothing here may change: not the hash, and not what counts as a word.
+That is why the ranges of symbols are written out, and not taken from a version of Unicode.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.text.tokenizers import Tokenizer
+from nncore_jit.host import kernel
+
+Bytes: TypeAlias = NDArray[np.uint8]
+Keys: TypeAlias = NDArray[np.uint64]
+Integers: TypeAlias = NDArray[np.int64]
+
+SPACE, LETTER, SYMBOL = 0, 1, 2
+ASCII_KINDS = np.array(
+    [SPACE if c.isspace() else LETTER if c.isalnum() or c == "_" else SYMBOL for c in map(chr, range(128))],
+    np.uint8,
+)
+ASCII_LETTERS = np.append(ASCII_KINDS == LETTER, np.zeros(128, bool))
+SYMBOL_EDGES = np.array(
+    [
+        *(0x80, 0xAA, 0xAB, 0xB5, 0xB6, 0xBA, 0xBB, 0xC0, 0xD7, 0xD8, 0xF7, 0xF8),  # Latin-1 signs
+        *(0x589, 0x58B, 0x60C, 0x60D, 0x61B, 0x620, 0x6D4, 0x6D5),  # Armenian and Arabic stops
+        *(0x964, 0x966, 0xF0B, 0xF13, 0x104A, 0x104C),  # Indic, Tibetan and Burmese stops
+        *(0x1361, 0x1369, 0x17D4, 0x17D7),  # Ethiopic and Khmer stops
+        *(0x200B, 0x200C, 0x200E, 0x2C00, 0x2E00, 0x30A1),  # Punctuation, signs, hiragana
+        *(0x30FB, 0x30FC, 0x3400, 0xA000, 0xF900, 0xFB00),  # Chinese characters
+        *(0xFE00, 0xFE70, 0xFF01, 0xFF10, 0xFF1A, 0xFF21, 0xFF3B, 0xFF41, 0xFF5B, 0xFF66),  # Wide punctuation
+        *(0x1F000, 0x40000),  # Emoji, and rarer Chinese characters
+    ]
+)
+"""Each pair is a half-open range of code points. Such a character is a word by itself."""
+
+PLAIN_FORMS = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-"}
+"""What word processors and phones make of punctuation, and what was typed."""
+PLAIN_BYTES = np.array([ord(PLAIN_FORMS.get(chr(0x2000 + low), "\0")) for low in range(64)], np.uint8)
+"""The plain form, or 0, of each character whose UTF-8 starts with E2 80."""
+
+LABEL_PREFIX = np.frombuffer(b"__label__", np.uint8)
+LINE_FEED, BLANK = b"\n "
+
+# FNV-1a over the UTF-8 bytes, from a different start for each kind of feature, and then `_mixed`.
+FNV_FACTOR = np.uint64(0x100000001B3)
+WORD_START, CHARACTERS_START = np.uint64(0xCBF29CE484222325), np.uint64(0x84222325CBF29CE4)
+LINE_START, LINE_END = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD1B54A32D192ED03)
+BEFORE_WORD, AFTER_WORD = 0xFE, 0xFF
+"""Marks around a word, for its character n-grams. UTF-8 has no such bytes."""
+
+
+class Terms(NamedTuple):
+    """The words and word n-grams of some texts. Text t has those from `offsets[t]` up to `offsets[t + 1]`."""
+
+    text: Bytes
+    keys: Keys
+    spans: Integers
+    """(terms, 2): where each word starts and stops in `text`. The span of a word n-gram is empty."""
+    offsets: Integers
+
+    def character_keys(self, terms: Integers, shortest: int, longest: int) -> tuple[Keys, Integers]:
+        """The keys of the character n-grams of these terms, and the offsets of each term's keys."""
+        spans = self.spans.take(terms, axis=0)
+        lengths = spans[:, 1] - spans[:, 0]
+        room = int(lengths.sum() + 2 * np.count_nonzero(lengths)) * max(0, longest - shortest + 1)
+        keys, offsets = np.empty(room, np.uint64), np.zeros(len(terms) + 1, np.int64)
+        marked = np.empty(int(lengths.max(initial=0)) + 3, np.uint8)
+        hash_characters(self.text, spans, shortest, longest, marked, keys, offsets)
+        return keys[: offsets[-1]], offsets
+
+
+def as_lines(texts: Sequence[str], lowercase: bool) -> bytes:
+    """What `Tokenizer.spaced` gives. Where few texts are outside ASCII, only those pay for it."""
+    tokenizer = Tokenizer(lowercase=lowercase)
+    wide = [number for number, text in enumerate(texts) if not text.isascii()]
+    if not 0 < len(wide) < len(texts) / 2:
+        return tokenizer.spaced(texts)
+    narrow = list(texts)
+    for number in wide:  # Read as Latin-1, the bytes keep the joined text at one byte a character.
+        narrow[number] = tokenizer.spaced([texts[number]])[:-1].decode("latin-1")
+    lines = "\n".join([*[text.replace("\n", " ") for text in narrow], ""]).encode("latin-1")
+    return lines.lower() if lowercase else lines
+
+
+def split_terms(texts: Sequence[str], lowercase: bool, longest: int) -> Terms:
+    """Find the words of each text, and their n-grams up to `longest`. `__label__x` is not a word.
+
+    >>> split_terms(["Well, no.", "", "__label__zh 你好"], lowercase=True, longest=1).offsets.tolist()
+    [0, 4, 4, 6]
+    """
+    lines = as_lines(texts, lowercase)
+    text = np.empty(len(lines), np.uint8)
+    text = text[: copy_lines(lines, 0, len(texts), text)[1]]
+    keys, spans = np.empty(len(text) * longest, np.uint64), np.empty((len(text) * longest, 2), np.int64)
+    offsets = np.zeros(len(texts) + 1, np.int64)
+    hash_words(text, np.empty(longest, np.uint64), keys, spans, offsets)
+    return Terms(text, keys[: offsets[-1]], spans[: offsets[-1]], offsets)
+
+
+def distinct_terms(texts: Sequence[str], lowercase: bool, longest: int) -> Terms:
+    """`split_terms` with each term once in a text, so that common words cannot drown a long one.
+
+    >>> distinct_terms(["to be or not to be", "be"], lowercase=True, longest=1).offsets.tolist()
+    [0, 4, 5]
+    """
+    text, keys, spans, offsets = split_terms(texts, lowercase, longest)
+    most = int(np.diff(offsets).max(initial=0))
+    drop_repeats(keys, spans, offsets, np.full(4 << most.bit_length(), -1))
+    return Terms(text, keys[: offsets[-1]], spans[: offsets[-1]], offsets)
+
+
+@kernel
+def copy_lines(source: bytes, read: int, lines: int, text: Bytes) -> tuple[int, int]:
+    """Copy lines from `read` on, with plain punctuation. The result is where they end in each array."""
+    size = 0
+    while lines:
+        byte = source[np.uint64(read)]
+        if byte == 0xE2 and source[read + 1] == 0x80 and PLAIN_BYTES[source[read + 2] & 0x3F]:
+            read += 2
+            byte = PLAIN_BYTES[source[read] & 0x3F]
+        text[np.uint64(size)] = byte
+        read, size, lines = read + 1, size + 1, lines - (byte == LINE_FEED)
+    return read, size
+
+
+@kernel
+def drop_repeats(keys: Keys, spans: Integers, offsets: Integers, slots: Integers) -> None:
+    """`slots` is a hash table of places in `keys`. A place before the text in hand counts as empty."""
+    count = start = 0
+    mask = len(slots) - 1
+    for text in range(len(offsets) - 1):
+        first = count
+        for i in range(start, offsets[text + 1]):
+            slot = np.int64(keys[i]) & mask
+            while slots[slot] >= first and keys[slots[slot]] != keys[i]:
+                slot = (slot + 1) & mask
+            if slots[slot] < first:
+                slots[slot], keys[count] = count, keys[i]
+                spans[count, 0], spans[count, 1] = spans[i, 0], spans[i, 1]
+                count += 1
+        start, offsets[text + 1] = offsets[text + 1], count
+
+
+@kernel
+def _mixed(code: np.uint64) -> np.uint64:
+    """SplitMix64's finaliser, after which every bit of a key is as good as any other."""
+    code = (code ^ (code >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    code = (code ^ (code >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return code ^ (code >> np.uint64(31))
+
+
+@kernel
+def _wide_kind(point: int) -> int:
+    passed, limit = 0, len(SYMBOL_EDGES)
+    while passed < limit:
+        middle = (passed + limit) // 2
+        passed, limit = (middle + 1, limit) if SYMBOL_EDGES[middle] <= point else (passed, middle)
+    return SYMBOL if passed % 2 else LETTER
+
+
+@kernel
+def hash_words(text: Bytes, recent: Keys, keys: Keys, spans: Integers, offsets: Integers) -> None:
+    """Fill the last three arrays from UTF-8 lines. `recent[k]` is the key of the last k + 1 words."""
+    count = line = words = stop = 0
+    follows_space = True
+    recent[0] = LINE_START
+    while stop < len(text):
+        if text[stop] == BLANK:
+            stop, follows_space = stop + 1, True
+        start, code = stop, WORD_START
+        if follows_space and text[start] == LABEL_PREFIX[0]:
+            while stop - start < len(LABEL_PREFIX) and text[stop] == LABEL_PREFIX[stop - start]:
+                stop += 1
+            if stop - start == len(LABEL_PREFIX):
+                while text[stop] >= 0x80 or ASCII_KINDS[text[stop]] != SPACE:
+                    stop += 1
+                start = stop
+            stop = start
+
+        # Take a run of letters, or else one character of another kind.
+        while True:
+            while ASCII_LETTERS[text[np.uint64(stop)]]:
+                code, stop = (code ^ text[np.uint64(stop)]) * FNV_FACTOR, stop + 1
+            lead = int(np.int64(text[stop]))
+            if lead < 0x80:
+                size, kind = 1, int(np.int64(ASCII_KINDS[lead]))
+            else:
+                size = 2 + (lead >= 0xE0) + (lead >= 0xF0)
+                point = lead & (0x7F >> size)
+                for i in range(1, size):
+                    point = point << 6 | int(text[stop + i] & 0x3F)
+                kind = _wide_kind(point)
+            if kind != LETTER and stop > start:
+                kind = LETTER
+                break
+            code = (code ^ np.uint64(lead)) * FNV_FACTOR
+            for i in range(1, size):
+                code = (code ^ text[stop + i]) * FNV_FACTOR
+            stop += size
+            if kind != LETTER:
+                break
+
+        follows_space, ends_line = kind == SPACE, text[start] == LINE_FEED
+        if follows_space and not ends_line:
+            continue
+        key = LINE_END if ends_line else _mixed(code)
+        if not ends_line:
+            keys[count], spans[count, 0], spans[count, 1] = key, start, stop
+            count += 1
+        if words or not ends_line:
+            words += 1
+            for k in range(min(words, len(recent) - 1), 0, -1):
+                recent[k] = _mixed(recent[k - 1] * FNV_FACTOR + key)
+                keys[count], spans[count, 0], spans[count, 1] = recent[k], 0, 0
+                count += 1
+        recent[0] = key
+        if ends_line:
+            line, words, recent[0] = line + 1, 0, LINE_START
+            offsets[line] = count
+
+
+@kernel
+def hash_characters(
+    text: Bytes, spans: Integers, shortest: int, longest: int, marked: Bytes, keys: Keys, offsets: Integers
+) -> None:
+    """Fill the last two arrays. `marked` has room for a word, its two marks and a final zero."""
+    count = 0
+    for word in range(len(spans)):
+        length = spans[word, 1] - spans[word, 0]
+        for i in range(length):
+            marked[i + 1] = text[spans[word, 0] + i]
+        marked[0], marked[length + 1], marked[length + 2] = BEFORE_WORD, AFTER_WORD, 0
+        for start in range(length + 2 if length else 0):
+            if marked[start] & 0xC0 == 0x80:  # This byte continues a character.
+                continue
+            code, characters, stop = CHARACTERS_START, 0, start
+            while characters < longest and stop < length + 2:
+                code = (code ^ marked[stop]) * FNV_FACTOR
+                stop += 1
+                if marked[stop] & 0xC0 != 0x80:
+                    characters += 1
+                    if characters >= shortest:
+                        keys[count] = _mixed(code)
+                        count += 1
+        offsets[word + 1] = count
