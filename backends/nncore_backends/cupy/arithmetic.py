@@ -13,7 +13,7 @@ from typing import get_args
 import numpy as np
 
 from nncore_backends.cupy.arrays import ArrayKernels
-from nncore_backends.cupy.device import Struct, ceil_div, team_size
+from nncore_backends.cupy.device import Struct, block_size, ceil_div
 from nncore_spec import Array, DType, Operand, Shape
 
 
@@ -102,7 +102,7 @@ class ArithmeticKernels(ArrayKernels):
         return sums if len(sums) == 1 else self._sum_all(sums)
 
     def _sum_stretches(self, x: Array, count: int, stretch: int, divisor: int = 1) -> Array:
-        out, threads = self._like(x, count), team_size(min(stretch, x.size) // 4)
+        out, threads = self._like(x, count), block_size(min(stretch, x.size) // 4)
         self.gpu.run_blocks("sum_stretches", count, threads, x, x.size, stretch, divisor, out)
         return out
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from nncore_backends.cupy.device import Device, ceil_div, cells, team_size
+from nncore_backends.cupy.device import Device, block_size, ceil_div, cells
 from nncore_backends.numpy.backend import ArrayBackend
 from nncore_spec import Array, DType, Shape, TopK
 
@@ -50,7 +50,7 @@ class ArrayKernels(ArrayBackend):
     def cumsum(self, x: Array) -> Array:
         out, width = self._like(x), x.shape[-1]
         self.gpu.run_blocks(
-            "running_sums", x.size // max(width, 1), team_size(math.isqrt(width)), x, width, out
+            "running_sums", x.size // max(width, 1), block_size(math.isqrt(width)), x, width, out
         )
         return out
 
@@ -60,7 +60,7 @@ class ArrayKernels(ArrayBackend):
     def top_k(self, x: Array, k: int) -> TopK:
         if k <= MOST_SELECTED:
             out, (rows, width) = TopK(self._like(x, len(x), k), self.gpu.empty((len(x), k), "int64")), x.shape
-            self.gpu.run_blocks("select_largest", rows, team_size(cells(1, width)), x, width, k, *out)
+            self.gpu.run_blocks("select_largest", rows, block_size(cells(1, width)), x, width, k, *out)
             return out
         indices = self.slice(self._sort(x, descending=True)[1], 1, 0, k)
         return TopK(self._pick(x, indices, k), indices)
@@ -100,7 +100,7 @@ class ArrayKernels(ArrayBackend):
         keys, order = (self.gpu.empty(x.shape, "int64") for _ in range(2))
         tiles = math.prod(x.shape[:-1]) * ceil_div(length, SORT_TILE)
         self.gpu.run_blocks(
-            "sort_tiles", tiles, team_size(length, SORT_TILE), x, length, descending, keys, order
+            "sort_tiles", tiles, block_size(length, SORT_TILE), x, length, descending, keys, order
         )
         stretch = SORT_TILE
         while stretch < length:

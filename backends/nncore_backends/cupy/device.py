@@ -48,7 +48,7 @@ class Recording(Protocol):
     schedule: Schedule
 
     def add(
-        self, start: Callable[[], None], reads: Sequence[Array], writes: Sequence[Array], behind: bool
+        self, start: Callable[[], None], reads: Sequence[Array], writes: Sequence[Array], low_priority: bool
     ) -> None:
         """Record the launch that `start` makes."""
 
@@ -66,7 +66,7 @@ def cells(rows: int, width: int) -> int:
     return rows * ceil_div(width, 4)
 
 
-def team_size(work: int, largest: int = LARGEST_BLOCK) -> int:
+def block_size(work: int, largest: int = LARGEST_BLOCK) -> int:
     """The size of a block of whole warps that has a thread for each piece of work, as far as it can."""
     return min(max(ceil_div(work, WARP), 1) * WARP, largest)
 
@@ -100,11 +100,11 @@ class Device(ABC):
         self.run_blocks(kernel, blocks, BLOCK, *arguments)
 
     def run_blocks(
-        self, kernel: str, blocks: int, threads: int, *arguments: Any, behind: bool = False
+        self, kernel: str, blocks: int, threads: int, *arguments: Any, low_priority: bool = False
     ) -> None:
         """Launch blocks of `threads`. The arrays' dtypes choose the compiled form. None is a null pointer.
 
-        In a recording, a launch that is `behind` gives way to all others.
+        In a recording, a launch of `low_priority` gives way to all others.
         """
         if not blocks:
             return
@@ -133,7 +133,7 @@ class Device(ABC):
         if takes_fault:
             values.append(np.uint64(self.address(self._fault)))
         self._submit(
-            partial(self._launch, module, kernel, blocks, threads, tuple(values)), reads, writes, behind
+            partial(self._launch, module, kernel, blocks, threads, tuple(values)), reads, writes, low_priority
         )
 
     def multiply(self, product: Product) -> None:
@@ -144,13 +144,13 @@ class Device(ABC):
     def is_recording(self) -> bool:
         return self._thread.recording is not None
 
-    def known_of(self, array: Array) -> dict[Hashable, Any]:
+    def cache_of(self, array: Array) -> dict[Hashable, Any]:
         """A place for things computed from the array. A recording keeps them until the array is written."""
         if self._thread.recording is None:
             return {}
         of_views = self._thread.recording.schedule.derived_from(array)
-        known: dict[Hashable, Any] = of_views.setdefault((self.address(array), array.shape), {})
-        return known
+        cached: dict[Hashable, Any] = of_views.setdefault((self.address(array), array.shape), {})
+        return cached
 
     def fetch(self, array: Array) -> NDArray[Any]:
         """Copy an array to the host, or raise if an index has been out of range since the last transfer."""
@@ -191,12 +191,16 @@ class Device(ABC):
             self._thread.recording = None
 
     def _submit(
-        self, start: Callable[[], None], reads: Sequence[Array], writes: Sequence[Array], behind: bool = False
+        self,
+        start: Callable[[], None],
+        reads: Sequence[Array],
+        writes: Sequence[Array],
+        low_priority: bool = False,
     ) -> None:
         if self._thread.recording is None:
             start()
         else:
-            self._thread.recording.add(start, reads, writes, behind)
+            self._thread.recording.add(start, reads, writes, low_priority)
 
     def _encode(self, value: Struct, reads: list[Array]) -> NDArray[np.void]:
         """The struct's bytes. Its arrays are added to `reads`."""

@@ -47,7 +47,7 @@ class Graph:
         return self.memory[-1]
 
     def add(
-        self, start: Callable[[], None], reads: Sequence[Array], writes: Sequence[Array], behind: bool
+        self, start: Callable[[], None], reads: Sequence[Array], writes: Sequence[Array], low_priority: bool
     ) -> None:
         found = driver.capture_dependencies(self._stream)
         if set(found) != self._nodes(self.schedule.leaves):
@@ -56,7 +56,7 @@ class Graph:
         self._wait_for(self.schedule.add(reads, writes))
         start()
         self._last_nodes.append(driver.capture_dependencies(self._stream))
-        if behind:
+        if low_priority:
             driver.lower_priority(*self._last_nodes[-1])
         self._wait_for(self.schedule.leaves)
 

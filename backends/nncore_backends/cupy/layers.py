@@ -4,7 +4,7 @@ import math
 from typing import get_args
 
 from nncore_backends.cupy.arithmetic import ArithmeticKernels
-from nncore_backends.cupy.device import Struct, cells, team_size
+from nncore_backends.cupy.device import Struct, block_size, cells
 from nncore_backends.cupy.products import ALIGNMENT, Packing, ProductKernels, padded
 from nncore_backends.cupy.sources import BFLOAT16
 from nncore_spec import Activation, Array, LayerGradients, Mask, Precision
@@ -56,7 +56,7 @@ class LayerKernels(ProductKernels, ArithmeticKernels):
             packed = self.gpu.empty((len(x), padded(len(bias))), dtype)
         self._finish(self._product(x, weight), bias, activation, mask, out, packed)
         if packed is not None:
-            self.gpu.known_of(out)[Packing(dtype, len(x), spare=1)] = packed
+            self.gpu.cache_of(out)[Packing(dtype, len(x), spare=1)] = packed
         return out
 
     def dense_backward(
@@ -131,14 +131,14 @@ class LayerKernels(ProductKernels, ArithmeticKernels):
 
     def layer_norm(self, x: Array, weight: Array, bias: Array) -> Array:
         out, (batch, width) = self._like(x), x.shape
-        threads = team_size(cells(1, width))
+        threads = block_size(cells(1, width))
         self.gpu.run_blocks("layer_norm", batch, threads, x, width, weight, bias, LAYER_NORM_EPSILON, out)
         return out
 
     def layer_norm_backward(self, gradient: Array, x: Array, weight: Array) -> LayerGradients:
         out, terms, (batch, width) = self._like(x), self._like(x), x.shape
         inputs = (gradient, x, width, weight, LAYER_NORM_EPSILON)
-        self.gpu.run_blocks("layer_norm_backward", batch, team_size(cells(1, width)), *inputs, out, terms)
+        self.gpu.run_blocks("layer_norm_backward", batch, block_size(cells(1, width)), *inputs, out, terms)
         return LayerGradients(out, self._sum_rows(terms), self._sum_rows(gradient))
 
     def _dense_operands(self, x: Array, weight: Array, dtype: str) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Any
 
 from nncore_backends.cupy.arithmetic import ArithmeticKernels
-from nncore_backends.cupy.device import ceil_div, cells, team_size
+from nncore_backends.cupy.device import block_size, ceil_div, cells
 from nncore_backends.cupy.output_layer import OutputLayer, OutputLayerKernels
 from nncore_spec import Array, Precision, ProjectionLoss, RowGradient
 
@@ -85,9 +85,9 @@ class LossKernels(OutputLayerKernels, ArithmeticKernels):
         precision: Precision = "float32",
     ) -> ProjectionLoss:
         (batch, width), classes = hidden.shape, len(weight)
-        own, slopes = self._like(bias, batch), self._like(bias, batch)
+        own, of_targets = self._like(bias, batch), self._like(bias, batch)
         lookup = (hidden, width, weight, bias, classes, targets)
-        self.gpu.run_blocks("target_logits", batch, team_size(cells(1, width)), *lookup, own)
+        self.gpu.run_blocks("target_logits", batch, block_size(cells(1, width)), *lookup, own)
         layer = self._output_layer(hidden, weight, precision, samples)
         loss, delta = self._loss_and_delta(
             "sampled_loss",
@@ -95,7 +95,7 @@ class LossKernels(OutputLayerKernels, ArithmeticKernels):
             self._pad_bias(layer, bias, samples, log_inclusion),
             targets,
             penalty,
-            lambda rows: (samples, len(samples), own[rows], slopes[rows]),
+            lambda rows: (samples, len(samples), own[rows], of_targets[rows]),
         )
 
         rows = self.concatenate([targets, samples], 0)
@@ -104,18 +104,18 @@ class LossKernels(OutputLayerKernels, ArithmeticKernels):
             self._like(weight, len(rows), width),
             self._like(bias, len(rows)),
         )
-        self.assign(of_bias[:batch], slopes)
-        self._add_scaled_rows(None, slopes, hidden, None, of_weight[:batch])
+        self.assign(of_bias[:batch], of_targets)
+        self._add_scaled_rows(None, of_targets, hidden, None, of_weight[:batch])
         self._layer_gradients(layer, delta, of_hidden, of_weight[batch:], of_bias[batch:])
-        self._add_scaled_rows(of_hidden, slopes, weight, targets, of_hidden)
+        self._add_scaled_rows(of_hidden, of_targets, weight, targets, of_hidden)
         return ProjectionLoss(
             loss, of_hidden, *(RowGradient(rows, values, classes) for values in (of_weight, of_bias))
         )
 
     def _add_scaled_rows(
-        self, base: Array | None, slopes: Array, table: Array, rows: Array | None, out: Array
+        self, base: Array | None, scales: Array, table: Array, rows: Array | None, out: Array
     ) -> None:
-        self.gpu.cover("add_scaled_rows", out.shape, base, slopes, table, len(table), rows, *out.shape, out)
+        self.gpu.cover("add_scaled_rows", out.shape, base, scales, table, len(table), rows, *out.shape, out)
 
     def _softmax(
         self,
@@ -130,7 +130,7 @@ class LossKernels(OutputLayerKernels, ArithmeticKernels):
         rows, stride = logits.shape
         width = stride if bias is None else len(bias)
         inputs = (logits, stride, width, bias, targets, gradient)
-        self.gpu.run_blocks("softmax_rows", rows, _row_team(width), *inputs, answer, out)
+        self.gpu.run_blocks("softmax_rows", rows, _row_block_size(width), *inputs, answer, out)
         return out
 
     def _binary_loss(self, logits: Array, targets: Array, gradient: Array | None) -> Array:
@@ -166,11 +166,11 @@ class LossKernels(OutputLayerKernels, ArithmeticKernels):
             inputs = (logits, bias, width, targets[rows], penalty, 1 / batch)
             outputs = (losses[rows], delta[rows], layer.pieces)
             self.gpu.run_blocks(
-                kernel, len(logits), _row_team(width), *inputs, *outputs, *last_arguments(rows)
+                kernel, len(logits), _row_block_size(width), *inputs, *outputs, *last_arguments(rows)
             )
         return self._sum_stretches(losses, 1, batch, divisor=batch).reshape(()), delta
 
 
-def _row_team(width: int) -> int:
+def _row_block_size(width: int) -> int:
     """Enough threads to hold a row of logits. A short row is spread more thinly, to finish sooner."""
-    return max(team_size(ceil_div(width, HELD_PER_THREAD)), team_size(cells(1, width), 128))
+    return max(block_size(ceil_div(width, HELD_PER_THREAD)), block_size(cells(1, width), 128))

@@ -16,7 +16,7 @@ ALONE_FROM = 1 << 20
 SQUARING_BLOCKS = 1024
 
 
-class Slope(NamedTuple):
+class GradientMatrix(NamedTuple):
     """The kernels' `Gradient`: a dense one, the runs of a row gradient, or the zeros of its unnamed rows."""
 
     rows: int
@@ -37,20 +37,20 @@ class Task(NamedTuple):
     """An update, or its part for some of the rows."""
 
     update: Update
-    slope: Slope
+    matrix: GradientMatrix
     operand: tuple[Packing, Array] | None
     """The parameter as a recording has packed it. The step refreshes it, which saves packing it again."""
 
 
 class OptimiserKernels(RowKernels):
     def clip_scale(self, gradients: Sequence[Gradient], max_norm: float) -> Array:
-        slopes = list(map(self._slope, gradients))
-        blocks = [min(slope.blocks, SQUARING_BLOCKS) for slope in slopes]
+        matrices = list(map(self._as_gradient_matrix, gradients))
+        blocks = [min(matrix.blocks, SQUARING_BLOCKS) for matrix in matrices]
         sums, start = self.gpu.empty((sum(blocks),), "float64"), 0
-        for slope, count in zip(slopes, blocks, strict=True):
-            dtype = self.dtype(slope.runs.sums if slope.runs else slope.dense)
+        for matrix, count in zip(matrices, blocks, strict=True):
+            dtype = self.dtype(matrix.runs.sums if matrix.runs else matrix.dense)
             self.gpu.run_blocks(
-                "sum_squares", count, BLOCK, Struct(slope.fields(), real_dtype=dtype), sums[start:]
+                "sum_squares", count, BLOCK, Struct(matrix.fields(), real_dtype=dtype), sums[start:]
             )
             start += count
         out = self.gpu.empty((), "float64")
@@ -102,45 +102,45 @@ class OptimiserKernels(RowKernels):
             launches += [
                 (others[i : i + TASKS_PER_LAUNCH], False) for i in range(0, len(others), TASKS_PER_LAUNCH)
             ]
-            for group, behind in launches:
-                blocks = sum(task.slope.blocks for task in group)
+            for group, low_priority in launches:
+                blocks = sum(task.matrix.blocks for task in group)
                 arguments = (_table(group), factors, scale, *constants)
-                self.gpu.run_blocks("optimiser_step", blocks, BLOCK, *arguments, behind=behind)
+                self.gpu.run_blocks("optimiser_step", blocks, BLOCK, *arguments, low_priority=low_priority)
             for update, _, operand in tasks:
-                self.gpu.known_of(update.parameter).update([operand] if operand else [])
+                self.gpu.cache_of(update.parameter).update([operand] if operand else [])
 
     def _tasks(self, updates: Sequence[Update], sparse: bool) -> Iterator[Task]:
         """Rows that a gradient does not name are a task apart, which need not wait for its values."""
         for update in updates:
-            known = self.gpu.known_of(update.parameter).items()
+            cached = self.gpu.cache_of(update.parameter).items()
             operand = next(
-                ((key, x) for key, x in known if isinstance(key, Packing) and key.segments == 1), None
+                ((key, x) for key, x in cached if isinstance(key, Packing) and key.segments == 1), None
             )
-            slope = self._slope(update.gradient)
+            matrix = self._as_gradient_matrix(update.gradient)
             if isinstance(update.gradient, RowGradient) and not sparse:
                 places = self._places(update.gradient)
-                yield Task(update, Slope(len(places), slope.width, places=places), operand)
-                if slope.rows > len(places):  # Going through the table takes fewer threads.
-                    slope = slope._replace(rows=len(places), places=places)
-            yield Task(update, slope, operand)
+                yield Task(update, GradientMatrix(len(places), matrix.width, places=places), operand)
+                if matrix.rows > len(places):  # Going through the table takes fewer threads.
+                    matrix = matrix._replace(rows=len(places), places=places)
+            yield Task(update, matrix, operand)
 
     def _runs_alone(self, task: Task) -> bool:
-        return self.gpu.is_recording and task.slope.runs is None and task.update.parameter.size >= ALONE_FROM
+        return self.gpu.is_recording and task.matrix.runs is None and task.update.parameter.size >= ALONE_FROM
 
-    def _slope(self, gradient: Gradient) -> Slope:
+    def _as_gradient_matrix(self, gradient: Gradient) -> GradientMatrix:
         if isinstance(gradient, RowGradient):
             runs = self._runs(gradient)
-            return Slope(len(runs.sums), runs.sums.shape[1], runs=runs)
-        return Slope(math.prod(gradient.shape[:-1]), math.prod(gradient.shape[-1:]), gradient)
+            return GradientMatrix(len(runs.sums), runs.sums.shape[1], runs=runs)
+        return GradientMatrix(math.prod(gradient.shape[:-1]), math.prod(gradient.shape[-1:]), gradient)
 
 
 def _table(tasks: Sequence[Task]) -> Struct:
     """The kernel's `Updates`."""
     fields: list[Any] = []
     writes, blocks = [], 0
-    for (parameter, _, state, weight_decay), slope, operand in tasks:
-        blocks += slope.blocks
-        fields += [parameter, *(*state, None)[:2], *slope.fields(), float(weight_decay)]
+    for (parameter, _, state, weight_decay), matrix, operand in tasks:
+        blocks += matrix.blocks
+        fields += [parameter, *(*state, None)[:2], *matrix.fields(), float(weight_decay)]
         writes += [parameter, *state]
         if operand is None:
             fields += [None, None, 0, blocks]

@@ -1,7 +1,7 @@
 """The perceptron's learning rule."""
 
 from nncore_backends.cupy.arrays import ArrayKernels
-from nncore_backends.cupy.device import ceil_div, team_size
+from nncore_backends.cupy.device import block_size, ceil_div
 from nncore_spec import Array
 
 FEATURES_PER_THREAD = 4
@@ -20,7 +20,7 @@ class PerceptronKernels(ArrayKernels):
     ) -> Array:
         (units, features), mistakes = weight.shape, self._like(order, len(weight))
         data = (examples, len(examples), targets, rates, order, len(order))
-        threads = team_size(ceil_div(features, FEATURES_PER_THREAD))
+        threads = block_size(ceil_div(features, FEATURES_PER_THREAD))
         self.gpu.run_blocks(
             "perceptron_pass", units, threads, weight, bias, features, *data, learns_bias, mistakes
         )

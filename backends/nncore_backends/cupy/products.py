@@ -60,8 +60,8 @@ class ProductKernels(ArrayKernels):
 
     def _pack(self, x: Array, packing: Packing, chosen: Array | None = None) -> Array:
         """x, or its chosen rows, as an operand. A recording packs an array again only once it has changed."""
-        known = self.gpu.known_of(x) if chosen is None else {}
-        if packing not in known:
+        cached = self.gpu.cache_of(x) if chosen is None else {}
+        if packing not in cached:
             size = (
                 packing.height,
                 padded(x.shape[1], SEGMENT_ALIGNMENT if packing.segments > 1 else ALIGNMENT),
@@ -69,8 +69,8 @@ class ProductKernels(ArrayKernels):
             out = self.gpu.empty((size[0], packing.segments * size[1]), packing.dtype)
             source = (x, *x.shape, chosen, len(x if chosen is None else chosen))
             self.gpu.cover("pack", size, *source, *packing[2:], out, *size)
-            known[packing] = out
-        return known[packing]
+            cached[packing] = out
+        return cached[packing]
 
     def _parts(self, operand: Array, rows: int, columns: int, depth: int) -> int:
         """Into how many parts to cut the depth of a product, so that a small result keeps the GPU busy."""

@@ -49,13 +49,13 @@ class RowKernels(ArrayKernels):
         self.gpu.cover("add_runs", runs.sums.shape, Struct(runs), *runs.sums.shape, table)
 
     def _sorted(self, rows: Array, table_rows: int) -> Sorted:
-        known, key = self.gpu.known_of(rows), ("sorted", table_rows)
-        if key not in known:
+        cached, key = self.gpu.cache_of(rows), ("sorted", table_rows)
+        if key not in cached:
             keys, order = self._sort(rows)
             heads, ends = self._like(rows), self._like(rows)
             self.gpu.run("find_runs", len(rows), keys, len(rows), table_rows, heads, ends)
-            known[key] = keys, order, heads, ends
-        return Sorted(*known[key])
+            cached[key] = keys, order, heads, ends
+        return Sorted(*cached[key])
 
     def _places(self, gradient: RowGradient) -> Array:
         """For each row of the table, the first place of its run, or −1."""
@@ -66,10 +66,10 @@ class RowKernels(ArrayKernels):
 
     def _runs(self, gradient: RowGradient) -> Runs:
         found = self._sorted(gradient.rows, gradient.table_rows)
-        known, key = self.gpu.known_of(gradient.values), ("runs", id(found.order))
-        if key not in known:
-            known[key] = self._sum_runs(found, gradient.values, found.order)
-        return Runs(*known[key])
+        cached, key = self.gpu.cache_of(gradient.values), ("runs", id(found.order))
+        if key not in cached:
+            cached[key] = self._sum_runs(found, gradient.values, found.order)
+        return Runs(*cached[key])
 
     def _sum_runs(self, found: Sorted, values: Array, sources: Array, weights: Array | None = None) -> Runs:
         """`sources` and `weights` say, for each sorted place, which row of `values` it takes and how much."""

@@ -286,9 +286,9 @@ gpu = _import_gpu()
 
 
 class EmulatedGpu(gpu.Gpu):
-    def _submit(self, start, reads, writes, behind=False):
+    def _submit(self, start, reads, writes, low_priority=False):
         _thread.declared = reads, [*writes, self._fault]
         try:
-            super()._submit(start, reads, writes, behind)
+            super()._submit(start, reads, writes, low_priority)
         finally:
             _thread.declared = None

@@ -69,9 +69,9 @@ def test_a_step_may_run_another_recording(backend, earlier_runs):
     assert backend.to_numpy(x) == earlier_runs + 30
 
 
-@pytest.mark.parametrize(("room", "together"), [(0.5, 1), (3.5, 3), (100, 8)])
-def test_a_graph_holds_the_steps_that_fit_its_share_of_memory(monkeypatch, room, together):
-    monkeypatch.setitem(stand_in.CARD, "totalGlobalMem", room * 4000 / stand_in.gpu.GRAPH_SHARE)
+@pytest.mark.parametrize(("capacity", "together"), [(0.5, 1), (3.5, 3), (100, 8)])
+def test_a_graph_holds_the_steps_that_fit_its_share_of_memory(monkeypatch, capacity, together):
+    monkeypatch.setitem(stand_in.CARD, "totalGlobalMem", capacity * 4000 / stand_in.gpu.GRAPH_SHARE)
     ops, calls = CupyBackend(stand_in.EmulatedGpu()), []
     x = ops.full((1000,), 0)
     run = ops.record(lambda: calls.append(ops.assign(x, ops.add(x, 1))))

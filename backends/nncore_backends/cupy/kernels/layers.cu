@@ -37,26 +37,26 @@ KERNEL unmix(const real* gradient, int64 batch, int64 width, const real* mixing,
     }
 }
 
-// One block of TEAM × TEAM threads for each bag: TEAM quads at a time, each summed over the entries by TEAM threads.
+// One block of GROUP × GROUP threads for each bag. It takes GROUP quads at a time, with GROUP threads for each.
 KERNEL embedding_bag(const real* table, int64 table_rows, int64 width, const int64* ids, const real* weights,
                      int64 entries, const int64* offsets, real* out) {
-    constexpr int TEAM = 16;
-    __shared__ Quad shares[TEAM][TEAM];
-    int quad = threadIdx.x % TEAM, member = threadIdx.x / TEAM;
+    constexpr int GROUP = 16;
+    __shared__ Quad shares[GROUP][GROUP];
+    int quad = threadIdx.x % GROUP, member = threadIdx.x / GROUP;
     int64 start = smaller(larger(offsets[blockIdx.x], 0ll), entries), stop = smaller(offsets[blockIdx.x + 1], entries);
-    for (int64 first = 0; first < width; first += 4 * TEAM) {
+    for (int64 first = 0; first < width; first += 4 * GROUP) {
         int64 column = first + 4 * quad;
         Quad sum = {};
-        for (int64 i = start + member; i < stop; i += 4 * TEAM) {
+        for (int64 i = start + member; i < stop; i += 4 * GROUP) {
             Quad found[4];
-            EACH_LANE(k) if (i + k * TEAM < stop)
-                found[k] = look_up(table, table_rows, width, ids[i + k * TEAM], column);
-            EACH_LANE(k) if (i + k * TEAM < stop) add_to(sum, found[k], weights[i + k * TEAM]);
+            EACH_LANE(k) if (i + k * GROUP < stop)
+                found[k] = look_up(table, table_rows, width, ids[i + k * GROUP], column);
+            EACH_LANE(k) if (i + k * GROUP < stop) add_to(sum, found[k], weights[i + k * GROUP]);
         }
         shares[member][quad] = sum;
         __syncthreads();
         if (member == 0) {
-            for (int other = 1; other < TEAM; other++) add_to(sum, shares[other][quad]);
+            for (int other = 1; other < GROUP; other++) add_to(sum, shares[other][quad]);
             store(out + blockIdx.x * width, column, width, sum);
         }
         __syncthreads();

@@ -146,10 +146,10 @@ KERNEL softmax_loss(const real* logits, const real* bias, int width, const int64
     LossRow{penalty, share, losses + row, delta + row * pieces * width, pieces}.write(softmax, own, target);
 }
 
-// The same over `count` samples. `own` holds each target's logit, and `slopes` gets its gradient.
+// The same over `count` samples. `own` holds each target's logit, and `of_targets` gets its gradient.
 KERNEL sampled_loss(const real* logits, const real* bias, int width, const int64* targets, real penalty, real share,
                     real* losses, operand* delta, int pieces, const int64* samples, int64 count, const real* own,
-                    real* slopes) {
+                    real* of_targets) {
     int64 row = blockIdx.x, target = targets[row];
     auto adjust = [=](int column, Quad quad) {
         add_to(quad, load_padded(bias, column));
@@ -159,8 +159,8 @@ KERNEL sampled_loss(const real* logits, const real* bias, int width, const int64
     auto read = [=](int column) { return load_padded(logits + row * width, column); };
     auto softmax = softmax_of(read, adjust, width, own[row]);
     LossRow out{penalty, share, losses + row, delta + row * pieces * width, pieces};
-    real slope = out.write(softmax, own[row], -1);
-    if (threadIdx.x == 0) slopes[row] = slope;
+    real of_target = out.write(softmax, own[row], -1);
+    if (threadIdx.x == 0) of_targets[row] = of_target;
 }
 
 KERNEL target_logits(const real* hidden, int64 width, const real* weight, const real* bias, int64 classes,
@@ -172,13 +172,13 @@ KERNEL target_logits(const real* hidden, int64 width, const real* weight, const 
     if (threadIdx.x == 0) out[row] = sum + bias[target];
 }
 
-// out[i] = base[i] + slopes[i] · table[rows[i]]. Without `rows` it is table[i], and without `base` that is 0.
-KERNEL add_scaled_rows(const real* base, const real* slopes, const real* table, int64 table_rows, const int64* rows,
+// out[i] = base[i] + scales[i] · table[rows[i]]. Without `rows` it is table[i], and without `base` that is 0.
+KERNEL add_scaled_rows(const real* base, const real* scales, const real* table, int64 table_rows, const int64* rows,
                        int64 count, int64 width, real* out, Fault* fault) {
     EACH_CELL(count, width) {
         Quad sum = base ? load(base + row * width, column, width) : Quad{};
         int64 source = rows ? rows[row] : row;
-        if (in_range(source, table_rows, fault)) add_to(sum, load(table + source * width, column, width), slopes[row]);
+        if (in_range(source, table_rows, fault)) add_to(sum, load(table + source * width, column, width), scales[row]);
         store(out + row * width, column, width, sum);
     }
 }

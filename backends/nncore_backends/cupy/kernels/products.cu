@@ -87,10 +87,10 @@ KERNEL layer_delta(const real* gradient, const real* y, int64 rows, int64 width,
                    operand* delta, int64 padded_width) {
     Dropout drop(mask);
     EACH_CELL(rows, padded_width) {
-        Quad slope = load(gradient + row * width, column, width), output = load(y + row * width, column, width);
-        slope = drop(slope, row * width + column);
-        EACH_LANE(i) slope[i] = activate_backward(slope[i], output[i] / drop.factor, activation);
-        store(delta + row * padded_width, column, padded_width, take_piece(slope));
+        Quad upstream = load(gradient + row * width, column, width), output = load(y + row * width, column, width);
+        upstream = drop(upstream, row * width + column);
+        EACH_LANE(i) upstream[i] = activate_backward(upstream[i], output[i] / drop.factor, activation);
+        store(delta + row * padded_width, column, padded_width, take_piece(upstream));
     }
 }
 
