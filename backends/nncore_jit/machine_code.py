@@ -3,8 +3,17 @@
 import ctypes
 import functools
 import os
+import pickle
+import struct
+from typing import NoReturn
 
 from llvmlite import binding
+
+from nncore_spec.errors import NncoreError
+
+RAISE_ERROR = "nncore_raise_error"
+"""The symbol by which machine code finds the Python function `raise_error`."""
+UNKNOWN_ERROR, WRONG_COUNT = 1, 2
 
 
 def _features() -> str:
@@ -30,6 +39,18 @@ def target_machine() -> binding.TargetMachine:
     return target.create_target_machine(features=FEATURES, opt=2, codemodel="jitdefault", jit=True)
 
 
+def require_executable_memory() -> None:
+    """Raise where the first call of a kernel would crash the process."""
+    try:
+        binding.check_jit_execution()
+    except OSError as error:
+        raise NncoreError(
+            "a security policy forbids executable memory, which the numba backend needs, as do language "
+            "models and text classifiers on any backend; allow it "
+            "(see MemoryDenyWriteExecute in systemd, or execmem in SELinux)"
+        ) from error
+
+
 def link(code: bytes, name: str) -> int:
     """Load object code, and return the address of its function `name`."""
     _engine().add_object_file(binding.ObjectFileRef.from_data(code))
@@ -37,8 +58,20 @@ def link(code: bytes, name: str) -> int:
     return int(_engine().get_function_address(name))
 
 
+def raise_error(error: int) -> NoReturn:
+    """Raise what an entry point reported: a code, or the address of numba's record of an exception."""
+    if error == WRONG_COUNT:
+        raise TypeError("a kernel was given the wrong number of arguments")
+    if error == UNKNOWN_ERROR:
+        raise RuntimeError("a kernel failed")
+    start, size = struct.unpack("Pi", ctypes.string_at(error, struct.calcsize("Pi")))
+    exception, arguments, _ = pickle.loads(ctypes.string_at(start, size))
+    raise exception(*arguments)
+
+
 @functools.cache
 def _engine() -> binding.ExecutionEngine:
+    binding.add_symbol(RAISE_ERROR, id(raise_error))
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine())
     # It is never freed, as other threads may still be in its code while the interpreter shuts down.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))

@@ -29,6 +29,13 @@ def cgroup_quota(root: Path = CGROUPS, membership: Path = MEMBERSHIP) -> float:
     return min((time / period for time, period in limits), default=math.inf)
 
 
+def memory_limit() -> float:
+    """The bytes of memory that this machine has, or that this process's container may use if that is less."""
+    import psutil
+
+    return min(psutil.virtual_memory().total, cgroup_memory())
+
+
 def cgroup_memory(root: Path = CGROUPS, membership: Path = MEMBERSHIP) -> float:
     """The bytes of memory that this process's control groups and their parents allow."""
     limits = _limits(root, membership, "memory.max", "memory.limit_in_bytes")

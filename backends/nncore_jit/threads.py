@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, TypeVar
 
-from nncore_jit.compiling import fork_safe_lock
+from nncore_jit.cache import fork_safe_lock
 from nncore_jit.processors import default_threads
 
 Chunk = TypeVar("Chunk")

@@ -31,7 +31,7 @@ def test_every_case(backend):
 @pytest.mark.slow
 @pytest.mark.parametrize(("instructions", "features"), [("AVX2", AVX2), ("generic", "")])
 def test_numba_compiled_for_a_lesser_processor(instructions, features):
-    from nncore_backends.numba.machine import target
+    from nncore_jit import target
 
     if platform.machine() != "x86_64" or (features and not target.has("avx2")):
         pytest.skip(f"this processor cannot run {instructions} kernels")

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 from unittest import mock
 
@@ -11,8 +12,9 @@ import numpy as np
 import pytest
 
 from nncore.text.word_table import WordTable
-from nncore_jit import compiling
-from nncore_jit.host import entry, kernel, prefetch
+from nncore_jit import cache
+from nncore_jit.compiler import pipeline
+from nncore_jit.host import kernel, prefetch
 
 CALLER = """
 from nncore_jit.host import kernel
@@ -44,7 +46,8 @@ def run(tmp_path, monkeypatch):
         for name, source in sources.items():
             (tmp_path / f"{name}_sample.py").write_text(source)
         importlib.invalidate_caches()
-        with mock.patch.object(entry, "compile_object", wraps=entry.compile_object) as compile_object:
+        monkeypatch.setattr(cache, "_addresses", {})
+        with mock.patch.object(pipeline, "compile_object", wraps=pipeline.compile_object) as compile_object:
             result = importlib.import_module("caller_sample").caller(5)
         for name in sources:
             del sys.modules[f"{name}_sample"]
@@ -60,9 +63,17 @@ def test_code_is_reused_until_a_callee_or_a_constant_in_another_file_changes(run
     assert run(operator="-") == (4, False)
 
 
+def test_a_new_release_of_numba_compiles_anew(run, monkeypatch):
+    run()
+    monkeypatch.setattr("importlib.metadata.version", lambda name: f"the next {name}")
+    monkeypatch.setattr(cache, "_toolchain", cache._toolchain.__wrapped__)
+    assert run() == (11, False)
+    assert run() == (11, True)
+
+
 def test_a_damaged_file_is_compiled_again(run, tmp_path):
     run()
-    for path in (tmp_path / "cache" / "host").iterdir():
+    for path in (tmp_path / "cache" / "kernels").iterdir():
         path.write_bytes(path.read_bytes()[:-9])
     assert run() == (11, False)
 
@@ -112,6 +123,31 @@ def test_a_bound_kernel_checks_its_numbers_and_bytes():
             pick(*arguments)
 
 
+@kernel
+def _sum_through(scratch, number):
+    scratch[:] = number
+    total = 0.0
+    for value in scratch:
+        total += value
+    return total
+
+
+def test_threads_may_share_the_scratch_of_a_bound_kernel():
+    """This is of most interest on free-threaded Python."""
+    scratch = np.empty(50_000)
+    bound = [_sum_through.bind(scratch, 0) for _ in range(2)]
+    with ThreadPoolExecutor(4) as pool:
+        sums = list(pool.map(lambda number: bound[number % 2](number), range(2000)))
+    assert sums == [number * len(scratch) for number in range(2000)]
+
+
+def test_binding_a_kernel_compiles_nothing_more():
+    add = kernel(lambda a, b: a + b + 40)
+    assert add(1, 2) == 43
+    with mock.patch.object(cache, "read_or_make", side_effect=AssertionError):
+        assert add.bind(5, 0)(1) == 46
+
+
 def test_a_kernel_that_needs_numbas_runtime_is_refused():
     with pytest.raises(Exception, match="NRT"):
         kernel(lambda size: np.zeros(size).sum())(3)
@@ -127,7 +163,7 @@ def test_a_child_forked_while_another_thread_compiles_can_compile(tmp_path, monk
         time.sleep(0.3)
         return make()
 
-    monkeypatch.setattr(compiling, "kept", slow_miss)
+    monkeypatch.setattr(cache, "read_or_make", slow_miss)
     thread = threading.Thread(target=in_parent, args=(1,))
     thread.start()
     assert started.wait(30)
@@ -141,7 +177,7 @@ def test_a_child_forked_while_another_thread_compiles_can_compile(tmp_path, monk
 def test_a_fork_does_not_wait_for_the_compiler_while_holding_the_lock_of_logging():
     script = """
 import os, threading, time
-from nncore_jit.compiling import LOCK
+from nncore_jit.cache import LOCK
 import logging
 
 def compile_and_log():

@@ -1,14 +1,13 @@
 """The tuned CPU backend: kernels written in Python, compiled through numba, and run on a pool of threads."""
 
-from llvmlite import binding
-
 from nncore_backends.numba.backend import NumbaBackend
-from nncore_spec import BackendUnavailableError
+from nncore_jit.machine_code import require_executable_memory
+from nncore_spec import BackendUnavailableError, NncoreError
 
 
 def build() -> NumbaBackend:
     try:
-        binding.check_jit_execution()  # Where this fails, the first kernel would crash the process.
-    except OSError as error:
-        raise BackendUnavailableError(f"{error.strerror} The numpy backend needs none.") from error
+        require_executable_memory()
+    except NncoreError as error:
+        raise BackendUnavailableError(str(error)) from error
     return NumbaBackend()

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nncore_backends.numba.machine import target
 from nncore_backends.numba.machine.pool import POOL
 from nncore_backends.numba.machine.tape import Tape, is_recording, on_host
 from nncore_backends.numba.ops.activations import ActivationKernels
@@ -22,6 +21,7 @@ from nncore_backends.numba.ops.perceptron import PerceptronKernels
 from nncore_backends.numba.ops.projection import ProjectionKernels
 from nncore_backends.numba.ops.reductions import ReductionKernels
 from nncore_backends.numpy.backend import ArrayBackend
+from nncore_jit import target
 from nncore_spec import Array, NncoreError
 
 

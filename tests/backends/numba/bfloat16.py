@@ -3,8 +3,8 @@
 import numpy as np
 from llvmlite import ir
 
-from nncore_backends.numba.machine.lowering.operands import BFloat
-from nncore_backends.numba.machine.lowering.rules import I32, Code
+from nncore_jit.compiler.operands import BFloat
+from nncore_jit.compiler.rules import I32, Code
 
 I16 = ir.IntType(16)
 

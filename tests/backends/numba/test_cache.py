@@ -1,4 +1,5 @@
 import shutil
+from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
@@ -6,9 +7,9 @@ import pytest
 
 import nncore_backends
 from nncore_backends.numba import build
-from nncore_backends.numba.machine import cache
 from nncore_backends.numba.machine.language import kernel
 from nncore_backends.numba.machine.tape import launch
+from nncore_jit import cache
 from nncore_spec import BackendUnavailableError
 
 TICK = """
@@ -41,7 +42,7 @@ def test_an_edit_to_a_callee_in_another_file_takes_effect(python, tmp_path):
     assert python(script, **settings).stdout == "0.25\n"
 
 
-def test_a_kernel_from_another_package_is_neither_kept_nor_mistaken_for_its_namesake(backend):
+def test_a_kernel_is_not_mistaken_for_its_namesake(backend):
     def putting(number):
         @kernel
         def put(task, tasks, out):
@@ -53,7 +54,17 @@ def test_a_kernel_from_another_package_is_neither_kept_nor_mistaken_for_its_name
     launch(putting(1), 1, out)
     launch(putting(2), 1, out[1:])
     assert out.tolist() == [1, 2]
-    assert not [*cache.directory().glob("*_put_*"), *cache.directory().glob("outside*")]
+
+
+def test_tuples_of_one_shape_are_told_apart_by_their_fields(backend):
+    @kernel
+    def put(task, tasks, out, pair):
+        out[0] = pair.a
+
+    out = np.zeros(2)
+    launch(put, 1, out, namedtuple("Pair", "a b")(1, 2))
+    launch(put, 1, out[1:], namedtuple("Pair", "b a")(1, 2))
+    assert out.tolist() == [1, 2]
 
 
 @pytest.mark.slow
@@ -68,9 +79,9 @@ def test_numbas_bounds_checks_never_reach_a_kernel(python, tmp_path):
     assert python(script, NUMBA_BOUNDSCHECK=1, NNCORE_CACHE_DIR=tmp_path).stdout == "True 1\n"
 
 
-def test_each_processor_has_its_own_kernels(python):
-    script = "from nncore_backends.numba.machine.cache import directory\nprint(directory())"
-    assert python(script, NUMBA_CPU_FEATURES="").stdout != python(script, NUMBA_CPU_FEATURES="+avx").stdout
+def test_each_processor_has_its_own_kernels(python, tmp_path):
+    for features in "", "+sse3":
+        assert python(TICK, NUMBA_CPU_FEATURES=features, NNCORE_CACHE_DIR=tmp_path).stdout == "1 True\n"
 
 
 def test_kernels_run_where_nothing_can_be_written(python, tmp_path):
@@ -85,7 +96,7 @@ def test_a_system_that_forbids_executable_memory_is_refused(monkeypatch):
         raise OSError(13, "cannot allocate executable memory.")
 
     monkeypatch.setattr("llvmlite.binding.check_jit_execution", forbidden)
-    with pytest.raises(BackendUnavailableError, match=r"executable memory.*numpy backend"):
+    with pytest.raises(BackendUnavailableError, match="forbids executable memory"):
         build()
 
 
@@ -94,5 +105,5 @@ def test_a_user_without_a_home_has_no_cache(monkeypatch):
         raise RuntimeError("could not determine the home directory")
 
     monkeypatch.delenv("NNCORE_CACHE_DIR", raising=False)
-    monkeypatch.setattr("nncore_jit.compiling.user_cache_path", no_home)
-    assert cache.directory() is None
+    monkeypatch.setattr("nncore_jit.cache.user_cache_path", no_home)
+    assert cache.folder() is None

@@ -1,12 +1,11 @@
-import math
-import os
 import platform
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from nncore_jit.processors import cgroup_quota, default_threads
+from nncore_backends.numba.machine.language import kernel
+from nncore_backends.numba.machine.tape import launch
 from nncore_spec import ArgumentError
 from tests.backends.numba.calls import GROUPS, Draw, leaves
 
@@ -101,38 +100,31 @@ def test_the_thread_count_must_be_positive(backend):
         backend.set_threads(0)
 
 
-def test_the_environment_sets_the_default(monkeypatch):
-    monkeypatch.setenv("NNCORE_THREADS", "5")
-    assert default_threads() == 5
-    for bad in ("0", "-1", "many"):
-        monkeypatch.setenv("NNCORE_THREADS", bad)
-        with pytest.raises(ArgumentError, match="NNCORE_THREADS"):
-            default_threads()
+@kernel
+def _fail_in(task, tasks, ran, failing):
+    if task == failing[0]:
+        raise ValueError("this task fails")
+    ran[task] += 1
+    return 7
 
 
-@needs_linux
-def test_the_default_respects_affinity(monkeypatch):
-    monkeypatch.delenv("NNCORE_THREADS", raising=False)
-    allowed = os.sched_getaffinity(0)
-    try:
-        os.sched_setaffinity(0, {min(allowed)})
-        assert default_threads() == 1
-    finally:
-        os.sched_setaffinity(0, allowed)
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("task", [0, 31, 63])
+def test_an_error_in_any_task_is_raised_and_ends_a_replay(backend, threads, task):
+    backend.set_threads(threads)
+    ran, later, failing = np.zeros(64), np.zeros(64), np.array([task])
+    with pytest.raises(ValueError, match="this task fails"):
+        launch(_fail_in, 64, ran, failing)
 
+    def step():
+        launch(_fail_in, 64, ran, failing)
+        launch(_fail_in, 64, later, np.array([-1]))
 
-@pytest.mark.parametrize(
-    ("membership", "files", "quota"),
-    [
-        ("0::/", {"cpu.max": "max 100000"}, math.inf),
-        ("0::/", {"cpu.max": "150000 100000"}, 1.5),
-        ("0::/a/b", {"a/cpu.max": "200000 100000", "a/b/cpu.max": "400000 100000"}, 2),
-        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, math.inf),
-        ("2:pids:/\n1:cpu:/host", {"cpu/cpu.cfs_quota_us": "300", "cpu/cpu.cfs_period_us": "100"}, 3),
-    ],
-)
-def test_container_quotas_are_read(tmp_path, membership, files, quota):
-    for name, text in {"membership": membership, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert cgroup_quota(tmp_path, tmp_path / "membership") == quota
+    replay, failing[0] = backend.record(step), -1
+    replay(2)
+    failing[0] = task
+    with pytest.raises(ValueError, match="this task fails"):
+        replay(100)
+    failing[0] = -1
+    replay(3)
+    assert (later == 5).all()

@@ -14,11 +14,11 @@ AVX2 = "+avx2,+fma"
 AVX512 = f"{AVX2},+avx512f,+avx512vl,+avx512bw,+avx512dq"
 
 ASSEMBLE = """
-    from nncore_backends.numba.machine import compiler
     from nncore_backends.numba.ops.products import multiply
     from nncore_jit import machine_code
-    a = np.empty((0, 0), np.float32)
-    module = compiler.optimised_module(multiply, (1, a, a, a, 1, 4, np.empty(0, "{operand}")), "entry")
+    from nncore_jit.compiler.pipeline import compile_module
+    a, like = (np.dtype("float32"), 2, False), (np.dtype("{operand}"), 1, False)
+    module = compile_module(multiply, (int, int, a, a, a, int, int, like), True, "entry")
     module.triple = machine_code.TRIPLE
     print(machine_code.target_machine().emit_assembly(module))
 """

@@ -1,1 +1,1 @@
-"""Turns kernels written in Python into machine code, and runs them on a pool of threads."""
+"""The language in which kernels are written, and the pool of threads that runs them."""

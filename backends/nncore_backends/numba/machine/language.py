@@ -1,6 +1,6 @@
 """What kernels may use beyond numba's scalars, loops and array views.
 
-This module only declares. `lowering` gives each function its LLVM code, so a process that finds its
+A primitive has no body here. `nncore_jit.compiler` gives it its LLVM code, so a process that finds its
 kernels in the cache never imports numba.
 
 A `Vector` holds `lanes(x)` numbers, and has Python's arithmetic, bitwise and comparison operators. A
@@ -8,39 +8,28 @@ scalar beside a vector is converted to the vector's type. A row is a one-dimensi
 are adjacent. Where an argument is called `like`, only its element type matters.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
-from nncore_backends.numba.machine.target import CACHE_LINE
+from nncore_jit.declarations import Function, declare, prefetch, primitive
+from nncore_jit.target import CACHE_LINE
 from nncore_spec import Array, random
 
 Vector: TypeAlias = Any
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-INLINED: dict[Callable[..., Any], bool] = {}
-"""Every function that compiled code may call, and whether its body is copied into each caller."""
 
 
 def inline(function: Function) -> Function:
     """Let compiled code call `function`, at no cost."""
-    INLINED[function] = True
-    return function
+    return declare(function, inline=True)
 
 
 def routine(function: Function) -> Function:
     """Let compiled code call `function`, which is too large to copy into each caller."""
-    INLINED[function] = False
-    return function
+    return declare(function)
 
 
 def kernel(function: Function) -> Function:
     """Mark a function for `launch`. Its first two arguments are its task's number and the number of tasks."""
     return routine(function)
-
-
-def primitive(function: Function) -> Function:
-    """Mark a declaration whose code is in `lowering`."""
-    return function
 
 
 for _function in (random.mix, random.keys, random.bits, random.uniform_integer, random.scramble):
@@ -231,11 +220,6 @@ def address(array: Array) -> Any:
     """Where the array starts in memory."""
 
 
-@primitive
-def prefetch(address: int) -> None:
-    """Start to fetch the cache line at an address, which need not be valid."""
-
-
 @inline
 def fetch(row: Array, start: int, count: int) -> None:
     """Start to fetch `count` elements from `start` on, which may lie past the row's end."""
@@ -278,4 +262,4 @@ def swap_float_mode(mode: int) -> Any:
 
 @primitive
 def call(address: int, first: int, second: int) -> Any:
-    """Call a C function that takes up to two words and returns an int."""
+    """Call a C function that takes up to two words. If it returns an int, only the low 32 bits count."""

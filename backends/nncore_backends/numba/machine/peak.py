@@ -7,7 +7,7 @@ import numpy as np
 from nncore_backends.numba.machine.language import dot_add, kernel, load_whole, registers, store_whole
 from nncore_backends.numba.machine.pool import POOL
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.machine.target import TILE_ROWS, VECTOR_BYTES
+from nncore_jit.target import TILE_ROWS, VECTOR_BYTES
 from nncore_spec import Array, Precision
 
 TURNS, TASKS_PER_THREAD, TRIES = 100_000, 16, 20

@@ -1,6 +1,6 @@
 """The threads that share a kernel's tasks.
 
-A program is a run of launches, each laid out in words as (length, entry point, tasks, arguments…).
+A program is an int64 array: two words for a failure, then each launch as (length, entry, tasks, arguments…).
 The calling thread takes a launch's tasks from the front while the workers take them from the back, so
 nobody waits for a thread that has not begun. A thread with nothing to do spins briefly and then sleeps.
 While one caller has the workers, other callers run their tasks alone.
@@ -19,7 +19,6 @@ from typing import Any
 
 import numpy as np
 
-from nncore_backends.numba.machine.cache import bind
 from nncore_backends.numba.machine.language import (
     address,
     atomic_add,
@@ -33,6 +32,7 @@ from nncore_backends.numba.machine.language import (
     swap_float_mode,
 )
 from nncore_jit.processors import default_threads
+from nncore_jit.tasks import prepare
 from nncore_spec import ArgumentError, Array
 
 MAX_THREADS = 256
@@ -43,10 +43,12 @@ SPINS = 6000
 FLUSH_SUBNORMALS = 0x9FC0
 """The x86 default mode, but with subnormal numbers, which are many times slower, taken as zero."""
 
+# Places in a program.
+ERROR, FAILED_LAUNCH, FIRST_LAUNCH = range(3)
 # Places in the shared state. Words that different threads write lie in different cache lines.
 THREADS, ACQUIRE, RELEASE, TAKEN = 0, 1, 2, 16
 UNCLAIMED, ENTRY, WORDS = 32, 33, 34
-UNFINISHED = 48
+UNFINISHED, FAILURE = 48, 49
 SEATS, SEAT_WORDS = 64, 16
 ASLEEP, LOCK = 0, 1
 FRONT = 1 << 32
@@ -77,7 +79,7 @@ def _wait(state: Array, thread: int) -> None:
         atomic_swap(state, seat + ASLEEP, 1)
         # Whoever else clears the flag also releases the lock, which must then be taken again.
         if not (_may_go_on(state, thread) and atomic_swap(state, seat + ASLEEP, 0)):
-            while not call(state[ACQUIRE], state[seat + LOCK], 1):
+            while not call(state[ACQUIRE], state[seat + LOCK], 1) & 0xFFFFFFFF:
                 pass
 
 
@@ -95,53 +97,58 @@ def _work(state: Array, thread: int) -> None:
         if not _has_tasks(unclaimed):
             return
         if atomic_replace(state, UNCLAIMED, unclaimed, unclaimed - 1 if thread else unclaimed + FRONT):
-            call(state[ENTRY], state[WORDS], (unclaimed & (FRONT - 1)) - 1 if thread else unclaimed >> 32)
+            task = (unclaimed & (FRONT - 1)) - 1 if thread else unclaimed >> 32
+            error = call(state[ENTRY], state[WORDS], task)
+            if error:
+                atomic_swap(state, FAILURE, error)
             if atomic_add(state, UNFINISHED, -1) == 1:
                 _wake(state, 0)
 
 
-@routine
-def _serve(_: int, state: Array, thread: int) -> None:
-    swap_float_mode(FLUSH_SUBNORMALS)
-    while atomic_load(state, THREADS):
-        _wait(state, thread)
-        _work(state, thread)
-
-
 @inline
-def _share_out(state: Array, entry: int, words: int, tasks: int) -> None:
-    state[ENTRY], state[WORDS], state[UNFINISHED] = entry, words, tasks
+def _share_out(state: Array, entry: int, words: int, tasks: int) -> Any:
+    """Run all tasks of a launch, with the workers. Return the error of one that raised, or 0."""
+    state[ENTRY], state[WORDS], state[UNFINISHED], state[FAILURE] = entry, words, tasks, 0
     atomic_swap(state, UNCLAIMED, tasks)
     for thread in range(1, min(tasks, atomic_load(state, THREADS))):
         _wake(state, thread)
     _work(state, 0)
     _wait(state, 0)
+    return state[FAILURE]
 
 
 @inline
-def _first_failure(state: Array, program: Array) -> int:
-    """Run the program once, or up to a launch of one task that raises. Return where it stopped."""
-    start = 0
+def _run_once(state: Array, program: Array) -> bool:
+    """Return whether all launches succeeded. If not, the program's first words say which failed, and how."""
+    start = FIRST_LAUNCH
     while start < len(program):
         entry, tasks, words = program[start + 1], program[start + 2], address(program[start + 2 :])
+        error = task = 0
         if tasks > 1 and atomic_load(state, THREADS) > 1 and atomic_replace(state, TAKEN, 0, 1):
-            _share_out(state, entry, words, tasks)
+            error = _share_out(state, entry, words, tasks)
             atomic_swap(state, TAKEN, 0)
         else:
-            for task in range(tasks):
-                if call(entry, words, task):
-                    return start
+            while task < tasks and not error:
+                error, task = call(entry, words, task), task + 1
+        if error:
+            program[ERROR], program[FAILED_LAUNCH] = error, start
+            return False
         start += program[start]
-    return start
+    return True
 
 
 @routine
-def _run(times: int, state: Array, program: Array) -> int:
-    mode, stop = swap_float_mode(FLUSH_SUBNORMALS), len(program)
-    while times > 0 and stop == len(program):
-        stop, times = _first_failure(state, program), times - 1
+def _run(times: int, state: Array, program: Array, thread: int) -> None:
+    """The work of a caller, which is thread 0, or of a worker. As one kernel, both are compiled at once."""
+    mode = swap_float_mode(FLUSH_SUBNORMALS)
+    while thread and atomic_load(state, THREADS):
+        _wait(state, thread)
+        _work(state, thread)
+    while times > 0 and _run_once(state, program):
+        times -= 1
     swap_float_mode(mode)
-    return stop
+    if times > 0:
+        raise RuntimeError
 
 
 def _python_function(name: str, result: Any, *parameters: Any) -> Any:
@@ -155,8 +162,8 @@ def _python_address(name: str) -> int:
 @functools.cache
 def _runner() -> Callable[[bytes, int], int]:
     """`_run` as a C function. Calling it releases the interpreter's lock."""
-    entry, _ = bind(_run, [np.empty(0, np.int64)] * 2)
-    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int64)(entry)
+    entry, _ = prepare(_run, (np.empty(0, np.int64), np.empty(0, np.int64), 0))
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64)(entry)
 
 
 def _immortal(words: list[int]) -> Array:
@@ -198,11 +205,11 @@ class Pool:
             self._threads = min(count, MAX_THREADS)
             self._state[THREADS] = max(1, min(self._threads, self._seats))
 
-    def run(self, program: Array, times: int, is_parallel: bool) -> int:
-        """Run the program `times` times. Return its length, or the place of a launch that raised."""
+    def run(self, program: Array, times: int, is_parallel: bool) -> bool:
+        """Run the program `times` times, or until a launch raises. Return whether none did."""
         if is_parallel and self._seats < self.threads:
             self._start_workers()
-        return _runner()(struct.pack("2q", id(self._state), id(program)), times)
+        return not _runner()(struct.pack("3q", id(self._state), id(program), 0), times)
 
     def _forget_workers(self) -> None:
         self._lock, self._seats = threading.Lock(), 0
@@ -222,7 +229,7 @@ class Pool:
                 acquire(lock, 0)
                 self._state[SEATS + self._seats * SEAT_WORDS + LOCK] = lock
                 if self._seats > 0:
-                    entry, words = bind(_serve, (self._state, self._seats))
+                    entry, words = prepare(_run, (self._state, self._state, self._seats))
                     if start(entry, _immortal(words).ctypes.data) == -1:
                         self._threads = self._seats  # The system allows no more.
                         break

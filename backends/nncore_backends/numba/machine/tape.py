@@ -7,32 +7,34 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from nncore_backends.numba.machine.cache import bind
-from nncore_backends.numba.machine.pool import POOL
+from nncore_backends.numba.machine.pool import ERROR, FAILED_LAUNCH, FIRST_LAUNCH, POOL
+from nncore_jit.machine_code import raise_error
+from nncore_jit.tasks import prepare
 from nncore_spec import Array
 
 SECONDS_BETWEEN_SIGNALS = 0.05
+NO_FAILURE = [0] * FIRST_LAUNCH
 
 Explain: TypeAlias = Callable[[], None] | None
 
 
 def _encode(kernel: Callable[..., None], tasks: int, arguments: tuple[Any, ...]) -> list[int]:
     """One launch, laid out as the pool reads it."""
-    entry, words = bind(kernel, (tasks, *arguments))
+    entry, words = prepare(kernel, (tasks, *arguments))
     return [len(words) + 2, entry, *words]
 
 
-def _fail(explain: Explain) -> NoReturn:
+def _fail(program: Array, explain: Explain) -> NoReturn:
     if explain:
         explain()
-    raise RuntimeError("a kernel failed; did another thread change one of its arrays?")
+    raise_error(int(program[ERROR]))
 
 
 class Program:
     """Launches that run one after another with no Python between them."""
 
     def __init__(self) -> None:
-        self._words: list[int] = []
+        self._words = [*NO_FAILURE]
         self._array: Array | None = None
         self._is_parallel = False
         self._launches: dict[int, tuple[tuple[Any, ...], Explain]] = {}
@@ -49,8 +51,8 @@ class Program:
     def __call__(self, times: int = 1) -> None:
         if self._array is None:  # `cached_property` has a lock that a forked child could find held.
             self._array = np.array(self._words, np.int64)
-        if (stop := POOL.run(self._array, times, self._is_parallel)) < len(self._words):
-            _fail(self._launches[stop][1])
+        if not POOL.run(self._array, times, self._is_parallel):
+            _fail(self._array, self._launches[self._array[FAILED_LAUNCH]][1])
 
 
 class Tape:
@@ -102,12 +104,12 @@ def is_recording() -> bool:
 def launch(kernel: Callable[..., None], tasks: int, *arguments: Any, explain: Explain = None) -> None:
     """Call `kernel(task, tasks, *arguments)` for each task, in any order and on any threads.
 
-    Arguments are arrays, ints, floats and tuples of them. A kernel of one task may raise, and then
-    `explain` is called to raise the real error.
+    Arguments are arrays, ints, floats and tuples of them. If a task raises, so does this, though other tasks
+    may have run. `explain` is then called first, to raise an error that says more.
     """
-    words = _encode(kernel, tasks, arguments)
-    if POOL.run(np.array(words, np.int64), 1, tasks > 1) < len(words):
-        _fail(explain)
+    words = np.array(NO_FAILURE + _encode(kernel, tasks, arguments), np.int64)
+    if not POOL.run(words, 1, tasks > 1):
+        _fail(words, explain)
     if (parts := _recording.get()) is not None:
         if not (parts and isinstance(program := parts[-1], Program)):
             parts.append(program := Program())

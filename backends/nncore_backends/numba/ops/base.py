@@ -7,8 +7,8 @@ import numpy as np
 
 from nncore_backends.numba.machine.language import any_lane, ceil_divide, kernel, lanes, load
 from nncore_backends.numba.machine.tape import is_recording, launch
-from nncore_backends.numba.machine.target import CACHE_LINE, VECTOR_BYTES
 from nncore_backends.numpy.backend import ArrayBackend
+from nncore_jit.target import CACHE_LINE, VECTOR_BYTES
 from nncore_spec import ArgumentError, Array, Shape
 
 ALIGNMENT = 2 * CACHE_LINE

@@ -20,12 +20,12 @@ from nncore_backends.numba.machine.language import (
 )
 from nncore_backends.numba.machine.pool import POOL
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.machine.target import TILE_ROWS, VECTOR_BYTES
 from nncore_backends.numba.ops.arrays import ArrayKernels, fill
 from nncore_backends.numba.ops.base import empty, lanes_of, tasks_for
 from nncore_backends.numba.ops.reductions import column_sums
 from nncore_backends.numba.ops.sparse_tiles import PANELS_AT_ONCE
 from nncore_backends.numba.ops.tiles import MAX_DEPTH, depth_step, multiply_panels, pack_panels
+from nncore_jit.target import TILE_ROWS, VECTOR_BYTES
 from nncore_spec import Array, Precision
 
 PACKED_BYTES = 240 * 1024

@@ -26,7 +26,7 @@ from nncore_backends.numba.machine.language import (
     splat,
     store,
 )
-from nncore_backends.numba.machine.target import TILE_ROWS
+from nncore_jit.target import TILE_ROWS
 from nncore_spec import Array
 
 PANELS_AT_ONCE = 4

@@ -23,7 +23,6 @@ from nncore_backends.numba.machine.language import (
     load_whole,
     numbers_per_item,
     pair_neighbours,
-    prefetch,
     registers,
     retyped,
     routine,
@@ -33,8 +32,9 @@ from nncore_backends.numba.machine.language import (
     store_whole,
     to_operand,
 )
-from nncore_backends.numba.machine.target import CACHE_LINE, TILE_ROWS
 from nncore_backends.numba.ops.sparse_tiles import are_finite, is_sparse, multiply_sparse
+from nncore_jit.declarations import prefetch
+from nncore_jit.target import CACHE_LINE, TILE_ROWS
 from nncore_spec import Array
 
 ROWS_AHEAD = 8

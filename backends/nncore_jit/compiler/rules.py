@@ -1,7 +1,7 @@
-"""How a declaration gets its code.
+"""How a call is compiled.
 
 A rule takes the numba types of a call's arguments, and returns the result's type and a function that
-emits the LLVM instructions.
+emits the LLVM instructions. `vectors`, `operands` and `system` hold the rule of each primitive, by its name.
 """
 
 from collections.abc import Callable
@@ -11,8 +11,9 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
+from numba.np.arrayobj import populate_array
 
-from nncore_backends.numba.machine import language, target
+from nncore_jit import target
 
 Type: TypeAlias = Any
 Value: TypeAlias = Any
@@ -50,9 +51,13 @@ class Code:
     def __getattr__(self, instruction: str) -> Any:
         return getattr(self.builder, instruction)
 
-    def intrinsic(self, name: str, result: Any, *arguments: Value) -> Value:
+    def external(self, name: str, result: Any, *arguments: Value) -> Value:
+        """Call a function that the linker will find."""
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
-        return self.call(cgutils.get_or_insert_function(self.module, kind, f"llvm.{name}"), arguments)
+        return self.call(cgutils.get_or_insert_function(self.module, kind, name), arguments)
+
+    def intrinsic(self, name: str, result: Any, *arguments: Value) -> Value:
+        return self.external(f"llvm.{name}", result, *arguments)
 
     def lanewise(self, name: str, *vectors: Value) -> Value:
         return self.intrinsic(f"{name}.{suffix(vectors[0].type)}", vectors[0].type, *vectors)
@@ -80,6 +85,13 @@ class Code:
 
     def array(self, kind: Type, value: Value = None) -> Any:
         return self.context.make_array(kind)(self.context, self.builder, value)
+
+    def new_array(self, kind: Type, data: Value, shape: Any, strides: Any) -> Value:
+        """An array over memory that it does not own. `data` is a pointer of any type."""
+        array = self.array(kind)
+        item_bytes = I64(self.context.get_abi_sizeof(self.context.get_data_type(kind.dtype)))
+        populate_array(array, self.bitcast(data, array.data.type), shape, strides, item_bytes, meminfo=None)
+        return array._getvalue()
 
     def address(self, kind: Type, array: Value, index: Value) -> Value:
         return self.gep(self.array(kind, array).data, [index])
@@ -122,12 +134,6 @@ def define(function: Callable[..., Any], rule: Rule, *patterns: tuple[Type, ...]
     infer_global(function, types.Function(Template))
     for pattern in patterns or [(types.VarArg(types.Any),)]:
         lower_builtin(function, *pattern)(lower)
-
-
-def lowers(rule: Rule) -> Rule:
-    """Define the declaration that has the rule's name."""
-    define(getattr(language, rule.__name__), rule)
-    return rule
 
 
 def constant(number: int) -> Lowered:

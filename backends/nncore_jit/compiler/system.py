@@ -2,25 +2,16 @@
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.np.arrayobj import populate_array
 
-from nncore_backends.numba.machine import target
-from nncore_backends.numba.machine.lowering.rules import (
-    I8,
-    I32,
-    I64,
-    Code,
-    Lowered,
-    Type,
-    Value,
-    lowers,
-    vector_of,
-)
+from nncore_jit import target
+from nncore_jit.compiler.rules import I8, I32, I64, Code, Lowered, Type, Value, vector_of
+
+FOR_READING, OF_DATA, INTO_L2, INTO_L1 = map(I32, range(4))
+"""Arguments of `llvm.prefetch`."""
 
 # Memory
 
 
-@lowers
 def registers(like: Type) -> Lowered:
     def emit(code: Code, _: Value) -> Value:
         return cgutils.alloca_once(
@@ -30,7 +21,6 @@ def registers(like: Type) -> Lowered:
     return types.CPointer(vector_of(like)), emit
 
 
-@lowers
 def scratch(like: Type, shape_kind: Type) -> Lowered:
     kind = types.Array(like.dtype, len(shape_kind), "A")
 
@@ -40,37 +30,33 @@ def scratch(like: Type, shape_kind: Type) -> Lowered:
             strides.insert(0, code.mul(strides[0], size))
         memory = code.alloca(I8, strides[0])
         memory.align = 64
-        array = code.array(kind)
-        data = code.bitcast(memory, array.data.type)
-        populate_array(array, data, shape, strides[1:], strides[-1], meminfo=None)
-        return array._getvalue()
+        return code.new_array(kind, memory, shape, strides[1:])
 
     return kind, emit
 
 
-@lowers
 def retyped(kind: Type, like: Type) -> Lowered:
     result = kind.copy(dtype=like.dtype)
 
     def emit(code: Code, value: Value, _: Value) -> Value:
-        old, new = code.array(kind, value), code.array(result)
-        data = code.bitcast(old.data, new.data.type)
-        populate_array(new, data, old.shape, old.strides, old.itemsize, meminfo=None)
-        return new._getvalue()
+        old = code.array(kind, value)
+        return code.new_array(result, old.data, old.shape, old.strides)
 
     return result, emit
 
 
-@lowers
 def address(kind: Type) -> Lowered:
     return types.int64, lambda code, array: code.ptrtoint(code.array(kind, array).data, I64)
 
 
-@lowers
-def prefetch(_: Type) -> Lowered:
-    def emit(code: Code, place: Value) -> None:
-        pointer, for_reading, into_l2, of_data = code.inttoptr(place, I8.as_pointer()), I32(0), I32(2), I32(1)
-        code.intrinsic("prefetch.p0", ir.VoidType(), pointer, for_reading, into_l2, of_data)
+def prefetch(kind: Type, index_kind: Type = types.int64) -> Lowered:
+    def emit(code: Code, memory: Value, index: Value = None) -> None:
+        index = code.context.cast(code.builder, index or I64(0), index_kind, types.int64)
+        if isinstance(kind, types.Array):
+            place, locality = code.bitcast(code.address(kind, memory, index), I8.as_pointer()), INTO_L1
+        else:
+            place, locality = code.gep(code.inttoptr(memory, I8.as_pointer()), [index]), INTO_L2
+        code.intrinsic("prefetch.p0", ir.VoidType(), place, FOR_READING, locality, OF_DATA)
 
     return types.none, emit
 
@@ -78,7 +64,6 @@ def prefetch(_: Type) -> Lowered:
 # Threads
 
 
-@lowers
 def atomic_load(kind: Type, _: Type) -> Lowered:
     return types.int64, lambda code, *place: code.load_atomic(code.address(kind, *place), "seq_cst", 8)
 
@@ -90,17 +75,14 @@ def _atomic(operation: str, kind: Type) -> Lowered:
     return types.int64, emit
 
 
-@lowers
 def atomic_swap(kind: Type, *_: Type) -> Lowered:
     return _atomic("xchg", kind)
 
 
-@lowers
 def atomic_add(kind: Type, *_: Type) -> Lowered:
     return _atomic("add", kind)
 
 
-@lowers
 def atomic_replace(kind: Type, *_: Type) -> Lowered:
     def emit(code: Code, words: Value, index: Value, expected: Value, value: Value) -> Value:
         return code.extract_value(
@@ -110,7 +92,6 @@ def atomic_replace(kind: Type, *_: Type) -> Lowered:
     return types.boolean, emit
 
 
-@lowers
 def pause() -> Lowered:
     def emit(code: Code) -> None:
         if target.IS_X86:
@@ -121,7 +102,6 @@ def pause() -> Lowered:
     return types.none, emit
 
 
-@lowers
 def swap_float_mode(_: Type) -> Lowered:
     def emit(code: Code, mode: Value) -> Value:
         if not target.IS_X86:
@@ -134,7 +114,6 @@ def swap_float_mode(_: Type) -> Lowered:
     return types.int64, emit
 
 
-@lowers
 def call(*_: Type) -> Lowered:
-    function = ir.FunctionType(I32, [I64, I64]).as_pointer()
-    return types.int32, lambda code, address, *words: code.call(code.inttoptr(address, function), words)
+    function = ir.FunctionType(I64, [I64, I64]).as_pointer()
+    return types.int64, lambda code, address, *words: code.call(code.inttoptr(address, function), words)

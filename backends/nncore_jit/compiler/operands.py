@@ -3,17 +3,8 @@
 from llvmlite import ir
 from numba.core import types
 
-from nncore_backends.numba.machine import target
-from nncore_backends.numba.machine.lowering.rules import (
-    I32,
-    Code,
-    Lowered,
-    Type,
-    Value,
-    constant,
-    lowers,
-    vector_of,
-)
+from nncore_jit import target
+from nncore_jit.compiler.rules import I32, Code, Lowered, Type, Value, constant, vector_of
 
 
 class BFloat(ir.Type):  # type: ignore[misc]
@@ -35,7 +26,6 @@ def _rounded(code: Code, floats: Value) -> Value:
     return code.select(code.fcmp_unordered("uno", floats, floats), _words(bits, 0x7FC00000), nearest)
 
 
-@lowers
 def numbers_per_item(like: Type) -> Lowered:
     return constant(2 if like.dtype == types.uint32 else 1)
 
@@ -45,7 +35,6 @@ def _paired(code: Code, first: Value, second: Value) -> Value:
     return code.or_(low, code.and_(_rounded(code, second), _words(first, 0xFFFF0000)))
 
 
-@lowers
 def to_operand(like: Type, *_: Type) -> Lowered:
     def emit(code: Code, _: Value, first: Value, second: Value) -> Value:
         return _paired(code, first, second) if like.dtype == types.uint32 else first
@@ -53,7 +42,6 @@ def to_operand(like: Type, *_: Type) -> Lowered:
     return vector_of(like), emit
 
 
-@lowers
 def pair_neighbours(like: Type, vector: Type, _: Type) -> Lowered:
     def emit(code: Code, _: Value, low: Value, high: Value) -> Value:
         if like.dtype != types.uint32:
@@ -66,7 +54,6 @@ def pair_neighbours(like: Type, vector: Type, _: Type) -> Lowered:
     return vector_of(like), emit
 
 
-@lowers
 def dot_add(kind: Type, operand: Type, result: Type) -> Lowered:
     def emit(code: Code, item: Value, right: Value, total: Value) -> Value:
         left = code.spread(item, kind, operand)

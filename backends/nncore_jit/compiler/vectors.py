@@ -1,13 +1,14 @@
 """Vector arithmetic, loads and stores."""
 
+import functools
 import operator
 from collections.abc import Callable
 
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from nncore_backends.numba.machine import target
-from nncore_backends.numba.machine.lowering.rules import (
+from nncore_jit import target
+from nncore_jit.compiler.rules import (
     I8,
     I32,
     I64,
@@ -19,7 +20,6 @@ from nncore_backends.numba.machine.lowering.rules import (
     VectorType,
     constant,
     define,
-    lowers,
     suffix,
     vector_of,
 )
@@ -55,38 +55,37 @@ OPERATORS = {
     (operator.ne,): _operator("fcmp_unordered", "icmp_signed", "!="),
     (operator.gt,): _operator("fcmp_ordered", "icmp_signed", ">"),
 }
-for _functions, _rule in OPERATORS.items():
-    for _function in _functions:
-        define(
-            _function, _rule, (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)
-        )
+
+
+@functools.cache
+def define_operators() -> None:
+    """This waits for the first kernel with a primitive, since it slows numba's typing of all arithmetic."""
+    patterns = (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)
+    for functions, rule in OPERATORS.items():
+        for function in functions:
+            define(function, rule, *patterns)
 
 
 # Vectors
 
 
-@lowers
 def lanes(like: Type) -> Lowered:
     return constant(vector_of(like).lanes)
 
 
-@lowers
 def item_bytes(like: Type) -> Lowered:
     return constant(like.dtype.bitwidth // 8)
 
 
-@lowers
 def splat(like: Type, kind: Type) -> Lowered:
     return vector_of(like), lambda code, _, value: code.spread(value, kind, vector_of(like))
 
 
-@lowers
 def lane_numbers(like: Type) -> Lowered:
     count = vector_of(like).lanes
     return VectorType(types.uint32, count), lambda code, _: ir.VectorType(I32, count)(list(range(count)))
 
 
-@lowers
 def convert(like: Type, vector: Type) -> Lowered:
     old, new, result = vector.dtype, like.dtype, VectorType(like.dtype, vector.lanes)
     if old == new:
@@ -101,7 +100,6 @@ def convert(like: Type, vector: Type) -> Lowered:
     return result, lambda code, _, x: getattr(code, instruction)(x, code.context.get_value_type(result))
 
 
-@lowers
 def load(kind: Type, _: Type, fill_kind: Type = types.int64) -> Lowered:
     result_kind = vector_of(fill_kind if isinstance(fill_kind, VectorType) else kind)
 
@@ -133,7 +131,6 @@ def _store_in_pieces(code: Code, address: Value, vector: Value, count: Value) ->
         vector, place = code.select(is_stored, high, low), code.gep(place, [size])
 
 
-@lowers
 def store(kind: Type, _: Type, vector_kind: Type) -> Lowered:
     def emit(code: Code, row: Value, start: Value, vector: Value) -> None:
         address = code.bitcast(code.address(kind, row, start), vector.type.as_pointer())
@@ -151,12 +148,10 @@ def store(kind: Type, _: Type, vector_kind: Type) -> Lowered:
     return types.none, emit
 
 
-@lowers
 def load_whole(kind: Type, _: Type) -> Lowered:
     return vector_of(kind), lambda code, row, start: code.load(code.vector_address(kind, row, start), align=1)
 
 
-@lowers
 def store_whole(kind: Type, *_: Type) -> Lowered:
     def emit(code: Code, row: Value, start: Value, vector: Value) -> None:
         code.store(vector, code.vector_address(kind, row, start), align=1)
@@ -164,12 +159,10 @@ def store_whole(kind: Type, *_: Type) -> Lowered:
     return types.none, emit
 
 
-@lowers
 def item(kind: Type, _: Type) -> Lowered:
     return kind.dtype, lambda code, row, index: code.load(code.address(kind, row, index))
 
 
-@lowers
 def load_columns(kind: Type, *_: Type) -> Lowered:
     count, result = vector_of(kind).lanes, types.UniTuple(vector_of(kind), 4)
 
@@ -197,18 +190,15 @@ def load_columns(kind: Type, *_: Type) -> Lowered:
     return result, emit
 
 
-@lowers
 def join(vector: Type, _: Type) -> Lowered:
     return VectorType(vector.dtype, 2 * vector.lanes), lambda code, *parts: code.join(list(parts))
 
 
-@lowers
 def halves(vector: Type) -> Lowered:
     result = types.UniTuple(VectorType(vector.dtype, vector.lanes // 2), 2)
     return result, lambda code, x: code.context.make_tuple(code.builder, result, code.halves(x))
 
 
-@lowers
 def fma(*kinds: Type) -> Lowered:
     vector = next(kind for kind in kinds if isinstance(kind, VectorType))
     return vector, lambda code, *values: code.lanewise(
@@ -216,7 +206,6 @@ def fma(*kinds: Type) -> Lowered:
     )
 
 
-@lowers
 def select(_: Type, *kinds: Type) -> Lowered:
     vector = next(kind for kind in kinds if isinstance(kind, VectorType))
     return vector, lambda code, mask, *values: code.select(
@@ -224,7 +213,6 @@ def select(_: Type, *kinds: Type) -> Lowered:
     )
 
 
-@lowers
 def sqrt(vector: Type) -> Lowered:
     return vector, lambda code, x: code.lanewise("sqrt", x)
 
@@ -236,7 +224,6 @@ def _bit_fields(vector: Type) -> tuple[Callable[[int], Value], int, int]:
     return lambda number: words([number] * vector.lanes), fraction_bits, bias
 
 
-@lowers
 def shift_to_exponent(vector: Type) -> Lowered:
     words, fraction_bits, _ = _bit_fields(vector)
 
@@ -246,7 +233,6 @@ def shift_to_exponent(vector: Type) -> Lowered:
     return vector, emit
 
 
-@lowers
 def split_float(vector: Type) -> Lowered:
     (words, fraction_bits, bias), result = _bit_fields(vector), types.UniTuple(vector, 2)
 
@@ -269,26 +255,21 @@ def _fold(vector: Type, combine: Callable[[Code, Value, Value], Value]) -> Lower
     return vector.dtype, emit
 
 
-@lowers
 def lane_sum(vector: Type) -> Lowered:
     return _fold(vector, lambda code, a, b: code.fadd(a, b))
 
 
-@lowers
 def lane_bits(vector: Type) -> Lowered:
     return types.int64, lambda code, mask: code.zext(code.bitcast(mask, ir.IntType(vector.lanes)), I64)
 
 
-@lowers
 def lowest_bit(_: Type) -> Lowered:
     return types.int64, lambda code, bits: code.cttz(bits, cgutils.false_bit)
 
 
-@lowers
 def clear_lowest_bit(_: Type) -> Lowered:
     return types.int64, lambda code, bits: code.and_(bits, code.sub(bits, I64(1)))
 
 
-@lowers
 def lane_max(vector: Type) -> Lowered:
     return _fold(vector, lambda code, a, b: code.select(code.fcmp_ordered(">", a, b), a, b))
