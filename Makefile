@@ -2,18 +2,23 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+LOWEST := $(VENV)/lowest
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 # Two test processes share the cores, so BLAS gets no threads of its own.
 TEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2
 
-.PHONY: demo test test-all lint bench gpu-wheels gpu spec clean
+.PHONY: demo test test-lowest test-all lint bench gpu-wheels gpu spec clean
 
 demo: $(VENV)/has-nncore
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/has-test
 	$(TEST) -m "not slow" --dist loadfile
+
+# The quick tests in an environment of their own, with each dependency at its lower bound.
+test-lowest: $(LOWEST)/constraints.txt
+	PIP_CONSTRAINT=$(abspath $<) $(MAKE) test VENV=$(LOWEST)
 
 test-all: $(VENV)/has-test $(VENV)/has-peers
 	$(TEST) -m slow -rsfE
@@ -40,6 +45,10 @@ spec: $(VENV)/has-nncore
 
 clean:
 	rm -rf $(VENV)
+
+$(LOWEST)/constraints.txt: pyproject.toml
+	mkdir -p $(LOWEST)
+	sed -nE '/^dependencies/,/^]/ s/^ *"([a-z-]+)>=([0-9.]+).*/\1==\2/p' $< > $@
 
 $(VENV)/has-nncore: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
