@@ -1,11 +1,11 @@
-"""One call of an op, held to the patterns and the rule of its record."""
+"""Checks the arguments of one call of an op against the patterns in its record."""
 
 import functools
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any, get_args
 
 from nncore_spec.errors import ArgumentError, DTypeError, ShapeError
-from nncore_spec.op import Op
 from nncore_spec.primitives import Primitives
 from nncore_spec.types import Activation, Array, DType, Precision
 
@@ -25,10 +25,10 @@ def parse(pattern: str) -> tuple[str, tuple[str, ...], str | None]:
     return kind, sizes, None
 
 
-class Call:
-    """The arguments of one call, and what the names in its patterns have stood for so far."""
+class CallChecker:
+    """One call of the op named `op`. `bound` maps each name in the patterns to the size or dtype seen."""
 
-    def __init__(self, backend: Primitives, op: Op, arguments: dict[str, Any]) -> None:
+    def __init__(self, backend: Primitives, op: str, arguments: dict[str, Any]) -> None:
         self.backend, self.op, self.arguments = backend, op, arguments
         self.bound: dict[str, Any] = {}
 
@@ -37,7 +37,7 @@ class Call:
 
     def require(self, holds: bool, message: str, error: type[Exception] = ArgumentError) -> None:
         if not holds:
-            raise error(f"{self.op.name}: {message}")
+            raise error(f"{self.op}: {message}")
 
     def match(self, name: str, array: Array, pattern: str) -> None:
         """Raise unless the array fits the pattern, given the arrays matched before it."""
@@ -47,9 +47,9 @@ class Call:
             shape, dtype = tuple(array.shape), self.backend.dtype(array)
         except NOT_AN_ARRAY:
             found = f"{type(array).__name__} {getattr(array, 'dtype', '')}".strip()
-            raise DTypeError(f"{self.op.name}: {name} must be a {pattern} array, not {found}") from None
+            raise DTypeError(f"{self.op}: {name} must be a {pattern} array, not {found}") from None
         if dtype not in DTYPES_OF_KIND.get(kind, (kind,)) or bound.setdefault(kind, dtype) != dtype:
-            raise DTypeError(f"{self.op.name}: {name} must be {bound.get(kind, kind)}, not {dtype}")
+            raise DTypeError(f"{self.op}: {name} must be {bound.get(kind, kind)}, not {dtype}")
 
         fits = len(shape) == len(sizes) if rest is None else len(shape) >= len(sizes)
         if fits:
@@ -59,11 +59,12 @@ class Call:
             if rest is not None:
                 fits = fits and bound.setdefault(rest, shape[len(sizes) :]) == shape[len(sizes) :]
         if not fits:
-            raise ShapeError(f"{self.op.name}: {name} has shape {shape}, but must be {self._spell(pattern)}")
+            raise ShapeError(f"{self.op}: {name} has shape {shape}, but must be {self._format(pattern)}")
 
-    def check(self) -> None:
+    def check(self, takes: Mapping[str, str]) -> None:
+        """Check the arrays against their patterns, and the options that all ops name alike."""
         arguments = self.arguments
-        for name, pattern in self.op.takes.items():
+        for name, pattern in takes.items():
             if not pattern.endswith("?"):
                 self.match(name, arguments[name], pattern)
             elif arguments[name] is not None:
@@ -75,10 +76,8 @@ class Call:
             self.match("the mask's clock", mask.clock, "int64[2]")
             is_rate = isinstance(mask.rate, Real) and 0 <= float(mask.rate) < 1
             self.require(is_rate, f"the dropout rate must be in [0, 1), not {mask.rate}")
-        if self.op.rule is not None:
-            self.op.rule(self)
 
-    def _spell(self, pattern: str) -> str:
+    def _format(self, pattern: str) -> str:
         _, sizes, rest = parse(pattern)
         words = []
         for size in (*sizes, rest) if rest else sizes:

@@ -34,7 +34,7 @@ class Case:
     @property
     def name(self) -> str:
         """Unique within the op, and safe to type in a shell."""
-        words = [self.variant, *(f"{name}={_spell(value)}" for name, value in self.settings.items())]
+        words = [self.variant, *(f"{name}={_format(value)}" for name, value in self.settings.items())]
         if self.manner != "called":
             words.append(self.manner)
         if self.refusal:
@@ -76,7 +76,7 @@ def _in_other_manners(samples: list[Case]) -> Iterator[Case]:
     typical, largest = samples[0], samples[-1]
     middling = next((case for case in samples if case.large), typical)
     yield replace(typical, manner="replayed")
-    if typical.variant != "float64":  # It would take long, and meet nothing that float32 does not.
+    if typical.variant != "float64":  # These would be slow, and test nothing that float32 does not.
         yield replace(largest, manner="replayed")
         for case in (typical, middling):
             yield from (replace(case, manner="repeated"), replace(case, manner="read-only"))
@@ -94,8 +94,8 @@ def _combinations(sweep: Sweep, seed: str) -> Iterator[dict[str, Any]]:
     return (dict(zip(sweep.settings, row, strict=True)) for row in rows)
 
 
-def _spell(value: Any) -> str:
+def _format(value: Any) -> str:
     if isinstance(value, tuple):
         separator = "+" if any(isinstance(part, tuple) for part in value) else "x"
-        return separator.join(map(_spell, value)) or "scalar"
+        return separator.join(map(_format, value)) or "scalar"
     return str(value)

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from nncore_spec.call import NOT_AN_ARRAY, Call
+from nncore_spec.call import NOT_AN_ARRAY, CallChecker
 from nncore_spec.errors import DTypeError
 from nncore_spec.op import Op
 from nncore_spec.primitives import Primitives
 from nncore_spec.types import Shape
 
 SCALARS = frozenset({type(None), bool, int, float, str})
-MOST_OUTLINES = 1024
+MAX_SIGNATURES = 1024
 """For each op. A program whose shapes never repeat must not fill the memory with them."""
 
 
@@ -31,14 +31,14 @@ OPTIONS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
     Shape: ("a tuple of whole numbers", lambda value: _all_are(Integral, value)),
     tuple[float, float]: ("two numbers", lambda value: _all_are(Real, value) and len(value) == 2),
 }
-"""What an argument of each annotation must be. No array may stand in, for an outline omits its contents."""
+"""What an argument of each annotation must be. An array is refused, as checks cannot read its contents."""
 
 
 def checked(op: Op, declared: Callable[..., Any], method: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap a backend's `method` in the checks of `op`, whose signature is that of `declared`.
 
-    A check takes longer than a small op does. It reads nothing but the call's outline, so a call whose
-    outline has passed before is let through.
+    A check takes longer than a small op does. It reads only shapes, dtypes and options, which make the
+    call's signature, so a call whose signature has passed before is let through.
     """
     parameters = list(inspect.signature(declared).parameters.values())[1:]
     names = [parameter.name for parameter in parameters]
@@ -53,40 +53,43 @@ def checked(op: Op, declared: Callable[..., Any], method: Callable[..., Any]) ->
         for name, (words, fits) in typed.items():
             if not fits(arguments[name]):
                 raise DTypeError(f"{op.name}: {name} must be {words}, not {arguments[name]!r}")
-        Call(backend, op, arguments).check()
+        call = CallChecker(backend, op.name, arguments)
+        call.check(op.takes)
+        if op.rule is not None:
+            op.rule(call)
 
     @functools.wraps(method)
     def wrapper(self: Primitives, *args: Any, **options: Any) -> Any:
         try:
             values = (*args, *options.values()) if options else args
-            outline = tuple(_outline(self, values, [type(self), *options]))
-            is_known = outline in passed
+            signature = tuple(_signature(self, values, [type(self), *options]))
+            is_known = signature in passed
         except NOT_AN_ARRAY:
-            outline, is_known = None, False
+            signature, is_known = None, False
         if not is_known:
             check(self, args, options)
-            if len(passed) >= MOST_OUTLINES:
+            if len(passed) >= MAX_SIGNATURES:
                 passed.clear()
-            passed.add(outline)
+            passed.add(signature)
         return method(self, *args, **options)
 
     wrapper.checks_arguments = True  # type: ignore[attr-defined]
     return wrapper
 
 
-def _outline(backend: Primitives, values: Iterable[Any], outline: list[Any]) -> list[Any]:
-    """Add to `outline` all that a check can see of the values: everything but the contents of arrays."""
+def _signature(backend: Primitives, values: Iterable[Any], signature: list[Any]) -> list[Any]:
+    """Add to `signature` all that a check can see of the values: everything but the contents of arrays."""
     for value in values:
         kind = type(value)
         if kind is np.ndarray:
-            outline += kind, value.shape, value.dtype
+            signature += kind, value.shape, value.dtype
         elif kind in SCALARS:
-            outline += kind, value
+            signature += kind, value
         elif isinstance(value, (tuple, list)):
-            outline += kind, len(value)
-            _outline(backend, value, outline)
+            signature += kind, len(value)
+            _signature(backend, value, signature)
         elif isinstance(value, np.generic):
-            outline += kind, value
+            signature += kind, value
         else:
-            outline += kind, value.shape, backend.dtype(value)
-    return outline
+            signature += kind, value.shape, backend.dtype(value)
+    return signature

@@ -66,14 +66,14 @@ class ErrorModel(Definitions):
         return x.dtype
 
     def cast(self, x: Estimate, dtype: DType) -> Estimate:
-        converted = exact(self._ask("cast", x, dtype))
+        converted = exact(self._run("cast", x, dtype))
         return self._rounded("add", converted.value, x.spread, dtype) if x.spread.any() else converted
 
     def arange(self, count: int) -> Estimate:
-        return exact(self._ask("arange", count))
+        return exact(self._run("arange", count))
 
     def reshape(self, x: Estimate, shape: Shape) -> Estimate:
-        return Estimate(self._ask("reshape", x, shape), x.spread.reshape(shape), x.dtype)
+        return Estimate(self._run("reshape", x, shape), x.spread.reshape(shape), x.dtype)
 
     def concatenate(self, arrays: Sequence[Estimate], axis: int) -> Estimate:
         joined = self.oracle.concatenate([self.oracle.from_numpy(x.value) for x in arrays], axis)
@@ -82,45 +82,45 @@ class ErrorModel(Definitions):
 
     def slice(self, x: Estimate, axis: int, start: int, stop: int) -> Estimate:
         spread = x.spread.take(np.arange(start, stop), axis)
-        return Estimate(self._ask("slice", x, axis, start, stop), spread, x.dtype)
+        return Estimate(self._run("slice", x, axis, start, stop), spread, x.dtype)
 
     def assign(self, target: Estimate, source: Estimate) -> None:
-        target.value, target.spread = self._ask("assign", target, source), source.spread
+        target.value, target.spread = self._run("assign", target, source), source.spread
 
     def add(self, a: Operand, b: Operand) -> Estimate:
         a, b = _pair(a, b)
-        return self._rounded("add", self._ask("add", a, b), a.spread + b.spread, a.dtype)
+        return self._rounded("add", self._run("add", a, b), a.spread + b.spread, a.dtype)
 
     def subtract(self, a: Operand, b: Operand) -> Estimate:
         a, b = _pair(a, b)
-        return self._rounded("subtract", self._ask("subtract", a, b), a.spread + b.spread, a.dtype)
+        return self._rounded("subtract", self._run("subtract", a, b), a.spread + b.spread, a.dtype)
 
     def multiply(self, a: Operand, b: Operand) -> Estimate:
         a, b = _pair(a, b)
         carried = a.spread * np.abs(b.value) + b.spread * np.abs(a.value)
-        return self._rounded("multiply", self._ask("multiply", a, b), carried, a.dtype)
+        return self._rounded("multiply", self._run("multiply", a, b), carried, a.dtype)
 
     def divide(self, a: Operand, b: Operand) -> Estimate:
         a, b = _pair(a, b)
-        value = self._ask("divide", a, b)
+        value = self._run("divide", a, b)
         return self._rounded(
             "divide", value, (a.spread + b.spread * np.abs(value)) / np.abs(b.value), a.dtype
         )
 
     def less(self, a: Operand, b: Operand) -> Estimate:
-        return exact(self._ask("less", *_pair(a, b)))
+        return exact(self._run("less", *_pair(a, b)))
 
     def equal(self, a: Operand, b: Operand) -> Estimate:
-        return exact(self._ask("equal", *_pair(a, b)))
+        return exact(self._run("equal", *_pair(a, b)))
 
     def where(self, condition: Estimate, a: Operand, b: Operand) -> Estimate:
         a, b = _pair(a, b)
         return Estimate(
-            self._ask("where", condition, a, b), np.where(condition.value, a.spread, b.spread), a.dtype
+            self._run("where", condition, a, b), np.where(condition.value, a.spread, b.spread), a.dtype
         )
 
     def exp(self, x: Estimate) -> Estimate:
-        value = self._ask("exp", x)
+        value = self._run("exp", x)
         # The spread of a large logit is not small, so the derivative alone would understate its effect.
         growth = np.expm1(MARGIN * x.spread) / MARGIN + UNIT_ROUNDOFF[x.dtype] * np.abs(x.value)
         return self._rounded("exp", value, value * growth, x.dtype)
@@ -128,15 +128,15 @@ class ErrorModel(Definitions):
     def log(self, x: Estimate) -> Estimate:
         # This undoes the growth in `exp`, so that log Σ exp z is off by no more than its logits are.
         carried = np.log1p(MARGIN * x.spread / np.abs(x.value)) / MARGIN
-        return self._rounded("log", self._ask("log", x), carried, x.dtype)
+        return self._rounded("log", self._run("log", x), carried, x.dtype)
 
     def sqrt(self, x: Estimate) -> Estimate:
-        value = self._ask("sqrt", x)
+        value = self._run("sqrt", x)
         return self._rounded("sqrt", value, np.fmin(x.spread / (2 * value), np.sqrt(x.spread)), x.dtype)
 
     def tanh(self, x: Estimate) -> Estimate:
         steepest = 1 - np.tanh(np.maximum(np.abs(x.value) - MARGIN * x.spread, 0)) ** 2
-        return self._rounded("tanh", self._ask("tanh", x), x.spread * steepest, x.dtype)
+        return self._rounded("tanh", self._run("tanh", x), x.spread * steepest, x.dtype)
 
     def activate(self, x: Estimate, activation: Activation) -> Estimate:
         y: Estimate = super().activate(x, activation)
@@ -156,20 +156,20 @@ class ErrorModel(Definitions):
         squares = (self._as_operand(x) ** 2).sum(axis, keepdims=keepdims)
         sizes = finite_size(x.value).sum(axis, keepdims=keepdims)
         terms = x.value.size if axis is None else x.shape[axis]
-        return self._summed("sum", self._ask("sum", x, axis, keepdims), squares, sizes, terms, x.dtype)
+        return self._summed("sum", self._run("sum", x, axis, keepdims), squares, sizes, terms, x.dtype)
 
     def max(self, x: Estimate, axis: int | None = None, keepdims: bool = False) -> Estimate:
         of_winners = np.where(x.value == x.value.max(axis, keepdims=True), x.spread, 0.0)
         spread = np.asarray(of_winners.max(axis, keepdims=keepdims))
-        return Estimate(self._ask("max", x, axis, keepdims), spread, x.dtype)
+        return Estimate(self._run("max", x, axis, keepdims), spread, x.dtype)
 
     def cumsum(self, x: Estimate) -> Estimate:
         squares, sizes = (x.spread**2).cumsum(-1), finite_size(x.value).cumsum(-1)
         terms = np.arange(1, x.shape[-1] + 1)
-        return self._summed("cumsum", self._ask("cumsum", x), squares, sizes, terms, x.dtype)
+        return self._summed("cumsum", self._run("cumsum", x), squares, sizes, terms, x.dtype)
 
     def argsort(self, x: Estimate) -> Estimate:
-        return exact(self._ask("argsort", x))
+        return exact(self._run("argsort", x))
 
     def matmul(
         self,
@@ -188,16 +188,16 @@ class ErrorModel(Definitions):
         squares += product(size_a**2, spread_b**2) if spread_b.any() else 0.0
         if a.spread.any():  # A row may also be off by one common factor, as it is after a softmax.
             squares += product(np.copysign(a.spread, a.value), np.copysign(size_b, b.value)) ** 2
-        value, depth = self._ask("matmul", a, b, transpose_a, transpose_b), a.shape[0 if transpose_a else 1]
+        value, depth = self._run("matmul", a, b, transpose_a, transpose_b), a.shape[0 if transpose_a else 1]
         return self._summed("matmul", value, squares, product(size_a, size_b), depth, a.dtype)
 
     def gather(self, table: Estimate, indices: Estimate) -> Estimate:
         return Estimate(
-            self._ask("gather", table, indices), np.asarray(table.spread[indices.value]), table.dtype
+            self._run("gather", table, indices), np.asarray(table.spread[indices.value]), table.dtype
         )
 
     def scatter_add(self, target: Estimate, indices: Estimate, values: Estimate) -> None:
-        value = self._ask("scatter_add", target, indices, values)
+        value = self._run("scatter_add", target, indices, values)
         squares, sizes = target.spread**2, finite_size(target.value)
         np.add.at(squares, indices.value, values.spread**2)
         np.add.at(sizes, indices.value, finite_size(values.value))
@@ -206,12 +206,12 @@ class ErrorModel(Definitions):
         target.value, target.spread = total.value, total.spread
 
     def uniform(self, shape: Shape, clock: Estimate, stream: int, offset: int = 0) -> Estimate:
-        return exact(self._ask("uniform", shape, clock, stream, offset))
+        return exact(self._run("uniform", shape, clock, stream, offset))
 
     def shuffled_batch(self, count: int, size: int, clock: Estimate, stream: int) -> Estimate:
-        return exact(self._ask("shuffled_batch", count, size, clock, stream))
+        return exact(self._run("shuffled_batch", count, size, clock, stream))
 
-    def _ask(self, op: str, *arguments: Any) -> Numbers:
+    def _run(self, op: str, *arguments: Any) -> Numbers:
         """The oracle's result, or its first argument afterwards if the op works in place."""
         oracle, in_place = self.oracle, bool(OPS[op].changes)
         upload, compute, download = (

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING
 
+from nncore_spec.call import CallChecker
 from nncore_spec.samples.draw import Arguments, Variant
 from nncore_spec.samples.refusals import Refusal
 from nncore_spec.samples.sweeps import Sweep
 from nncore_spec.samples.workloads import Workload
 from nncore_spec.tolerances import INHERITED, Tolerance
-
-if TYPE_CHECKING:
-    from nncore_spec.call import Call
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Op:
     takes: Mapping[str, str] = field(default_factory=dict)
     """The pattern of each array argument."""
     returns: str = "nothing"
-    rule: Callable[["Call"], None] | None = None
+    rule: Callable[[CallChecker], None] | None = None
     """What the patterns cannot say. Its docstring says it in words."""
     changes: tuple[str, ...] = ()
     """The arguments that the op changes in place."""

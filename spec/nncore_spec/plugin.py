@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import pluggy
 
-if TYPE_CHECKING:
-    from nncore_spec.backend import Backend
+from nncore_spec.backend import Backend
 
 SPEC_VERSION = 1
 PROJECT = "nncore"
@@ -23,7 +21,7 @@ class BackendInfo:
     name: str
     spec_version: int
     """The version that the backend was written for. A plugin states it as a literal."""
-    build: Callable[[], "Backend"]
+    build: Callable[[], Backend]
     """Returns the backend, or raises `BackendUnavailableError` with the cause and the fix."""
     auto_priority: int = 0
     """`auto` tries the backends whose priority is above 0, highest first."""

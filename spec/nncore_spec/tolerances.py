@@ -42,8 +42,8 @@ INHERITED = Tolerance("the spread that its definition collects")
 
 FINITE_DIFFERENCE_STEP = 2.0**-20
 FINITE_DIFFERENCE_TOLERANCE = 1e-8
-"""Relative to the largest slope. A central difference is off by step² + u/step in float64, or 10⁻¹⁰, for each
-output that moves, and a hundred may move."""
+"""Relative to the largest gradient. A central difference is off by step² + u/step in float64, or 10⁻¹⁰, for
+each output that moves, and a hundred may move."""
 
 LOSS_CURVE_TOLERANCE = {"float32": 2.0**-16, "reduced": 2.0**-6, "float64": 2.0**-45}
 """Relative, at each step of a short training run: 256 roundoffs, or 4 of bfloat16."""

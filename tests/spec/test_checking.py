@@ -6,7 +6,7 @@ import pytest
 from nncore import get_backend
 from nncore.conformance.trial import Trial
 from nncore_spec import ArgumentError, DTypeError, Mask, ShapeError, checking
-from nncore_spec.call import Call
+from nncore_spec.call import CallChecker
 from nncore_spec.cases import Case, cases_of
 from nncore_spec.errors import IndexRangeError
 from nncore_spec.records import OPS
@@ -20,8 +20,8 @@ def ops(request):
 @pytest.fixture
 def checks(monkeypatch):
     """The ops whose arguments have been checked in full."""
-    made, check = [], Call.check
-    monkeypatch.setattr(Call, "check", lambda call: (made.append(call.op.name), check(call)))
+    made, check = [], CallChecker.check
+    monkeypatch.setattr(CallChecker, "check", lambda call, takes: (made.append(call.op), check(call, takes)))
     return made
 
 
@@ -60,15 +60,15 @@ def test_values_that_look_alike_are_told_apart(ops, call, good, bad, error):
         call(ops, ops.arange(4), bad)
 
 
-def test_a_call_of_a_known_outline_is_not_checked_again(ops, checks):
+def test_a_call_of_a_known_signature_is_not_checked_again(ops, checks):
     x = ops.from_numpy(np.ones((3, 1, 11)))
     for _ in range(3):
         ops.sqrt(x)
     assert checks.count("sqrt") == 1
 
 
-def test_only_so_many_outlines_are_kept(ops, checks, monkeypatch):
-    monkeypatch.setattr(checking, "MOST_OUTLINES", 2)
+def test_only_so_many_signatures_are_kept(ops, checks, monkeypatch):
+    monkeypatch.setattr(checking, "MAX_SIGNATURES", 2)
     for count in (1201, 1202, 1203, 1201):
         ops.arange(count)
     assert checks.count("arange") == 4

@@ -55,5 +55,5 @@ class ReferenceBackend(ListPrimitives):
     def cross_entropy_backward(self, gradient: ListArray, logits: ListArray, targets: ListArray) -> ListArray:
         examples = zip(gradient.elements, logits.rows(), in_range(targets, logits.shape[1]), strict=True)
         return logits.like(
-            slope * part for slope, z, y in examples for part in negative_log_likelihood_gradient(z, y)
+            of_loss * part for of_loss, z, y in examples for part in negative_log_likelihood_gradient(z, y)
         )

@@ -31,8 +31,10 @@ class OptimiserOps(ArrayOps):
         """v ← momentum·v + g + weight_decay·w, and then w ← w − rate·v."""
         for update in updates:
             weights, (velocity,) = update.parameter, update.state
-            pull = self.add(self._scaled_gradient(update, scale), self.multiply(weights, update.weight_decay))
-            self.assign(velocity, self.add(self.multiply(velocity, momentum), pull))
+            gradient = self.add(
+                self._scaled_gradient(update, scale), self.multiply(weights, update.weight_decay)
+            )
+            self.assign(velocity, self.add(self.multiply(velocity, momentum), gradient))
             rate = self.cast(self._rate(steps, rates), self.dtype(weights))
             self.assign(weights, self.subtract(weights, self.multiply(velocity, rate)))
 
@@ -54,14 +56,14 @@ class OptimiserOps(ArrayOps):
         for update in updates:
             weights, (mean, variance) = update.parameter, update.state
             gradient = self._scaled_gradient(update, scale)
-            rate, mean_share, variance_share = (
+            rate, mean_correction, variance_correction = (
                 self.cast(number, self.dtype(weights))
                 for number in (self._rate(steps, rates), *(self._one_minus_power(b, steps) for b in betas))
             )
             new_mean = self._moving_average(mean, gradient, betas[0])
             new_variance = self._moving_average(variance, self.multiply(gradient, gradient), betas[1])
-            spread = self.add(self.sqrt(self.divide(new_variance, variance_share)), epsilon)
-            direction = self.divide(self.divide(new_mean, mean_share), spread)
+            denominator = self.add(self.sqrt(self.divide(new_variance, variance_correction)), epsilon)
+            direction = self.divide(self.divide(new_mean, mean_correction), denominator)
             direction = self.add(direction, self.multiply(weights, update.weight_decay))
             new_weights = self.subtract(weights, self.multiply(direction, rate))
 

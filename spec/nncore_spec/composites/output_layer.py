@@ -84,6 +84,6 @@ class OutputLayerOps(LossOps):
         if penalty:
             log_z = self.logsumexp(logits)
             losses = self.add(losses, self.multiply(self.multiply(log_z, log_z), penalty))
-            slope = self._column(self.multiply(log_z, 2 * penalty))
-            delta = self.add(delta, self.multiply(self.softmax(logits), slope))
+            of_log_z = self._column(self.multiply(log_z, 2 * penalty))
+            delta = self.add(delta, self.multiply(self.softmax(logits), of_log_z))
         return self.divide(self.sum(losses), batch), self.divide(delta, batch)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nncore_spec.call import Call
+from nncore_spec.call import CallChecker
 from nncore_spec.errors import DTypeError, ShapeError
 from nncore_spec.op import Op
 from nncore_spec.records.arrays import valid_number
@@ -20,7 +20,7 @@ from nncore_spec.types import Shape
 NUMBER = (int, float)
 
 
-def _operands_rule(call: Call, kind: str = "any") -> None:
+def _operands_rule(call: CallChecker, kind: str = "any") -> None:
     """At least one operand is an array, and arrays have one dtype. Shapes broadcast as in NumPy."""
     arrays = {name: call[name] for name in "ab" if type(call[name]) not in NUMBER}
     call.require(bool(arrays), "at least one of a and b must be an array", DTypeError)
@@ -36,7 +36,7 @@ def _operands_rule(call: Call, kind: str = "any") -> None:
             call.require(False, f"shapes {' and '.join(map(str, shapes))} do not broadcast", ShapeError)
 
 
-def _float_operands_rule(call: Call) -> None:
+def _float_operands_rule(call: CallChecker) -> None:
     """As for `add`, but floats only."""
     _operands_rule(call, "float")
 
@@ -148,7 +148,7 @@ WHERE = Op(
 )
 
 
-def _accumulate_rule(call: Call) -> None:
+def _accumulate_rule(call: CallChecker) -> None:
     """The amount is a number, or has the target's shape and dtype."""
     if type(call["amount"]) in NUMBER:
         valid_number(call, call["amount"], call.bound["any"])

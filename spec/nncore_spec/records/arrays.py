@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nncore_spec.call import CHOICES, Call
+from nncore_spec.call import CHOICES, CallChecker
 from nncore_spec.errors import ArgumentError, DTypeError, ShapeError
 from nncore_spec.op import Op
 from nncore_spec.samples.choices import ALL_DTYPES, BOTH, EDGES, FLOATS, INTEGERS, LARGE_SHAPES, SHAPES
@@ -17,7 +17,7 @@ from nncore_spec.tolerances import EXACT
 from nncore_spec.types import DType, Shape
 
 
-def _from_numpy_rule(call: Call) -> None:
+def _from_numpy_rule(call: CallChecker) -> None:
     """The array is float32, float64 or int64."""
     dtype = call["array"].dtype
     if dtype not in CHOICES["dtype"]:
@@ -108,7 +108,7 @@ CAST = Op(
 )
 
 
-def _arange_rule(call: Call) -> None:
+def _arange_rule(call: CallChecker) -> None:
     """The count is not negative."""
     call.require(call["count"] >= 0, f"cannot count to {call['count']}", ShapeError)
 
@@ -130,17 +130,17 @@ ARANGE = Op(
 )
 
 
-def valid_shape(call: Call) -> None:
+def valid_shape(call: CallChecker) -> None:
     """No size is negative."""
     call.require(all(size >= 0 for size in call["shape"]), f"{call['shape']} is not a shape", ShapeError)
 
 
-def valid_number(call: Call, number: float, dtype: str) -> None:
+def valid_number(call: CallChecker, number: float, dtype: str) -> None:
     fits = dtype != "int64" or isinstance(number, int)
     call.require(fits, f"{number!r} does not go with int64", DTypeError)
 
 
-def _full_rule(call: Call) -> None:
+def _full_rule(call: CallChecker) -> None:
     """No size is negative, and an int64 array takes an int."""
     valid_shape(call)
     valid_number(call, call["value"], call["dtype"])
@@ -163,7 +163,7 @@ FULL = Op(
 )
 
 
-def _reshape_rule(call: Call) -> None:
+def _reshape_rule(call: CallChecker) -> None:
     """Both shapes have the same number of elements."""
     valid_shape(call)
     old, new = tuple(call["x"].shape), call["shape"]
@@ -189,12 +189,12 @@ RESHAPE = Op(
 )
 
 
-def valid_axis(call: Call, rank: int) -> None:
+def valid_axis(call: CallChecker, rank: int) -> None:
     axis = call["axis"]
     call.require(0 <= axis < rank, f"axis {axis} is not one of the array's {rank} axes", ShapeError)
 
 
-def _concatenate_rule(call: Call) -> None:
+def _concatenate_rule(call: CallChecker) -> None:
     """There is at least one array. All have one dtype, and the same sizes except along the axis."""
     call.require(len(call["arrays"]) > 0, "there are no arrays to join")
     rank = len(call["arrays"][0].shape)
@@ -232,7 +232,7 @@ CONCATENATE = Op(
 )
 
 
-def _slice_rule(call: Call) -> None:
+def _slice_rule(call: CallChecker) -> None:
     """0 ≤ start ≤ stop ≤ the size of the axis."""
     valid_axis(call, len(call["x"].shape))
     start, stop, size = call["start"], call["stop"], call["x"].shape[call["axis"]]

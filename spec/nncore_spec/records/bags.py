@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nncore_spec.call import Call
+from nncore_spec.call import CallChecker
 from nncore_spec.errors import ShapeError
 from nncore_spec.op import Op
 from nncore_spec.records.embeddings import TABLE
@@ -61,7 +61,7 @@ EMBEDDING_BAG = Op(
 )
 
 
-def _edges_rule(call: Call) -> None:
+def _edges_rule(call: CallChecker) -> None:
     """edges = bags + 1."""
     bags, edges = call.bound["bags"], call.bound["edges"]
     call.require(edges == bags + 1, f"{bags} bags need {bags + 1} offsets, not {edges}", ShapeError)
@@ -93,7 +93,7 @@ EMBEDDING_BAG_BACKWARD = Op(
 ENTRIES = {"ids": "int64[entries]", **BAGS}
 
 
-def _gather_bags_rule(call: Call) -> None:
+def _gather_bags_rule(call: CallChecker) -> None:
     """The capacity is not negative."""
     call.require(call["capacity"] >= 0, f"there cannot be room for {call['capacity']} entries", ShapeError)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nncore_spec import random
-from nncore_spec.call import Call
+from nncore_spec.call import CallChecker
 from nncore_spec.composites.batches import SAMPLE_UNIT
 from nncore_spec.errors import ArgumentError, ShapeError
 from nncore_spec.op import Op
@@ -63,12 +63,12 @@ UNIFORM = Op(
 )
 
 
-def _size_rule(call: Call) -> None:
+def _size_rule(call: CallChecker) -> None:
     """The size is not negative."""
     call.require(call["size"] >= 0, f"cannot draw {call['size']} items", ShapeError)
 
 
-def _shuffled_batch_rule(call: Call) -> None:
+def _shuffled_batch_rule(call: CallChecker) -> None:
     """There is at least one example, and the size is not negative."""
     call.require(call["count"] >= 1, "there are no examples to draw from")
     _size_rule(call)
@@ -130,7 +130,7 @@ SYSTEMATIC_SAMPLE = Op(
 )
 
 
-def _windows_rule(call: Call) -> None:
+def _windows_rule(call: CallChecker) -> None:
     """The width is at least 1."""
     call.require(call["width"] >= 1, f"the width must be at least 1, not {call['width']}", ShapeError)
 

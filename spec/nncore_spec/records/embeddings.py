@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore_spec.call import Call
+from nncore_spec.call import CallChecker
 from nncore_spec.errors import ShapeError
 from nncore_spec.op import Op
 from nncore_spec.samples.choices import EDGES, FLOATS, RATES
@@ -60,7 +60,7 @@ EMBED = Op(
 )
 
 
-def _embed_backward_rule(call: Call) -> None:
+def _embed_backward_rule(call: CallChecker) -> None:
     """columns = slots · width. Without mixing, slots = words."""
     columns, width = call.bound["columns"], call["width"]
     fits = width >= 1 and columns == call.bound.get("slots", columns // width) * width

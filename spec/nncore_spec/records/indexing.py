@@ -3,7 +3,7 @@
 from numbers import Integral
 from typing import Any
 
-from nncore_spec.call import Call
+from nncore_spec.call import CallChecker
 from nncore_spec.errors import IndexRangeError, ShapeError
 from nncore_spec.op import Op
 from nncore_spec.records.arrays import one_array
@@ -96,14 +96,14 @@ SCATTER_ADD = Op(
 )
 
 
-def match_rows(call: Call, name: str, gradient: RowGradient) -> None:
+def match_rows(call: CallChecker, name: str, gradient: RowGradient) -> None:
     call.match(f"the rows of {name}", gradient.rows, "int64[entries]")
     call.match(f"the values of {name}", gradient.values, "any[entries, *row]")
     rows = gradient.table_rows
     call.require(isinstance(rows, Integral) and int(rows) >= 0, f"no table has {rows!r} rows", ShapeError)
 
 
-def _densify_rule(call: Call) -> None:
+def _densify_rule(call: CallChecker) -> None:
     """The gradient has one row of values for each row index."""
     match_rows(call, "the gradient", call["gradient"])
 
@@ -163,7 +163,7 @@ ARGSORT = Op(
 )
 
 
-def _top_k_rule(call: Call) -> None:
+def _top_k_rule(call: CallChecker) -> None:
     """0 ≤ k ≤ columns."""
     k, columns = call["k"], call.bound["columns"]
     call.require(0 <= k <= columns, f"cannot take {k} of {columns} columns", ShapeError)

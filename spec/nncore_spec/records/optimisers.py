@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nncore_spec.call import Call
+from nncore_spec.call import CallChecker
 from nncore_spec.errors import ArgumentError, IndexRangeError, ShapeError
 from nncore_spec.op import Op
 from nncore_spec.records.indexing import match_rows, row_gradient, with_row
@@ -17,7 +17,7 @@ from nncore_spec.samples.workloads import WIDTH, WORDS, timed
 from nncore_spec.types import Gradient, RowGradient, Shape, Update
 
 
-def _clip_scale_rule(call: Call) -> None:
+def _clip_scale_rule(call: CallChecker) -> None:
     """Gradients are floats, and `max_norm` is above 0."""
     call.require(call["max_norm"] > 0, f"max_norm must be above 0, not {call['max_norm']}")
     for gradient in call["gradients"]:
@@ -104,7 +104,7 @@ CLIP_SCALE = Op(
 SCHEDULE = {"steps": "int64[]", "rates": "float64[length+]", "scale": "float64[]?"}
 
 
-def _updates(call: Call, states: int) -> None:
+def _updates(call: CallChecker, states: int) -> None:
     for parameter, gradient, state, _ in call["updates"]:
         call.bound.clear()
         call.match("a parameter", parameter, "float[*shape]")
@@ -120,7 +120,7 @@ def _updates(call: Call, states: int) -> None:
             call.match("a gradient", gradient, "float[*shape]")
 
 
-def _sgd_step_rule(call: Call) -> None:
+def _sgd_step_rule(call: CallChecker) -> None:
     """Each update's gradient and its one state array have the parameter's shape and dtype."""
     _updates(call, states=1)
 
@@ -176,7 +176,7 @@ SGD_STEP = Op(
 )
 
 
-def _adamw_step_rule(call: Call) -> None:
+def _adamw_step_rule(call: CallChecker) -> None:
     """Each update's gradient and two state arrays have the parameter's shape and dtype. 0 ≤ β < 1."""
     call.require(all(0 <= beta < 1 for beta in call["betas"]), f"betas {call['betas']} must be in [0, 1)")
     _updates(call, states=2)

@@ -2,7 +2,7 @@
 
 import math
 
-from nncore_spec.call import Call
+from nncore_spec.call import CallChecker
 from nncore_spec.errors import ArgumentError, ShapeError
 from nncore_spec.op import Op
 from nncore_spec.records.arithmetic import ACTIVATIONS_SHAPE, UNFIT_PAIRS
@@ -27,7 +27,7 @@ from nncore_spec.tolerances import EXACT, SUMMED
 REDUCED = "x without the axis, or with size 1 there if `keepdims`"
 
 
-def _sum_rule(call: Call) -> None:
+def _sum_rule(call: CallChecker) -> None:
     """The axis is None, or from 0 to the last."""
     if call["axis"] is not None:
         valid_axis(call, len(call["x"].shape))
@@ -67,7 +67,7 @@ SUM = Op(
 )
 
 
-def _max_rule(call: Call) -> None:
+def _max_rule(call: CallChecker) -> None:
     """As for `sum`, and there is at least one element to choose from."""
     _sum_rule(call)
     shape, axis = call["x"].shape, call["axis"]
@@ -106,7 +106,7 @@ CUMSUM = Op(
 )
 
 
-def _matmul_rule(call: Call) -> None:
+def _matmul_rule(call: CallChecker) -> None:
     """After the transposes, a is float[rows, depth] and b is float[depth, columns]."""
     call.match("a", call["a"], "float[depth, rows]" if call["transpose_a"] else "float[rows, depth]")
     call.match("b", call["b"], "float[columns, depth]" if call["transpose_b"] else "float[depth, columns]")

@@ -1,1 +1,1 @@
-"""The words in which a record states its samples, its error cases and its benchmark."""
+"""Building blocks for a record's sample arguments, error cases and benchmark."""

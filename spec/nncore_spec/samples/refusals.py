@@ -1,4 +1,4 @@
-"""Error cases: samples with one argument spoilt."""
+"""Error cases: samples with one argument made invalid."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -202,7 +202,7 @@ def dot_add(item: Any, operand: Vector, total: Vector) -> Vector:
 
 @primitive
 def registers(like: Array) -> Any:
-    """Room for TILE_ROWS vectors. They stay in registers if every loop over them has a constant length."""
+    """An array of TILE_ROWS vectors. They stay in registers if every loop over them has a constant length."""
 
 
 @primitive

@@ -49,7 +49,7 @@ ERROR, FAILED_LAUNCH, FIRST_LAUNCH = range(3)
 THREADS, ACQUIRE, RELEASE, TAKEN = 0, 1, 2, 16
 UNCLAIMED, ENTRY, WORDS = 32, 33, 34
 UNFINISHED, FAILURE = 48, 49
-SEATS, SEAT_WORDS = 64, 16
+SLOTS, SLOT_WORDS = 64, 16
 ASLEEP, LOCK = 0, 1
 FRONT = 1 << 32
 """UNCLAIMED holds the first unclaimed task times FRONT, plus the end of the unclaimed tasks."""
@@ -61,7 +61,7 @@ def _has_tasks(unclaimed: int) -> bool:
 
 
 @inline
-def _may_go_on(state: Array, thread: int) -> bool:
+def _is_ready(state: Array, thread: int) -> bool:
     """Thread 0 is the caller, which waits for the last task to end. Workers wait for a task to take."""
     if thread == 0:
         return bool(atomic_load(state, UNFINISHED) == 0)
@@ -70,24 +70,24 @@ def _may_go_on(state: Array, thread: int) -> bool:
 
 @routine
 def _wait(state: Array, thread: int) -> None:
-    seat = SEATS + thread * SEAT_WORDS
+    slot = SLOTS + thread * SLOT_WORDS
     while True:
         for _ in range(SPINS):
-            if _may_go_on(state, thread):
+            if _is_ready(state, thread):
                 return
             pause()
-        atomic_swap(state, seat + ASLEEP, 1)
+        atomic_swap(state, slot + ASLEEP, 1)
         # Whoever else clears the flag also releases the lock, which must then be taken again.
-        if not (_may_go_on(state, thread) and atomic_swap(state, seat + ASLEEP, 0)):
-            while not call(state[ACQUIRE], state[seat + LOCK], 1) & 0xFFFFFFFF:
+        if not (_is_ready(state, thread) and atomic_swap(state, slot + ASLEEP, 0)):
+            while not call(state[ACQUIRE], state[slot + LOCK], 1) & 0xFFFFFFFF:
                 pass
 
 
 @inline
 def _wake(state: Array, thread: int) -> None:
-    seat = SEATS + thread * SEAT_WORDS
-    if atomic_load(state, seat + ASLEEP) and atomic_swap(state, seat + ASLEEP, 0):
-        call(state[RELEASE], state[seat + LOCK], 0)
+    slot = SLOTS + thread * SLOT_WORDS
+    if atomic_load(state, slot + ASLEEP) and atomic_swap(state, slot + ASLEEP, 0):
+        call(state[RELEASE], state[slot + LOCK], 0)
 
 
 @routine
@@ -106,7 +106,7 @@ def _work(state: Array, thread: int) -> None:
 
 
 @inline
-def _share_out(state: Array, entry: int, words: int, tasks: int) -> Any:
+def _run_on_workers(state: Array, entry: int, words: int, tasks: int) -> Any:
     """Run all tasks of a launch, with the workers. Return the error of one that raised, or 0."""
     state[ENTRY], state[WORDS], state[UNFINISHED], state[FAILURE] = entry, words, tasks, 0
     atomic_swap(state, UNCLAIMED, tasks)
@@ -125,7 +125,7 @@ def _run_once(state: Array, program: Array) -> bool:
         entry, tasks, words = program[start + 1], program[start + 2], address(program[start + 2 :])
         error = task = 0
         if tasks > 1 and atomic_load(state, THREADS) > 1 and atomic_replace(state, TAKEN, 0, 1):
-            error = _share_out(state, entry, words, tasks)
+            error = _run_on_workers(state, entry, words, tasks)
             atomic_swap(state, TAKEN, 0)
         else:
             while task < tasks and not error:
@@ -203,17 +203,17 @@ class Pool:
             raise ArgumentError(f"the number of threads must be at least 1, not {count}")
         with self._lock:
             self._threads = min(count, MAX_THREADS)
-            self._state[THREADS] = max(1, min(self._threads, self._seats))
+            self._state[THREADS] = max(1, min(self._threads, self._started))
 
     def run(self, program: Array, times: int, is_parallel: bool) -> bool:
         """Run the program `times` times, or until a launch raises. Return whether none did."""
-        if is_parallel and self._seats < self.threads:
+        if is_parallel and self._started < self.threads:
             self._start_workers()
         return not _runner()(struct.pack("3q", id(self._state), id(program), 0), times)
 
     def _forget_workers(self) -> None:
-        self._lock, self._seats = threading.Lock(), 0
-        self._state = _immortal([0] * (SEATS + MAX_THREADS * SEAT_WORDS))
+        self._lock, self._started = threading.Lock(), 0
+        self._state = _immortal([0] * (SLOTS + MAX_THREADS * SLOT_WORDS))
         self._state[THREADS] = 1
         self._state[ACQUIRE] = _python_address("PyThread_acquire_lock")
         self._state[RELEASE] = _python_address("PyThread_release_lock")
@@ -224,16 +224,16 @@ class Pool:
         acquire = _python_function("PyThread_acquire_lock", ctypes.c_int, pointer, ctypes.c_int)
         start = _python_function("PyThread_start_new_thread", ctypes.c_long, pointer, pointer)
         with self._lock, _large_stacks():
-            while self._seats < self._threads:
+            while self._started < self._threads:
                 lock = new_lock()
                 acquire(lock, 0)
-                self._state[SEATS + self._seats * SEAT_WORDS + LOCK] = lock
-                if self._seats > 0:
-                    entry, words = prepare(_run, (self._state, self._state, self._seats))
+                self._state[SLOTS + self._started * SLOT_WORDS + LOCK] = lock
+                if self._started > 0:
+                    entry, words = prepare(_run, (self._state, self._state, self._started))
                     if start(entry, _immortal(words).ctypes.data) == -1:
-                        self._threads = self._seats  # The system allows no more.
+                        self._threads = self._started  # The system allows no more.
                         break
-                self._seats += 1
+                self._started += 1
             self._state[THREADS] = self._threads
 
 

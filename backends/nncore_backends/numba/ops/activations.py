@@ -25,7 +25,7 @@ from nncore_backends.numba.machine.language import (
 )
 from nncore_backends.numba.machine.tape import launch
 from nncore_backends.numba.ops.base import KernelOps, empty, empty_like, flat, tasks_for
-from nncore_backends.numba.ops.functions import EXP_COST, at_least, at_most, exp_negative, sigmoid, tanh
+from nncore_backends.numba.ops.functions import EXP_COST, exp_negative, maximum, minimum, sigmoid, tanh
 from nncore_backends.numba.ops.reductions import SUMMED_AT_ONCE
 from nncore_spec import Activation, Array, Mask, Shape
 from nncore_spec.random import UNIFORM_BITS, WORD, keys, uniform_integer
@@ -42,9 +42,9 @@ def activated(x: Vector, activation: int) -> Vector:
     if activation == TANH:
         return tanh(x)
     if activation == HARD_TANH:
-        return at_most(at_least(x, -1.0), 1.0)
+        return minimum(maximum(x, -1.0), 1.0)
     if activation == RELU:
-        return at_least(x, 0.0)
+        return maximum(x, 0.0)
     return x
 
 
@@ -56,7 +56,7 @@ def activate_all(task: int, tasks: int, out: Array, x: Array, activation: int) -
 
 
 @kernel
-def apply_slope(
+def activation_gradient(
     task: int, tasks: int, out: Array, gradient: Array, y: Array, activation: int, gain: float
 ) -> None:
     """out ← gradient · g′(x), where y = gain · g(x)."""
@@ -78,16 +78,24 @@ def apply_slope(
 
 @kernel
 def drop(
-    task: int, tasks: int, out: Array, x: Array, clock: Array, stream: int, offset: int, bar: int, gain: float
+    task: int,
+    tasks: int,
+    out: Array,
+    x: Array,
+    clock: Array,
+    stream: int,
+    offset: int,
+    threshold: int,
+    gain: float,
 ) -> None:
-    """out ← gain · x where an element's random integer reaches the bar, and 0 elsewhere."""
+    """out ← gain · x where an element's random integer is at least `threshold`, and 0 elsewhere."""
     start, stop = share(task, tasks, len(x), 2 * lanes(x))
     first, second = keys(clock[0], clock[1], stream)
     for j in range(start, stop, 2 * lanes(x)):
         after = min(j + lanes(x), len(x))
         both = join(load(x, j), load(x, after))
         numbers = uniform_integer(first, second, lane_numbers(both) + (offset + j))
-        low, high = halves(select(numbers < bar, 0, both * gain))
+        low, high = halves(select(numbers < threshold, 0, both * gain))
         store(out, j, low)
         store(out, after, high)
 
@@ -106,8 +114,8 @@ def apply_mask(out: Array, x: Array, mask: Mask | None) -> Array:
     if mask is None:
         return x
     offset = mask.first_row * math.prod(x.shape[1:])
-    bar = math.ceil(float(np.float32(mask.rate)) * 2**UNIFORM_BITS)
-    settings = mask.clock, mask.stream & WORD, offset & WORD, bar, gain_of(mask)
+    threshold = math.ceil(float(np.float32(mask.rate)) * 2**UNIFORM_BITS)
+    settings = mask.clock, mask.stream & WORD, offset & WORD, threshold, gain_of(mask)
     launch(drop, tasks_for(x.size * 2), flat(out), flat(x), *settings)
     return out
 
@@ -118,10 +126,10 @@ def gain_of(mask: Mask | None) -> float:
 
 @routine
 def exponentiate(out: Array, row: Array) -> tuple[float, float]:
-    """Return the row's maximum and Σ exp(row − maximum). The terms go to `out`, as far as it has room."""
+    """Return the row's maximum and Σ exp(row − maximum). The terms go to `out`, unless that is empty."""
     tops = splat(row, -math.inf)
     for j in range(0, len(row), lanes(row)):
-        tops = at_least(tops, load(row, j, -math.inf))
+        tops = maximum(tops, load(row, j, -math.inf))
     top, total = lane_max(tops), 0.0
     for start in range(0, len(row), SUMMED_AT_ONCE):
         part = splat(row, 0)
@@ -169,7 +177,9 @@ class ActivationKernels(KernelOps):
 
     def activate_backward(self, gradient: Array, y: Array, activation: Activation) -> Array:
         out = empty_like(y)
-        launch(apply_slope, tasks_for(y.size), flat(out), flat(gradient), flat(y), CODES[activation], 1.0)
+        launch(
+            activation_gradient, tasks_for(y.size), flat(out), flat(gradient), flat(y), CODES[activation], 1.0
+        )
         return out
 
     def tanh(self, x: Array) -> Array:

@@ -88,7 +88,7 @@ def join_columns(task: int, tasks: int, out: Array, parts: tuple[Array, ...]) ->
         left += part.shape[1]
 
 
-def apart_from(target: Array, x: Array) -> Array:
+def unaliased(target: Array, x: Array) -> Array:
     """x, or a copy of it if writing to `target` could change it."""
     if not np.may_share_memory(target, x):
         return x
@@ -128,9 +128,9 @@ def gather_rows(task: int, tasks: int, out: Array, table: Array, indices: Array)
         return
     ahead = min(1 + GATHERED_AHEAD_BYTES // max(table.strides[0], 1), ENTRIES_AHEAD)
     for i in range(start, stop):
-        row, coming = table[indices[i]], table[indices[min(i + ahead, stop - 1)]]
+        row, upcoming = table[indices[i]], table[indices[min(i + ahead, stop - 1)]]
         for j in range(0, width, lanes(out)):
-            fetch(coming, j, lanes(out))
+            fetch(upcoming, j, lanes(out))
             store(out[i], j, load(row, j))
 
 
@@ -214,7 +214,7 @@ class ArrayKernels(KernelOps):
 
     def scatter_add(self, target: Array, indices: Array, values: Array) -> None:
         self._require_range(indices, len(target))
-        indices, values = apart_from(target, indices), apart_from(target, values)
+        indices, values = unaliased(target, indices), unaliased(target, values)
         rows = as_rows(writable(target))
         tasks = tasks_for(values.size, rows.shape[1] // (4 * lanes_of(rows)))
         launch(scatter_rows, tasks, rows, indices, as_rows(values))

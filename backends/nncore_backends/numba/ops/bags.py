@@ -16,13 +16,13 @@ from nncore_backends.numba.machine.language import (
     store_whole,
 )
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.ops.arrays import ENTRIES_AHEAD, ArrayKernels, apart_from, set_to
+from nncore_backends.numba.ops.arrays import ENTRIES_AHEAD, ArrayKernels, set_to, unaliased
 from nncore_backends.numba.ops.base import empty, tasks_for, writable
 from nncore_backends.numba.ops.embeddings import fetch_row, weighted_sum
 from nncore_spec import Array, Bags
 
 MANY_BAGS = 512
-"""Fewer are usually a training batch, whose rows should stay with the one core that will update them."""
+"""From this many on, tasks share the bags. Fewer are a training batch, whose rows one core will update."""
 
 
 @kernel
@@ -47,7 +47,7 @@ def spread_bags(task: int, tasks: int, out: Array, gradient: Array, weights: Arr
 
 @kernel
 def add_through_bags(task: int, tasks: int, table: Array, bags: Bags, values: Array) -> None:
-    """This is one task: moving the rows from core to core would cost more than adding to them."""
+    """table[id] += weight · values[bag]. One task does it: moving rows between cores would cost more."""
     width = lanes(table)
     paired = table.shape[1] // (2 * width) * 2 * width
     for bag in range(len(values)):
@@ -69,7 +69,7 @@ def add_through_bags(task: int, tasks: int, table: Array, bags: Bags, values: Ar
 
 
 @kernel
-def lay_end_to_end(task: int, tasks: int, out: Bags, starts: Array, stops: Array) -> None:
+def fill_offsets(task: int, tasks: int, out: Bags, starts: Array, stops: Array) -> None:
     end = out.offsets[0] = 0
     for j in range(len(starts)):
         end = out.offsets[j + 1] = min(end + max(stops[j] - starts[j], 0), len(out.ids))
@@ -79,9 +79,9 @@ def lay_end_to_end(task: int, tasks: int, out: Bags, starts: Array, stops: Array
 def copy_bags(task: int, tasks: int, out: Bags, source: Bags, starts: Array, scales: Array) -> None:
     start, stop = share(task, tasks, len(starts), 1)
     for bag in range(start, stop):
-        coming = starts[min(bag + ENTRIES_AHEAD, stop - 1)]
-        fetch(source.ids, coming, 1)
-        fetch(source.weights, coming, 1)
+        upcoming = starts[min(bag + ENTRIES_AHEAD, stop - 1)]
+        fetch(source.ids, upcoming, 1)
+        fetch(source.weights, upcoming, 1)
         place = slice(out.offsets[bag], out.offsets[bag + 1])
         ids, weights = out.ids[place], out.weights[place]
         for j in range(0, len(ids), lanes(ids)):
@@ -108,8 +108,8 @@ class BagKernels(ArrayKernels):
         return out
 
     def scatter_bags(self, table: Array, ids: Array, weights: Array, offsets: Array, values: Array) -> None:
-        bags = self._checked_bags(writable(table), Bags(ids, apart_from(table, weights), offsets))
-        launch(add_through_bags, 1, table, bags, apart_from(table, values))
+        bags = self._checked_bags(writable(table), Bags(ids, unaliased(table, weights), offsets))
+        launch(add_through_bags, 1, table, bags, unaliased(table, values))
 
     def gather_bags(
         self, ids: Array, weights: Array, offsets: Array, chosen: Array, scales: Array, capacity: int
@@ -119,7 +119,7 @@ class BagKernels(ArrayKernels):
             self._require_range(ends, len(ids) + 1)
         entries = empty((capacity,), np.int64), empty((capacity,), weights.dtype)
         out = Bags(*entries, empty((len(chosen) + 1,), np.int64))
-        launch(lay_end_to_end, 1, out, starts, stops)
+        launch(fill_offsets, 1, out, starts, stops)
         launch(
             copy_bags, tasks_for(4 * capacity, len(chosen)), out, Bags(ids, weights, offsets), starts, scales
         )

@@ -25,7 +25,7 @@ def empty(shape: Shape, dtype: np.typing.DTypeLike) -> Array:
     if count < ALIGNED_FROM:
         return np.empty(shape, dtype)
     memory = np.empty(count + ALIGNMENT, dtype)
-    start = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # Sooner than `memory.ctypes.data`.
+    start = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # Faster than `memory.ctypes.data`.
     return np.ndarray(shape, dtype, memory, -start % ALIGNMENT)
 
 
@@ -51,7 +51,7 @@ def as_rows(x: Array, axis: int = 1) -> Array:
 
 
 def writable(x: Array) -> Array:
-    """Kernels cannot see NumPy's flag, and writing to a mapped file would kill the process."""
+    """x, or an error if it is read-only. Kernels ignore that flag, and would crash on a mapped file."""
     if not x.flags.writeable:
         raise ArgumentError("an array that was brought in with copy=False cannot be changed")
     return x
@@ -62,7 +62,7 @@ def lanes_of(x: Array) -> int:
 
 
 def power_of_two_below(count: int) -> int:
-    """The largest that is at most `count`. So many tasks divide evenly among the usual numbers of cores."""
+    """The largest power of two up to `count`. So many tasks divide evenly among most numbers of cores."""
     return 1 << (count.bit_length() - 1)
 
 
@@ -76,7 +76,7 @@ def tasks_for(elements: int, most: int = MAX_TASKS) -> int:
 def suits_numpy(elements: int) -> bool:
     """Whether NumPy would finish light work on so many elements sooner than a launch, and no tape needs one.
 
-    Only ops whose results are exact or correctly rounded ask, so that the answer changes no result.
+    Only ops whose results are exact or correctly rounded call this, so the choice changes no result.
     """
     return elements < SMALLEST_LAUNCHED and not is_recording()
 

@@ -34,7 +34,7 @@ def shuffle(task: int, tasks: int, out: Array, count: int, side: int, clock: Arr
 
 
 @kernel
-def look_back(
+def gather_windows(
     task: int, tasks: int, out: Array, tokens: Array, positions: Array, boundary: int, pad: int
 ) -> None:
     start, stop = share(task, tasks, len(out), 1)
@@ -78,7 +78,7 @@ class BatchKernels(KernelOps):
     def windows(self, tokens: Array, positions: Array, width: int, boundary: int, pad: int) -> Array:
         self._require_range(positions, len(tokens))
         out = empty((len(positions), width), np.int64)
-        launch(look_back, tasks_for(8 * out.size), out, tokens, positions, boundary, pad)
+        launch(gather_windows, tasks_for(8 * out.size), out, tokens, positions, boundary, pad)
         return out
 
     def systematic_sample(self, cumulative: Array, size: int, clock: Array, stream: int) -> Array:

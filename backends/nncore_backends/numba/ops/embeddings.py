@@ -25,13 +25,13 @@ from nncore_spec import Array, Bags, Mask
 
 @inline
 def fetch_row(table: Array, ids: Array, entry: int, left: int, vectors: int) -> None:
-    """Start to fetch some vectors of the row that an entry names, or else the last entry."""
+    """Start to fetch some vectors of table[ids[entry]], or past the end, of the last id's row."""
     fetch(table[item(ids, min(entry, len(ids) - 1))], left, vectors * lanes(table))
 
 
 @inline
 def weighted_sum(out: Array, table: Array, ids: Array, weights: Array, fetches: bool) -> None:
-    """out ← Σ weights[i] · table[ids[i]]. If it `fetches`, any further ids are those that are wanted next."""
+    """out ← Σ weights[i] · table[ids[i]]. If it `fetches`, it prefetches the rows of later ids."""
     width = lanes(out)
     wide = len(out) // (4 * width) * 4 * width
     for j in range(0, wide, 4 * width):
@@ -69,10 +69,10 @@ def list_terms(task: int, tasks: int, terms: Bags, mixing: Array) -> None:
 
 
 @kernel
-def mix(task: int, tasks: int, out: Array, table: Array, ids: Array, terms: Bags, rooms: Array) -> None:
+def mix(task: int, tasks: int, out: Array, table: Array, ids: Array, terms: Bags, buffers: Array) -> None:
     """out[i, s] ← Σ weight · table[ids[i, word]], over the terms of slot s."""
     start, stop = share(task, tasks, len(out), 1)
-    rows, slots = rooms[task], out.shape[1]
+    rows, slots = buffers[task], out.shape[1]
     for i in range(start, stop):
         for term in range(terms.offsets[slots]):
             rows[term] = ids[i, terms.ids[term]]

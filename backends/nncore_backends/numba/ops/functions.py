@@ -22,12 +22,12 @@ EXP_COST = 4
 
 
 @inline
-def at_least(x: Vector, low: Vector) -> Vector:
+def maximum(x: Vector, low: Vector) -> Vector:
     return select(x < low, low, x)
 
 
 @inline
-def at_most(x: Vector, high: Vector) -> Vector:
+def minimum(x: Vector, high: Vector) -> Vector:
     return select(x > high, high, x)
 
 
@@ -35,7 +35,7 @@ def at_most(x: Vector, high: Vector) -> Vector:
 def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
     """2ⁿ and eʳ − 1, where x = n·ln 2 + r and |r| ≤ ln 2 / 2. 2ⁿ is 0 or ∞ outside the normal range."""
     bias, fraction_bits, degree = (127, 23, 7) if item_bytes(x) == 4 else (1023, 52, 13)
-    x = at_least(x, -bias * LN2)
+    x = maximum(x, -bias * LN2)
     # Adding this rounds to an integer, and leaves n plus the exponent's bias in the lowest bits.
     rounder = float((3 << (fraction_bits - 1)) + bias)
     shifted = fma(x, 1 / LN2, rounder)
@@ -57,27 +57,27 @@ def exp_negative(x: Vector) -> Vector:
 @inline
 def exp(x: Vector) -> Vector:
     """eˣ for any x, as the square of a number that is well within range."""
-    power, rest = _exp_parts(at_most(x * 0.5, 64.0 if item_bytes(x) == 4 else 512.0))
+    power, rest = _exp_parts(minimum(x * 0.5, 64.0 if item_bytes(x) == 4 else 512.0))
     root = fma(power, rest, power)
     return root * root
 
 
 @inline
-def minus_size(x: Vector) -> Vector:
+def negative_abs(x: Vector) -> Vector:
     """−|x|."""
-    return at_most(x, 0 - x)
+    return minimum(x, 0 - x)
 
 
 @inline
 def sigmoid(x: Vector) -> Vector:
-    small = exp_negative(minus_size(x))
+    small = exp_negative(negative_abs(x))
     return select(x < 0, small, 1) / (1 + small)
 
 
 @inline
 def tanh(x: Vector) -> Vector:
     """With m = exp(−2|x|) − 1, which is computed without cancellation, |tanh x| = −m / (m + 2)."""
-    power, rest = _exp_parts(2 * minus_size(x))
+    power, rest = _exp_parts(2 * negative_abs(x))
     m = fma(power, rest, power - 1)
     return select(x < 0, m, 0 - m) / (m + 2)
 

@@ -14,7 +14,7 @@ from nncore_backends.numba.machine.language import (
     store,
 )
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.ops.activations import CODES, activated, apply_mask, apply_slope, gain_of
+from nncore_backends.numba.ops.activations import CODES, activated, activation_gradient, apply_mask, gain_of
 from nncore_backends.numba.ops.arrays import set_to
 from nncore_backends.numba.ops.base import empty, empty_like, flat, lanes_of, tasks_for
 from nncore_backends.numba.ops.products import ProductKernels
@@ -23,7 +23,7 @@ from nncore_backends.numba.ops.sparse_tiles import PANELS_AT_ONCE
 from nncore_spec import Activation, Array, LayerGradients, Mask, Precision
 from nncore_spec.composites.layers import LAYER_NORM_EPSILON
 
-FEWEST_TURNED_ROWS = 256
+MIN_TRANSPOSED_BATCH = 256
 """With a smaller batch, transposing the weight's gradient costs too much beside its product."""
 
 
@@ -52,7 +52,7 @@ def _moments(row: Array) -> tuple[float, float]:
 
 
 @kernel
-def standardise(task: int, tasks: int, out: Array, x: Array, weight: Array, bias: Array) -> None:
+def layer_norm_rows(task: int, tasks: int, out: Array, x: Array, weight: Array, bias: Array) -> None:
     start, stop = share(task, tasks, len(x), 1)
     for i in range(start, stop):
         mean, factor = _moments(x[i])
@@ -61,7 +61,7 @@ def standardise(task: int, tasks: int, out: Array, x: Array, weight: Array, bias
 
 
 @kernel
-def standardise_backward(
+def layer_norm_rows_backward(
     task: int,
     tasks: int,
     out: Array,
@@ -84,10 +84,10 @@ def standardise_backward(
             store(of_bias[task], j, delta + load(of_bias[task], j))
             scaled = delta * load(weight, j)
             total, along = total + scaled, fma(scaled, normal, along)
-        shift, slope = lane_sum(total) / len(weight), lane_sum(along) / len(weight)
+        shift, projection = lane_sum(total) / len(weight), lane_sum(along) / len(weight)
         for j in range(0, len(weight), lanes(x)):
             normal, scaled = (load(x[i], j) - mean) * factor, load(gradient[i], j) * load(weight, j)
-            store(out[i], j, (scaled - shift - normal * slope) * factor)
+            store(out[i], j, (scaled - shift - normal * projection) * factor)
 
 
 class LayerKernels(ProductKernels):
@@ -114,12 +114,12 @@ class LayerKernels(ProductKernels):
         precision: Precision = "float32",
         need_x: bool = True,
     ) -> LayerGradients:
-        room = empty_like(y)
-        delta = apply_mask(room, gradient, mask)
+        buffer = empty_like(y)
+        delta = apply_mask(buffer, gradient, mask)
         if activation != "linear":
-            arrays = map(flat, (room, delta, y))
-            launch(apply_slope, tasks_for(y.size), *arrays, CODES[activation], gain_of(mask))
-            delta = room
+            arrays = map(flat, (buffer, delta, y))
+            launch(activation_gradient, tasks_for(y.size), *arrays, CODES[activation], gain_of(mask))
+            delta = buffer
         of_x = self._product(delta, weight.T, precision) if need_x else None
         if activation == "relu" and self._may_skip_zeros(x, precision):
             of_weight = self.transpose(self._product(delta.T, x, precision))
@@ -129,16 +129,16 @@ class LayerKernels(ProductKernels):
 
     def layer_norm(self, x: Array, weight: Array, bias: Array) -> Array:
         out = empty_like(x)
-        launch(standardise, tasks_for(x.size * 2, len(x)), out, x, weight, bias)
+        launch(layer_norm_rows, tasks_for(x.size * 2, len(x)), out, x, weight, bias)
         return out
 
     def layer_norm_backward(self, gradient: Array, x: Array, weight: Array) -> LayerGradients:
         out, tasks = empty_like(x), tasks_for(x.size * 2, len(x) // 16)
         parts = [empty((tasks, len(weight)), x.dtype) for _ in range(2)]
-        launch(standardise_backward, tasks, out, *parts, gradient, x, weight)
+        launch(layer_norm_rows_backward, tasks, out, *parts, gradient, x, weight)
         return LayerGradients(out, *map(column_sums, parts))
 
     def _may_skip_zeros(self, x: Array, precision: Precision) -> bool:
-        """Whether to turn xᵀδ round, since a product leaves out only the zeros of its left operand."""
-        is_large = len(x) >= FEWEST_TURNED_ROWS and x.shape[1] >= PANELS_AT_ONCE * lanes_of(x)
+        """Whether to compute xᵀδ as (δᵀx)ᵀ, since a product skips only the zeros of its left operand."""
+        is_large = len(x) >= MIN_TRANSPOSED_BATCH and x.shape[1] >= PANELS_AT_ONCE * lanes_of(x)
         return is_large and self._operand_like(x, precision).dtype == x.dtype

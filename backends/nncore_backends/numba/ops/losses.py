@@ -22,10 +22,10 @@ from nncore_backends.numba.ops.activations import exponentiate, row_tasks, scale
 from nncore_backends.numba.ops.base import aligned_rows, as_rows, empty, empty_like, flat, tasks_for
 from nncore_backends.numba.ops.functions import (
     EXP_COST,
-    at_least,
     exp_negative,
     log_one_plus,
-    minus_size,
+    maximum,
+    negative_abs,
     sigmoid,
 )
 from nncore_backends.numba.ops.layers import finish_layer
@@ -35,10 +35,10 @@ from nncore_spec import Array, Precision, ProjectionLoss, RowGradient
 
 
 @inline
-def penalised(own: float, top: float, total: float, penalty: float) -> tuple[float, float]:
-    """−own + log Z + penalty·(log Z)² and its slope in log Z, where Z = total·exp(top)."""
+def penalised_loss(target_logit: float, top: float, total: float, penalty: float) -> tuple[float, float]:
+    """−target_logit + log Z + penalty·(log Z)², and its derivative by log Z = top + log total."""
     log_total = math.log(total)
-    loss, log_z = top - own + log_total, top + log_total
+    loss, log_z = top - target_logit + log_total, top + log_total
     return (loss + penalty * log_z * log_z, 1 + 2 * penalty * log_z) if penalty else (loss, 1.0)
 
 
@@ -51,28 +51,30 @@ def pick_log_probs(task: int, tasks: int, out: Array, logits: Array, targets: Ar
 
 
 @kernel
-def softmax_errors(task: int, tasks: int, out: Array, gradient: Array, logits: Array, targets: Array) -> None:
+def softmax_gradient(
+    task: int, tasks: int, out: Array, gradient: Array, logits: Array, targets: Array
+) -> None:
     start, stop = share(task, tasks, len(out), 1)
     for i in range(start, stop):
         _, total = exponentiate(out[i], logits[i])
-        own = out[i, targets[i]] / total
+        probability = out[i, targets[i]] / total
         scale(out[i], gradient[i] / total)
-        out[i, targets[i]] = (own - 1) * gradient[i]
+        out[i, targets[i]] = (probability - 1) * gradient[i]
 
 
 @kernel
-def logits_to_errors(
+def logits_to_gradient(
     task: int, tasks: int, losses: Array, logits: Array, targets: Array, penalty: float
 ) -> None:
     """Replace the logits with the gradient of the mean loss."""
     start, stop = share(task, tasks, len(logits), 1)
     for i in range(start, stop):
-        own = float(logits[i, targets[i]])
+        target_logit = float(logits[i, targets[i]])
         top, total = exponentiate(logits[i], logits[i])
-        losses[i], slope = penalised(own, top, total, penalty)
-        own_error = (logits[i, targets[i]] * slope / total - 1) / len(logits)
-        scale(logits[i], slope / total / len(logits))
-        logits[i, targets[i]] = own_error
+        losses[i], of_log_z = penalised_loss(target_logit, top, total, penalty)
+        of_target = (logits[i, targets[i]] * of_log_z / total - 1) / len(logits)
+        scale(logits[i], of_log_z / total / len(logits))
+        logits[i, targets[i]] = of_target
 
 
 @kernel
@@ -84,7 +86,7 @@ def correct_biases(
 
 
 @kernel
-def sampled_logits_to_errors(
+def sampled_logits_to_gradient(
     task: int,
     tasks: int,
     losses: Array,
@@ -95,7 +97,10 @@ def sampled_logits_to_errors(
     samples: Array,
     penalty: float,
 ) -> None:
-    """`logits` comes with the samples' products, and one more column for the target. It leaves as errors."""
+    """Replace `logits` (batch, samples + 1) with the gradient of the mean loss.
+
+    On entry it holds the samples' products without their biases. The last column is for the target.
+    """
     hidden, weight, bias = layer
     start, stop = share(task, tasks, len(logits), 1)
     count = len(samples)
@@ -112,12 +117,12 @@ def sampled_logits_to_errors(
                     if samples[j] == target:
                         row[j] = -math.inf
         row[count] = lane_sum(products) + bias[target]
-        own = float(row[count])
+        target_logit = float(row[count])
         top, total = exponentiate(row, row)
-        losses[i], slope = penalised(own, top, total, penalty)
-        own_error = (row[count] * slope / total - 1) / len(logits)
-        scale(row, slope / total / len(logits))
-        row[count] = own_error
+        losses[i], of_log_z = penalised_loss(target_logit, top, total, penalty)
+        of_target = (row[count] * of_log_z / total - 1) / len(logits)
+        scale(row, of_log_z / total / len(logits))
+        row[count] = of_target
 
 
 @kernel
@@ -125,7 +130,7 @@ def add_target_gradients(
     task: int,
     tasks: int,
     gradients: tuple[Array, Array, Array],
-    errors: Array,
+    of_logits: Array,
     hidden: Array,
     weight: Array,
     targets: Array,
@@ -133,10 +138,10 @@ def add_target_gradients(
     of_hidden, of_weight, of_bias = gradients
     start, stop = share(task, tasks, len(hidden), 1)
     for i in range(start, stop):
-        of_bias[i] = errors[i]
+        of_bias[i] = of_logits[i]
         for j in range(0, hidden.shape[1], lanes(hidden)):
-            store(of_hidden[i], j, fma(errors[i], load(weight[targets[i]], j), load(of_hidden[i], j)))
-            store(of_weight[i], j, load(hidden[i], j) * errors[i])
+            store(of_hidden[i], j, fma(of_logits[i], load(weight[targets[i]], j), load(of_hidden[i], j)))
+            store(of_weight[i], j, load(hidden[i], j) * of_logits[i])
 
 
 @kernel
@@ -144,11 +149,13 @@ def binary_losses(task: int, tasks: int, out: Array, logits: Array, targets: Arr
     start, stop = share(task, tasks, len(out), lanes(out))
     for j in range(start, stop, lanes(out)):
         z = load(logits, j)
-        store(out, j, at_least(z, 0.0) - z * load(targets, j) + log_one_plus(exp_negative(minus_size(z))))
+        store(out, j, maximum(z, 0.0) - z * load(targets, j) + log_one_plus(exp_negative(negative_abs(z))))
 
 
 @kernel
-def binary_errors(task: int, tasks: int, out: Array, gradient: Array, logits: Array, targets: Array) -> None:
+def binary_gradient(
+    task: int, tasks: int, out: Array, gradient: Array, logits: Array, targets: Array
+) -> None:
     start, stop = share(task, tasks, len(out), lanes(out))
     for j in range(start, stop, lanes(out)):
         store(out, j, load(gradient, j) * (sigmoid(load(logits, j)) - load(targets, j)))
@@ -170,7 +177,7 @@ class LossKernels(ProductKernels):
     def cross_entropy_backward(self, gradient: Array, logits: Array, targets: Array) -> Array:
         self._require_range(targets, logits.shape[1])
         out = empty_like(logits)
-        launch(softmax_errors, row_tasks(logits), out, gradient, logits, targets)
+        launch(softmax_gradient, row_tasks(logits), out, gradient, logits, targets)
         return out
 
     def binary_cross_entropy(self, logits: Array, targets: Array) -> Array:
@@ -180,7 +187,7 @@ class LossKernels(ProductKernels):
 
     def binary_cross_entropy_backward(self, gradient: Array, logits: Array, targets: Array) -> Array:
         out = empty_like(logits)
-        launch(binary_errors, tasks_for(out.size * EXP_COST), *map(flat, (out, gradient, logits, targets)))
+        launch(binary_gradient, tasks_for(out.size * EXP_COST), *map(flat, (out, gradient, logits, targets)))
         return out
 
     def project(self, hidden: Array, weight: Array, bias: Array, precision: Precision = "float32") -> Array:
@@ -204,14 +211,14 @@ class LossKernels(ProductKernels):
         launch(correct_biases, 1, sample_biases, bias, log_inclusion, samples)
 
         logits, losses = aligned_rows(batch, count + 1, dtype), empty((batch,), dtype)
-        errors = self._product(hidden, sample_rows.T, precision, logits[:, :count])
+        of_logits = self._product(hidden, sample_rows.T, precision, logits[:, :count])
         inputs = (hidden, weight, bias), sample_biases, targets, samples, float(penalty)
-        launch(sampled_logits_to_errors, row_tasks(logits), losses, logits, *inputs)
+        launch(sampled_logits_to_gradient, row_tasks(logits), losses, logits, *inputs)
 
-        of_hidden = self._product(errors, sample_rows, precision)
+        of_hidden = self._product(of_logits, sample_rows, precision)
         of_weight, of_bias = empty((batch + count, width), dtype), empty((batch + count,), dtype)
-        self._product(errors.T, hidden, precision, of_weight[batch:])
-        column_sums(errors, of_bias[batch:])
+        self._product(of_logits.T, hidden, precision, of_weight[batch:])
+        column_sums(of_logits, of_bias[batch:])
         inputs = (of_hidden, of_weight, of_bias), logits[:, count], hidden, weight, targets
         launch(add_target_gradients, tasks_for(hidden.size * 2), *inputs)
         return ProjectionLoss(

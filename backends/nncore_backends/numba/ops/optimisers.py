@@ -51,7 +51,7 @@ class Chains(NamedTuple):
     following: Array
 
 
-class Settings(NamedTuple):
+class Hyperparameters(NamedTuple):
     steps: Array
     rates: Array
     scale: Array
@@ -92,29 +92,29 @@ def _fetch_chain(chains: Chains, entry: int, left: int, count: int) -> int:
 
 
 @inline
-def _sum_chain(room: Array, chains: Chains, entry: int, left: int) -> int:
-    """Sum a chain's values, in the piece of columns from `left` on. Return how much of `room` that fills."""
-    total = room[: ceil_divide(min(PIECE, chains.values.shape[1] - left), lanes(room)) * lanes(room)]
+def _sum_chain(buffer: Array, chains: Chains, entry: int, left: int) -> int:
+    """Sum a chain's values, in the piece of columns from `left` on. Return the length of `buffer` used."""
+    total = buffer[: ceil_divide(min(PIECE, chains.values.shape[1] - left), lanes(buffer)) * lanes(buffer)]
     set_to(total, 0)
-    coming = _fetch_chain(chains, chains.following[entry], left, AHEAD)
+    upcoming = _fetch_chain(chains, chains.following[entry], left, AHEAD)
     while entry != NONE:
-        coming = _fetch_chain(chains, coming, left, 1)
+        upcoming = _fetch_chain(chains, upcoming, left, 1)
         add_to(total, chains.values[entry, left:])
         entry = chains.following[entry]
     return len(total)
 
 
 @inline
-def _rate(settings: Settings) -> float:
+def _rate(settings: Hyperparameters) -> float:
     return float(settings.rates[min(settings.steps[0], len(settings.rates) - 1)])
 
 
 @inline
-def _adam_factors(settings: Settings) -> tuple[float, float, float, float]:
+def _adam_factors(settings: Hyperparameters) -> tuple[float, float, float, float]:
     """The gradient's scale, rate / (1 − β₁ᵗ), 1 / (1 − β₂ᵗ), and rate · weight_decay."""
     rate, t = _rate(settings), float(settings.steps[0] + 1)
-    mean_share, variance_share = 1 - math.pow(settings.beta1, t), 1 - math.pow(settings.beta2, t)
-    return settings.scale[0], rate / mean_share, 1 / variance_share, rate * settings.weight_decay
+    mean_correction, variance_correction = 1 - math.pow(settings.beta1, t), 1 - math.pow(settings.beta2, t)
+    return settings.scale[0], rate / mean_correction, 1 / variance_correction, rate * settings.weight_decay
 
 
 @inline
@@ -123,7 +123,7 @@ def _adam(
     mean: Array,
     variance: Array,
     gradient: Array,
-    settings: Settings,
+    settings: Hyperparameters,
     factors: tuple[float, float, float, float],
 ) -> None:
     """Update one run of weights. An empty gradient counts as zeros."""
@@ -141,7 +141,13 @@ def _adam(
 
 @kernel
 def adam_dense(
-    task: int, tasks: int, weights: Array, mean: Array, variance: Array, gradient: Array, settings: Settings
+    task: int,
+    tasks: int,
+    weights: Array,
+    mean: Array,
+    variance: Array,
+    gradient: Array,
+    settings: Hyperparameters,
 ) -> None:
     start, stop = share(task, tasks, len(weights), lanes(weights))
     part = slice(start, stop)
@@ -156,11 +162,11 @@ def adam_rows(
     mean: Array,
     variance: Array,
     chains: Chains,
-    settings: Settings,
+    settings: Hyperparameters,
     sparse: bool,
 ) -> None:
-    """Update flattened tables. Unless `sparse`, slots are rows, and runs of unnamed rows are updated too."""
-    room, factors, width = scratch(weights, (PIECE,)), _adam_factors(settings), chains.values.shape[1]
+    """Update flattened tables. Unless `sparse`, slots are rows, and those without entries count as 0."""
+    buffer, factors, width = scratch(weights, (PIECE,)), _adam_factors(settings), chains.values.shape[1]
     start, stop = share(task, tasks, len(chains.heads), 1)
     unnamed_from = start
     for slot in range(start, stop + 1):  # One more turn ends the last run.
@@ -170,19 +176,21 @@ def adam_rows(
             continue
         if not sparse:
             run = slice(unnamed_from * width, slot * width)
-            _adam(weights[run], mean[run], variance[run], room[:0], settings, factors)
+            _adam(weights[run], mean[run], variance[run], buffer[:0], settings, factors)
             unnamed_from = slot + 1
         if slot < stop:
             entry = chains.heads[slot]
             first = chains.rows[entry] * width
             for left in range(0, width, PIECE):
-                gradient = room[: _sum_chain(room, chains, entry, left)]
+                gradient = buffer[: _sum_chain(buffer, chains, entry, left)]
                 part = slice(first + left, first + min(left + PIECE, width))
                 _adam(weights[part], mean[part], variance[part], gradient, settings, factors)
 
 
 @kernel
-def sgd(task: int, tasks: int, weights: Array, velocity: Array, gradient: Array, settings: Settings) -> None:
+def sgd(
+    task: int, tasks: int, weights: Array, velocity: Array, gradient: Array, settings: Hyperparameters
+) -> None:
     start, stop = share(task, tasks, len(weights), lanes(weights))
     rate, scale = _rate(settings), settings.scale[0]
     for j in range(start, stop, lanes(weights)):
@@ -211,12 +219,12 @@ def square_dense(task: int, tasks: int, out: Array, gradient: Array) -> None:
 
 @kernel
 def square_rows(task: int, tasks: int, out: Array, chains: Chains) -> None:
-    room, total = scratch(chains.values, (PIECE,)), 0.0
+    buffer, total = scratch(chains.values, (PIECE,)), 0.0
     start, stop = share(task, tasks, len(chains.heads), 1)
     for slot in range(start, stop):
         if chains.heads[slot] != NONE:
             for left in range(0, chains.values.shape[1], PIECE):
-                total += _squares(room[: _sum_chain(room, chains, chains.heads[slot], left)])
+                total += _squares(buffer[: _sum_chain(buffer, chains, chains.heads[slot], left)])
     out[task] = total
 
 
@@ -250,7 +258,7 @@ class OptimiserKernels(ArrayKernels):
     ) -> None:
         schedule = self._checked_schedule(updates, steps, rates, scale)
         for parameter, gradient, state, weight_decay in updates:
-            settings = Settings(*schedule, float(momentum), 0.0, 0.0, float(weight_decay))
+            settings = Hyperparameters(*schedule, float(momentum), 0.0, 0.0, float(weight_decay))
             arrays = map(flat, (parameter, *state, self._dense_gradient(gradient)))
             launch(sgd, tasks_for(parameter.size), *arrays, settings)
 
@@ -266,7 +274,7 @@ class OptimiserKernels(ArrayKernels):
     ) -> None:
         schedule = self._checked_schedule(updates, steps, rates, scale)
         for parameter, gradient, state, weight_decay in updates:
-            settings = Settings(
+            settings = Hyperparameters(
                 *schedule, float(betas[0]), float(betas[1]), float(epsilon), float(weight_decay)
             )
             fills_vectors = math.prod(parameter.shape[1:]) >= 2 * lanes_of(parameter)
@@ -281,7 +289,7 @@ class OptimiserKernels(ArrayKernels):
     def _checked_schedule(
         self, updates: Sequence[Update], steps: Array, rates: Array, scale: Array | None
     ) -> tuple[Array, Array, Array]:
-        """Refuse a bad step before any weight changes, and return the first fields of `Settings`."""
+        """Refuse a bad step before any weight changes, and return the first fields of `Hyperparameters`."""
         self._require_range(steps, MAX_STEPS)
         for parameter, gradient, state, _ in updates:
             for array in (parameter, *state):

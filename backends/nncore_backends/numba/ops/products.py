@@ -33,9 +33,9 @@ PACKED_BYTES = 240 * 1024
 FEW_ROWS = 3
 """Up to this many rows, packing the right operand costs more than it saves."""
 SMALLEST_SHARED_PRODUCT, STORING_IN_STEPS = 500_000, 16
-"""A thread needs so many multiplications to be worth its while. Storing a result counts as a few."""
+"""The fewest multiplications for each thread, and how many of them storing one result counts as."""
 PACKING_IN_ROWS, READING_IN_PANELS = 8, 0.3
-"""What a task pays to pack its columns and to read its rows, in terms of the multiplying that it does."""
+"""Packing a task's columns costs as much as this many more rows; reading its rows, as this many panels."""
 SHARING_IN_STEPS = 500
 """What it costs, in steps along the depth, when two cores write to neighbouring columns of the same rows."""
 
@@ -56,8 +56,8 @@ def multiply(
     may_skip = numbers_per_item(like) == 1 and out.shape[1] >= PANELS_AT_ONCE * lanes(out)
     for k in range(0, len(b), step):
         pack_panels(panels, b[k : k + step, left:right])
-        rows, coming = a[top:bottom, k : k + step], b[k + step : k + 2 * step, left:right]
-        multiply_panels(out[top:bottom, left:right], rows, panels, k > 0, coming, may_skip)
+        rows, upcoming = a[top:bottom, k : k + step], b[k + step : k + 2 * step, left:right]
+        multiply_panels(out[top:bottom, left:right], rows, panels, k > 0, upcoming, may_skip)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 The classes are cut into blocks and the batch into chunks. Logits are held transposed, (classes, batch), so
 the weights are read in place and only the hidden layer, which is small, is packed. A block is exponentiated
-against its own maxima while it is in the cache, and the blocks are reconciled afterwards. Scoring keeps
+against its own maxima while it is in the cache, and the blocks are merged afterwards. Scoring keeps
 no block, and training keeps those of one chunk.
 """
 
@@ -42,9 +42,15 @@ from nncore_backends.numba.ops.base import (
     power_of_two_below,
     tasks_for,
 )
-from nncore_backends.numba.ops.functions import EXP_COST, at_least, exp_negative
+from nncore_backends.numba.ops.functions import EXP_COST, exp_negative, maximum
 from nncore_backends.numba.ops.layers import finish_layer
-from nncore_backends.numba.ops.losses import LossKernels, logits_to_errors, mean_of, penalised, pick_log_probs
+from nncore_backends.numba.ops.losses import (
+    LossKernels,
+    logits_to_gradient,
+    mean_of,
+    penalised_loss,
+    pick_log_probs,
+)
 from nncore_backends.numba.ops.reductions import column_sums, row_sum
 from nncore_backends.numba.ops.tiles import multiply_panels, pack_panels
 from nncore_spec import Array, Precision, ProjectionLoss
@@ -54,20 +60,20 @@ CHUNK_BYTES = 1024
 """The most that a block holds for one class."""
 PACKED_ROW_BYTES = 1536
 """How much of each of a block's weight rows is packed at once."""
-FEWEST_CLASSES, FEWEST_ROWS = 1024, 4
-"""With fewer classes the blocks are too few to share out, and with fewer rows the lanes are too empty."""
+MIN_CLASSES, MIN_ROWS = 1024, 4
+"""Fewer classes give too few blocks for the threads, and fewer rows leave most of a vector unused."""
 PLAIN_LOGITS = 1 << 19
 """How many logits scoring holds at once when it does not work in blocks."""
-BLOCKS_PER_GROUP, FEWEST_GROUPS, MAX_GROUPS = 6, 8, 64
+BLOCKS_PER_GROUP, MIN_GROUPS, MAX_GROUPS = 6, 8, 64
 """Each group adds up a part of the hidden layer's gradient. Their number must not depend on the threads."""
 
 
-class Summary(NamedTuple):
-    """For each row of a chunk: each block's largest logit and its sum of powers, and the target's logit."""
+class SoftmaxStatistics(NamedTuple):
+    """Each block's largest logit and Σ exp(logit − largest), (blocks, rows), and the target's, (rows,)."""
 
-    tops: Array
+    maxima: Array
     totals: Array
-    own: Array
+    target_logit: Array
 
 
 @kernel
@@ -77,20 +83,23 @@ def pack(task: int, tasks: int, panels: Array, b: Array) -> None:
 
 
 @inline
-def _exponentiate(powers: Array, tops: Array, totals: Array, room: Array, bias: Array) -> None:
-    """`room` holds a block's products, and has a row to spare so that classes can be taken in twos."""
-    count, width = len(bias), lanes(room)
-    for j in range(0, room.shape[1], width):
-        top = splat(room, -math.inf)
-        store_whole(room[count], j, top)
+def _exponentiate(powers: Array, maxima: Array, totals: Array, buffer: Array, bias: Array) -> None:
+    """Add the bias to a block's products in `buffer` (classes + 1, rows), and fill the first three arrays.
+
+    The spare row lets classes be taken in twos.
+    """
+    count, width = len(bias), lanes(buffer)
+    for j in range(0, buffer.shape[1], width):
+        top = splat(buffer, -math.inf)
+        store_whole(buffer[count], j, top)
         for c in range(count):
-            logits = load_whole(room[c], j) + bias[c]
-            store_whole(room[c], j, logits)
-            top = at_least(logits, top)
-        store_whole(tops, j, top)
-        top, total = select(top == -math.inf, 0, top), splat(room, 0)  # Impossible classes add nothing.
+            logits = load_whole(buffer[c], j) + bias[c]
+            store_whole(buffer[c], j, logits)
+            top = maximum(logits, top)
+        store_whole(maxima, j, top)
+        top, total = select(top == -math.inf, 0, top), splat(buffer, 0)  # Impossible classes add nothing.
         for c in range(0, count, 2):
-            both = join(load_whole(room[c], j) - top, load_whole(room[c + 1], j) - top)
+            both = join(load_whole(buffer[c], j) - top, load_whole(buffer[c + 1], j) - top)
             upper, lower = halves(exp_negative(both))
             total += upper + lower
             if len(powers):
@@ -104,7 +113,7 @@ def exponentiate_blocks(
     task: int,
     tasks: int,
     powers: Array,
-    summary: Summary,
+    statistics: SoftmaxStatistics,
     weight: Array,
     bias: Array,
     hidden_panels: Array,
@@ -114,46 +123,50 @@ def exponentiate_blocks(
 
     The terms of those sums go to `powers` (blocks, panels, BLOCK, lanes), unless it has no panels.
     """
-    tops, totals, own = summary
+    maxima, totals, target_logit = statistics
     batch, width = len(targets), lanes(weight)
     panels = ceil_divide(batch, width)
-    room = scratch(weight, (BLOCK + 1, (panels | 1) * width))[:, : panels * width]
+    buffer = scratch(weight, (BLOCK + 1, (panels | 1) * width))[:, : panels * width]
     start, stop = share(task, tasks, len(weight), BLOCK)
     for first in range(start, stop, BLOCK):
         last, block = min(first + BLOCK, stop), first // BLOCK
-        logits = room[: last - first]
+        logits = buffer[: last - first]
         multiply_panels(logits, weight[first:last], hidden_panels, False, weight[last:stop][:BLOCK], False)
-        _exponentiate(powers[block], tops[block], totals[block], room, bias[first:last])
+        _exponentiate(powers[block], maxima[block], totals[block], buffer, bias[first:last])
         for i in range(batch):
             if first <= targets[i] < last:
-                own[i] = logits[targets[i] - first, i]
+                target_logit[i] = logits[targets[i] - first, i]
 
 
 @kernel
-def reconcile(task: int, tasks: int, out: Array, summary: Summary, penalty: float, factor: float) -> None:
+def merge_blocks(
+    task: int, tasks: int, out: Array, statistics: SoftmaxStatistics, penalty: float, factor: float
+) -> None:
     """out ← the sign of `factor` times each row's loss.
 
-    Each block's maxima are replaced by the numbers that turn its powers into errors times `factor`.
+    Each block's maxima become the numbers that turn its powers into the logits' gradient times `factor`.
     """
-    tops, totals, own = summary
+    maxima, totals, target_logit = statistics
     start, stop = share(task, tasks, len(out), lanes(out))
     row = scratch(out, (2, lanes(out)))
     for j in range(start, stop, lanes(out)):
         top, total, lost = splat(out, -math.inf), splat(out, 0), splat(out, 0)
-        for block in range(len(tops)):
-            top = at_least(top, load(tops[block], j))
-        for block in range(len(tops)):
-            relative = exp_negative(load(tops[block], j) - top)
-            store(tops[block], j, relative)
+        for block in range(len(maxima)):
+            top = maximum(top, load(maxima[block], j))
+        for block in range(len(maxima)):
+            relative = exp_negative(load(maxima[block], j) - top)
+            store(maxima[block], j, relative)
             term = relative * load(totals[block], j) - lost  # Kahan's compensated sum.
             total, lost = total + term, (total + term) - total - term
         store(row[0], 0, top)
         store(row[1], 0, total)
         for i in range(min(lanes(out), stop - j)):
-            loss, slope = penalised(float(own[j + i]), float(row[0, i]), float(row[1, i]), penalty)
-            out[j + i], row[1, i] = loss if factor > 0 else -loss, factor * slope / row[1, i]
-        for block in range(len(tops)):
-            store(tops[block], j, load(tops[block], j) * load(row[1], 0))
+            loss, of_log_z = penalised_loss(
+                float(target_logit[j + i]), float(row[0, i]), float(row[1, i]), penalty
+            )
+            out[j + i], row[1, i] = loss if factor > 0 else -loss, factor * of_log_z / row[1, i]
+        for block in range(len(maxima)):
+            store(maxima[block], j, load(maxima[block], j) * load(row[1], 0))
 
 
 @kernel
@@ -173,32 +186,32 @@ def backpropagate_group(
     of_hidden, of_weight, of_bias = gradients
     batch, width = len(targets), lanes(weight)
     count, items = ceil_divide(batch, width), BLOCK // numbers_per_item(hidden_panels)
-    room, columns = scratch(weight, (BLOCK, (count | 1) * width)), PACKED_ROW_BYTES // item_bytes(weight)
+    buffer, columns = scratch(weight, (BLOCK, (count | 1) * width)), PACKED_ROW_BYTES // item_bytes(weight)
     panels = scratch(hidden_panels, (columns // width, items + 1, width))
     start, stop = share(group, groups, len(weight), BLOCK)
     for first in range(start, stop, BLOCK):
         last = min(first + BLOCK, stop)
-        errors, block = room[: last - first, :batch], first // BLOCK
+        of_logits, block = buffer[: last - first, :batch], first // BLOCK
         for p in range(count):
             factor = load_whole(factors[block], p * width)
-            for c in range(len(errors)):
-                store_whole(errors[c], p * width, load_whole(powers[block, p, c], 0) * factor)
+            for c in range(len(of_logits)):
+                store_whole(of_logits[c], p * width, load_whole(powers[block, p, c], 0) * factor)
         for i in range(batch):
             if first <= targets[i] < last:
-                errors[targets[i] - first, i] -= share_of_loss
-        for c in range(len(errors)):
-            of_bias[first + c] = row_sum(errors[c]) + (of_bias[first + c] if add else 0)
+                of_logits[targets[i] - first, i] -= share_of_loss
+        for c in range(len(of_logits)):
+            of_bias[first + c] = row_sum(of_logits[c]) + (of_bias[first + c] if add else 0)
         for left in range(0, weight.shape[1], columns):
             part = slice(left, left + columns)
             rows, of_rows = weight[first:last, part], of_weight[first:last, part]
-            multiply_panels(of_rows, errors, hidden_panels[left // width :], add, rows, False)
+            multiply_panels(of_rows, of_logits, hidden_panels[left // width :], add, rows, False)
             pack_panels(panels, rows)
             is_last = left + columns >= weight.shape[1]
-            coming = (of_weight[last:stop] if is_last else of_weight[first:, part.stop :])[:BLOCK, :columns]
-            multiply_panels(of_hidden[group, :, part], errors.T, panels, first > start, coming, False)
+            upcoming = (of_weight[last:stop] if is_last else of_weight[first:, part.stop :])[:BLOCK, :columns]
+            multiply_panels(of_hidden[group, :, part], of_logits.T, panels, first > start, upcoming, False)
 
 
-class Blocks:
+class BlockedSoftmax:
     """One call's layer, and the buffers that its chunks use in turn. Panels have the type of `like`."""
 
     def __init__(self, hidden: Array, weight: Array, bias: Array, targets: Array, like: Array) -> None:
@@ -209,8 +222,8 @@ class Blocks:
         self._rows = ceil_divide(batch, chunks * self._lanes) * self._lanes
         self._chunks = [slice(start, start + self._rows) for start in range(0, batch, self._rows)]
         self._count = ceil_divide(len(weight), BLOCK)
-        tops, totals = empty((2, self._count, self._rows), hidden.dtype)
-        self._summary = Summary(tops, totals, empty((self._rows,), hidden.dtype))
+        maxima, totals = empty((2, self._count, self._rows), hidden.dtype)
+        self._statistics = SoftmaxStatistics(maxima, totals, empty((self._rows,), hidden.dtype))
         self._by_batch = self._panels(hidden.shape[1], self._rows)
         self._out = empty((batch,), hidden.dtype)
 
@@ -224,14 +237,22 @@ class Blocks:
         (batch, width), dtype = self._hidden.shape, self._out.dtype
         of_hidden, of_weight, of_bias = map(empty_like, (self._hidden, self._weight, self._bias))
         powers = empty((self._count, self._rows // self._lanes, BLOCK, self._lanes), dtype)
-        groups = power_of_two_below(min(max(self._count // BLOCKS_PER_GROUP, FEWEST_GROUPS), MAX_GROUPS))
+        groups = power_of_two_below(min(max(self._count // BLOCKS_PER_GROUP, MIN_GROUPS), MAX_GROUPS))
         parts, by_width = empty((groups, self._rows, width), dtype), self._panels(self._rows, width)
         for chunk in self._chunks:
             hidden, targets = self._hidden[chunk], self._targets[chunk]
             self._forward(chunk, powers, penalty, 1 / batch)
             launch(pack, tasks_for(hidden.size, len(by_width)), by_width, hidden)
             gradients = parts[:, : len(hidden)], of_weight, of_bias
-            inputs = powers, self._summary.tops, self._weight, by_width, targets, 1 / batch, chunk.start > 0
+            inputs = (
+                powers,
+                self._statistics.maxima,
+                self._weight,
+                by_width,
+                targets,
+                1 / batch,
+                chunk.start > 0,
+            )
             launch(backpropagate_group, groups, gradients, *inputs)
             column_sums(as_rows(parts)[:, : hidden.size], flat(of_hidden[chunk]))
         return ProjectionLoss(mean_of(self._out), of_hidden, of_weight, of_bias)
@@ -241,16 +262,16 @@ class Blocks:
         return empty((ceil_divide(columns, self._lanes), items, self._lanes), self._like.dtype)
 
     def _forward(self, chunk: slice, powers: Array, penalty: float, factor: float) -> None:
-        hidden, panels, summary = self._hidden[chunk], self._by_batch, self._summary
+        hidden, panels, statistics = self._hidden[chunk], self._by_batch, self._statistics
         launch(pack, tasks_for(hidden.size, len(panels)), panels, hidden.T)
         inputs = self._weight, self._bias, panels, self._targets[chunk]
-        launch(exponentiate_blocks, min(self._count, 16 * POOL.threads), powers, summary, *inputs)
-        tasks = tasks_for(summary.tops.size * EXP_COST, len(panels))
-        launch(reconcile, tasks, self._out[chunk], summary, penalty, factor)
+        launch(exponentiate_blocks, min(self._count, 16 * POOL.threads), powers, statistics, *inputs)
+        tasks = tasks_for(statistics.maxima.size * EXP_COST, len(panels))
+        launch(merge_blocks, tasks, self._out[chunk], statistics, penalty, factor)
 
 
 def _suits_blocks(hidden: Array, weight: Array) -> bool:
-    return len(weight) >= FEWEST_CLASSES and len(hidden) >= FEWEST_ROWS and hidden.shape[1] > 0
+    return len(weight) >= MIN_CLASSES and len(hidden) >= MIN_ROWS and hidden.shape[1] > 0
 
 
 class ProjectionKernels(LossKernels):
@@ -259,12 +280,14 @@ class ProjectionKernels(LossKernels):
     ) -> Array:
         self._require_range(targets, len(weight))
         if _suits_blocks(hidden, weight):
-            return Blocks(hidden, weight, bias, targets, self._operand_like(hidden, precision)).log_probs()
+            return BlockedSoftmax(
+                hidden, weight, bias, targets, self._operand_like(hidden, precision)
+            ).log_probs()
 
-        out, rows = empty(targets.shape, hidden.dtype), max(PLAIN_LOGITS // len(weight), FEWEST_ROWS)
-        room = aligned_rows(min(rows, len(hidden)), len(weight), hidden.dtype)
+        out, rows = empty(targets.shape, hidden.dtype), max(PLAIN_LOGITS // len(weight), MIN_ROWS)
+        buffer = aligned_rows(min(rows, len(hidden)), len(weight), hidden.dtype)
         for chunk in (slice(start, start + rows) for start in range(0, len(hidden), rows)):
-            logits = self._product(hidden[chunk], weight.T, precision, room[: len(out[chunk])])
+            logits = self._product(hidden[chunk], weight.T, precision, buffer[: len(out[chunk])])
             finish_layer(logits, bias)
             launch(pick_log_probs, row_tasks(logits), out[chunk], logits, targets[chunk], 1.0)
         return out
@@ -280,14 +303,14 @@ class ProjectionKernels(LossKernels):
     ) -> ProjectionLoss:
         self._require_range(targets, len(weight))
         if _suits_blocks(hidden, weight):
-            blocks = Blocks(hidden, weight, bias, targets, self._operand_like(hidden, precision))
+            blocks = BlockedSoftmax(hidden, weight, bias, targets, self._operand_like(hidden, precision))
             return blocks.loss(float(penalty))
 
-        losses, errors = empty(targets.shape, hidden.dtype), self.project(hidden, weight, bias, precision)
-        launch(logits_to_errors, row_tasks(errors), losses, errors, targets, float(penalty))
+        losses, of_logits = empty(targets.shape, hidden.dtype), self.project(hidden, weight, bias, precision)
+        launch(logits_to_gradient, row_tasks(of_logits), losses, of_logits, targets, float(penalty))
         return ProjectionLoss(
             mean_of(losses),
-            self._product(errors, weight, precision),
-            self._product(errors.T, hidden, precision),
-            column_sums(errors),
+            self._product(of_logits, weight, precision),
+            self._product(of_logits.T, hidden, precision),
+            column_sums(of_logits),
         )

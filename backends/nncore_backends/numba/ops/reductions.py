@@ -87,7 +87,7 @@ def column_sums(x: Array, out: Array | None = None, weights: Array | None = None
 
 @kernel
 def insert_largest(task: int, tasks: int, values: Array, indices: Array, x: Array) -> None:
-    """Keep each row's largest elements in order, by insertion. There is room for at least one."""
+    """Keep each row's largest elements in order, by insertion. `values` is (rows, k), with k ≥ 1."""
     start, stop = share(task, tasks, len(x), 1)
     last = values.shape[1] - 1
     for i in range(start, stop):

@@ -36,7 +36,7 @@ DENSEST = 0.3
 
 @inline
 def is_sparse(rows: Array) -> bool:
-    """Whether few of the numbers differ from 0. One look settles it for most operands."""
+    """Whether few of the numbers differ from 0. Dense operands mostly fail on their first vector."""
     if not any_lane(load(rows[0], 0, 1) == 0):
         return False
     count = splat(rows, 0)
@@ -48,7 +48,7 @@ def is_sparse(rows: Array) -> bool:
 
 @routine
 def are_finite(panels: Array) -> bool:
-    """If not, a term with a 0 in it is NaN, and cannot be left out."""
+    """Whether the panels hold no NaN or infinity. 0 times either is NaN, so zeros could not be skipped."""
     for p in range(len(panels)):
         zeros = splat(panels, 0)
         for k in range(panels.shape[1]):
@@ -59,15 +59,15 @@ def are_finite(panels: Array) -> bool:
 
 
 @inline
-def _list_terms(room: Array, row: Array) -> int:
-    """List the places of the numbers other than 0, and count them. Taking 64 at a time spares jumps."""
+def _list_terms(buffer: Array, row: Array) -> int:
+    """List the places of the numbers other than 0, and count them. Taking 64 at a time saves branches."""
     count = 0
     for start in range(0, len(row), 64):
         bits = 0
         for lane in range(0, 64, lanes(row)):
             bits |= lane_bits(load(row, start + lane) != 0) << lane
         while bits:
-            room[count] = start + lowest_bit(bits)
+            buffer[count] = start + lowest_bit(bits)
             count, bits = count + 1, clear_lowest_bit(bits)
     return count
 

@@ -1,4 +1,4 @@
-"""The heart of every matrix product: packing, and the register tile.
+"""Packing and the register tile, which every matrix product uses.
 
 The right operand is packed into panels. A panel is one vector wide, and lies in memory in the order in
 which it is read. A tile of the result, TILE_ROWS rows by one vector, stays in registers while it adds up
@@ -154,7 +154,7 @@ def _multiply_tile(
 
 @inline
 def _idle(cached: Array) -> tuple[int, int]:
-    """Lines to fetch when there is nothing to fetch."""
+    """An address and stride for a prefetch that does nothing: one line that is already in the cache."""
     return address(cached), 0
 
 
@@ -170,7 +170,7 @@ def _multiply_last_rows(out: Array, left: Array, panel: Array, add: bool) -> Non
         _multiply_tile(out, left, panel, 1, add, _idle(left))
 
 
-class Lines(NamedTuple):
+class CacheLines(NamedTuple):
     """The cache lines of a matrix that are still to be fetched, which are taken a column at a time."""
 
     column: int
@@ -182,29 +182,29 @@ class Lines(NamedTuple):
 
 
 @inline
-def _lines_of(matrix: Array) -> Lines:
+def _lines_of(matrix: Array) -> CacheLines:
     rows = matrix if matrix.strides[1] == item_bytes(matrix) else matrix.T
     start, length = address(rows), rows.shape[1] * item_bytes(rows) if len(rows) else 0
     if length == rows.strides[0]:
-        return Lines(start, start + 1, CACHE_LINE, len(rows) * length // CACHE_LINE, 0)
-    return Lines(start & -CACHE_LINE if length else start, start + length, rows.strides[0], len(rows), 0)
+        return CacheLines(start, start + 1, CACHE_LINE, len(rows) * length // CACHE_LINE, 0)
+    return CacheLines(start & -CACHE_LINE if length else start, start + length, rows.strides[0], len(rows), 0)
 
 
 @inline
-def _take(lines: Lines, count: int) -> tuple[tuple[int, int], Lines]:
+def _take(lines: CacheLines, count: int) -> tuple[tuple[int, int], CacheLines]:
     """The address and stride of the next `count` lines, and those that are left."""
     column, end, stride, height, taken = lines
     ahead = column + taken * stride, stride
     if taken + count < height:
-        return ahead, Lines(column, end, stride, height, taken + count)
-    return ahead, Lines(column + CACHE_LINE, end, stride, height, 0)
+        return ahead, CacheLines(column, end, stride, height, taken + count)
+    return ahead, CacheLines(column + CACHE_LINE, end, stride, height, 0)
 
 
 @routine
-def multiply_panels(out: Array, a: Array, panels: Array, add: bool, coming: Array, may_skip: bool) -> None:
+def multiply_panels(out: Array, a: Array, panels: Array, add: bool, upcoming: Array, may_skip: bool) -> None:
     """out ← a·b, or out + a·b, where b is packed in `panels`. The depth is at least 1.
 
-    Meanwhile `coming`, a matrix that the caller needs next, is fetched into the cache. So are the next rows
+    Meanwhile `upcoming`, a matrix that the caller needs next, is fetched into the cache. So are the next rows
     of a transposed `a`, which lie too far apart for the processor to foresee. With `may_skip`, which is for
     panels of floats, the zeros of `a` are left out where they are many.
     """
@@ -213,7 +213,7 @@ def multiply_panels(out: Array, a: Array, panels: Array, add: bool, coming: Arra
     step, per_item = depth_step(a.shape[1], MAX_DEPTH), numbers_per_item(panels)
     count = ceil_divide(out.shape[1], lanes(out))
     floats, is_finite = retyped(panels, a)[:count, : a.shape[1]], False
-    soon, later = _lines_of(a[:0]), _lines_of(coming)
+    soon, later = _lines_of(a[:0]), _lines_of(upcoming)
     for k in range(0, a.shape[1], step):
         for top in range(0, len(out), TILE_ROWS):
             rows = a[top : top + TILE_ROWS, k : k + step]
