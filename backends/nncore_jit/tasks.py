@@ -28,7 +28,10 @@ def _flatten(arguments: Sequence[Any], words: list[int]) -> Signature:
     """Append a word for each array and number to `words`. One compiled kernel serves every array layout."""
     signature: list[Any] = []
     for argument in arguments:
-        if isinstance(argument, np.ndarray):
+        if type(argument) is int:  # The commonest case, and the quickest to test.
+            words.append(argument)
+            signature.append(int)
+        elif isinstance(argument, np.ndarray):
             words.append(id(argument))
             signature.append((argument.dtype, argument.ndim, False))
         elif isinstance(argument, tuple):
@@ -36,7 +39,9 @@ def _flatten(arguments: Sequence[Any], words: list[int]) -> Signature:
         elif isinstance(argument, float):
             words += struct.unpack("q", struct.pack("d", argument))
             signature.append(float)
-        else:
-            words.append(argument)
+        elif isinstance(argument, int | np.integer | np.bool_):
+            words.append(int(argument))
             signature.append(int)
+        else:
+            raise TypeError(f"a task cannot take a {type(argument).__name__}")
     return tuple(signature)

@@ -108,6 +108,11 @@ def _fail_in(task, tasks, ran, failing):
     return 7
 
 
+def test_a_number_that_no_word_holds_is_refused():
+    with pytest.raises(TypeError, match="cannot take a float32"):
+        launch(_fail_in, 1, np.zeros(1), np.float32(0.5))
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("task", [0, 31, 63])
 def test_an_error_in_any_task_is_raised_and_ends_a_replay(backend, threads, task):

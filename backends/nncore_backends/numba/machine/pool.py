@@ -159,6 +159,9 @@ def _python_address(name: str) -> int:
     return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
 
 
+_pack_arguments = struct.Struct("3q").pack
+
+
 @functools.cache
 def _runner() -> Callable[[bytes, int], int]:
     """`_run` as a C function. Calling it releases the interpreter's lock."""
@@ -209,7 +212,7 @@ class Pool:
         """Run the program `times` times, or until a launch raises. Return whether none did."""
         if is_parallel and self._started < self.threads:
             self._start_workers()
-        return not _runner()(struct.pack("3q", id(self._state), id(program), 0), times)
+        return not _runner()(_pack_arguments(id(self._state), id(program), 0), times)
 
     def _forget_workers(self) -> None:
         self._lock, self._started = threading.Lock(), 0
