@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib.util
 import logging  # noqa: F401 - Numba logs, and a fork takes this module's lock too, so it must be the older.
 import os
 import sys
@@ -96,20 +97,17 @@ def read_or_make(name: str, make: Callable[[], bytes]) -> bytes:
 @functools.cache
 def _toolchain() -> str:
     """A hash of all that decides machine code, apart from the kernels: versions, processor and compiler."""
-    from importlib.metadata import version
-
     import llvmlite
     import numpy
 
     from nncore_jit.machine_code import FEATURES, TRIPLE
 
-    versions = sys.version, object.__basicsize__, version("numba"), llvmlite.__version__, numpy.__version__
+    versions = sys.version, object.__basicsize__, llvmlite.__version__, numpy.__version__
     digest, package = xxhash.xxh3_128(repr((versions, TRIPLE, FEATURES)).encode()), Path(__file__).parent
-    for source in (
-        package / "machine_code.py",
-        package / "target.py",
-        *sorted(package.glob("compiler/*.py")),
-    ):
+    # Reading numba's version from this file is far quicker than importing it, or parsing its metadata.
+    numba: Any = importlib.util.find_spec("numba")
+    sources = Path(numba.origin).with_name("_version.py"), package / "machine_code.py", package / "target.py"
+    for source in (*sources, *sorted(package.glob("compiler/*.py"))):
         digest.update(source.read_bytes())
     return digest.hexdigest()
 

@@ -63,9 +63,10 @@ def test_code_is_reused_until_a_callee_or_a_constant_in_another_file_changes(run
     assert run(operator="-") == (4, False)
 
 
-def test_a_new_release_of_numba_compiles_anew(run, monkeypatch):
+def test_a_new_release_of_numba_compiles_anew(run, monkeypatch, tmp_path):
     run()
-    monkeypatch.setattr("importlib.metadata.version", lambda name: f"the next {name}")
+    (tmp_path / "_version.py").write_text("the next release")
+    monkeypatch.setattr(sys.modules["numba"].__spec__, "origin", str(tmp_path / "__init__.py"))
     monkeypatch.setattr(cache, "_toolchain", cache._toolchain.__wrapped__)
     assert run() == (11, False)
     assert run() == (11, True)

@@ -1,4 +1,6 @@
+import os
 import shutil
+import sys
 from collections import namedtuple
 from pathlib import Path
 
@@ -35,7 +37,10 @@ def test_an_edit_to_a_callee_in_another_file_takes_effect(python, tmp_path):
     copy = tmp_path / "nncore_backends"
     shutil.copytree(Path(nncore_backends.__file__).parent, copy, ignore=shutil.ignore_patterns("*.pyc"))
     script = "print(backend.activate(np.zeros(1), 'sigmoid')[0])"
-    settings = {"PYTHONPATH": tmp_path, "NNCORE_CACHE_DIR": tmp_path / "cache"}
+    settings = {
+        "PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path]),
+        "NNCORE_CACHE_DIR": tmp_path / "cache",
+    }
     assert python(script, **settings).stdout == "0.5\n"
     functions = copy / "numba" / "ops" / "functions.py"
     functions.write_text(functions.read_text().replace("/ (1 + small)", "/ (7 + small) * 2"))
