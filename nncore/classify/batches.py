@@ -11,7 +11,7 @@ from nncore.text.ragged import Ragged
 from nncore_spec import Array, Backend, Bags
 
 
-class Inputs:
+class BatchInputs:
     """`levels` are bags in NumPy arrays: each example's, then those that their ids stand for, and so on."""
 
     def __init__(self, ops: Backend, levels: Sequence[Bags], numbers: NDArray[np.floating] | None) -> None:
@@ -20,7 +20,7 @@ class Inputs:
         self._numbers = None if numbers is None else ops.from_numpy(numbers, copy=False)
         self._sizes = [_entries(levels[: depth + 1]) for depth in range(len(levels))]
 
-    def room_for_any(self, count: int) -> list[int]:
+    def usual_capacity(self, count: int) -> list[int]:
         """For each level, how many entries to allow for `count` examples drawn at random.
 
         The worst case would be mostly padding. A batch beyond this bound, six standard deviations and
@@ -31,19 +31,19 @@ class Inputs:
             for s in self._sizes
         ]
 
-    def room_for(self, examples: NDArray[np.int64], count: int) -> list[int]:
+    def capacity_for(self, examples: NDArray[np.int64], count: int) -> list[int]:
         """For each level, the most entries that a batch needs when these examples go `count` at a time."""
         starts = np.arange(0, len(examples), count)
         return [int(np.add.reduceat(sizes[examples], starts).max()) for sizes in self._sizes]
 
-    def exactly(self, examples: NDArray[np.int64]) -> Batch:
+    def batch_of(self, examples: NDArray[np.int64]) -> Batch:
         """The batch of these examples, outside a training step."""
-        return self.select(self._ops.from_numpy(examples), self.room_for(examples, len(examples)))
+        return self.select(self._ops.from_numpy(examples), self.capacity_for(examples, len(examples)))
 
-    def select(self, examples: Array, room: Sequence[int]) -> Batch:
+    def select(self, examples: Array, capacity: Sequence[int]) -> Batch:
         """The batch of the examples whose numbers are in this backend array."""
         ops, bags = self._ops, None
-        for level, entries in zip(self._levels, room, strict=True):
+        for level, entries in zip(self._levels, capacity, strict=True):
             if bags is None:
                 ones = ops.full(examples.shape, 1, ops.dtype(level.weights))
                 bags = ops.gather_bags(*level, examples, ones, entries)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nncore import training
 from nncore.autograd import Tensor
-from nncore.classify.batches import Inputs
+from nncore.classify.batches import BatchInputs
 from nncore.classify.network import ClassifierNet
 from nncore.classify.objective import Objective
 from nncore.classify.settings import NetSettings
@@ -39,8 +39,8 @@ class Fitting:
         self._objective = Objective(self._ops, labels, class_weights, task, settings.loss, most_rows)
 
     def read(self, levels: Sequence[Bags], numbers: NDArray[np.float32] | None) -> None:
-        """Take the inputs, as `Inputs` does. This must come before all but `start_from_priors`."""
-        self._inputs = Inputs(self._ops, levels, numbers)
+        """Take the inputs, as `BatchInputs` does. This must come before all but `start_from_priors`."""
+        self._inputs = BatchInputs(self._ops, levels, numbers)
         self._arrays: list[NDArray[Any]] = [array for bags in levels for array in bags]
         self._arrays += [*self._labels.arrays, *([] if numbers is None else [numbers])]
 
@@ -51,11 +51,11 @@ class Fitting:
 
     def batch_loss(self, examples: NDArray[np.int64]) -> BatchLoss:
         """What the training loop takes: the loss of a batch of places in `examples`."""
-        numbers, room = self._ops.from_numpy(examples), cache(self._inputs.room_for_any)
+        numbers, capacity = self._ops.from_numpy(examples), cache(self._inputs.usual_capacity)
 
         def loss(batch: Array, _: Step) -> Tensor:
             chosen = self._ops.gather(numbers, batch)
-            return self._objective(self.net(self._inputs.select(chosen, room(batch.shape[0]))), chosen)
+            return self._objective(self.net(self._inputs.select(chosen, capacity(batch.shape[0]))), chosen)
 
         return loss
 
@@ -83,4 +83,4 @@ class Fitting:
     def _scored(self, examples: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], Tensor]]:
         for start in range(0, len(examples), SCORING_ROWS):
             chunk = examples[start : start + SCORING_ROWS]
-            yield chunk, self.net(self._inputs.exactly(chunk)).detach()
+            yield chunk, self.net(self._inputs.batch_of(chunk)).detach()

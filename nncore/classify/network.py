@@ -11,8 +11,6 @@ from nncore.autograd import Tensor
 from nncore.classify.settings import NetSettings
 from nncore_spec import Activation, Array, Bags
 
-TABLE = "bag.table"
-"""The name of the features' rows among the weights."""
 FIRST_BIAS = 0.01
 """The table starts at zero, where ReLU would pass no gradient back without a small bias."""
 

@@ -1,15 +1,19 @@
 """The settings of a classifier, and the defaults that follow from the data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from nncore.errors import SettingError
 from nncore.labels.tasks import Loss, Task
+from nncore.nn import Module
+from nncore.optim import Group, PlainSGD
 from nncore.settings import Settings, setting
 from nncore.training import TrainingSettings
 from nncore_spec import Activation
 
+TABLE = "bag.table"
+"""The name of the features' rows among the net's weights."""
 MAX_WIDTH, MAX_LAYERS = 65_536, 64
 WIDTHS = ((300, 192), (50, 128), (16, 64), (4, 32), (0, 16))
 """From how many labels on a text model's hidden layer has which width."""
@@ -65,9 +69,17 @@ class NetSettings(TrainingSettings):
         if len(self.hidden) > MAX_LAYERS:
             raise SettingError(f"there may be {MAX_LAYERS} hidden layers at most, not {len(self.hidden):,}")
 
-    def plain_rates(self) -> dict[str, float]:
-        rate = self.bag_learning_rate
-        return {} if rate is None else {"bag.table": rate * self.batch_size}  # The loss is a batch's mean.
+    def parameter_groups(self, net: Module) -> list[Group]:
+        """With a `bag_learning_rate`, plain SGD trains the features' table, with no decay or clipping."""
+        groups = super().parameter_groups(net)
+        if self.bag_learning_rate is None:
+            return groups
+        table = net.named_weights()[TABLE]
+        factor = self.bag_learning_rate * self.batch_size / self.learning_rate  # The loss is a batch's mean.
+        others = [
+            replace(group, parameters=[w for w in group.parameters if w is not table]) for group in groups
+        ]
+        return [*others, Group([table], PlainSGD(), rate_factor=factor, clipped=False)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,11 +16,11 @@ from nncore.classify.data.reader import Reader, name_of
 from nncore.classify.data.settings import Columns
 from nncore.classify.data.values import Data, paired, refuse_bare
 from nncore.classify.features.known import KnownFeatures
-from nncore.classify.network import TABLE, Batch, ClassifierNet
+from nncore.classify.network import Batch, ClassifierNet
 from nncore.classify.objective import units_for
 from nncore.classify.scaling import Scaling
 from nncore.classify.scoring import Replay, Scored, Scorer
-from nncore.classify.settings import ClassifierSettings
+from nncore.classify.settings import TABLE, ClassifierSettings
 from nncore.errors import InputError
 from nncore.io.float16 import narrowed, widened
 from nncore.io.model_file import Contents, PathLike, section

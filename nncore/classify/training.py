@@ -18,10 +18,10 @@ from nncore.classify.features.known import KnownFeatures
 from nncore.classify.features.pretrained import PretrainedWords
 from nncore.classify.features.table import FeatureTable
 from nncore.classify.fitting import Fitting
-from nncore.classify.network import FIRST_BIAS, TABLE, ClassifierNet
+from nncore.classify.network import FIRST_BIAS, ClassifierNet
 from nncore.classify.objective import units_for
 from nncore.classify.scaling import Scaling
-from nncore.classify.settings import ClassifierSettings, FeatureSettings, Shape, for_data
+from nncore.classify.settings import TABLE, ClassifierSettings, FeatureSettings, Shape, for_data
 from nncore.classify.text_classifier import Origin, TextClassifier
 from nncore.classify.training_set import TrainingSet, read_training_set
 from nncore.errors import InputError, SettingError
@@ -259,7 +259,7 @@ def _fit_aside(fitting: Fitting, examples: NDArray[np.int64], settings: Classifi
     """Fit with no checkpoint, and all of it on each MPI rank, as suits a short run."""
     outer = current_job()
     with training.job() as inner:
-        inner.salvages = outer.salvages
+        inner.keeps_best_on_failure = outer.keeps_best_on_failure
         fitting.fit(examples, settings)
     outer.interrupted |= inner.interrupted
     outer.divergence = outer.divergence or inner.divergence

@@ -61,14 +61,14 @@ class Run:
         with training.job(
             checkpoint, resume=self.resume, checkpoint_seconds=self.checkpoint_seconds, mpi=mpi
         ) as job:
-            job.salvages = True
+            job.keeps_best_on_failure = True
             if mpi and Path("-") in inputs:
                 raise InputError("only one MPI rank gets standard input; give a file that all can read")
             if job.is_leader:
                 plots.check_plot(self.plot, [*inputs, output])
                 for path in (output, checkpoint, partial):
                     check_output(path, inputs)
-            with use_backend(chosen_backend(self.backend, self._threads(job.team.neighbours))):
+            with use_backend(chosen_backend(self.backend, self._threads(job.process_group.local_size))):
                 model = train()
             if job.is_leader:
                 model.save(partial if job.interrupted or job.divergence else output)
@@ -83,8 +83,8 @@ class Run:
             plots.learning_curve(model.history, self.plot)
         return model
 
-    def _threads(self, neighbours: int) -> int | None:
+    def _threads(self, local_size: int) -> int | None:
         """Ranks on one machine share its cores."""
-        if self.threads is None and neighbours > 1:
-            return max(1, min(thread_count(), (os.cpu_count() or 1) // neighbours))
+        if self.threads is None and local_size > 1:
+            return max(1, min(thread_count(), (os.cpu_count() or 1) // local_size))
         return self.threads

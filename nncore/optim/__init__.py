@@ -1,6 +1,20 @@
-"""Optimisers and learning-rate schedules."""
+"""Optimisers, their update rules, and learning-rate schedules."""
 
-from nncore.optim.optimisers import SGD, AdamW, Optimiser
+from nncore.optim.optimisers import SGD, AdamW, Group, Optimiser
+from nncore.optim.rules import Adam, Momentum, Nesterov, PlainSGD, StepInputs, UpdateRule
 from nncore.optim.schedules import Decay, schedule
 
-__all__ = ["SGD", "AdamW", "Decay", "Optimiser", "schedule"]
+__all__ = [
+    "SGD",
+    "Adam",
+    "AdamW",
+    "Decay",
+    "Group",
+    "Momentum",
+    "Nesterov",
+    "Optimiser",
+    "PlainSGD",
+    "StepInputs",
+    "UpdateRule",
+    "schedule",
+]

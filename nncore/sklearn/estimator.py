@@ -4,6 +4,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from itertools import chain, pairwise
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self, TypeAlias
@@ -28,12 +29,12 @@ from nncore.labels.tasks import Task
 from nncore.registry import use_backend
 from nncore.sklearn.problem import Problem
 from nncore.sklearn.samples import Samples, as_bags
-from nncore.sklearn.stopping import Plateau
 from nncore.text.ragged import Ragged
+from nncore.training.epochs import EarlyStopping, EpochLoop
 from nncore_spec import Bags
 
 Pass: TypeAlias = Callable[[NDArray[np.int64]], float]
-"""Learns from samples in the given order, and returns the sum of their losses."""
+"""Trains on the samples with these indices, in order, and returns the sum of their losses."""
 
 SCORING_FLOATS = 1 << 18
 INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
@@ -48,7 +49,7 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         "validation_fraction": (0, 1, "left"),
         "alpha": (0, math.inf, "left"),
     }
-    """Of each parameter that is a number: its least and greatest value, and which of them it may take."""
+    """For each numeric parameter, `check_scalar`'s min_val, max_val and include_boundaries."""
     _choices: ClassVar[dict[str, tuple[str | None, ...]]] = {}
 
     max_iter: int
@@ -64,19 +65,22 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     backend: str | None
     n_iter_: int
     t_: int
+    loss_: float
+    best_validation_score_: float | None
 
     @abstractmethod
     def _net_settings(self) -> NetSettings: ...
 
     @abstractmethod
-    def _first_weights(self, inputs: int, outputs: int) -> NDArray[Any]:
-        """A layer's matrix before training, with its bias as one more row."""
+    def _initial_weights(self, inputs: int, outputs: int) -> NDArray[Any]:
+        """(inputs + 1, outputs): a layer's initial matrix, with its bias as the last row."""
 
     @abstractmethod
     def _solve(self, samples: Samples, is_partial: bool) -> ClassifierNet:
         """Train the net of `_problem`, for one pass if `is_partial`."""
 
-    def _goes_on_from_plateau(self) -> bool:
+    def _lower_rate_on_plateau(self) -> bool:
+        """Lower the learning rate in place of stopping, if that is the schedule. Returns whether it did."""
         return False
 
     def _training_dtype(self) -> str:
@@ -141,7 +145,7 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             raise SettingError("partial_fit makes one pass, so early_stopping must be False")
 
     def _begin(self, y: Any, classes: Any) -> None:
-        """Settle the classes and the random numbers, and forget any earlier training."""
+        """Set the classes and the random state, and forget any earlier training."""
         self.classes_ = np.arange(y.shape[1]) if y.ndim == 2 else np.unique(y if classes is None else classes)
         if len(self.classes_) < 2:
             raise InputError("a classifier needs two classes or more, but y has only 1 class")
@@ -152,13 +156,14 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.loss_curve_: list[float] = []
 
     def _numbered(self, y: Any) -> Ragged:
+        """Each sample's labels, as indices into `classes_`."""
         if y.shape[1:] != ((len(self.classes_),) if self._task == "multi-label" else ()):
             raise InputError(f"y has shape {y.shape}, which does not fit the first call's")
         if self._task == "multi-label":
             rows, ids = sparse.csr_array(y > 0).nonzero()
             return Ragged.of_sizes(ids, np.bincount(rows, minlength=y.shape[0]))
-        if (strange := y[~np.isin(y, self.classes_)]).size:
-            raise InputError(f"y holds {strange[:1].tolist()[0]!r}, which is not among the classes")
+        if (unknown := y[~np.isin(y, self.classes_)]).size:
+            raise InputError(f"y holds {unknown[:1].tolist()[0]!r}, which is not among the classes")
         return Ragged.of_sizes(np.searchsorted(self.classes_, y), np.ones(len(y), np.int64))
 
     def _problem(self, samples: Samples, alpha: float | None) -> Problem:
@@ -167,7 +172,9 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             layers = list(zip(self.coefs_, self.intercepts_, strict=True))
         else:
             shapes = pairwise((self.n_features_in_, *self._shape.hidden, self.n_outputs_))
-            layers = [(drawn[:-1], drawn[-1]) for drawn in (self._first_weights(*shape) for shape in shapes)]
+            layers = [
+                (drawn[:-1], drawn[-1]) for drawn in (self._initial_weights(*shape) for shape in shapes)
+            ]
         net = self._net([np.array(array, samples.rows.dtype) for array in chain(*layers)], samples.rows)
         return Problem(net, samples, self._class_weights(samples), self._task, self._shape.loss, alpha)
 
@@ -177,70 +184,50 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return ClassifierNet.around(weights, features, columns, self.n_outputs_, self._shape)
 
     def _class_weights(self, samples: Samples) -> NDArray[np.float64]:
-        wish, classes = self.class_weight or {}, self.classes_.tolist()
-        if wish == "balanced":
+        given, classes = self.class_weight or {}, self.classes_.tolist()
+        if given == "balanced":
             return balanced_weights(samples.class_counts(len(classes)))
-        if not isinstance(wish, Mapping):
-            raise SettingError(f"class_weight must be None, 'balanced' or a dict, not {wish!r}")
-        strange = wish.keys() - classes
-        if strange and classes - wish.keys():  # A fold may lack a class, but not also a weight.
-            raise SettingError(f"class_weight names {strange.pop()!r}, which is not a class")
-        weights = np.array([wish.get(name, 1) for name in classes], np.float64)
+        if not isinstance(given, Mapping):
+            raise SettingError(f"class_weight must be None, 'balanced' or a dict, not {given!r}")
+        unknown = given.keys() - classes
+        if unknown and classes - given.keys():  # A fold may lack a class, but not also a weight.
+            raise SettingError(f"class_weight names {unknown.pop()!r}, which is not a class")
+        weights = np.array([given.get(name, 1) for name in classes], np.float64)
         if not (np.isfinite(weights) & (weights >= 0)).all():
             raise SettingError("a class weight must be a finite number, and not negative")
         return weights
 
-    def _make_passes(self, learn: Pass, problem: Problem, samples: Samples, is_partial: bool) -> None:
+    def _train_epochs(self, train_pass: Pass, problem: Problem, samples: Samples, is_partial: bool) -> None:
         """Pass over the samples until the loss levels off. Early stopping leaves the best weights."""
-        visits, watched = self._parted(samples)
-        plateau, best = Plateau(self.tol), {}
         self.n_iter_, self.best_validation_score_ = 0, None
         self.validation_scores_: list[float] = []
-        for self.n_iter_ in range(1, 2 if is_partial else self.max_iter + 1):  # noqa: B020
-            loss = learn(self._random.permutation(visits) if self.shuffle else visits) / len(visits)
-            self._require_finite(math.isfinite(loss))
-            self.loss_, self.t_ = loss, self.t_ + len(visits)
-            self.loss_curve_.append(loss)
-            self._say(f"Iteration {len(self.loss_curve_)}, loss = {loss:.8f}")
-            if len(watched):
-                loss = self._validate(problem, samples, watched)
-            if plateau.is_best(loss) and len(watched):
-                best, self.best_validation_score_ = problem.net.weights(), self.validation_scores_[-1]
-            if plateau.length > self.n_iter_no_change:
-                self._say(f"The loss has not improved by tol={self.tol} for {plateau.length} epochs.")
-                if not self._goes_on_from_plateau():
-                    break
-                plateau.length = 0
-        else:
-            if not is_partial and self.tol is not None:
-                self._warn(f"the loss was still falling after max_iter={self.max_iter} epochs")
-        self.best_loss_ = None if len(watched) else min(self.loss_curve_)
-        if best:
-            problem.net.load_weights(best)
+        loop = _EstimatorLoop(self, train_pass, problem, samples, 1 if is_partial else self.max_iter)
+        loop.run()
+        if not (is_partial or self.tol is None or loop.stopping.is_due):
+            self._warn(f"the loss was still falling after max_iter={self.max_iter} epochs")
+        self.best_loss_ = None if self.early_stopping else min(self.loss_curve_)
 
-    def _parted(self, samples: Samples) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The visits of a pass, and the samples that early stopping holds out."""
-        visits = samples.visits(in_order=not self.shuffle)
+    def _split(self, samples: Samples) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The indices of the training samples, and of those that early stopping holds out."""
+        indices = samples.indices(in_order=not self.shuffle)
         if not self.early_stopping:
-            return visits, visits[:0]
-        labels, prints = samples.labels.take(visits), samples.fingerprints[visits]
-        is_held = held_out(labels, prints, self.validation_fraction, self._new_seed(), fewest=1)
+            return indices, indices[:0]
+        labels, fingerprints = samples.labels.take(indices), samples.fingerprints[indices]
+        is_held = held_out(labels, fingerprints, self.validation_fraction, self._new_seed(), fewest=1)
         if not is_held.any():
             raise InputError("early stopping has no sample to hold out; raise validation_fraction")
-        return visits[~is_held], visits[is_held]
+        return indices[~is_held], indices[is_held]
 
-    def _validate(self, problem: Problem, samples: Samples, watched: NDArray[np.int64]) -> float:
-        """Note the accuracy on the held-out samples, and return their loss."""
-        loss, scores = problem.validate(watched)
-        labels, decisions = samples.labels.take(watched), self._decisions(scores)
+    def _accuracy(self, scores: NDArray[Any], samples: Samples, indices: NDArray[np.int64]) -> float:
+        """The weighted accuracy of the (len(indices), units) scores of these samples."""
+        labels, decisions = samples.labels.take(indices), self._decisions(scores)
         if self._task == "multi-label":
             is_right = (decisions == labels.indicators(self.n_outputs_)).all(1)
         else:
             is_right = decisions == self.classes_[labels.ids]
-        weights = None if samples.weights is None else samples.weights[watched]
-        self.validation_scores_.append(float(np.average(is_right, weights=weights)))
-        self._say(f"Validation score: {self.validation_scores_[-1]:f}")
-        return loss
+        return float(
+            np.average(is_right, weights=None if samples.weights is None else samples.weights[indices])
+        )
 
     def _scores(self, X: Any, finish: Callable[[Tensor], Tensor] = Tensor.detach) -> NDArray[Any]:
         """(rows, units), in the float type of the X that was fitted."""
@@ -279,3 +266,53 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _require_finite(self, is_finite: bool) -> None:
         if not is_finite:
             raise DivergenceError("training diverged; try a lower learning rate, or scale the inputs down")
+
+
+@dataclass
+class _EstimatorLoop(EpochLoop):
+    """The shared epoch loop, with an estimator's parameters. It fills in `loss_curve_` and its relatives."""
+
+    estimator: NetEstimator
+    train_pass: Pass
+    problem: Problem
+    samples: Samples
+    epochs: int
+
+    def __post_init__(self) -> None:
+        estimator = self.estimator
+        patience = None if estimator.tol is None else np.floor(estimator.n_iter_no_change) + 1
+        self.net, self.stopping = self.problem.net, EarlyStopping(patience, estimator.tol)
+        self.training, self.validation = estimator._split(self.samples)
+
+    def has_epochs_left(self) -> bool:
+        return self.estimator.n_iter_ < self.epochs
+
+    def train_epoch(self) -> None:
+        estimator = self.estimator
+        order = estimator._random.permutation(self.training) if estimator.shuffle else self.training
+        estimator.n_iter_ += 1
+        loss = self.train_pass(order) / len(order)
+        estimator._require_finite(math.isfinite(loss))
+        estimator.loss_, estimator.t_ = loss, estimator.t_ + len(order)
+        estimator.loss_curve_.append(loss)
+        estimator._say(f"Iteration {len(estimator.loss_curve_)}, loss = {loss:.8f}")
+
+    def validation_loss(self) -> float | None:
+        if not len(self.validation):
+            return None
+        estimator, (loss, scores) = self.estimator, self.problem.validate(self.validation)
+        estimator.validation_scores_.append(estimator._accuracy(scores, self.samples, self.validation))
+        estimator._say(f"Validation score: {estimator.validation_scores_[-1]:f}")
+        return loss
+
+    def record_epoch(self, validation_loss: float | None, is_best: bool) -> None:
+        estimator, stopping = self.estimator, self.stopping
+        if validation_loss is None:  # Then the training loss decides when to stop.
+            stopping.update(estimator.loss_)
+        elif is_best:
+            estimator.best_validation_score_ = estimator.validation_scores_[-1]
+        if stopping.is_due:
+            count = stopping.epochs_since_best
+            estimator._say(f"The loss has not improved by tol={estimator.tol} for {count} epochs.")
+            if estimator._lower_rate_on_plateau():
+                stopping.epochs_since_best = 0

@@ -16,9 +16,9 @@ from nncore.autograd import Tensor
 from nncore.classify.network import ClassifierNet
 from nncore.classify.settings import NetSettings
 from nncore.errors import SettingError
-from nncore.sklearn.estimator import NetEstimator
+from nncore.sklearn.estimator import NetEstimator, Pass
 from nncore.sklearn.samples import Samples
-from nncore.sklearn.solvers import Descent, Momentum, Nesterov, lbfgs
+from nncore.sklearn.solvers import MinibatchPass, lbfgs
 from nncore_spec import Activation
 
 ACTIVATIONS: dict[str, Activation] = {
@@ -29,6 +29,8 @@ ACTIVATIONS: dict[str, Activation] = {
 }
 AUTO_BATCH_SIZE = 200
 ADAPTIVE_DIVISOR, LOWEST_ADAPTIVE_RATE = 5, 1e-6
+MOST_INVERSE_SCALING = 1e20
+"""A rate divided by more would move no float32 weight, and its velocity could overflow."""
 
 
 class MLPClassifier(NetEstimator):
@@ -97,7 +99,7 @@ class MLPClassifier(NetEstimator):
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """(rows, classes). In a multi-label task each label has its own, so a row need not sum to 1."""
-        probabilities = self._scores(X, self._squashed)
+        probabilities = self._scores(X, self._probabilities)
         return np.hstack([1 - probabilities, probabilities]) if self._task == "binary" else probabilities
 
     def predict_log_proba(self, X: Any) -> NDArray[Any]:
@@ -105,7 +107,7 @@ class MLPClassifier(NetEstimator):
             logs: NDArray[Any] = np.log(self.predict_proba(X))
         return logs
 
-    def _squashed(self, scores: Tensor) -> Tensor:
+    def _probabilities(self, scores: Tensor) -> Tensor:
         return scores.softmax() if self._task == "multi-class" else scores.activate("sigmoid")
 
     def _net_settings(self) -> NetSettings:
@@ -120,7 +122,7 @@ class MLPClassifier(NetEstimator):
         self.out_activation_ = "softmax" if self._task == "multi-class" else "logistic"
         self._optimiser_states: dict[str, dict[str, NDArray[Any]]] = {}
 
-    def _first_weights(self, inputs: int, outputs: int) -> NDArray[Any]:
+    def _initial_weights(self, inputs: int, outputs: int) -> NDArray[Any]:
         """Glorot's uniform distribution, drawn so that a `random_state` starts as it does in scikit-learn."""
         bound = math.sqrt((2 if self.activation == "logistic" else 6) / (inputs + outputs))
         drawn: NDArray[Any] = self._random.uniform(-bound, bound, (inputs + 1, outputs))
@@ -133,7 +135,7 @@ class MLPClassifier(NetEstimator):
         problem = self._problem(samples, self.alpha)
         if self.solver == "lbfgs":
             limits = {"maxiter": self.max_iter, "maxfun": self.max_fun, "gtol": self.tol or 0}
-            result = lbfgs(problem, samples.visits(in_order=False), **limits)
+            result = lbfgs(problem, samples.indices(in_order=False), **limits)
             self.loss_, self.n_iter_ = result.fun, result.nit
             self._say(f"Iteration {result.nit}, loss = {result.fun:.8f}")
             if not result.success:
@@ -142,29 +144,44 @@ class MLPClassifier(NetEstimator):
 
         size = AUTO_BATCH_SIZE if self.batch_size == "auto" else self.batch_size
         size = int(check_scalar(size, "batch_size", Integral, min_val=1))
-        optimiser, self._rate = self._optimiser(problem.net), self.learning_rate_init
-        kind = type(optimiser).__name__
-        if is_partial and kind in self._optimiser_states:
-            optimiser.restore(self._optimiser_states[kind])
-        descent = Descent(problem, optimiser, size, self._new_seed())
-        self._make_passes(partial(self._descend, descent), problem, samples, is_partial)
-        self._optimiser_states = {kind: optimiser.snapshot()}
+        kind, rule = self._update_rule()
+        saved = self._optimiser_states.get(kind, {}) if is_partial else {}
+        self._rate = self.learning_rate_init
+        optimiser = optim.Optimiser([optim.Group(problem.net.parameters(), rule)], self._rate)
+        if saved:
+            optimiser.restore(saved)
+            if self.solver == "sgd":  # A velocity that was saved without a rate includes it.
+                _scale_velocities(optimiser, float(saved.get("rate", 1)) / self._rate)
+        train_pass = MinibatchPass(problem, optimiser, size, self._new_seed())
+        self._train_epochs(partial(self._pass_at_rate, optimiser, train_pass), problem, samples, is_partial)
+        self._optimiser_states = {kind: optimiser.snapshot() | {"rate": np.array(optimiser.learning_rate)}}
         return problem.net
 
-    def _optimiser(self, net: ClassifierNet) -> optim.Optimiser:
+    def _update_rule(self) -> tuple[str, optim.UpdateRule]:
+        """The solver's rule, after the name that its state is kept under for `partial_fit`."""
         if self.solver == "adam":
-            return optim.AdamW(net.parameters(), betas=(self.beta_1, self.beta_2), epsilon=self.epsilon)
-        kind = Nesterov if self.nesterovs_momentum else Momentum
-        return kind(net.parameters(), self.learning_rate_init, momentum=self.momentum)
+            return "AdamW", optim.Adam((self.beta_1, self.beta_2), self.epsilon)
+        rule = optim.Nesterov if self.nesterovs_momentum else optim.Momentum
+        return rule.__name__, rule(self.momentum)
 
-    def _descend(self, descent: Descent, visits: NDArray[np.int64]) -> float:
+    def _pass_at_rate(self, optimiser: optim.Optimiser, train_pass: Pass, order: NDArray[np.int64]) -> float:
         if (self.solver, self.learning_rate) == ("sgd", "invscaling"):
-            self._rate = self.learning_rate_init / (self.t_ + 1) ** self.power_t
-        return descent(visits, self._rate)
+            self._rate = self.learning_rate_init / min((self.t_ + 1) ** self.power_t, MOST_INVERSE_SCALING)
+        if (before := optimiser.learning_rate) != self._rate:
+            optimiser.learning_rate = self._rate
+            _scale_velocities(optimiser, before / self._rate)
+        return train_pass(order)
 
-    def _goes_on_from_plateau(self) -> bool:
+    def _lower_rate_on_plateau(self) -> bool:
         if (self.solver, self.learning_rate) != ("sgd", "adaptive") or self._rate <= LOWEST_ADAPTIVE_RATE:
             return False
         self._rate /= ADAPTIVE_DIVISOR
         self._say(f"Setting the learning rate to {self._rate:f}")
         return True
+
+
+def _scale_velocities(optimiser: optim.Optimiser, factor: float) -> None:
+    """Multiply by old rate / new rate, since in scikit-learn a new rate leaves rate·velocity as it was."""
+    if factor != 1:
+        for (velocity,) in optimiser.state.values():
+            optimiser.backend.assign(velocity, optimiser.backend.multiply(velocity, factor))

@@ -16,10 +16,9 @@ from nncore.classify.settings import NetSettings
 from nncore.sklearn.estimator import NetEstimator, Pass
 from nncore.sklearn.problem import Problem
 from nncore.sklearn.samples import Samples
-from nncore.sklearn.solvers import Descent
-from nncore_spec import Array, Update
+from nncore.sklearn.solvers import MinibatchPass
 
-SHRINKING = 0.01
+PENALTY_SHRINKAGE = 0.01
 """The penalty is applied in one go after as many samples as shrink the weights by about this much."""
 
 
@@ -88,16 +87,16 @@ class Perceptron(NetEstimator):
     def _net_settings(self) -> NetSettings:
         return NetSettings(loss="perceptron")
 
-    def _first_weights(self, inputs: int, outputs: int) -> NDArray[Any]:
+    def _initial_weights(self, inputs: int, outputs: int) -> NDArray[Any]:
         return np.zeros((inputs + 1, outputs), np.float32)
 
     def _solve(self, samples: Samples, is_partial: bool) -> ClassifierNet:
         problem = self._problem(samples, alpha=None)
         is_plain = not sparse.issparse(samples.rows) and self.class_weight is None
-        learn = self._by_op(problem, samples) if is_plain else self._by_steps(problem)
+        train_pass = self._by_op(problem, samples) if is_plain else self._by_steps(problem)
         if self.penalty is not None and self.alpha:
-            learn = partial(self._with_penalty, learn, problem.net.parameters()[0])
-        self._make_passes(learn, problem, samples, is_partial)
+            train_pass = partial(self._with_penalty, train_pass, problem.net.parameters()[0])
+        self._train_epochs(train_pass, problem, samples, is_partial)
         return problem.net
 
     def _by_op(self, problem: Problem, samples: Samples) -> Pass:
@@ -111,38 +110,31 @@ class Perceptron(NetEstimator):
             ops.from_numpy(array, copy=False) for array in (samples.rows, is_true, weights)
         )
 
-        def learn(visits: NDArray[np.int64]) -> float:
-            by_unit, order = ops.transpose(weight), ops.from_numpy(visits)
+        def train_pass(order: NDArray[np.int64]) -> float:
+            by_unit, indices = ops.transpose(weight), ops.from_numpy(order)
             mistakes = ops.perceptron_pass(
-                by_unit, bias, rows, targets, rates, order, bool(self.fit_intercept)
+                by_unit, bias, rows, targets, rates, indices, bool(self.fit_intercept)
             )
             ops.assign(weight, ops.transpose(by_unit))
             return float(ops.to_numpy(mistakes).sum())
 
-        return learn
+        return train_pass
 
     def _by_steps(self, problem: Problem) -> Pass:
         """The same rule as gradient descent on the perceptron's loss, one sample at a time."""
         weight, bias = problem.net.parameters()
-        optimiser = (optim.SGD if self.fit_intercept else _Still)([bias], self.eta0)
-        optimiser.add_plain(weight, self.eta0)
-        return partial(Descent(problem, optimiser, batch_size=1, seed=0), rate=self.eta0)
+        bias.requires_grad = bool(self.fit_intercept)
+        groups = [optim.Group([bias], optim.Momentum(0)), optim.Group([weight], optim.PlainSGD())]
+        return MinibatchPass(problem, optim.Optimiser(groups, self.eta0), batch_size=1, seed=0)
 
-    def _with_penalty(self, learn: Pass, weight: Tensor, visits: NDArray[np.int64]) -> float:
+    def _with_penalty(self, train_pass: Pass, weight: Tensor, order: NDArray[np.int64]) -> float:
         ops, rate, mistakes = weight.backend, self.eta0 * self.alpha, 0.0
         l1_share = {"l1": 1, "l2": 0}.get(str(self.penalty), self.l1_ratio)
-        for part in np.array_split(visits, min(len(visits), math.ceil(len(visits) * rate / SHRINKING))):
-            mistakes += learn(part)
+        for part in np.array_split(order, min(len(order), math.ceil(len(order) * rate / PENALTY_SHRINKAGE))):
+            mistakes += train_pass(part)
             shrunk = weight.detach() * max(0, 1 - rate * (1 - l1_share)) ** len(part)
             cut = rate * l1_share * len(part)
             ops.assign(
                 weight.array, ((shrunk - cut).activate("relu") - (-cut - shrunk).activate("relu")).array
             )
         return mistakes
-
-
-class _Still(optim.SGD):
-    """Leaves its own parameters as they are."""
-
-    def _update(self, updates: list[Update], scale: Array | None) -> None:
-        pass

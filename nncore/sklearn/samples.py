@@ -20,13 +20,13 @@ MOST_COPIES = 10
 
 @dataclass(frozen=True)
 class Samples:
-    """`rows` is a C-contiguous array or a CSR matrix. Row r is visited `copies[r]` times in a pass."""
+    """`rows` is a C-contiguous array or a CSR matrix. An epoch has `copies[r]` copies of row r."""
 
     rows: Any
     labels: Ragged
     copies: NDArray[np.int64]
     weights: NDArray[np.float64] | None
-    """What each visit counts for, if not 1."""
+    """(rows,) sample weights, or None if `copies` already expresses them."""
 
     @classmethod
     def of(cls, X: Any, labels: Ragged, sample_weight: Any, dtype: str) -> "Samples":
@@ -40,14 +40,15 @@ class Samples:
 
     @shared_property
     def fingerprints(self) -> NDArray[np.uint64]:
+        """(rows,) hashes, which are the same for equal rows, whether dense or sparse."""
         if not sparse.issparse(self.rows):
             return row_fingerprints(self.rows)
         bags = as_bags(self.rows)
         words = np.add(bags.weights, 0, dtype=np.float32).view(np.uint32)
         return Ragged(bags.ids, bags.offsets).sums(words * hash_factors(self.rows.shape[1])[bags.ids])
 
-    def visits(self, in_order: bool) -> NDArray[np.int64]:
-        """The rows of a pass. Unless their order is to be kept, their contents alone decide it."""
+    def indices(self, in_order: bool) -> NDArray[np.int64]:
+        """Each row's index, once for each copy. Unless `in_order`, sorted by a hash of the contents."""
         if in_order:
             return np.repeat(np.arange(len(self.copies)), self.copies)
         factors = hash_factors(self.labels.ids.max(initial=0) + 1)

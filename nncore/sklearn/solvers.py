@@ -9,94 +9,67 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from nncore import nn, optim
 from nncore.autograd.engine import as_array
+from nncore.nn import Clock
+from nncore.optim import Optimiser
 from nncore.sklearn.problem import Problem
-from nncore_spec import Array, Update
+from nncore.training.stepping import make_stepper
+from nncore_spec import Array
 
 
-class Momentum(optim.SGD):
-    """v ← momentum·v + rate·gradient, and then w ← w − v. A new rate leaves the velocity as it was."""
+class MinibatchPass:
+    """Runs the shared training step over samples in a given order. The last batch may be a short one."""
 
-    def _update(self, updates: list[Update], scale: Array | None) -> None:
-        self._step(updates, 1.0, self.momentum)
-
-    def _step(self, updates: list[Update], length: float, momentum: float) -> None:
-        """The op's scale of the gradient serves as the rate, and its rate as the `length` of the move."""
-        ops = self.backend
-        rate = ops.reshape(self.rates, ())
-        ops.sgd_step(updates, self.steps, ops.full((1,), length, "float64"), momentum, rate)
-
-
-class Nesterov(Momentum):
-    """With the same velocity, w ← w − momentum·v − rate·gradient."""
-
-    state_arrays = 2
-
-    def _update(self, updates: list[Update], scale: Array | None) -> None:
-        coasting, falling = ([u._replace(state=(u.state[i],)) for u in updates] for i in range(2))
-        self._step(coasting, self.momentum, self.momentum)
-        self._step(falling, 1.0, 0.0)
-
-
-class Descent:
-    """Steps through samples in a given order. As in scikit-learn, the last batch may be a short one."""
-
-    def __init__(self, problem: Problem, optimiser: optim.Optimiser, batch_size: int, seed: int) -> None:
+    def __init__(self, problem: Problem, optimiser: Optimiser, batch_size: int, seed: int) -> None:
         self._problem, self._optimiser, self._batch_size = problem, optimiser, batch_size
-        self._clock = nn.Clock(seed, "float32", problem.ops, int(problem.ops.to_numpy(optimiser.steps)))
-        self._usual_room = cache(problem.inputs.room_for_any)
-        self._recorded = cache(self._record)
+        self._clock = Clock(seed, "float32", problem.ops, int(problem.ops.to_numpy(optimiser.steps)))
+        self._usual_capacity = cache(problem.inputs.usual_capacity)
+        self._stepper = cache(self._new_stepper)
 
-    def __call__(self, visits: NDArray[np.int64], rate: float) -> float:
-        """Learn from these samples at this rate, and return the sum of their losses."""
-        ops, total = self._problem.ops, 0.0
-        ops.assign(self._optimiser.rates, ops.from_numpy(np.array([rate], np.float64)))
-        whole = len(visits) - len(visits) % self._batch_size
-        for part in filter(len, (visits[:whole], visits[whole:])):
+    def __call__(self, order: NDArray[np.int64]) -> float:
+        """Train on the samples with these indices, and return the sum of their losses."""
+        whole, total = len(order) - len(order) % self._batch_size, 0.0
+        for part in filter(len, (order[:whole], order[whole:])):
             size = min(len(part), self._batch_size)
-            room = map(max, self._usual_room(size), self._problem.inputs.room_for(part, size))
-            total += size * self._recorded(len(part) // size, size, *room)(part.reshape(-1, size))
+            capacity = map(max, self._usual_capacity(size), self._problem.inputs.capacity_for(part, size))
+            total += size * self._stepper(len(part) // size, size, *capacity)(part.reshape(-1, size))
         return total
 
-    def _record(self, steps: int, size: int, *room: int) -> Callable[[NDArray[np.int64]], float]:
-        """A function that takes a step for each row of a (steps, size) matrix, and sums their losses."""
-        ops = self._problem.ops
-        batches, place = ops.full((steps, size), 0, "int64"), ops.full((), 0, "int64")
-        loss_sum, sum_so_far = ops.full((), 0, "float64"), 0.0
+    def _new_stepper(self, steps: int, size: int, *capacity: int) -> Callable[[NDArray[np.int64]], float]:
+        """A function that takes a step for each row of (steps, size) indices, and sums their losses."""
+        problem, ops, loss_sum = self._problem, self._problem.ops, 0.0
+        batches, row = ops.full((steps, size), 0, "int64"), ops.full((), 0, "int64")
 
-        def step() -> None:
-            with self._clock.step():
-                loss = self._problem.loss(ops.gather(batches, place), room)
-            loss.backward()
-            self._optimiser.step()
-            ops.accumulate(loss_sum, ops.cast(loss.array, "float64"))
-            ops.accumulate(place, 1)
+        def next_batch(_: object) -> Array:
+            batch = ops.gather(batches, row)
+            ops.accumulate(row, 1)
+            return batch
 
-        run = ops.record(step)
+        take = make_stepper(
+            lambda batch, _: problem.loss(batch, capacity), next_batch, size, self._optimiser, self._clock
+        )
 
-        def take(matrix: NDArray[np.int64]) -> float:
-            nonlocal sum_so_far
-            ops.assign(batches, ops.from_numpy(matrix, copy=False))
-            run(steps)
-            ops.accumulate(place, -steps)
-            before, sum_so_far = sum_so_far, float(ops.to_numpy(loss_sum))
-            return sum_so_far - before
+        def train(indices: NDArray[np.int64]) -> float:
+            nonlocal loss_sum
+            ops.assign(batches, ops.from_numpy(indices, copy=False))
+            before, loss_sum = loss_sum, take(steps)
+            ops.accumulate(row, -steps)
+            return loss_sum - before
 
-        return take
+        return train
 
 
-def lbfgs(problem: Problem, visits: NDArray[np.int64], **options: float) -> Any:
+def lbfgs(problem: Problem, indices: NDArray[np.int64], **options: float) -> Any:
     """Minimise the loss of all these samples with SciPy's L-BFGS-B, and return its result."""
     ops, tensors = problem.ops, problem.net.parameters()
-    chosen, room = ops.from_numpy(visits), problem.inputs.room_for(visits, len(visits))
+    chosen, capacity = ops.from_numpy(indices), problem.inputs.capacity_for(indices, len(indices))
     start = [tensor.numpy().ravel() for tensor in tensors]
     edges = list(accumulate(map(len, start[:-1])))
     gradients = [ops.full(tensor.shape, 0, tensor.dtype) for tensor in tensors]
     value = ops.full((), 0, "float64")
 
     def step() -> None:
-        loss = problem.loss(chosen, room)
+        loss = problem.loss(chosen, capacity)
         loss.backward()
         ops.assign(value, loss.array)
         for kept, tensor in zip(gradients, tensors, strict=True):

@@ -15,18 +15,18 @@ from nncore.registry import use_backend
 from nncore.training.jobs import with_resolved_precision
 from nncore.training.loop import fit
 from nncore.training.progress import History, ProgressCallback
-from nncore.training.rehearsal import Rehearsal
 from nncore.training.settings import TrainingSettings
+from nncore.training.trace_check import TraceCheck
 from nncore_spec import Array, DType
 
 VALIDATION_ROWS = 4096
 
-Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+LossFunction: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
 
 def fit_arrays(
     net: Module,
-    loss: Loss,
+    loss: LossFunction,
     x: TensorLike,
     y: TensorLike,
     *,
@@ -37,7 +37,7 @@ def fit_arrays(
 ) -> History:
     """Minimise `loss(net(x), y)`, with one example in each row. `settings` are those of `TrainingSettings`.
 
-    With `replay`, the step is recorded once and repeated without Python, if a rehearsal shows that the
+    With `replay`, the step is recorded once and repeated without Python, if a trace check shows that the
     result would be the same.
 
     >>> from nncore import losses, nn
@@ -54,21 +54,21 @@ def fit_arrays(
         raise InputError("the net has no parameters to train")
     if valid is not None and not (isinstance(valid, tuple | list) and len(valid) == 2):
         raise InputError("`valid` must be a pair of inputs and targets")
-    examples = _Examples(net, loss, x, y)
-    held_out = None if valid is None else _Examples(net, loss, *valid)
+    examples = _Dataset(net, loss, x, y)
+    held_out = None if valid is None else _Dataset(net, loss, *valid)
     if held_out is not None and held_out.row_shapes != examples.row_shapes:
         raise InputError("the rows of `valid` do not have the shapes of those of x and y")
 
     def may_replay() -> bool:
-        if rehearsal.may_replay and callable(progress):  # It may have changed the net.
-            rehearsal.run(extremes[:1])
-        return rehearsal.may_replay
+        if check.may_replay and callable(progress):  # It may have changed the net.
+            check.run(extremes[:1])
+        return check.may_replay
 
     with use_backend(examples.backend):
         chosen = with_resolved_precision(chosen)
         extremes = examples.extreme_batches(chosen.plan(examples.count)[0])
-        rehearsal = Rehearsal(net, examples.batch_loss, Clock(chosen.seed, chosen.precision), replay)
-        rehearsal.run(extremes)
+        check = TraceCheck(net, examples.batch_loss, Clock(chosen.seed, chosen.precision), replay)
+        check.run(extremes)
         return fit(
             net,
             lambda batch, _: examples.batch_loss(batch),
@@ -78,14 +78,14 @@ def fit_arrays(
             progress=progress,
             data=examples.arrays + (() if held_out is None else held_out.arrays),
             may_replay=may_replay,
-            sane_loss=rehearsal.worst_loss,
+            sane_loss=check.worst_loss,
         )
 
 
-class _Examples:
+class _Dataset:
     """Inputs and targets on the net's backend, and the net's loss on them."""
 
-    def __init__(self, net: Module, loss: Loss, x: TensorLike, y: TensorLike) -> None:
+    def __init__(self, net: Module, loss: LossFunction, x: TensorLike, y: TensorLike) -> None:
         weight = net.parameters()[0]
         self.arrays = inputs, targets = (
             _numbers("inputs", x, weight.dtype),

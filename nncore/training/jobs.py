@@ -1,4 +1,4 @@
-"""The circumstances of a training run, whatever the model: checkpoints, other processes, and Ctrl-C."""
+"""The `job` block, which gives any model's training checkpoints, MPI ranks and a clean stop at Ctrl-C."""
 
 import logging
 import signal
@@ -14,8 +14,8 @@ from nncore.io import model_file
 from nncore.io.model_file import PathLike
 from nncore.registry import get_backend
 from nncore.training.checkpoint import stored_precision
+from nncore.training.process_group import ProcessGroup
 from nncore.training.settings import TrainingSettings
-from nncore.training.team import Team
 
 log = logging.getLogger(__name__)
 
@@ -30,24 +30,24 @@ class Job:
 
     checkpoint: Path | None = None
     checkpoint_seconds: float = CHECKPOINT_SECONDS
-    team: Team = field(default_factory=Team)
-    salvages: bool = False
+    process_group: ProcessGroup = field(default_factory=ProcessGroup)
+    keeps_best_on_failure: bool = False
     """Whether training returns its best weights after Ctrl-C, SIGTERM or divergence, and does not raise."""
     stop_requested: bool = False
     """Set this, and training soon ends as it normally would, with the best weights so far."""
     interrupted: bool = False
-    """Whether such a request did cut training short."""
+    """Whether `stop_requested` ended training before its last step."""
     divergence: DivergenceError | None = None
-    """The error that training was salvaged from."""
+    """The divergence that ended training, if `keeps_best_on_failure` kept it from being raised."""
 
     @property
     def is_leader(self) -> bool:
         """Whether this is the one process that reports and writes."""
-        return self.team.rank == 0
+        return self.process_group.rank == 0
 
     @contextmanager
     def stopping_at_signals(self) -> Iterator[None]:
-        """Let the first Ctrl-C or SIGTERM request a stop, so that no step is torn. The next acts as usual."""
+        """Let the first Ctrl-C or SIGTERM request a stop, between two steps. The next acts as usual."""
 
         def restore() -> None:
             for number, handler in usual.items():
@@ -86,7 +86,7 @@ def job(
     With `resume`, training goes on from the checkpoint if there is one. The checkpoint is deleted when the
     block ends well. With `mpi`, an error on one rank ends them all.
     """
-    running = Job(None if checkpoint is None else Path(checkpoint), checkpoint_seconds, _team(mpi))
+    running = Job(None if checkpoint is None else Path(checkpoint), checkpoint_seconds, _process_group(mpi))
     path = running.checkpoint if running.is_leader else None
     token = _current.set(running)
     try:
@@ -107,7 +107,7 @@ def job(
         if path is not None and not running.interrupted:
             path.unlink(missing_ok=True)
     except BaseException as error:
-        running.team.abort(error)
+        running.process_group.abort(error)
         raise
     finally:
         _current.reset(token)
@@ -121,13 +121,13 @@ def with_resolved_precision(settings: AnySettings) -> AnySettings:
     return replace(settings, precision=get_backend().resolve_precision(settings.precision))
 
 
-def _team(mpi: bool) -> Team:
+def _process_group(mpi: bool) -> ProcessGroup:
     if not mpi:
-        return Team()
+        return ProcessGroup()
     try:
-        from nncore.training.mpi_team import MpiTeam
+        from nncore.training.mpi import MpiProcessGroup
     except (ImportError, RuntimeError) as error:
         raise SettingError(
             f"training on MPI needs nncore's `mpi` extra and an MPI library: {str(error).splitlines()[0]}"
         ) from error
-    return MpiTeam()
+    return MpiProcessGroup()

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from nncore.autograd import no_grad
 from nncore.errors import DivergenceError, InputError, ModelFileError
-from nncore.nn import Module
-from nncore.training import checkpoint
+from nncore.nn import Clock, Module
+from nncore.training.checkpoint import RunState, load_checkpoint, run_identity, save_checkpoint
+from nncore.training.epochs import EarlyStopping, EpochLoop
 from nncore.training.jobs import current_job
 from nncore.training.progress import Epoch, History, Progress, ProgressCallback
 from nncore.training.settings import TrainingSettings
-from nncore.training.stepping import BatchLoss, make_optimiser, make_stepper
+from nncore.training.stepping import BatchLoss, make_stepper
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def fit(
 ) -> History:
     """Train `net`, and leave it with the weights that had the lowest validation loss.
 
-    `batch_loss` gets the numbers of a minibatch's examples, as a backend array, and the step. A backend
+    `batch_loss` gets the indices of a minibatch's examples, as a backend array, and the step. A backend
     may record it once and replay it, so it must work on backend arrays only and read nothing back.
     `validate` runs after each epoch. `progress` is True for a progress bar, or a callback. `data` is
     what those functions read; a `job` compares it with that of its checkpoint and of its other ranks.
@@ -56,24 +57,26 @@ def fit(
 
             progress = stack.enter_context(progress_bar())
         report = progress if callable(progress) else None
-        run = _Run(net, batch_loss, examples, settings, data, report, may_replay, sane_loss)
-        if job.salvages:
+        run = _Run(net, batch_loss, examples, settings, validate, data, report, may_replay, sane_loss)
+        if job.keeps_best_on_failure:
             stack.enter_context(job.stopping_at_signals())
         if pretrained and validate is not None and run.state.step == 0:
-            run.close_epoch(validate)
+            run.close_epoch()
         try:
-            while not run.is_finished():
-                run.train_epoch()
-                run.close_epoch(validate)
+            run.run()
         except DivergenceError as error:
-            if not (job.salvages and run.state.best_weights):
+            if not (job.keeps_best_on_failure and run.stopping.best_weights):
                 raise
             job.divergence = error
-    return run.result()
+            run.restore_best()
+    job.interrupted = run.is_interrupted and run.state.step < run.steps
+    for tensor in net.parameters():  # No loss has yet been computed from the last update.
+        run.require_sane(tensor.detach().sum().item() * 0)
+    return History(tuple(run.state.epochs))
 
 
-class _Run:
-    """Steps are taken in bursts, between which the host looks at the loss."""
+class _Run(EpochLoop):
+    """Takes steps in bursts. Between them it checks the loss, reports progress and writes checkpoints."""
 
     def __init__(
         self,
@@ -81,41 +84,49 @@ class _Run:
         batch_loss: BatchLoss,
         examples: int,
         settings: TrainingSettings,
+        validate: Callable[[], float] | None,
         data: Iterable[NDArray[Any]],
         progress: ProgressCallback | None,
         may_replay: Callable[[], bool],
         sane_loss: float,
     ) -> None:
         self.net, self.examples, self.settings, self.progress = net, examples, settings, progress
-        self.batch_size, self.steps = settings.plan(examples)
-        self.job, self.state = current_job(), checkpoint.State()
-        self.optimiser = make_optimiser(net, settings, self.steps)
-        path, team = self.job.checkpoint, self.job.team
-        self.identity = checkpoint.identity(net, settings, data) if path or team.size > 1 else {}
+        self.batch_size, self.steps = size, _ = settings.plan(examples)
+        self.job, self.state = current_job(), RunState(EarlyStopping(settings.patience))
+        self.optimiser = settings.make_optimiser(net, self.steps)
+        ops, path, processes = self.optimiser.backend, self.job.checkpoint, self.job.process_group
+        self.identity = run_identity(net, settings, data) if path or processes.size > 1 else {}
         if path is not None and path.exists():
-            self.state = checkpoint.restore(path, self.identity, net, self.optimiser)
-        starts = team.gather((self.identity, self.state.step))
-        if starts.count(starts[0]) != team.size:
+            self.state = load_checkpoint(path, self.identity, net, self.optimiser)
+        starts = processes.all_gather((self.identity, self.state.step))
+        if starts.count(starts[0]) != processes.size:
             raise InputError(
                 "the ranks differ in their data, settings or checkpoint; all must read the same files"
             )
-        team.broadcast(net)
-        self.take = make_stepper(batch_loss, examples, settings, self.optimiser, team, self.state, may_replay)
-        self.burst, self.recent_loss, self.saved_at, self.stopping = 1, math.nan, time.monotonic(), False
-        self.save_failed, self.sane_loss = False, sane_loss
+        processes.broadcast(net)
+        self.take = make_stepper(
+            batch_loss,
+            lambda step: ops.shuffled_batch(examples, size, step.clock, step.new_stream()),
+            size,
+            self.optimiser,
+            Clock(settings.seed, settings.precision, ops, first_step=self.state.step),
+            processes,
+            self.state.loss_sum,
+            may_replay,
+        )
+        self.stopping, self.validate, self.sane_loss = self.state.stopping, validate, sane_loss
+        self.burst, self.recent_loss, self.saved_at = 1, math.nan, time.monotonic()
+        self.is_interrupted = self.save_failed = False
 
-    def is_finished(self) -> bool:
-        epochs, patience = self.state.epochs, self.settings.patience
-        if not epochs:
-            return False
-        return self.stopping or epochs[-1].step == self.steps or self.state.epochs_since_best == patience
+    def has_epochs_left(self) -> bool:
+        return self.state.step < self.steps and not self.is_interrupted
 
     def train_epoch(self) -> None:
         """Train to the end of the epoch. A batch that straddles two epochs counts for the first."""
         state = self.state
         number = 1 + state.step_at_last_epoch * self.batch_size // self.examples
         end = min(self.steps, -(-number * self.examples // self.batch_size))
-        while state.step < end and not self.stopping:
+        while state.step < end and not self.is_interrupted:
             count, started = min(self.burst, end - state.step), time.perf_counter()
             loss_sum = self.take(count)
             steps_per_second = count / max(time.perf_counter() - started, 1e-6)
@@ -130,26 +141,24 @@ class _Run:
             state.step, state.loss_sum = state.step + count, loss_sum
             self.require_sane(self.recent_loss)
 
-            # Ranks must agree on when to look up, or one would wait for a step that the others never take.
+            # All ranks must take equally long bursts, or one would wait for a step that others never take.
             speeds, stops = zip(
-                *self.job.team.gather((steps_per_second, self.job.stop_requested)), strict=True
+                *self.job.process_group.all_gather((steps_per_second, self.job.stop_requested)), strict=True
             )
             self.burst = max(1, int(min(speeds) * REPORT_SECONDS))
-            self.stopping = any(stops)
+            self.is_interrupted = any(stops)
             self.save_if_due()
             if state.step < end:
                 self.report(None)
 
-    def close_epoch(self, validate: Callable[[], float] | None) -> None:
-        state = self.state
+    def validation_loss(self) -> float | None:
+        if self.validate is None:
+            return None
         with no_grad():
-            loss = None if validate is None else self.job.team.gather(self.require_sane(validate()))[0]
-        if loss is not None and (state.best_loss is None or loss < state.best_loss):
-            state.best_loss, state.best_weights, state.epochs_since_best = loss, {}, 0
-            if state.step < self.steps:
-                state.best_weights = self.net.weights()
-        elif loss is not None:
-            state.epochs_since_best += 1
+            return self.job.process_group.all_gather(self.require_sane(self.validate()))[0]
+
+    def record_epoch(self, validation_loss: float | None, is_best: bool) -> None:
+        state, loss = self.state, validation_loss
         steps = state.step - state.step_at_last_epoch
         training_loss = (state.loss_sum - state.loss_sum_at_last_epoch) / steps if steps else loss or 0.0
         state.epochs.append(
@@ -158,24 +167,16 @@ class _Run:
         state.loss_sum_at_last_epoch = state.loss_sum
         self.report(state.epochs[-1])
 
-    def result(self) -> History:
-        self.job.interrupted = self.stopping and self.state.step < self.steps
-        if self.state.best_weights:
-            self.net.load_weights(self.state.best_weights)
-        for tensor in self.net.parameters():  # No loss has yet been computed from the last update.
-            self.require_sane(tensor.detach().sum().item() * 0)
-        return History(tuple(self.state.epochs))
-
     def save_if_due(self) -> None:
         path = self.job.checkpoint
         if path is None or not self.job.is_leader:
             return
         # A run that is stopped before its first checkpoint is too short to be worth leaving one behind.
         if time.monotonic() - self.saved_at >= self.job.checkpoint_seconds or (
-            self.stopping and path.exists()
+            self.is_interrupted and path.exists()
         ):
             try:
-                checkpoint.save(path, self.identity, self.state, self.net, self.optimiser)
+                save_checkpoint(path, self.identity, self.state, self.net, self.optimiser)
             except ModelFileError as error:  # The model is a quarter of the size, and may still fit.
                 if not self.save_failed:
                     log.warning("%s; training goes on without a new checkpoint", error)

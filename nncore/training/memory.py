@@ -20,14 +20,15 @@ def build_if_it_fits(build: Callable[[], Net], settings: TrainingSettings, batch
     `batch_floats` is how many numbers the widest layers hold for one minibatch.
     """
     with nn.shapes_only():
-        parameters = build().parameter_count()
+        net = build()
+    parameters = net.parameter_count()
     if parameters > MAX_PARAMETERS:
         raise SettingError(
             f"this model would have {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}"
         )
-    # Weights, optimiser state, the best weights so far, and a gradient or a copy on its way to a file.
-    copies = 4 if settings.optimiser == "sgd" else 5
-    needed = 4 * (copies * parameters * current_job().team.neighbours + 2 * batch_floats)
+    # The weights, the best ones so far, a gradient or a copy on its way to a file, and the optimiser's state.
+    floats = 3 * parameters + sum(group.state_size() for group in settings.parameter_groups(net))
+    needed = 4 * (floats * current_job().process_group.local_size + 2 * batch_floats)
     limit = memory_limit()
     if needed > limit:
         raise SettingError(

@@ -1,10 +1,12 @@
 """The settings of the training loop."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from nncore.optim import Decay
+from nncore.nn import Module
+from nncore.optim import Adam, Decay, Group, Momentum, Optimiser, UpdateRule, schedule
 from nncore.settings import Settings, setting
 
 
@@ -35,12 +37,29 @@ class TrainingSettings(Settings):
     )
     seed: int = setting(0, "The seed of all random numbers.", at_least=0, below=2**32)
 
-    def plain_rates(self) -> dict[str, float]:
-        """The weights, by name, that plain SGD trains in place of the optimiser, with their peak rates."""
-        return {}
+    def parameter_groups(self, net: Module) -> list[Group]:
+        """Which rule trains which of the net's parameters. The net may have been made under `shapes_only`."""
+        return OPTIMISERS[self.optimiser](net, self)
+
+    def make_optimiser(self, net: Module, steps: int) -> Optimiser:
+        """The optimiser for a run of this many steps."""
+        rates = schedule(self.learning_rate, steps, self.schedule, min(self.warmup_steps, steps // 10))
+        return Optimiser(self.parameter_groups(net), rates, self.clip)
 
     def plan(self, examples: int) -> tuple[int, int]:
         """The batch size and the number of steps, for a data set of this size."""
         batch_size = min(self.batch_size, examples)
         steps = math.ceil(self.epochs * examples / batch_size)
         return batch_size, min(steps, self.max_steps or steps)
+
+
+def _one_group(net: Module, settings: TrainingSettings, rule: UpdateRule) -> list[Group]:
+    return [Group(net.parameters(), rule, weight_decay=settings.weight_decay)]
+
+
+OPTIMISERS: dict[str, Callable[[Module, TrainingSettings], list[Group]]] = {
+    "adamw": lambda net, s: _one_group(net, s, Adam((s.momentum, s.beta2))),
+    "sparse-adamw": lambda net, s: _one_group(net, s, Adam((s.momentum, s.beta2), sparse=True)),
+    "sgd": lambda net, s: _one_group(net, s, Momentum(s.momentum)),
+}
+"""For each value of the setting `optimiser`, the groups that it puts a net's parameters in."""

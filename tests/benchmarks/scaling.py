@@ -65,9 +65,9 @@ def as_a_rank():
             )
         if job.is_leader:
             (first, started), (last, ended) = reports[0], reports[-1]
-            sent = f"{job.team.bytes_sent / steps / 1e6:.1f} MB sent"
+            sent = f"{job.process_group.bytes_sent / steps / 1e6:.1f} MB sent"
             step = f"{(ended - started) / (last - first) * 1e3:.1f} ms"
-            print(f"| {preset} {changes} | {job.team.size} ranks | {step} | {sent} |", flush=True)
+            print(f"| {preset} {changes} | {job.process_group.size} ranks | {step} | {sent} |", flush=True)
 
 
 if __name__ == "__main__":

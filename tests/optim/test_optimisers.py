@@ -56,8 +56,10 @@ def test_a_step_before_backward_is_an_error():
 @pytest.mark.parametrize("uses", [1, 2], ids=["bag gradient", "row gradient"])
 def test_a_plain_table_follows_its_own_rate_on_the_shared_schedule(uses, on_numpy):
     bag, bias = nn.EmbeddingBag(4, 2, deviation=0), Tensor([0.0], requires_grad=True)
-    optimiser = optim.AdamW([bias], [0.2, 0.1], weight_decay=0.5)
-    optimiser.add_plain(bag.table, 4.0)
+    plain = optim.Group([bag.table], optim.PlainSGD(), rate_factor=20, clipped=False)
+    optimiser = optim.Optimiser(
+        [optim.Group([bias], optim.Adam(), weight_decay=0.5), plain], [0.2, 0.1], 0.01
+    )
     for _ in range(3):
         sum(
             bag([1, 3, 1, 2], [0.5, 1, 0.25, 9], [0, 2, 3]).sum() + bias.sum() for _ in range(uses)

@@ -72,7 +72,7 @@ from nncore import losses, nn, training
 
 class Branching(nn.Sequential):
     def forward(self, x):
-        return self[job.team.rank](x)
+        return self[job.process_group.rank](x)
 
 net = Branching(nn.Dense(1, 1), nn.Dense(1, 1))
 with training.job(mpi=True) as job:

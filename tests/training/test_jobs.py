@@ -90,7 +90,7 @@ def test_a_diverged_run_leaves_no_checkpoint(checkpoint):
 def test_a_signal_ends_training_early_and_whole(checkpoint, number):
     usual = signal.getsignal(number)
     with training.job(checkpoint) as job:
-        job.salvages = True
+        job.keeps_best_on_failure = True
         _, history = train(lambda now: now.step == 1 and signal.raise_signal(number))
     assert job.interrupted
     assert history.epochs[-1].step <= 4
@@ -112,7 +112,7 @@ def test_the_best_epoch_is_salvaged_from_a_divergence():
         return [2, 1, np.nan][len(biases) - 1]
 
     with training.job() as job:
-        job.salvages = True
+        job.keeps_best_on_failure = True
         training.fit(net, lambda *_: net([1.0]).sum(), 4, TrainingSettings(), validate)
     assert isinstance(job.divergence, DivergenceError)
     assert net.bias.item() == biases[1]
@@ -132,7 +132,7 @@ def test_ranks_on_one_machine_share_its_memory(monkeypatch):
     monkeypatch.setattr("nncore.training.memory.memory_limit", lambda: 30_000)
     with training.job() as job:
         training.build_if_it_fits(lambda: nn.Dense(99, 10), TrainingSettings())
-        job.team.neighbours = 2
+        job.process_group.local_size = 2
         with pytest.raises(SettingError, match="GB of memory"):
             training.build_if_it_fits(lambda: nn.Dense(99, 10), TrainingSettings())
 

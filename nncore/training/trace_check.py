@@ -13,8 +13,8 @@ from nncore_spec import Array
 log = logging.getLogger(__name__)
 
 
-class Rehearsal:
-    """A replay repeats the ops of one step. That is right only if the Python would have repeated them."""
+class TraceCheck:
+    """Compares traces of the loss. A replay is right only if every batch gives the same trace."""
 
     def __init__(
         self, net: Module, batch_loss: Callable[[Array], Tensor], clock: Clock, replay: bool
@@ -34,9 +34,9 @@ class Rehearsal:
                 self._check(loss, transcript, batch.shape[0])
             self.worst_loss = max(self.worst_loss, loss.item())
             if transcript.touches_host:
-                self._give_up("uses lists or NumPy arrays, or reads a tensor's values")
+                self._disable_replay("uses lists or NumPy arrays, or reads a tensor's values")
             elif transcript.calls != self._first.calls:
-                self._give_up("changes from one step to the next")
+                self._disable_replay("changes from one step to the next")
 
     def _check(self, loss: Tensor, transcript: Transcript, rows: int) -> None:
         if not isinstance(loss, Tensor):
@@ -48,11 +48,11 @@ class Rehearsal:
                 "the net or its loss broadcasts shapes (batch,) and (batch, 1) to (batch, batch); "
                 "unless it should pair all examples, reshape one of them"
             )
-        if strays := transcript.trainable - set(self._net.parameters()):
-            shapes = ", ".join(sorted(str(tensor.shape) for tensor in strays))
+        if outside := transcript.trainable - set(self._net.parameters()):
+            shapes = ", ".join(sorted(str(tensor.shape) for tensor in outside))
             log.warning("weights of shape %s will not be trained, because the net does not hold them", shapes)
 
-    def _give_up(self, cause: str) -> None:
+    def _disable_replay(self, cause: str) -> None:
         if self.may_replay:
             log.warning(
                 "the net or its loss %s, so each step runs in Python, which is slower; "

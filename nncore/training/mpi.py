@@ -13,23 +13,23 @@ from nncore.autograd import Tensor
 from nncore.autograd.rules import BagGradient
 from nncore.errors import InputError
 from nncore.nn import Module
-from nncore.training.team import Team
+from nncore.training.process_group import ProcessGroup
 from nncore_spec import Array, Backend, NncoreError, RowGradient
 
 T = TypeVar("T")
 
 
-class MpiTeam(Team):
+class MpiProcessGroup(ProcessGroup):
     """All ranks of the job. Gradients pass through host memory, so MPI need not know about GPUs."""
 
     def __init__(self) -> None:
         self._world = MPI.COMM_WORLD
         self.rank, self.size = self._world.rank, self._world.size
         local = self._world.Split_type(MPI.COMM_TYPE_SHARED)
-        self.neighbours = local.size
+        self.local_size = local.size
         local.Free()
 
-    def gather(self, value: T) -> list[T]:
+    def all_gather(self, value: T) -> list[T]:
         return self._world.allgather(value)
 
     def broadcast(self, net: Module) -> None:
@@ -38,17 +38,17 @@ class MpiTeam(Team):
             self._world.Bcast(values)
         net.load_weights(weights)
 
-    def combine(self, parameters: Sequence[Tensor], loss: Tensor, weight: float) -> Tensor:
+    def all_reduce(self, parameters: Sequence[Tensor], loss: Tensor, weight: float) -> Tensor:
         ops = loss.backend
         # MPI pairs calls by their order, so a gradient that only some ranks have would be added to another.
-        kinds = self.gather([type(tensor.gradient).__name__ for tensor in parameters])
+        kinds = self.all_gather([type(tensor.gradient).__name__ for tensor in parameters])
         if kinds.count(kinds[0]) != self.size:
             raise InputError("the ranks used different weights in one step; all must run the same layers")
         for tensor in parameters:
             if isinstance(tensor.gradient, BagGradient):
-                tensor.gradient = self._joined_bags(ops, tensor.gradient, weight)
+                tensor.gradient = self._gathered_bags(ops, tensor.gradient, weight)
             elif isinstance(tensor.gradient, RowGradient):
-                tensor.gradient = self._joined(ops, tensor.gradient, weight)
+                tensor.gradient = self._gathered_rows(ops, tensor.gradient, weight)
             elif tensor.gradient is not None:
                 tensor.gradient = self._summed(ops, tensor.gradient, weight)
         return Tensor.wrap(ops, self._summed(ops, loss.array, weight))
@@ -71,20 +71,20 @@ class MpiTeam(Team):
         self.bytes_sent += values.nbytes
         return ops.from_numpy(values, copy=False)
 
-    def _joined(self, ops: Backend, gradient: RowGradient, weight: float) -> RowGradient:
+    def _gathered_rows(self, ops: Backend, gradient: RowGradient, weight: float) -> RowGradient:
         """Every rank's rows one after another. Each rank first adds up its own repeats."""
         rows, places = np.unique(ops.to_numpy(gradient.rows), return_inverse=True)
         values = ops.to_numpy(ops.densify(RowGradient(ops.from_numpy(places), gradient.values, len(rows))))
         values *= weight
-        counts = np.array(self.gather(len(rows)))
+        counts = np.array(self.all_gather(len(rows)))
         joined = (ops.from_numpy(self._concatenated(part, counts), copy=False) for part in (rows, values))
         return RowGradient(next(joined), next(joined), gradient.table_rows)
 
-    def _joined_bags(self, ops: Backend, gradient: BagGradient, weight: float) -> BagGradient:
+    def _gathered_bags(self, ops: Backend, gradient: BagGradient, weight: float) -> BagGradient:
         """Every rank's bags one after another, without their padding."""
         ids, weights, offsets, values = map(ops.to_numpy, gradient[:4])
         used = slice(offsets[0], offsets[-1])
-        entries, bags = np.array(self.gather((len(ids[used]), len(values)))).T
+        entries, bags = np.array(self.all_gather((len(ids[used]), len(values)))).T
         whole = (
             self._concatenated(ids[used], entries),
             self._concatenated(weights[used], entries),
