@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, Self, TypeVar, Union, cast, get_args, get_origin
 
 from nncore.errors import SettingError
 
@@ -17,9 +17,26 @@ BOUNDS = {"at_least": operator.ge, "above": operator.gt, "below": operator.lt, "
 TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text"}
 
 
-def setting(default: T, description: str, **bounds: float) -> T:
+@dataclass(frozen=True)
+class Varying:
+    """A default that one value does not describe, as when the data decides. `--help` shows its `rule`."""
+
+    value: Any
+    """What a settings object holds if it is given none. It takes the place of `{}` in the rule."""
+    rule: str
+
+    def __str__(self) -> str:
+        return self.rule.format(self.value)
+
+
+def setting(default: T | Varying, description: str, **bounds: float) -> T:
     """Declare a setting. `bounds` may hold `at_least`, `above`, `below` and `at_most`."""
-    return field(default=default, metadata={"description": description, "bounds": bounds})
+    return cast(T, field(default=default, metadata={"description": description, "bounds": bounds}))
+
+
+def override(base: type["Settings"], name: str, default: T | Varying) -> T:
+    """Declare a setting of `base` again with another default, and the same description and bounds."""
+    return cast(T, field(default=default, metadata=base.__dataclass_fields__[name].metadata))
 
 
 def value_type(declared: Field[Any]) -> Any:
@@ -36,8 +53,10 @@ class Settings:
     def __post_init__(self) -> None:
         for declared in fields(self):
             value = getattr(self, declared.name)
+            value = value.value if isinstance(value, Varying) else value
             if value is not None or NoneType not in get_args(declared.type):
-                object.__setattr__(self, declared.name, _checked(declared, value_type(declared), value))
+                value = _checked(declared, value_type(declared), value)
+            object.__setattr__(self, declared.name, value)
 
     @classmethod
     def from_mapping(cls, values: Mapping[str, Any]) -> Self:

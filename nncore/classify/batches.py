@@ -11,8 +11,12 @@ from nncore.text.ragged import Ragged
 from nncore_spec import Array, Backend, Bags
 
 
-class BatchInputs:
-    """`levels` are bags in NumPy arrays: each example's, then those that their ids stand for, and so on."""
+class Inputs:
+    """The bags and the (examples, columns) `numbers` of all examples.
+
+    `levels` holds bags as NumPy arrays. The first has one for each example. Each id in a level is the index
+    of a bag in the next, as a word stands for its character n-grams. The last level's ids are features.
+    """
 
     def __init__(self, ops: Backend, levels: Sequence[Bags], numbers: NDArray[np.floating] | None) -> None:
         self._ops = ops
@@ -36,12 +40,12 @@ class BatchInputs:
         starts = np.arange(0, len(examples), count)
         return [int(np.add.reduceat(sizes[examples], starts).max()) for sizes in self._sizes]
 
-    def batch_of(self, examples: NDArray[np.int64]) -> Batch:
-        """The batch of these examples, outside a training step."""
+    def exactly(self, examples: NDArray[np.int64]) -> Batch:
+        """`select` for indices on the host, with no padding."""
         return self.select(self._ops.from_numpy(examples), self.capacity_for(examples, len(examples)))
 
     def select(self, examples: Array, capacity: Sequence[int]) -> Batch:
-        """The batch of the examples whose numbers are in this backend array."""
+        """The batch of the examples with these (batch,) indices. `capacity` has each level's padded size."""
         ops, bags = self._ops, None
         for level, entries in zip(self._levels, capacity, strict=True):
             if bags is None:

@@ -9,22 +9,20 @@ from numpy.typing import NDArray
 
 from nncore import training
 from nncore.autograd import Tensor
-from nncore.classify.batches import BatchInputs
+from nncore.classify.batches import Inputs
 from nncore.classify.network import ClassifierNet
 from nncore.classify.objective import Objective
 from nncore.classify.settings import NetSettings
 from nncore.labels.tasks import Task
-from nncore.nn.training_step import Step
 from nncore.text.ragged import Ragged
 from nncore.training import History, ProgressCallback
-from nncore.training.stepping import BatchLoss
 from nncore_spec import Array, Bags
 
 SCORING_ROWS = 512
 
 
 class Fitting:
-    """A net, with the labels and inputs of all examples. Methods take the numbers of the examples to use."""
+    """A net, with the labels and inputs of all examples. Methods take (n,) indices of the examples to use."""
 
     def __init__(
         self,
@@ -39,8 +37,8 @@ class Fitting:
         self._objective = Objective(self._ops, labels, class_weights, task, settings.loss, most_rows)
 
     def read(self, levels: Sequence[Bags], numbers: NDArray[np.float32] | None) -> None:
-        """Take the inputs, as `BatchInputs` does. This must come before all but `start_from_priors`."""
-        self._inputs = BatchInputs(self._ops, levels, numbers)
+        """Take the inputs, as `Inputs` does. Call it before fitting or scoring."""
+        self._inputs = Inputs(self._ops, levels, numbers)
         self._arrays: list[NDArray[Any]] = [array for bags in levels for array in bags]
         self._arrays += [*self._labels.arrays, *([] if numbers is None else [numbers])]
 
@@ -48,16 +46,6 @@ class Fitting:
         """Set the output's bias by how common each label is, which saves the first few hundred steps."""
         bias = self.net.output_bias
         self._ops.assign(bias.array, bias.like(self._objective.constant_scores(examples)).array)
-
-    def batch_loss(self, examples: NDArray[np.int64]) -> BatchLoss:
-        """What the training loop takes: the loss of a batch of places in `examples`."""
-        numbers, capacity = self._ops.from_numpy(examples), cache(self._inputs.usual_capacity)
-
-        def loss(batch: Array, _: Step) -> Tensor:
-            chosen = self._ops.gather(numbers, batch)
-            return self._objective(self.net(self._inputs.select(chosen, capacity(batch.shape[0]))), chosen)
-
-        return loss
 
     def fit(
         self,
@@ -67,7 +55,13 @@ class Fitting:
         progress: ProgressCallback | bool = False,
         pretrained: bool = False,
     ) -> History:
-        loss, data = self.batch_loss(examples), [examples, *self._arrays]
+        indices, capacity = self._ops.from_numpy(examples), cache(self._inputs.usual_capacity)
+
+        def loss(batch: Array, _: object) -> Tensor:
+            chosen = self._ops.gather(indices, batch)
+            return self._objective(self.net(self._inputs.select(chosen, capacity(batch.shape[0]))), chosen)
+
+        data = [examples, *self._arrays]
         return training.fit(self.net, loss, len(examples), settings, validate, progress, data, pretrained)
 
     def loss_on(self, examples: NDArray[np.int64]) -> float:
@@ -78,9 +72,10 @@ class Fitting:
         return total / len(examples)
 
     def scores(self, examples: NDArray[np.int64]) -> NDArray[np.float32]:
+        """(examples, units), without dropout."""
         return np.concatenate([scores.numpy() for _, scores in self._scored(examples)])
 
     def _scored(self, examples: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], Tensor]]:
         for start in range(0, len(examples), SCORING_ROWS):
             chunk = examples[start : start + SCORING_ROWS]
-            yield chunk, self.net(self._inputs.batch_of(chunk)).detach()
+            yield chunk, self.net(self._inputs.exactly(chunk)).detach()

@@ -11,12 +11,12 @@ from nncore.autograd import Tensor
 from nncore.classify.settings import NetSettings
 from nncore_spec import Activation, Array, Bags
 
-FIRST_BIAS = 0.01
+INITIAL_BIAS = 0.01
 """The table starts at zero, where ReLU would pass no gradient back without a small bias."""
 
 
 class Batch(NamedTuple):
-    """Examples as backend arrays. A part is None if the net does not read it."""
+    """A bag for each example, and (examples, columns) numbers. A part is None if the net does not read it."""
 
     bags: Bags | None
     numbers: Array | None
@@ -35,7 +35,7 @@ class ClassifierNet(nn.Module):
         self.bag = nn.EmbeddingBag(features, widths[0], deviation=0) if features else None
         self.dense = self.bias = self.rest = None
         if not columns:
-            self.bias = nn.parameter(widths[:1], lambda shape: np.full(shape, FIRST_BIAS))
+            self.bias = nn.parameter(widths[:1], lambda shape: np.full(shape, INITIAL_BIAS))
         elif features:
             self.dense = nn.Dense(columns, widths[0], seed=generator)
         else:
@@ -54,7 +54,7 @@ class ClassifierNet(nn.Module):
         return bias
 
     @classmethod
-    def around(
+    def from_weights(
         cls,
         weights: Mapping[str, NDArray[Any]] | list[NDArray[Any]],
         features: int,

@@ -10,7 +10,7 @@ from nncore_spec import Array, Backend, DType
 
 
 def units_for(task: Task, labels: int) -> int:
-    """A binary task has one score, which speaks for the second label. Others have one for each label."""
+    """A binary task has one score, that of the second label. Others have one for each label."""
     return 1 if task == "binary" else labels
 
 
@@ -45,17 +45,17 @@ class Objective:
 
         # Each label of each example is an entry, from 1 up. Entry 0 has no effect, so that it can pad.
         is_binary, most = task == "binary", max(1, labels.sizes.max())
-        self._places = by_entry(labels.ids * (not is_binary), "int64")
-        rises = (labels.ids if is_binary else np.ones(len(labels.ids))) * (1 - self._absent)
-        self._rises = by_entry(rises, dtype)
+        self._unit_of_entry = by_entry(labels.ids * (not is_binary), "int64")
+        increments = (labels.ids if is_binary else np.ones(len(labels.ids))) * (1 - self._absent)
+        self._increments = by_entry(increments, dtype)
         is_weighted = (class_weights != 1).any()
         self._extra_weights = by_entry(class_weights[labels.ids] - 1, dtype) if is_weighted else None
         self._starts, self._sizes = ops.from_numpy(labels.offsets[:, None]), ops.from_numpy(labels.sizes)
-        self._steps = ops.from_numpy(np.arange(1, most + 1))
+        self._label_offsets = ops.from_numpy(np.arange(1, most + 1))
         self._masks = ops.from_numpy(np.tri(most + 1, most, -1, np.int64))
 
     def constant_scores(self, examples: NDArray[np.int64]) -> NDArray[np.float64]:
-        """The scores that suit these examples best with no look at their inputs."""
+        """(units,): the constant scores with the lowest loss on these examples."""
         counts = np.bincount(self._labels.take(examples).ids, minlength=self._classes)[-self._units :]
         shares = (counts + 0.5) / (len(examples) + 1)
         if self._loss != "cross-entropy":
@@ -63,17 +63,17 @@ class Objective:
         return np.log(shares if self._task == "multi-class" else shares / (1 - shares))
 
     def __call__(self, scores: Tensor, examples: Array) -> Tensor:
-        """The mean over the examples, whose numbers are in a backend array."""
+        """The mean loss of the (batch, units) scores of the examples with these (batch,) indices."""
         return self.losses(scores, examples).sum() / scores.shape[0]
 
     def losses(self, scores: Tensor, examples: Array) -> Tensor:
-        """A row for each example, which adds up to its loss."""
+        """(batch, units), or (batch, 1) for a softmax. Each row adds up to its example's loss."""
         ops, count, entries = self._ops, scores.shape[0], self._entries(examples)
         if self._loss == "cross-entropy" and self._task == "multi-class":
-            classes = Tensor.wrap(ops, ops.reshape(ops.gather(self._places, entries), (count,)))
+            classes = Tensor.wrap(ops, ops.reshape(ops.gather(self._unit_of_entry, entries), (count,)))
             losses = scores.apply("cross_entropy", scores, classes).reshape(count, 1)
         else:
-            losses = self._unit_losses(scores, self._by_unit(entries, self._absent, self._rises))
+            losses = self._unit_losses(scores, self._by_unit(entries, self._absent, self._increments))
         if self._extra_weights is None:
             return losses
         if self._task == "multi-label":
@@ -81,9 +81,9 @@ class Objective:
         return losses * (Tensor.wrap(ops, ops.gather(self._extra_weights, entries)) + 1)
 
     def _entries(self, examples: Array) -> Array:
-        """A row for each example, with the numbers of its entries and then padding."""
+        """(batch, most labels of an example): the indices of each example's entries, padded with 0."""
         ops = self._ops
-        entries = ops.add(ops.gather(self._starts, examples), self._steps)
+        entries = ops.add(ops.gather(self._starts, examples), self._label_offsets)
         if self._task != "multi-label":
             return entries
         return ops.multiply(entries, ops.gather(self._masks, ops.gather(self._sizes, examples)))
@@ -93,18 +93,18 @@ class Objective:
             return scores.apply("binary_cross_entropy", scores, targets)
         if self._loss == "hinge":
             shortfall = 1 - scores * targets
-            # The product below is largest at this very slope, so no gradient need flow through it.
-            slope = shortfall.detach().activate("relu").activate("hard-tanh")
-            return (shortfall - slope * 0.5) * slope
+            # The loss is the maximum over s in [0, 1] of (shortfall − s/2)·s, so s needs no gradient.
+            clipped = shortfall.detach().activate("relu").activate("hard-tanh")
+            return (shortfall - clipped * 0.5) * clipped
         ops, ones = self._ops, self._ops.full(scores.shape, 1, self._dtype)
         fires = ops.activate_backward(ones, scores.array, "relu")  # 1 above 0, else 0.
         error = Tensor.wrap(ops, fires) - targets
         return error * (error + (scores - scores.detach()))
 
-    def _by_unit(self, entries: Array, base: float, rises: Array) -> Tensor:
-        """An (examples, units) matrix that holds `base`, plus the rises at each example's labels."""
+    def _by_unit(self, entries: Array, base: float, increments: Array) -> Tensor:
+        """An (examples, units) matrix that holds `base`, plus each entry's increment at its label."""
         ops, (count, most) = self._ops, entries.shape
         matrix, flat = ops.full((count * self._units,), base, self._dtype), (count * most,)
-        places = ops.add(ops.gather(self._places, entries), ops.slice(self._row_starts, 0, 0, count))
-        ops.scatter_add(matrix, ops.reshape(places, flat), ops.reshape(ops.gather(rises, entries), flat))
+        places = ops.add(ops.gather(self._unit_of_entry, entries), ops.slice(self._row_starts, 0, 0, count))
+        ops.scatter_add(matrix, ops.reshape(places, flat), ops.reshape(ops.gather(increments, entries), flat))
         return Tensor.wrap(ops, ops.reshape(matrix, (count, self._units)))

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from nncore.errors import InputError
 
 NORMAL_QUARTILE_RANGE = 1.349
-FURTHEST = 1e9
-AT_ONCE = 1 << 16
+MAX_DEVIATIONS = 1e9
+BLOCK_NUMBERS = 1 << 16
 """How many numbers are worked on together, so that a large table is not copied over and over."""
 
 
@@ -32,17 +32,19 @@ class Scaling:
     def of(cls, numbers: NDArray[np.float64], names: Sequence[str]) -> Self:
         if (empty := np.isnan(numbers).all(0)).any():
             raise InputError(f"the column {names[int(empty.argmax())]!r} has no values")
-        groups = np.array_split(numbers.T, min(len(names), 1 + numbers.size // AT_ONCE))
+        groups = np.array_split(numbers.T, min(len(names), 1 + numbers.size // BLOCK_NUMBERS))
         medians, spreads = np.hstack([_centre_and_spread(columns) for columns in groups])
         return cls(medians, np.where(spreads > 0, spreads, 1))
 
     def apply(self, numbers: NDArray[np.float64]) -> NDArray[np.float32]:
-        """A missing value, which is NaN, becomes the column's median."""
-        scaled, rows = np.empty(numbers.shape, np.float32), 1 + AT_ONCE // len(self.medians)
+        """Scale (examples, columns) numbers. A missing value, which is NaN, becomes the column's median."""
+        scaled, rows = np.empty(numbers.shape, np.float32), 1 + BLOCK_NUMBERS // len(self.medians)
         for start in range(0, len(numbers), rows):
             with np.errstate(over="ignore"):
                 z = np.clip(
-                    (numbers[start : start + rows] - self.medians) / self.spreads, -FURTHEST, FURTHEST
+                    (numbers[start : start + rows] - self.medians) / self.spreads,
+                    -MAX_DEVIATIONS,
+                    MAX_DEVIATIONS,
                 )
             z[np.isnan(z)] = 0
             scaled[start : start + rows] = 2 * np.arcsinh(z / 2)
@@ -50,7 +52,7 @@ class Scaling:
 
 
 def _centre_and_spread(columns: NDArray[np.float64]) -> NDArray[np.float64]:
-    """From a row for each column, the two rows of a `Scaling`."""
+    """From (columns, examples) numbers to (2, columns): the medians and the spreads."""
     quantile = np.nanquantile if np.isnan(columns).any() else np.quantile  # The first loops in Python.
     low, medians, high = quantile(columns, [0.25, 0.5, 0.75], 1)
     deviations = np.nanstd(columns - medians[:, None], 1)

@@ -2,35 +2,27 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.data.examples import Examples
-from nncore.classify.data.reader import Reader, name_of
-from nncore.classify.data.settings import Columns
+from nncore.classify.data.reader import ExampleReader, name_of
 from nncore.classify.data.values import Data, paired, refuse_bare
-from nncore.classify.features.known import KnownFeatures
-from nncore.classify.network import Batch, ClassifierNet
-from nncore.classify.objective import units_for
-from nncore.classify.scaling import Scaling
+from nncore.classify.network import Batch
+from nncore.classify.parts import ClassifierParts
 from nncore.classify.scoring import Replay, Scored, Scorer
-from nncore.classify.settings import TABLE, ClassifierSettings
 from nncore.errors import InputError
-from nncore.io.float16 import narrowed, widened
-from nncore.io.model_file import Contents, PathLike, section
-from nncore.labels.calibration import Calibration
-from nncore.labels.metrics import Evaluation, Tally
+from nncore.io.model_file import PathLike
+from nncore.labels.metrics import Evaluation, Evaluator
 from nncore.labels.ranking import FIRST_GUESS, Prediction, Ranking, check_choice, rank
-from nncore.model import Model
 from nncore.registry import use_backend
-from nncore.settings import Settings, setting
-from nncore.training import History, ProgressCallback
+from nncore.training import ProgressCallback
 from nncore_jit.threads import in_threads, shared_property
 from nncore_spec import Backend, Bags
 
@@ -41,21 +33,11 @@ Result = TypeVar("Result")
 SCORING_FLOATS = 1 << 20
 """How many numbers the widest layer holds at once."""
 FEW_TEXTS = 40
-"""Up to this many are scored sooner one by one than as a block."""
+"""Up to this many are scored faster one by one than as a block."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Origin(Settings):
-    """What a model was trained on."""
-
-    examples: int = setting(1, "Examples in the training data.", at_least=1)
-    validated: int = setting(0, "Examples for early stopping and calibration.", at_least=0)
-    strays: int = setting(
-        0, "Examples of a single-label task that lost all labels but the first.", at_least=0
-    )
-
-
-class TextClassifier(Model):
+@dataclass(eq=False, repr=False)
+class TextClassifier(ClassifierParts):
     """Made by `train` or `nncore.load`. It stays on the backend where it was trained or loaded.
 
     Data is a `Path`, or one item for each example: a string, a dict, or a row of numbers. Labels are
@@ -67,25 +49,9 @@ class TextClassifier(Model):
     ('binary', 'bad')
     """
 
-    kind = "text-classifier"
-
-    def __init__(
-        self,
-        settings: ClassifierSettings,
-        labels: Sequence[str],
-        columns: Columns,
-        features: KnownFeatures | None,
-        scaling: Scaling | None,
-        net: ClassifierNet,
-        calibration: Calibration,
-        origin: Origin,
-        history: History,
-    ) -> None:
-        self.settings, self.labels, self.columns = settings, tuple(labels), columns
-        self.features, self.scaling, self.net = features, scaling, net
-        self.calibration, self.origin, self.history = calibration, origin, history
-        self.task, self.backend = settings.task, net.output_bias.backend
-        self._scorer = Scorer(net, calibration, self.task)
+    def __post_init__(self) -> None:
+        self.task, self.backend = self.settings.task, self.net.output_bias.backend
+        self._scorer = Scorer(self.net, self.calibration, self.task)
 
     @staticmethod
     def train(
@@ -103,18 +69,14 @@ class TextClassifier(Model):
 
         `valid` takes the place of the held-out part. `vectors` is a file of pretrained word vectors.
         """
-        from nncore.classify.training import train
+        from nncore.classify.training import train  # Predicting does not load it.
 
         with use_backend(backend):
             if not isinstance(start_from, TextClassifier | None):
                 start_from = TextClassifier.load(start_from)
             path = None if vectors is None else Path(vectors)
-            return train(paired(data, labels), valid, settings, path, start_from, progress)
-
-    @property
-    def threshold(self) -> float | None:
-        """The least probability of a label that a multi-label model predicts by default."""
-        return self.calibration.threshold if self.task == "multi-label" else None
+            parts = train(paired(data, labels), valid, settings, path, start_from, progress)
+            return TextClassifier(**vars(parts))
 
     def predict(
         self, texts: Data, k: int | None = None, threshold: float | None = None, **options: Any
@@ -197,12 +159,12 @@ class TextClassifier(Model):
             return block.labels or (), top, top if chosen == at_k else self._rank(scored, *chosen)
 
         is_default = threshold is None and at_most is None
-        tally = Tally(self.labels, k, self.threshold if is_default else threshold)
+        evaluator = Evaluator(self.labels, k, self.threshold if is_default else threshold)
         for found in in_threads(ranked, self._blocks(paired(data, labels), options, labelled=True)):
-            tally.add(*found)
-        if not tally.examples:
+            evaluator.add(*found)
+        if not evaluator.examples:
             raise InputError(f"{name_of(data)} has no examples")
-        result = tally.result()
+        result = evaluator.result()
         if not result.matrix:
             raise InputError(f"{name_of(data)} has no labels, from line 1 to its end")
         if unseen := sorted(result.labels.keys() - self.labels):
@@ -212,7 +174,9 @@ class TextClassifier(Model):
         return result
 
     def _blocks(self, data: Data, options: Mapping[str, Any], labelled: bool) -> Iterator[Examples]:
-        reader = Reader(data, options, self.columns, labelled, labels_optional=self.task == "multi-label")
+        reader = ExampleReader(
+            data, options, self.columns, labelled, labels_optional=self.task == "multi-label"
+        )
         rows = max(1, SCORING_FLOATS // max((len(self.labels), *self.settings.hidden)))
         return (part for block in reader for part in block.split(rows))
 
@@ -225,7 +189,7 @@ class TextClassifier(Model):
         return self._scorer.score(Batch(bags, numbers))
 
     def _choice(self, k: int | None, threshold: float | None) -> tuple[int | None, float]:
-        """The most labels to give for an example, and their least probability."""
+        """The k and the threshold to rank with, after the model's defaults. A k of None is no limit."""
         check_choice(k, threshold)
         if k is None and threshold is None:
             return (1, 0) if self.threshold is None else (None, self.threshold)
@@ -239,65 +203,3 @@ class TextClassifier(Model):
         if self.features is None or self.scaling is not None:
             return None
         return Replay(self.features, self.settings.lowercase, self._scorer)
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind,
-            "task": self.task,
-            "labels": len(self.labels),
-            "features": len(self.features or ()),
-            "parameters": self.net.parameter_count(),
-            "threshold": self.threshold,
-            "trained_on": asdict(self.origin),
-            "columns": asdict(self.columns),
-            "settings": asdict(self.settings),
-        }
-
-    def contents(self) -> Contents:
-        header: dict[str, Any] = {
-            name: asdict(getattr(self, name)) for name in ("settings", "columns", "calibration", "origin")
-        }
-        header |= {"labels": list(self.labels), "history": self.history.to_records()}
-        weights = {name: narrowed(w) if name == TABLE else w for name, w in self.net.weights().items()}
-        arrays = section("weights", weights)
-        if self.features is not None:
-            arrays |= section("features", self.features.to_arrays())
-        if self.scaling is not None:
-            arrays |= section("scaling", vars(self.scaling))
-        return Contents(self.kind, header, arrays)
-
-    @classmethod
-    def from_contents(cls, contents: Contents) -> Self:
-        header, features, scaling = contents.header, None, None
-        settings = ClassifierSettings.from_mapping(header["settings"])
-        columns, labels = Columns.from_mapping(header["columns"]), header["labels"]
-        if not (isinstance(labels, list) and all(isinstance(label, str) for label in labels)):
-            raise ValueError("the labels are not a list of names")
-        fits = {"binary": len(labels) == 2, "multi-class": len(labels) > 1, "multi-label": len(labels) > 0}
-        if not fits.get(settings.task) or len(set(labels)) != len(labels):
-            raise ValueError(f"the labels do not suit a task that is {settings.task}")
-        if columns.text_columns:
-            features = KnownFeatures.from_arrays(contents.section("features"), settings)
-        if columns.number_columns:
-            scaling = Scaling(**contents.section("scaling"))
-            if len(scaling.medians) != len(columns.number_columns):
-                raise ValueError("the scaling does not fit the numeric columns")
-        elif features is None:
-            raise ValueError("the model reads neither text nor numbers")
-
-        weights = contents.section("weights")
-        if any(
-            array.dtype != (np.float16 if name == TABLE else np.float32) for name, array in weights.items()
-        ):
-            raise ValueError("a weight has the wrong dtype")
-        weights = {name: widened(array) if name == TABLE else array for name, array in weights.items()}
-        sizes = len(features or ()), len(columns.number_columns), units_for(settings.task, len(labels))
-        net = ClassifierNet.around(weights, *sizes, settings)
-        calibration, origin = (
-            Calibration.from_mapping(header["calibration"]),
-            Origin.from_mapping(header["origin"]),
-        )
-        history = History.from_records(header["history"])
-        if not history.epochs:
-            raise ValueError("the history of training is empty")
-        return cls(settings, labels, columns, features, scaling, net, calibration, origin, history)

@@ -18,11 +18,12 @@ from nncore.classify.features.known import KnownFeatures
 from nncore.classify.features.pretrained import PretrainedWords
 from nncore.classify.features.table import FeatureTable
 from nncore.classify.fitting import Fitting
-from nncore.classify.network import FIRST_BIAS, ClassifierNet
+from nncore.classify.network import INITIAL_BIAS, ClassifierNet
 from nncore.classify.objective import units_for
+from nncore.classify.parts import ClassifierParts, Origin
+from nncore.classify.presets import FINAL_MIN_HELD_OUT_SHARE, FINAL_RATE_FACTOR, DataSummary
 from nncore.classify.scaling import Scaling
-from nncore.classify.settings import TABLE, ClassifierSettings, FeatureSettings, Shape, for_data
-from nncore.classify.text_classifier import Origin, TextClassifier
+from nncore.classify.settings import TABLE, ClassifierSettings, FeatureSettings
 from nncore.classify.training_set import TrainingSet, read_training_set
 from nncore.errors import InputError, SettingError
 from nncore.labels.calibration import Calibration
@@ -42,10 +43,10 @@ INHERITED = (
 )
 """The settings that a model to start from decides."""
 LOSS_ARRAYS = 8
-MOST_SCORES, SIZE_EXAMPLES = 1 << 22, 1_000
-NEGLIGIBLE_SHARE = 0.02
-"""A held-out part this small is not worth a final round."""
-FINAL_RATE_SHARE = 0.7
+"""How many (batch, units) arrays the loss and its gradient take, for the memory estimate."""
+MOST_SCORES = 1 << 22
+"""The most (example, unit) scores that calibration holds at once."""
+SCORE_RMS_EXAMPLES = 1_000
 
 
 def train(
@@ -53,34 +54,33 @@ def train(
     valid: Data | None,
     given: Mapping[str, Any],
     vectors: Path | None,
-    start: TextClassifier | None,
+    start: ClassifierParts | None,
     progress: ProgressCallback | bool,
-) -> TextClassifier:
+) -> ClassifierParts:
     """Read the data, and fit a net to it on the backend in force. `given` has settings of both kinds."""
-    options, changes = _parted(given, start)
-    wished = ClassifierSettings.from_mapping(changes)
+    options, changes = _split_settings(given, start)
+    requested = ClassifierSettings.from_mapping(changes)
     if vectors is not None and start is not None:
         raise SettingError("a model that starts from another cannot take pretrained vectors too")
     known = None if start is None else start.features
-    texts = CorpusBuilder(wished, None if known is None else known.keys)
-    examples = read_training_set(data, valid, options, wished, texts, start)
+    texts = CorpusBuilder(requested, None if known is None else known.keys)
+    examples = read_training_set(data, valid, options, requested, texts, start)
     has_text, pretrained = bool(examples.columns.text_columns), None
-    shape = Shape(
-        examples=len(examples.learnt),
+    texts_read = examples.examples + len(examples.validation) - len(examples.held_out)
+    summary = DataSummary(
+        examples=len(examples.training),
         labels=len(examples.names),
-        terms=texts.terms / (examples.examples + len(examples.watched) - len(examples.withheld))
-        if has_text
-        else None,
+        terms=texts.terms / texts_read if has_text else None,
         words_repeat=texts.parts < texts.terms,
         columns=len(examples.columns.number_columns),
     )
     if vectors is not None:
         if not has_text:
             raise SettingError(f"pretrained vectors are of no use here, since {name_of(data)} has no text")
-        pretrained = PretrainedWords(vectors, wished)
+        pretrained = PretrainedWords(vectors, requested)
         texts.add(texts.split(pretrained.words))
 
-    settings = replace(for_data(changes, shape, is_new=start is None), task=examples.task)
+    settings = replace(ClassifierSettings.for_data(changes, summary, start is not None), task=examples.task)
     settings = training.with_resolved_precision(settings)
     table = None
     if has_text:
@@ -88,60 +88,60 @@ def train(
         table = FeatureTable(texts.finish(), examples.everything, width, settings, known, pretrained)
         if not table.corpus.texts.sizes[: examples.examples].any() or not table:
             raise InputError(f"{name_of(data)} has labels, but no words")
-    trainer = _Trainer(
-        examples, table, settings, start, 0 if pretrained is None else pretrained.matrix.shape[1]
-    )
-    return trainer.run(progress)
+    vector_width = 0 if pretrained is None else pretrained.matrix.shape[1]
+    return _Trainer(examples, table, settings, start, vector_width).run(progress)
 
 
-def _parted(given: Mapping[str, Any], start: TextClassifier | None) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings for reading, and those of the classifier."""
+def _split_settings(
+    given: Mapping[str, Any], start: ClassifierParts | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The user's `DataSettings` and `ClassifierSettings`, the latter with what `start` decides."""
     reading = {field.name for field in fields(DataSettings)}
     options = {name: value for name, value in given.items() if name in reading}
     changes = {name: value for name, value in given.items() if name not in reading}
     match changes.get("class_weights"):
-        case str(wish):
-            changes["class_weights"] = (wish,)
+        case str(text):
+            changes["class_weights"] = (text,)
         case Mapping() as weights:
             changes["class_weights"] = tuple(f"{label}={weight}" for label, weight in weights.items())
     if start is not None:
-        wished = ClassifierSettings.from_mapping(changes)
+        requested = ClassifierSettings.from_mapping(changes)
         for name in INHERITED:
             kept = getattr(start.settings, name)
-            if name in changes and getattr(wished, name) != kept:
+            if name in changes and getattr(requested, name) != kept:
                 raise SettingError(f"{name} cannot change: the model to start from has {kept!r}")
             changes[name] = kept
     return options, changes
 
 
 class _Trainer:
-    """The net that it trains reads the sums of pretrained vectors as `extra` columns after the numbers."""
+    """Fits and calibrates a net. Sums of pretrained vectors are `vector_width` inputs after the numbers."""
 
     def __init__(
         self,
         examples: TrainingSet,
         table: FeatureTable | None,
         settings: ClassifierSettings,
-        start: TextClassifier | None,
-        extra: int,
+        start: ClassifierParts | None,
+        vector_width: int,
     ) -> None:
-        self._examples, self._table, self._settings, self._extra = examples, table, settings, extra
+        self._examples, self._table, self._settings = examples, table, settings
         names, own = examples.columns.number_columns, np.arange(examples.examples)
         self._columns, self._units = len(names), units_for(settings.task, len(examples.names))
-        self._start, self._scaling = start, None
+        self._start, self._scaling, self._vector_width = start, None, vector_width
         if examples.numbers is not None:
             self._scaling = (
                 Scaling.of(examples.numbers[: len(own)], names) if start is None else start.scaling
             )
         self._class_weights = class_weights(settings.class_weights, examples.names, examples.labels.take(own))
-        self._fitting = self._new_fitting(examples.learnt)
+        self._fitting = self._new_fitting(examples.training)
 
-    def run(self, progress: ProgressCallback | bool) -> TextClassifier:
+    def run(self, progress: ProgressCallback | bool) -> ClassifierParts:
         examples, fitting, settings = self._examples, self._fitting, self._settings
-        self._read_inputs(fitting, examples.learnt)
-        validate = (lambda: fitting.loss_on(examples.watched)) if len(examples.watched) else None
-        history = fitting.fit(examples.learnt, settings, validate, progress, self._start is not None)
-        calibration, validated = Calibration.usual(settings.loss, settings.task), examples.watched
+        self._read_inputs(fitting, examples.training)
+        validate = (lambda: fitting.loss_on(examples.validation)) if len(examples.validation) else None
+        history = fitting.fit(examples.training, settings, validate, progress, self._start is not None)
+        calibration, validated = Calibration.prior(settings.loss, settings.task), examples.validation
         if len(validated):
             sample = self._sample(validated, len(validated))
             calibration = self._calibrated(fitting.scores(sample), sample)
@@ -150,83 +150,85 @@ class _Trainer:
         elif examples.folds and not _is_cut_short():
             validated = np.concatenate(examples.folds)
             calibration = self._calibrated(
-                np.concatenate(list(map(self._unseen_scores, examples.folds))), validated
+                np.concatenate(list(map(self._out_of_fold_scores, examples.folds))), validated
             )
-            self._read_inputs(fitting, examples.learnt)
-        is_worthwhile = settings.final_share and len(examples.withheld) > NEGLIGIBLE_SHARE * examples.examples
+            self._read_inputs(fitting, examples.training)
+        is_worthwhile = (
+            settings.final_share and len(examples.held_out) > FINAL_MIN_HELD_OUT_SHARE * examples.examples
+        )
         if is_worthwhile and history.best.step and not _is_cut_short():
-            before = self._score_size()
+            before = self._score_rms()
             self._final_round(history.best.epoch)
-            # The scores of learnt examples overstate how much those of new ones have grown.
-            calibration = calibration.stretched(math.sqrt(self._score_size() / before))
+            # Scores grow more on training examples than on new ones, hence the square root.
+            calibration = calibration.rescaled(math.sqrt(self._score_rms() / before))
 
         features, net = self._finished()
         origin = Origin(examples=examples.examples, validated=len(validated), strays=examples.strays)
-        parts = examples.names, examples.columns, features, self._scaling, net, calibration, origin, history
-        return TextClassifier(settings, *parts)
+        parts = examples.columns, features, self._scaling, net, calibration, origin, history
+        return ClassifierParts(settings, tuple(examples.names), *parts)
 
-    def _new_fitting(self, learnt: NDArray[np.int64]) -> Fitting:
+    def _new_fitting(self, indices: NDArray[np.int64]) -> Fitting:
         """A net with its first weights."""
         settings, features = self._settings, len(self._table or ())
         net = training.build_if_it_fits(
-            lambda: ClassifierNet(features, self._columns + self._extra, self._units, settings),
+            lambda: ClassifierNet(features, self._columns + self._vector_width, self._units, settings),
             settings,
             settings.batch_size * (sum(settings.hidden) + LOSS_ARRAYS * self._units),
         )
         fitting = Fitting(net, self._examples.labels, self._class_weights, settings.task, settings)
         if self._start is None:
-            fitting.start_from_priors(learnt)
+            fitting.start_from_priors(indices)
         else:
             weights = self._start.net.weights()
             if features:
                 weights[TABLE] = np.pad(weights[TABLE], ((0, features - len(weights[TABLE])), (0, 0)))
             net.load_weights(weights)
-        if self._extra and net.dense is not None:
+        if self._vector_width and net.dense is not None:
             weights = net.dense.weights()
             weights["weight"][self._columns :] = 0  # A random projection would be noise for unseen words.
-            net.dense.load_weights(weights | {"bias": np.full_like(weights["bias"], FIRST_BIAS)})
+            net.dense.load_weights(weights | {"bias": np.full_like(weights["bias"], INITIAL_BIAS)})
         return fitting
 
-    def _read_inputs(self, fitting: Fitting, learnt: NDArray[np.int64]) -> None:
-        """Weigh the features by the labels of these examples alone."""
+    def _read_inputs(self, fitting: Fitting, indices: NDArray[np.int64]) -> None:
+        """Give `fitting` all examples' inputs, with features weighted by the labels of `indices` alone."""
         examples, columns = self._examples, []
-        levels: tuple[Bags, ...] = () if self._table is None else self._table.weigh(examples.labels, learnt)
+        levels: tuple[Bags, ...] = () if self._table is None else self._table.weigh(examples.labels, indices)
         if self._scaling is not None and examples.numbers is not None:
             columns.append(self._scaling.apply(examples.numbers))
-        if self._table is not None and self._extra:
+        if self._table is not None and self._vector_width:
             columns.append(self._table.vector_sums(get_backend(), levels[0], len(examples.labels)))
         fitting.read(levels, np.hstack(columns) if columns else None)
 
     def _calibrated(self, scores: NDArray[np.float32], examples: NDArray[np.int64]) -> Calibration:
         settings, labels = self._settings, self._examples.labels.take(examples)
-        usual = Calibration.usual(settings.loss, settings.task)
+        prior = Calibration.prior(settings.loss, settings.task)
         shifts = not self._examples.folds  # With so few examples, a shift would follow their noise.
-        return usual.fitted(scores, labels, settings.task, self._class_weights, shifts)
+        return prior.fitted(scores, labels, settings.task, self._class_weights, shifts)
 
-    def _unseen_scores(self, fold: NDArray[np.int64]) -> NDArray[np.float32]:
-        """The scores that these examples get from a net that has learnt all the others."""
-        others = np.delete(self._examples.learnt, fold)
+    def _out_of_fold_scores(self, fold: NDArray[np.int64]) -> NDArray[np.float32]:
+        """The scores that these examples get from a net trained on all the others."""
+        others = np.delete(self._examples.training, fold)
         fitting = self._new_fitting(others)
         self._read_inputs(fitting, others)
-        _fit_aside(fitting, others, self._settings)
+        _fit_outside_job(fitting, others, self._settings)
         return fitting.scores(fold)
 
     def _final_round(self, epochs: float) -> None:
         """Go on at lower rates, with the held-out examples too."""
         examples, settings, bag_rate = self._examples, self._settings, self._settings.bag_learning_rate
-        gentler = replace(
+        final = replace(
             settings,
             epochs=settings.final_share * epochs,
-            learning_rate=FINAL_RATE_SHARE * settings.learning_rate,
-            bag_learning_rate=None if bag_rate is None else FINAL_RATE_SHARE * bag_rate,
+            learning_rate=FINAL_RATE_FACTOR * settings.learning_rate,
+            bag_learning_rate=None if bag_rate is None else FINAL_RATE_FACTOR * bag_rate,
         )
         self._read_inputs(self._fitting, examples.everything)
-        # The held-out examples come twice, since they have some catching up to do.
-        _fit_aside(self._fitting, np.concatenate([examples.everything, examples.withheld]), gentler)
+        # The held-out examples come twice, since the net has not yet trained on them.
+        _fit_outside_job(self._fitting, np.concatenate([examples.everything, examples.held_out]), final)
 
-    def _score_size(self) -> float:
+    def _score_rms(self) -> float:
         """The root mean square of a sample of scores. More training raises it, and with it the confidence."""
-        scores = self._fitting.scores(self._sample(self._examples.learnt, SIZE_EXAMPLES))
+        scores = self._fitting.scores(self._sample(self._examples.training, SCORE_RMS_EXAMPLES))
         return float(np.sqrt(np.square(scores, dtype=np.float64).mean())) or 1.0
 
     def _sample(self, examples: NDArray[np.int64], most: int) -> NDArray[np.int64]:
@@ -234,19 +236,19 @@ class _Trainer:
         return examples[:: -(-len(examples) // min(most, MOST_SCORES // self._units))]
 
     def _finished(self) -> tuple[KnownFeatures | None, ClassifierNet]:
-        """The features and the net to predict with."""
+        """The features and the net to predict with. Feature weights and vectors are folded into its table."""
         trained, ops, projection = self._fitting.net, get_backend(), None
         if self._table is None or trained.bag is None:
             return None, trained
         weights = {name: w.numpy() for name, w in trained.named_weights().items() if name != TABLE}
-        if self._extra:
-            weights["dense.weight"], learnt = np.split(weights["dense.weight"], [self._columns])
-            projection = ops.from_numpy(learnt)
+        if self._vector_width:
+            weights["dense.weight"], for_vectors = np.split(weights["dense.weight"], [self._columns])
+            projection = ops.from_numpy(for_vectors)
             if not self._columns:
                 weights["bias"] = weights.pop("dense.bias")
                 del weights["dense.weight"]
         features, weights[TABLE] = self._table.folded(ops, trained.bag.table.array, projection)
-        return features, ClassifierNet.around(
+        return features, ClassifierNet.from_weights(
             weights, len(features), self._columns, self._units, self._settings
         )
 
@@ -255,8 +257,8 @@ def _is_cut_short() -> bool:
     return bool(current_job().interrupted or current_job().divergence)
 
 
-def _fit_aside(fitting: Fitting, examples: NDArray[np.int64], settings: ClassifierSettings) -> None:
-    """Fit with no checkpoint, and all of it on each MPI rank, as suits a short run."""
+def _fit_outside_job(fitting: Fitting, examples: NDArray[np.int64], settings: ClassifierSettings) -> None:
+    """Fit outside the current job: with no checkpoint, and whole on each MPI rank, as suits a short run."""
     outer = current_job()
     with training.job() as inner:
         inner.keeps_best_on_failure = outer.keeps_best_on_failure

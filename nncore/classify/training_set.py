@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.data.examples import Examples
-from nncore.classify.data.reader import Reader, name_of
+from nncore.classify.data.reader import ExampleReader, name_of
 from nncore.classify.data.settings import Columns
 from nncore.classify.data.values import Data
 from nncore.classify.features.corpus import CorpusBuilder
+from nncore.classify.parts import ClassifierParts
+from nncore.classify.presets import CROSS_VALIDATED_BELOW
 from nncore.classify.settings import ClassifierSettings
-from nncore.classify.text_classifier import TextClassifier
 from nncore.errors import InputError
 from nncore.io.cells import TWO_FLAGS_ADVICE, as_value
 from nncore.labels.duplicates import families, row_fingerprints, sketches
@@ -28,39 +29,39 @@ from nncore_jit.threads import in_threads
 
 log = logging.getLogger(__name__)
 
-Numbers = NDArray[np.int64]
+Indices = NDArray[np.int64]
 
-FOLDED_BELOW = 200
 BYTES_PER_NUMBER = 24
 """What training needs at its peak, for each cell of a table."""
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Examples are numbered through the training data, the validation file and the labels' own names."""
+    """Examples are indexed in this order: the training data, the validation file, the labels' own names."""
 
     columns: Columns
     task: Task
     names: list[str]
     labels: Ragged
+    """For each example, indices into `names`."""
     numbers: NDArray[np.float64] | None
-    learnt: Numbers
-    """The examples to train on."""
-    watched: Numbers
-    """Those for early stopping and calibration."""
-    withheld: Numbers
-    """Those of them that come from the training data."""
-    folds: list[Numbers]
-    """Where there are too few to spare any, those that calibration holds out in turn."""
+    """(examples, numeric columns), not yet scaled."""
+    training: Indices
+    validation: Indices
+    """For early stopping and calibration: the held-out examples, or those of the validation file."""
+    held_out: Indices
+    """The examples of the training data that are not in `training`."""
+    folds: list[Indices]
+    """The folds for calibration by cross-validation, if there are too few examples to hold any out."""
     examples: int
     """How many the training data has."""
     strays: int
     """How many of those had several labels in a single-label task, and kept only the first."""
 
     @property
-    def everything(self) -> Numbers:
+    def everything(self) -> Indices:
         """All the examples but those of the validation file."""
-        return np.concatenate([self.learnt, self.withheld])
+        return np.concatenate([self.training, self.held_out])
 
 
 def read_training_set(
@@ -69,56 +70,60 @@ def read_training_set(
     options: Mapping[str, Any],
     settings: ClassifierSettings,
     texts: CorpusBuilder,
-    start: TextClassifier | None,
+    start: ClassifierParts | None,
 ) -> TrainingSet:
     """The texts go to `texts`. With a model to `start` from, the data must have its columns and labels."""
     source, trained = name_of(data), None if start is None else start.columns
-    # Where each label has a column, a row with none or with several is no slip.
+    # Where each label has a column, a row with none or with several makes the task multi-label.
     are_flags = settings.task == "auto" and bool(options.get("label_columns"))
-    reader = Reader(data, options, trained, labels_optional=are_flags or settings.task == "multi-label")
-    found, inputs = LabelNumbers(source), _Inputs(texts)
+    reader = ExampleReader(
+        data, options, trained, labels_optional=are_flags or settings.task == "multi-label"
+    )
+    found, inputs = LabelNumbers(source), _InputCollector(texts)
     for label_sets in inputs.read(reader):
         found.add(label_sets)
     if not (examples := inputs.count):
         raise InputError(f"{source} has no examples")
     names, labels = found.finish()
     wanted = "multi-label" if are_flags and (labels.sizes != 1).any() else settings.task
-    task, names, labels, strays = _settled(names, labels, wanted, source, start)
+    task, names, labels, strays = _task_and_labels(names, labels, wanted, source, start)
 
-    parts, learnt = [labels], np.arange(examples)
-    turns: list[Numbers] = []
+    parts, training = [labels], np.arange(examples)
+    fold_indices: list[Indices] = []
     if valid is None:
         fingerprints = inputs.fingerprints()
         is_held = held_out(labels, fingerprints, settings.holdout, settings.seed)
-        learnt, withheld = learnt[~is_held], learnt[is_held]
-        watched = withheld
-        if settings.holdout and examples < FOLDED_BELOW and not len(watched) and start is None:
-            turns = folds(labels, fingerprints, settings.seed)
+        training, held = training[~is_held], training[is_held]
+        validation = held
+        if settings.holdout and examples < CROSS_VALIDATED_BELOW and not len(validation) and start is None:
+            fold_indices = folds(labels, fingerprints, settings.seed)
     else:
         numbers = {name: number for number, name in enumerate(names)}
-        blocks = inputs.read(Reader(valid, options, reader.columns, labels_optional=task == "multi-label"))
-        parts += [_known(label_sets, numbers, task) for label_sets in blocks]
+        blocks = inputs.read(
+            ExampleReader(valid, options, reader.columns, labels_optional=task == "multi-label")
+        )
+        parts += [_known_labels(label_sets, numbers, task) for label_sets in blocks]
         sizes = Ragged.joined(parts).sizes[examples:]
         if not sizes.any():
             raise InputError(f"{name_of(valid)} has no example with a label that {source} has")
-        withheld, watched = learnt[:0], examples + np.flatnonzero((sizes > 0) | (task == "multi-label"))
+        held, validation = training[:0], examples + np.flatnonzero((sizes > 0) | (task == "multi-label"))
 
     if not inputs.numbers and settings.name_examples:
         # A label with few examples gains most: a text about "raw meat" is likely to be `raw-meat`.
         own = np.tile(np.arange(len(names)), settings.name_examples)
-        learnt = np.concatenate([learnt, inputs.count + np.arange(len(own))])
+        training = np.concatenate([training, inputs.count + np.arange(len(own))])
         parts.append(Ragged.of_sizes(own, np.ones_like(own)))
         spelt = [name.replace("_", " ").replace("-", " ") for name in names]
         texts.add(texts.split(spelt * settings.name_examples))
     table = np.concatenate(inputs.numbers) if inputs.numbers else None
     labels = Ragged.joined(parts)
     return TrainingSet(
-        reader.columns, task, names, labels, table, learnt, watched, withheld, turns, examples, strays
+        reader.columns, task, names, labels, table, training, validation, held, fold_indices, examples, strays
     )
 
 
-class _Inputs:
-    """Collects the inputs of examples, and what tells which of them are duplicates."""
+class _InputCollector:
+    """Collects the texts and numbers of examples, and the hashes that find duplicates among them."""
 
     def __init__(self, texts: CorpusBuilder) -> None:
         self._texts, self.count = texts, 0
@@ -127,23 +132,23 @@ class _Inputs:
         self._sketches: list[NDArray[np.uint16]] = []
         self._bytes, self._memory = 0, memory_limit()
 
-    def read(self, reader: Reader) -> Iterator[Sequence[Sequence[str]]]:
-        """Take in each block of examples, and give its labels."""
+    def read(self, reader: ExampleReader) -> Iterator[Sequence[Sequence[str]]]:
+        """Store the inputs of each block of examples, and yield its labels."""
         for block, terms, sketch in in_threads(self._prepared, reader):
-            prints = np.zeros(len(block), np.uint64)
+            hashes = np.zeros(len(block), np.uint64)
             if terms is not None and sketch is not None:
                 self._texts.add(terms)
                 self._sketches.append(sketch)
-                prints += Ragged(terms.spans[:, 0], terms.offsets).sums(terms.keys)
+                hashes += Ragged(terms.spans[:, 0], terms.offsets).sums(terms.keys)
             if block.numbers is not None:
                 self._add_numbers(block.numbers)
-                prints += row_fingerprints(block.numbers)
-            self._fingerprints.append(prints)
+                hashes += row_fingerprints(block.numbers)
+            self._fingerprints.append(hashes)
             self.count += len(block)
             yield block.labels or []
 
     def fingerprints(self) -> NDArray[np.uint64]:
-        """A number for each example, which its duplicates share."""
+        """(examples,) hashes, which duplicates share."""
         exact = np.concatenate(self._fingerprints)
         near = None if self.numbers else families(exact, np.concatenate(self._sketches))
         if near is not None and self.count >= FEWEST:
@@ -164,10 +169,10 @@ class _Inputs:
             )
 
 
-def _settled(
-    names: list[str], labels: Ragged, wanted: Task, source: str, start: TextClassifier | None
+def _task_and_labels(
+    names: list[str], labels: Ragged, wanted: Task, source: str, start: ClassifierParts | None
 ) -> tuple[Task, list[str], Ragged, int]:
-    """The task, the sorted names, the labels by those names' numbers, and the count of stray examples."""
+    """The task, the sorted names, the labels as indices into those, and how many examples lost labels."""
     if not names:
         raise InputError(f"{source} has no labels, from line 1 to its end")
     if set(map(as_value, names)) in ({"0", "1"}, {"false", "true"}) and (labels.sizes == 2).all():
@@ -186,7 +191,8 @@ def _settled(
     return "multi-label" if several else single_label_task(wanted, used, source), used, labels, strays
 
 
-def _known(label_sets: Sequence[Sequence[str]], numbers: Mapping[str, int], task: Task) -> Ragged:
+def _known_labels(label_sets: Sequence[Sequence[str]], numbers: Mapping[str, int], task: Task) -> Ragged:
+    """The indices of each example's labels, without those that the training data lacks."""
     most = None if task == "multi-label" else 1
     kept = [[numbers[label] for label in labels if label in numbers][:most] for labels in label_sets]
     return Ragged.of_sizes([number for found in kept for number in found], list(map(len, kept)))

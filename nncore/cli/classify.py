@@ -18,7 +18,7 @@ from nncore.cli.options import JsonOption, OutputOption, with_settings
 from nncore.cli.output import print_facts, printable, say
 from nncore.cli.training import Run
 from nncore.io.cells import is_number
-from nncore.labels.label_sets import doubts
+from nncore.labels.label_sets import label_warnings
 from nncore.labels.metrics import Evaluation
 
 app = typer.Typer(help="Train and use classifiers of texts and tables.", no_args_is_help=True)
@@ -40,7 +40,7 @@ ThresholdOption = Annotated[
 
 @app.command()
 @with_settings(DataSettings, "Reading")
-@with_settings(ClassifierSettings, "Settings (those with no default shown follow from the data)")
+@with_settings(ClassifierSettings, "Settings", show_defaults=True)
 @with_groups
 def train(
     data: DataArgument,
@@ -80,8 +80,8 @@ def _summarise(model: TextClassifier, output: Path) -> None:
             f"{origin.strays:,} of {origin.examples:,} examples had several labels, and only the first was "
             "used; --task multi-label uses them all"
         )
-    for doubt in doubts(model.labels, origin.examples):
-        say(doubt)
+    for warning in label_warnings(model.labels, origin.examples):
+        say(warning)
     if not origin.validated:
         say("no examples were held out, so the probabilities are not calibrated")
     threshold = "" if model.threshold is None else f", threshold {model.threshold:.3f}"

@@ -1,4 +1,4 @@
-"""Turns scores into probabilities that mean what they say, and fits the multi-label threshold."""
+"""Maps scores to calibrated probabilities, and fits the multi-label threshold."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ KNEE = -0.8
 """The hinge loss crowds the scores of absent labels near −1, so the odds fall faster below this score."""
 FEWEST_FOR_THRESHOLD = 20
 BINS = 4096
-NEWTON_STEPS, HALVINGS, NEGLIGIBLE = 50, 30, 1e-3
+NEWTON_STEPS, HALVINGS, NEWTON_TOLERANCE = 50, 30, 1e-3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class Calibration(Settings):
     )
 
     @classmethod
-    def usual(cls, loss: Loss, task: Task) -> Self:
+    def prior(cls, loss: Loss, task: Task) -> Self:
         """What to assume with no held-out examples."""
         return cls(scale=1.0 if loss == "cross-entropy" else 1.5 if task == "binary" else 3.0)
 
@@ -64,27 +64,27 @@ class Calibration(Settings):
         """The likeliest calibration for these (examples, units) scores.
 
         This one acts as a weak prior, which keeps the scale finite when no example is wrong. Examples count
-        by their class's weight, or calibration would undo what the weights did. Unless it `shifts`, it
-        changes no binary decision.
+        by their class's weight, or calibration would undo what the weights did. Without `shifts`, the
+        shift of a binary task stays 0, so that no decision changes.
         """
         z = scores.astype(np.float64)
         if task == "multi-class":
-            return self._most_likely(
+            return self._with_fitted_fields(
                 z, ["scale", "bend"], partial(_softmax_loss, labels.ids, class_weights[labels.ids])
             )
         if task == "binary":
             loss = partial(_sigmoid_loss, labels.ids, class_weights[labels.ids])
-            return self._most_likely(z[:, 0], ["scale", "shift"] if shifts else ["scale"], loss)
+            return self._with_fitted_fields(z[:, 0], ["scale", "shift"] if shifts else ["scale"], loss)
 
         z, targets, counts = _binned(z.ravel(), labels.indicators(z.shape[1]).ravel())
         names = ["scale", "shift", "bend"]
-        fitted = self._most_likely(z, names, partial(_sigmoid_loss, targets, counts))
+        fitted = self._with_fitted_fields(z, names, partial(_sigmoid_loss, targets, counts))
         if len(scores) < FEWEST_FOR_THRESHOLD:
             return fitted
-        chances = _sigmoid(fitted._point(names) @ self._terms(z, names))
-        return replace(fitted, threshold=best_threshold(chances, targets * counts, counts))
+        probabilities = _sigmoid(fitted._point(names) @ self._terms(z, names))
+        return replace(fitted, threshold=best_threshold(probabilities, targets * counts, counts))
 
-    def stretched(self, factor: float) -> Self:
+    def rescaled(self, factor: float) -> Self:
         """The calibration that gives the same probabilities once all scores have grown by `factor`."""
         scale = max(self.scale / factor, SMALLEST_SCALE)
         return replace(self, scale=scale, bend=self.bend / factor, knee=self.knee * factor)
@@ -97,19 +97,19 @@ class Calibration(Settings):
         terms = {"scale": z, "shift": np.ones_like(z), "bend": np.minimum(z - self.knee, 0)}
         return np.stack([terms[name] for name in names])
 
-    def _most_likely(
+    def _with_fitted_fields(
         self, z: Floats, names: list[str], loss: Callable[[Floats, Floats], Derivatives]
     ) -> Self:
         """This calibration with the named fields set to minimise `loss(terms, point)`."""
-        point = _most_probable(partial(loss, self._terms(z, names)), self._point(names), self.scale**-2)
+        point = _newton_minimum(partial(loss, self._terms(z, names)), self._point(names), self.scale**-2)
         found = dict(zip(names, point.clip(-LARGEST, LARGEST), strict=True))
         if "bend" in found and min(found["bend"], found["scale"]) < 0:  # It might not keep the scores' order.
-            return self._most_likely(z, names[:-1], loss)
+            return self._with_fitted_fields(z, names[:-1], loss)
         return replace(self, **found | {"scale": max(found["scale"], SMALLEST_SCALE)})
 
 
 def _binned(scores: Floats, is_true: NDArray[np.bool_]) -> tuple[Floats, Floats, Floats]:
-    """The mean score, the share that is true, and the count, for each of many narrow ranges of scores."""
+    """A histogram of (n,) scores: each filled bin's mean score, share of true labels, and count."""
     bins = ((scores - scores.min()) * (BINS / (np.ptp(scores) or 1))).astype(np.int64)
     counts = np.bincount(bins).astype(np.float64)
     used = counts > 0
@@ -121,9 +121,9 @@ def _binned(scores: Floats, is_true: NDArray[np.bool_]) -> tuple[Floats, Floats,
 
 
 def best_threshold(probabilities: Floats, true: Floats, counts: Floats) -> float:
-    """The threshold with the highest micro F1, halfway between the two rising probabilities that it parts.
+    """The threshold with the highest micro F1, halfway between two neighbouring probabilities.
 
-    Each probability was given `counts` times, and `true` of those were right.
+    The arrays are (bins,), in rising order. Each probability was given `counts` times, and `true` were right.
 
     >>> best_threshold(np.array([0.1, 0.25, 0.5, 0.9]), np.array([1, 0, 2, 1]), np.array([50, 9, 3, 1]))
     0.375
@@ -155,27 +155,27 @@ def _softmax_loss(classes: NDArray[np.int64], weights: Floats, terms: Floats, po
 def _sigmoid_loss(targets: NDArray[Any], weights: Floats, terms: Floats, point: Floats) -> Derivatives:
     """The cross-entropy of the logits point·terms, for (fields, examples) terms."""
     logits = np.einsum("f,fe->e", point, terms)
-    chance = _sigmoid(logits)
+    p = _sigmoid(logits)
     value = float((weights * (np.logaddexp(0, logits) - targets * logits)).sum())
-    hessian = np.einsum("fe,ge->fg", terms * (weights * chance * (1 - chance)), terms)
-    return value, (terms * (weights * (chance - targets))).sum(1), hessian
+    hessian = np.einsum("fe,ge->fg", terms * (weights * p * (1 - p)), terms)
+    return value, (terms * (weights * (p - targets))).sum(1), hessian
 
 
-def _most_probable(loss: Callable[[Floats], Derivatives], start: Floats, firmness: float) -> Floats:
-    """Minimise a convex loss plus firmness·‖point − start‖²/2, by Newton's method with halved steps."""
+def _newton_minimum(loss: Callable[[Floats], Derivatives], start: Floats, prior_weight: float) -> Floats:
+    """Minimise a convex loss plus prior_weight·‖point − start‖²/2, by Newton's method with halved steps."""
 
     def with_prior(point: Floats) -> Derivatives:
         (value, gradient, hessian), away = loss(point), point - start
         return (
-            value + firmness * float(away @ away) / 2,
-            gradient + firmness * away,
-            hessian + firmness * np.eye(len(start)),
+            value + prior_weight * float(away @ away) / 2,
+            gradient + prior_weight * away,
+            hessian + prior_weight * np.eye(len(start)),
         )
 
     point, (value, gradient, hessian) = start, with_prior(start)
     for _ in range(NEWTON_STEPS):
         step = np.linalg.lstsq(hessian, gradient)[0]
-        if step @ gradient < NEGLIGIBLE:
+        if step @ gradient < NEWTON_TOLERANCE:
             break
         for halvings in range(HALVINGS):
             trial = point - step / 2**halvings

@@ -13,7 +13,7 @@ FOLDS = 4
 def held_out(
     labels: Ragged, fingerprints: NDArray[np.uint64], share: float, seed: int, fewest: int = FEWEST
 ) -> NDArray[np.bool_]:
-    """Mark about `share` of each label's examples, but never all of them.
+    """(examples,) flags for about `share` of each label's examples, but never all of them.
 
     Examples with equal fingerprints go together. The order of the examples makes no difference.
     """
@@ -21,21 +21,21 @@ def held_out(
     if wanted < fewest or not len(labels.ids):
         return np.zeros(len(labels), bool)
     generator = np.random.default_rng(seed)
-    groups = _Groups(labels, fingerprints, generator)
+    groups = _DuplicateGroups(labels, fingerprints, generator)
     order = groups.order[groups.sizes[groups.order] <= max(1, wanted / 4)]
     marks = np.floor(generator.random() + np.arange(len(order) + 1) * wanted / len(labels))
     return groups.examples(order[np.diff(marks) > 0])
 
 
 def folds(labels: Ragged, fingerprints: NDArray[np.uint64], seed: int) -> list[NDArray[np.int64]]:
-    """The examples to hold out in turn, by the same rules. There are none if they would be too few."""
-    groups = _Groups(labels, fingerprints, np.random.default_rng(seed))
+    """The indices of each cross-validation fold, by the rules of `held_out`, or [] for too few examples."""
+    groups = _DuplicateGroups(labels, fingerprints, np.random.default_rng(seed))
     parts = [np.flatnonzero(groups.examples(groups.order[fold::FOLDS])) for fold in range(FOLDS)]
     return [part for part in parts if len(part)] if sum(map(len, parts)) >= FEWEST else []
 
 
-class _Groups:
-    """The groups of equal examples. Any that stand at even distances in `order` are a stratified sample."""
+class _DuplicateGroups:
+    """Groups of duplicates. `order` sorts them by rarest label, so every nth of it is a stratified sample."""
 
     def __init__(
         self, labels: Ragged, fingerprints: NDArray[np.uint64], generator: np.random.Generator
@@ -48,7 +48,7 @@ class _Groups:
         self.order = np.lexsort((generator.random(len(self.sizes)), rarest))
 
     def examples(self, chosen: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """Mark the examples of these groups, but not those of a label that would have none left."""
+        """(examples,) flags for these groups, except any with a label that would have no example left."""
         is_held = np.zeros(len(self.sizes), bool)
         is_held[chosen] = True
         is_lost = np.bincount(self._labels, ~is_held[self._owners]) == 0

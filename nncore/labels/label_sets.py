@@ -47,7 +47,7 @@ class LabelNumbers:
 
 
 def is_multi_label(sizes: NDArray[np.int64]) -> bool:
-    """Whether so many examples have several labels that they cannot be slips.
+    """Whether so many examples have several labels that they cannot be mistakes.
 
     >>> is_multi_label(np.array([1, 2, 1])), is_multi_label(np.array([2] * 4 + [1] * 50))
     (True, False)
@@ -65,10 +65,10 @@ def single_label_task(wanted: Task, names: Sequence[str], source: str) -> Task:
     return "binary" if len(names) == 2 and wanted != "multi-class" else "multi-class"
 
 
-def doubts(names: Sequence[str], examples: int) -> Iterator[str]:
-    """Signs that the labels are not what the user meant.
+def label_warnings(names: Sequence[str], examples: int) -> Iterator[str]:
+    """A message for each sign that the labels are not what the user meant.
 
-    >>> print(*doubts(["C", "C++", "news", "News.", "NA", "C|news"], 100), sep="\\n")
+    >>> print(*label_warnings(["C", "C++", "news", "News.", "NA", "C|news"], 100), sep="\\n")
     the labels 'news' and 'News.' look alike, but count as two
     'C|news' counts as one label; --label-separator splits a cell into several
     'NA' counts as a label, and not as a missing one
@@ -92,29 +92,29 @@ def doubts(names: Sequence[str], examples: int) -> Iterator[str]:
 
 
 def balanced_weights(counts: NDArray[Any]) -> NDArray[np.float64]:
-    """Weights under which every class counts the same in all, and the mean example counts 1."""
+    """From (classes,) counts, weights that give each class the same total, and an example 1 on average."""
     weights: NDArray[np.float64] = counts.sum() / (np.count_nonzero(counts) * np.where(counts, counts, 1))
     return weights
 
 
-def class_weights(wishes: Sequence[str], names: Sequence[str], labels: Ragged) -> NDArray[np.float64]:
-    """The weight of each label, from wishes such as `balanced` and `spam=3`, which multiply.
+def class_weights(specifications: Sequence[str], names: Sequence[str], labels: Ragged) -> NDArray[np.float64]:
+    """The weight of each label, from specifications such as `balanced` and `spam=3`, which multiply.
 
     >>> class_weights(["balanced", "b=2"], ["a", "b"], Ragged.of_sizes([0, 0, 0, 0, 1], [1] * 5)).tolist()
     [0.625, 5.0]
     """
     weights = np.ones(len(names))
-    for wish in wishes:
-        if wish == "balanced":
+    for text in specifications:
+        if text == "balanced":
             weights *= balanced_weights(np.bincount(labels.ids, minlength=len(names)))
             continue
-        written, _, number = wish.rpartition("=")
+        written, _, number = text.rpartition("=")
         try:
             name, weight = label_of(written), float(number)
         except ValueError:
             name, weight = "", math.nan
         if not (name and 0 < weight < math.inf):
-            raise SettingError(f"a class weight is balanced, or LABEL=WEIGHT above 0, not {wish!r}")
+            raise SettingError(f"a class weight is balanced, or LABEL=WEIGHT above 0, not {text!r}")
         if name not in names:
             raise SettingError(f"there is a class weight for {name!r}, but no example has that label")
         weights[names.index(name)] *= weight

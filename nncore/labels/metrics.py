@@ -59,7 +59,7 @@ class Evaluation:
         return [pair for pair in self.matrix if pair.true != pair.predicted][:count]
 
 
-class Tally:
+class Evaluator:
     """Counts block by block, in memory that does not grow with the number of examples."""
 
     def __init__(self, names: Sequence[str], k: int, threshold: float | None) -> None:
@@ -73,10 +73,10 @@ class Tally:
         self._predicted: Counter[int] = Counter()
         self._hits: Counter[int] = Counter()
         self._pairs: Counter[tuple[int, int]] = Counter()
-        self._excess = np.zeros(CALIBRATION_BINS)
+        self._overconfidence = np.zeros(CALIBRATION_BINS)
 
     def add(self, truths: Sequence[Sequence[str]], top: Ranking, chosen: Ranking) -> None:
-        """`top` has the k likeliest labels, and `chosen` those that the model would predict."""
+        """`truths` has each example's true labels, `top` its k likeliest, and `chosen` those predicted."""
         true = self._numbered(truths)
         is_hit, firsts = self._among(top.labels, true), top.labels.offsets[:-1]
         is_right, best = is_hit[firsts], true.spread(top.labels.ids[firsts])
@@ -87,7 +87,7 @@ class Tally:
         self._hits.update(chosen.labels.ids[self._among(chosen.labels, true)].tolist())
         confidence = top.probabilities[firsts].astype(np.float64)
         bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.int64)
-        self._excess += np.bincount(bins, confidence - is_right, CALIBRATION_BINS)
+        self._overconfidence += np.bincount(bins, confidence - is_right, CALIBRATION_BINS)
         self.examples += len(true)
         self._first_hits += int(is_right.sum())
         self._hits_at_k += int(is_hit.sum())
@@ -111,7 +111,7 @@ class Tally:
             micro_recall=micro.recall,
             micro_f1=micro.f1,
             macro_f1=sum(figures.f1 for figures in labels.values()) / max(1, len(labels)),
-            calibration_error=float(np.abs(self._excess).sum()) / self.examples,
+            calibration_error=float(np.abs(self._overconfidence).sum()) / self.examples,
             labels=labels,
             matrix=tuple(sorted(pairs, key=lambda pair: (-pair.examples, pair))),
         )

@@ -39,6 +39,7 @@ class Ranking:
 
 
 def check_choice(k: int | None, threshold: float | None) -> None:
+    """Raise `SettingError` for a k or a threshold that is out of range."""
     if k is not None and not (isinstance(k, (int, Integral)) and k >= 1):
         raise SettingError(f"k must be a whole number from 1 up, not {k!r}")
     if threshold is not None and not (isinstance(threshold, (float, Real)) and 0 <= float(threshold) <= 1):

@@ -1,4 +1,4 @@
-"""What both estimators share: scikit-learn's conventions around the classifier's net."""
+"""What both estimators share: scikit-learn's conventions from_weights the classifier's net."""
 
 import math
 import warnings
@@ -181,7 +181,7 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _net(self, weights: list[NDArray[Any]], X: Any) -> ClassifierNet:
         """A net that may share memory with the weights. If X is sparse, the first is an embedding table."""
         features, columns = (X.shape[1], 0) if sparse.issparse(X) else (0, X.shape[1])
-        return ClassifierNet.around(weights, features, columns, self.n_outputs_, self._shape)
+        return ClassifierNet.from_weights(weights, features, columns, self.n_outputs_, self._shape)
 
     def _class_weights(self, samples: Samples) -> NDArray[np.float64]:
         given, classes = self.class_weight or {}, self.classes_.tolist()

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nncore.autograd import Tensor
-from nncore.classify.batches import BatchInputs
+from nncore.classify.batches import Inputs
 from nncore.classify.network import ClassifierNet
 from nncore.classify.objective import Objective
 from nncore.labels.tasks import Loss, Task
@@ -33,20 +33,20 @@ class Problem:
         self.net, self.ops, self._alpha = net, net.output_bias.backend, alpha
         rows, dtype, most_rows = samples.rows, net.output_bias.dtype, int(samples.copies.sum())
         is_sparse = sparse.issparse(rows)
-        self.inputs = BatchInputs(self.ops, [as_bags(rows)] if is_sparse else [], None if is_sparse else rows)
+        self.inputs = Inputs(self.ops, [as_bags(rows)] if is_sparse else [], None if is_sparse else rows)
         if (loss, task) == ("perceptron", "multi-class"):
             task = "multi-label"  # Each unit learns by itself, and only its own class's weight acts on it.
         self._objective = Objective(self.ops, samples.labels, class_weights, task, loss, most_rows, dtype)
         self._weights = None if samples.weights is None else net.output_bias.like(samples.weights[:, None])
 
     def loss(self, chosen: Array, capacity: Sequence[int]) -> Tensor:
-        """The loss of the samples with these (batch,) indices. `capacity` is as in `BatchInputs.select`."""
+        """The loss of the samples with these (batch,) indices. `capacity` is as in `Inputs.select`."""
         scores = self.net(self.inputs.select(chosen, capacity))
         return self._mean(self._objective.losses(scores, chosen), chosen, self._alpha)
 
     def validate(self, chosen: NDArray[np.int64]) -> tuple[float, NDArray[np.floating]]:
         """The loss of these samples without the penalty, and their (samples, units) scores."""
-        scores, indices = self.net(self.inputs.batch_of(chosen)).detach(), self.ops.from_numpy(chosen)
+        scores, indices = self.net(self.inputs.exactly(chosen)).detach(), self.ops.from_numpy(chosen)
         return self._mean(self._objective.losses(scores, indices), indices, 0).item(), scores.numpy()
 
     def _mean(self, losses: Tensor, chosen: Array, alpha: float | None) -> Tensor:

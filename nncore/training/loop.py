@@ -17,7 +17,7 @@ from nncore.training.epochs import EarlyStopping, EpochLoop
 from nncore.training.jobs import current_job
 from nncore.training.progress import Epoch, History, Progress, ProgressCallback
 from nncore.training.settings import TrainingSettings
-from nncore.training.stepping import BatchLoss, make_stepper
+from nncore.training.stepping import BatchLossFunction, make_stepper
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ BLOW_UP_FACTOR = 1_000
 
 def fit(
     net: Module,
-    batch_loss: BatchLoss,
+    batch_loss: BatchLossFunction,
     examples: int,
     settings: TrainingSettings,
     validate: Callable[[], float] | None = None,
@@ -57,7 +57,7 @@ def fit(
 
             progress = stack.enter_context(progress_bar())
         report = progress if callable(progress) else None
-        run = _Run(net, batch_loss, examples, settings, validate, data, report, may_replay, sane_loss)
+        run = _FitLoop(net, batch_loss, examples, settings, validate, data, report, may_replay, sane_loss)
         if job.keeps_best_on_failure:
             stack.enter_context(job.stopping_at_signals())
         if pretrained and validate is not None and run.state.step == 0:
@@ -75,13 +75,13 @@ def fit(
     return History(tuple(run.state.epochs))
 
 
-class _Run(EpochLoop):
+class _FitLoop(EpochLoop):
     """Takes steps in bursts. Between them it checks the loss, reports progress and writes checkpoints."""
 
     def __init__(
         self,
         net: Module,
-        batch_loss: BatchLoss,
+        batch_loss: BatchLossFunction,
         examples: int,
         settings: TrainingSettings,
         validate: Callable[[], float] | None,

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from nncore.nn import Module
 from nncore.optim import Adam, Decay, Group, Momentum, Optimiser, UpdateRule, schedule
 from nncore.settings import Settings, setting
+
+OptimiserName: TypeAlias = Literal["adamw", "sparse-adamw", "sgd"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +19,7 @@ class TrainingSettings(Settings):
     epochs: float = setting(10.0, "Passes over the training data.", above=0, at_most=1_000_000)
     max_steps: int | None = setting(None, "Stop after this many minibatches.", at_least=1)
     batch_size: int = setting(32, "Examples in each minibatch.", at_least=1, at_most=1_048_576)
-    optimiser: Literal["adamw", "sparse-adamw", "sgd"] = setting(
+    optimiser: OptimiserName = setting(
         "adamw", "sparse-adamw skips the embedding rows that a step did not use."
     )
     learning_rate: float = setting(1e-3, "The peak learning rate.", above=0)

@@ -12,14 +12,14 @@ from nncore.optim import Optimiser
 from nncore.training.process_group import ProcessGroup
 from nncore_spec import Array
 
-BatchLoss: TypeAlias = Callable[[Array, Step], Tensor]
+BatchLossFunction: TypeAlias = Callable[[Array, Step], Tensor]
 """From the int64 (batch,) indices of some examples, and the step, to their mean loss."""
 
 ALONE = ProcessGroup()
 
 
 def make_stepper(
-    batch_loss: BatchLoss,
+    batch_loss: BatchLossFunction,
     next_batch: Callable[[Step], Array],
     batch_size: int,
     optimiser: Optimiser,

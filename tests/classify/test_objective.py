@@ -21,8 +21,8 @@ def expected(z, targets, loss, task):
     if loss == "perceptron":
         return 1.0 * ((z > 0) != targets), (z > 0) - targets
     if task == "multi-class":
-        chance = np.exp(z) / np.exp(z).sum(1, keepdims=True)
-        return -targets * np.log(chance), chance - targets
+        probability = np.exp(z) / np.exp(z).sum(1, keepdims=True)
+        return -targets * np.log(probability), probability - targets
     return np.log1p(np.exp(-sign * z)), 1 / (1 + np.exp(-z)) - targets
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import nncore
 from nncore import InputError, ModelFileError, SettingError, TextClassifier
-from nncore.classify.data.reader import Reader
+from nncore.classify.data.reader import ExampleReader
 from nncore.classify.data.values import paired
 from nncore.io import model_file
 from tests.classify.examples import pairs
@@ -146,7 +146,7 @@ def test_a_data_frame_trains_as_its_rows_do():
         "b": [True, False],
         "c": pandas.array([None, "2"], "string"),
     }
-    (block,) = Reader(paired(pandas.DataFrame(columns), frame["label"]), {"impute": True})
+    (block,) = ExampleReader(paired(pandas.DataFrame(columns), frame["label"]), {"impute": True})
     np.testing.assert_array_equal(block.numbers, [[1, 1, np.nan], [np.nan, 0, 2]])
     assert block.labels == [("good",), ("bad",)]
 
@@ -155,7 +155,7 @@ def test_a_data_frame_trains_as_its_rows_do():
 def test_one_text_of_any_length_gets_what_a_block_gives_even_on_several_threads(several, choice):
     texts = [*TEXTS, "Käse ’n’ SOUP", *(" ".join(f"soup{i}" for i in range(n)) for n in (9, 70, 900, 9000))]
     expected = [
-        [(label, pytest.approx(chance, abs=1e-5)) for label, chance in row]
+        [(label, pytest.approx(probability, abs=1e-5)) for label, probability in row]
         for row in several.predict(iter(texts), **choice)
     ]
     with ThreadPoolExecutor(3) as pool:

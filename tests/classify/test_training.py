@@ -3,7 +3,8 @@ import pytest
 
 import nncore
 from nncore import DivergenceError, InputError, SettingError, TextClassifier
-from nncore.classify.settings import Shape, for_data
+from nncore.classify.presets import DataSummary
+from nncore.classify.settings import ClassifierSettings
 from tests.classify.examples import TOPICS, lines, pairs, rings, written
 
 QUICK = {"epochs": 4, "batch_size": 16, "holdout": 0}
@@ -81,11 +82,17 @@ def test_class_weights_shift_decisions_even_after_calibration():
     texts = [text for text, _ in pairs(500)]
     data = [(text, "rare" if number % 5 == 0 else "usual") for number, text in enumerate(texts[:400])]
 
-    def chance_of_rare(weights):
+    def probability_of_rare(weights):
         classifier = TextClassifier.train(data, class_weights=weights, epochs=1, holdout=0.3)
         return classifier.probabilities(texts[400:])[:, 0].mean()
 
-    assert chance_of_rare(()) < 0.35 < chance_of_rare("balanced") < 0.65 < chance_of_rare({"rare": 20})
+    assert (
+        probability_of_rare(())
+        < 0.35
+        < probability_of_rare("balanced")
+        < 0.65
+        < probability_of_rare({"rare": 20})
+    )
 
 
 def test_a_label_s_name_is_an_example_of_it():
@@ -216,7 +223,9 @@ def test_thousands_of_labels_with_few_examples_each_are_learnt():
 
 
 def test_a_few_long_documents_take_small_batches_and_few_passes():
-    short, long = (for_data({}, Shape(1000, 4, terms, True, 0), is_new=True) for terms in (30, 3000))
+    short, long = (
+        ClassifierSettings.for_data({}, DataSummary(1000, 4, terms, True, 0), False) for terms in (30, 3000)
+    )
     assert long.epochs < short.epochs / 3
     assert long.plan(1000)[1] >= 300
 

@@ -4,7 +4,7 @@ import pytest
 from nncore.labels.calibration import Calibration
 from nncore.text.ragged import Ragged
 
-USUAL = Calibration.usual("hinge", "multi-class")
+USUAL = Calibration.prior("hinge", "multi-class")
 
 
 def from_matrix(targets):
@@ -25,12 +25,12 @@ def test_a_softmax_s_temperature_is_recovered(scale):
 def test_a_sigmoid_s_scale_shift_and_best_threshold_are_recovered():
     random = np.random.default_rng(0)
     scores = random.normal(size=(3000, 6))
-    chance = 1 / (1 + np.exp(3 - 1.5 * scores))
-    targets = random.random(scores.shape) < chance
+    probability = 1 / (1 + np.exp(3 - 1.5 * scores))
+    targets = random.random(scores.shape) < probability
     fitted = USUAL.fitted(scores, from_matrix(targets), "multi-label", np.ones(6))
     assert (fitted.scale, fitted.shift) == pytest.approx((1.5, -3), rel=0.05)
     # For calibrated probabilities the best threshold is half of the best F1.
-    predicted = chance > fitted.threshold
+    predicted = probability > fitted.threshold
     f1 = 2 * (predicted & targets).sum() / (predicted.sum() + targets.sum())
     assert fitted.threshold == pytest.approx(f1 / 2, abs=0.05)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nncore
-from nncore.labels.metrics import Confusion, LabelFigures, Tally
+from nncore.labels.metrics import Confusion, Evaluator, LabelFigures
 from nncore.labels.ranking import rank
 
 
@@ -16,10 +16,10 @@ def ranked(probabilities, k, threshold):
 def test_figures_of_a_case_worked_by_hand():
     probabilities = [[0.9, 0.6, 0.1], [0.2, 0.7, 0.1], [0.1, 0.2, 0.3], [0.9, 0.1, 0.2]]
     truths = [("a", "c"), ("a",), ("c",), ("unseen",)]
-    tally = Tally(["a", "b", "c"], 2, 0.5)
+    evaluator = Evaluator(["a", "b", "c"], 2, 0.5)
     for part in (slice(0, 1), slice(1, 4)):
-        tally.add(truths[part], ranked(probabilities[part], 2, 0), ranked(probabilities[part], None, 0.5))
-    found = tally.result()
+        evaluator.add(truths[part], ranked(probabilities[part], 2, 0), ranked(probabilities[part], None, 0.5))
+    found = evaluator.result()
 
     assert (found.examples, found.precision_at_1, found.precision_at_k, found.recall_at_k) == (
         4,

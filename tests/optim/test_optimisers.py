@@ -104,3 +104,54 @@ def test_only_a_constant_schedule_may_be_endless():
     assert optim.schedule(1.0, 10**12, "constant").tolist() == [1]
     with pytest.raises(SettingError, match="too many"):
         optim.schedule(1.0, 10**12)
+
+
+@pytest.mark.parametrize(("decay", "clip"), [(0, None), (0.5, None), (0.5, 1.0)])
+@pytest.mark.parametrize("rule", [optim.PlainSGD(), optim.Nesterov(0.8)], ids=["plain", "nesterov"])
+def test_a_rule_follows_its_formula(rule, decay, clip):
+    rates, momentum = [0.1, 0.3, 0.2], getattr(rule, "momentum", 0)
+    expected, velocity = np.array([[1.0, 2], [3, 4], [5, 6]]), 0
+    table = Tensor(expected, requires_grad=True)
+    optimiser = optim.Optimiser(
+        [optim.Group([table], rule, rate_factor=0.5, weight_decay=decay)], rates, clip
+    )
+    descend(optimiser, lambda: (table.rows([0, 2, 0]) ** 2).sum(), 4)
+    for rate in (*rates, rates[-1]):
+        gradient = expected * [[4], [0], [2]]
+        gradient = gradient * min(1, (clip or np.inf) / np.linalg.norm(gradient)) + decay * expected
+        velocity = momentum * velocity + gradient
+        expected = expected - 0.5 * rate * (momentum * velocity + gradient)
+    np.testing.assert_allclose(table.numpy(), expected, rtol=1e-5)
+
+
+def test_a_group_may_mix_dtypes_and_hold_a_scalar():
+    single, double = Tensor(1.0, requires_grad=True), Tensor([1.0], requires_grad=True, dtype="float64")
+    optimiser = optim.Optimiser([optim.Group([single, double], optim.PlainSGD())], 0.25)
+    (single * 1).backward()
+    descend(optimiser, double.sum, 1)
+    assert (single.item(), double.item()) == (0.75, 0.75)
+
+
+def test_an_unclipped_group_is_left_out_of_the_joint_norm():
+    a, b = (Tensor([0.0], requires_grad=True) for _ in range(2))
+    groups = [optim.Group([a], optim.Momentum()), optim.Group([b], optim.Momentum(), clipped=False)]
+    descend(optim.Optimiser(groups, 1.0, clip=1.0), lambda: 3 * a + 4 * b, 1)
+    assert (a.item(), b.item()) == pytest.approx((-1, -4))
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [
+        (
+            lambda w: [optim.Group([w], optim.Adam()), optim.Group([w], optim.PlainSGD())],
+            "more than one group",
+        ),
+        (lambda w: [w], "list of optim.Group"),
+        (lambda w: [optim.Group([w], optim.Adam)], "an update rule"),
+        (lambda w: [optim.Group([w], optim.Adam(), rate_factor=-1)], "rate_factor"),
+        (lambda _: [optim.Group([], optim.Adam())], "no parameters"),
+    ],
+)
+def test_bad_groups_are_refused(groups, message):
+    with pytest.raises(SettingError, match=message):
+        optim.Optimiser(groups(Tensor([1.0], requires_grad=True)), 0.1)

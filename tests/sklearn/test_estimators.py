@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -242,11 +243,11 @@ def test_early_stopping_with_string_labels_and_dropout(estimators, table):
 
 def test_balanced_class_weights_even_the_odds(estimators):
     x, y = np.ones((100, 1)), np.arange(100) < 10
-    for weights, chance in ((None, 0.1), ("balanced", 0.5)):
+    for weights, probability in ((None, 0.1), ("balanced", 0.5)):
         net = estimators.MLPClassifier(
             class_weight=weights, learning_rate_init=0.01, tol=None, random_state=0
         ).fit(x, y)
-        assert net.predict_proba(x[:1])[0, 1] == pytest.approx(chance, abs=0.03)
+        assert net.predict_proba(x[:1])[0, 1] == pytest.approx(probability, abs=0.03)
 
 
 def test_divergence_is_an_error_and_leaves_no_weights(estimators, table):
@@ -254,3 +255,22 @@ def test_divergence_is_an_error_and_leaves_no_weights(estimators, table):
     with pytest.raises(nncore.DivergenceError, match="learning rate"):
         net.fit(*table)
     assert not hasattr(net, "coefs_")
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_estimators_pickled_by_the_first_release_predict_and_go_on_as_they_did():
+    x, y, cases = pickle.loads((Path(__file__).parent / "version-1.pickle").read_bytes())
+    for estimator, predictions, next_weights in cases:
+        np.testing.assert_array_equal(estimator.predict(x), predictions)
+        np.testing.assert_allclose(estimator.partial_fit(x, y).coefs_[0], next_weights, atol=1e-6)
+
+
+@pytest.mark.parametrize("schedule", ["constant", "invscaling"])
+def test_partial_fit_keeps_scikit_learn_s_velocity_when_the_rate_changes(estimators, table, schedule):
+    options = {"solver": "sgd", "learning_rate": schedule, "shuffle": False, "random_state": 0, "tol": None}
+    whole, parts = (
+        estimators.MLPClassifier(4, max_iter=3, learning_rate_init=0.1, **options) for _ in range(2)
+    )
+    for _ in range(3):
+        parts.partial_fit(*table)
+    np.testing.assert_allclose(parts.coefs_[0], whole.fit(*table).coefs_[0], atol=1e-6)

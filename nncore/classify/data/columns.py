@@ -32,10 +32,10 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name.casefold()).replace("\ufeff", "").split())
 
 
-def expected_names(*wishes: Columns | None) -> set[str]:
+def expected_names(*choices: Columns | None) -> set[str]:
     """The folded names by which a header may be recognised."""
     names = [name for rank in (*LABEL_NAMES, *TEXT_NAMES) for name in rank]
-    for columns in filter(None, wishes):
+    for columns in filter(None, choices):
         names += [columns.label_column or "", *columns.label_columns]
         names += [*columns.text_columns, *columns.number_columns]
     return set(map(folded, names))
@@ -43,7 +43,7 @@ def expected_names(*wishes: Columns | None) -> set[str]:
 
 @dataclass(frozen=True)
 class Header:
-    """The names in a file, where they stand, and a function that gives the first cells under a name."""
+    """Column names, their file and line for messages, and a function that gives a column's first cells."""
 
     names: Sequence[str]
     place: str
@@ -53,7 +53,7 @@ class Header:
 
     def choose(self, given: Columns, trained: Columns | None, labelled: bool) -> Columns:
         """What the user has `given`, else what the model was `trained` with, else what the names suggest."""
-        if labelled and self.may_be_data and self._is_like_the_rows():
+        if labelled and self.may_be_data and self._looks_like_data():
             raise self._error("this line looks like an example; if it is the header, rename its columns")
         flags = self._flags(given, trained) if labelled else ()
         label = self._label(given, trained) if labelled and not flags else None
@@ -84,7 +84,7 @@ class Header:
             given, label_column=label, label_columns=flags, text_columns=texts, number_columns=numbers
         )
 
-    def _is_like_the_rows(self) -> bool:
+    def _looks_like_data(self) -> bool:
         """Whether a name recurs in its column, as a label does, and the rest are numbers or sentences."""
         names = list(filter(None, self.names))
         if len(names) < 2 or names == list(map(str, range(len(names)))):  # That is how pandas names them.
@@ -106,9 +106,9 @@ class Header:
         if given.label_column is not None:
             option = "--label-columns, which takes several" if "," in given.label_column else "--label-column"
             return self._require([given.label_column], option)[0]
-        learnt = () if trained is None or trained.label_column is None else (trained.label_column,)
+        trained_name = () if trained is None or trained.label_column is None else (trained.label_column,)
         inputs = {*self._found(given.text_columns), *self._found(given.number_columns)}
-        if usual := self._usual((learnt, *LABEL_NAMES), inputs, "the label", "--label-column"):
+        if usual := self._usual((trained_name, *LABEL_NAMES), inputs, "the label", "--label-column"):
             return usual[0]
         inputs = inputs or set(self._usual(TEXT_NAMES, (), "the text", "--text-columns"))
         if inputs and len(others := self._others(inputs)) == 1:
@@ -181,5 +181,7 @@ class Header:
     def _error(self, problem: str) -> InputError:
         names = ", ".join(map(shown, self.names[:NAMES_SHOWN])) + ", ..." * (len(self.names) > NAMES_SHOWN)
         is_known = not expected_names().union(filter(None, ROW_NUMBER_NAMES)).isdisjoint(self._spellings)
-        is_doubtful = self.may_be_data and (not is_known or self._is_like_the_rows())
-        return InputError(f"{self.place}: {problem} (it has {names})" + f"; {HEADER_ADVICE}" * is_doubtful)
+        may_lack_header = self.may_be_data and (not is_known or self._looks_like_data())
+        return InputError(
+            f"{self.place}: {problem} (it has {names})" + f"; {HEADER_ADVICE}" * may_lack_header
+        )

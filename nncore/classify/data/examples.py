@@ -53,7 +53,7 @@ class Examples:
     """(examples, columns), with NaN for a missing value."""
     labels: list[tuple[str, ...]] | None = None
     before_pause: bool = False
-    """Whether the next examples may be long in coming, so that these should be answered first."""
+    """Whether reading on may block, as on a pipe, so that these should be answered first."""
 
     def __len__(self) -> int:
         return next(len(part) for part in (self.texts, self.numbers) if part is not None)
@@ -135,7 +135,7 @@ class CellReader:
         return np.ascontiguousarray(numbers.T)
 
     def _plain_numbers(self, column: Any) -> NDArray[np.float64] | None:
-        """The whole column at once, unless some cell needs a closer look."""
+        """The column converted in one call, or None if its cells must be read one by one."""
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             if isinstance(column[0], str):
                 values = _parsed(column, self._decimal)

@@ -35,7 +35,7 @@ def name_of(data: Data) -> str:
     return name_of_text(data) if isinstance(data, os.PathLike) else "the data"
 
 
-class Reader:
+class ExampleReader:
     """Iterates once over blocks of `Examples`. After the first, `columns` says what was read.
 
     `trained` is what a model was trained on, which the data must then match. Labels are read only if

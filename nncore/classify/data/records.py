@@ -19,7 +19,7 @@ NAMING_ROWS = 200
 
 
 def as_cells(records: Sequence[Mapping[Any, Any] | None], lines: Sequence[int]) -> Cells:
-    """Fields go by their folded names, and are None where a record lacks them. None has only empty texts."""
+    """A column for each folded field name. A missing field is None, and a record of None has empty text."""
     rows: list[Mapping[str, Any]] = [
         defaultdict(str) if record is None else _by_folded_name(record) for record in records
     ]

@@ -37,8 +37,8 @@ def read_table(text: Text, settings: DataSettings, expected: Collection[str]) ->
         number, header = next(rows, (0, []))
     if not any(map(str.strip, header)):
         raise InputError(f"{name} has no header")
-    doubts_quotes = settings.quotes is None and dialect["delimiter"] == "\t"
-    return number, _blocks(_body(rows, header, name, doubts_quotes), [cell.strip() for cell in header])
+    checks_quotes = settings.quotes is None and dialect["delimiter"] == "\t"
+    return number, _blocks(_body(rows, header, name, checks_quotes), [cell.strip() for cell in header])
 
 
 def _header_place(
@@ -59,7 +59,7 @@ def _header_place(
     def filled(line: str, dialect: Dialect) -> list[str]:
         return list(filter(str.strip, next(csv.reader([line.replace("\r", " ")], **dialect), [])))
 
-    def merit(index: int) -> tuple[bool, int, bool]:
+    def score(index: int) -> tuple[bool, int, bool]:
         names = filled(top[index], dialects[index])
         known = len(set(map(folded, names)).intersection(expected))
         is_possible = known > 1 or all(
@@ -67,7 +67,7 @@ def _header_place(
         )
         return is_possible, known, len(names) > 1
 
-    start = max(dialects, key=merit)
+    start = max(dialects, key=score)
     return start, dialects[start]
 
 
@@ -78,13 +78,13 @@ def _given_header(top: list[str], settings: DataSettings) -> tuple[list[str], Di
     def widths(dialect: Dialect) -> list[int]:
         return [len(row) for row in csv.reader((line.replace("\r", " ") for line in top), **dialect) if row]
 
-    def merit(dialect: Dialect) -> tuple[int, int]:
+    def score(dialect: Dialect) -> tuple[int, int]:
         """How many rows are as wide as the names, and how many split as the first does."""
         found = widths(dialect)
         return 0 if THE_REST in names else found.count(len(names)), found.count(max([2, *found[:1]]))
 
     # A comma comes last, since it may be a decimal mark.
-    dialect = max((_dialect(mark, settings) for mark in settings.delimiter or "\t;|,"), key=merit)
+    dialect = max((_dialect(mark, settings) for mark in settings.delimiter or "\t;|,"), key=score)
     if THE_REST in names:
         place, count = names.index(THE_REST), next(iter(widths(dialect)), 1) - len(names) + 1
         names[place : place + 1] = map(str, range(1, count + 1))
@@ -118,7 +118,7 @@ def _rows(lines: Iterable[str], first_number: int, dialect: Dialect, name: str) 
         ) from None
 
 
-def _body(rows: Iterator[Row], header: list[str], name: str, doubts_quotes: bool) -> Iterator[Row]:
+def _body(rows: Iterator[Row], header: list[str], name: str, checks_quotes: bool) -> Iterator[Row]:
     width = max(index for index, cell in enumerate(header, 1) if cell.strip())
     may_repeat = width > 1 and not all(map(is_number, header))  # Any other header may equal a true row.
     for row in rows:
@@ -126,7 +126,7 @@ def _body(rows: Iterator[Row], header: list[str], name: str, doubts_quotes: bool
         # In a table of one column, "" is how an empty text is written.
         if width > 1 and not cells[0].strip() and not any(map(str.strip, cells)):
             continue
-        if doubts_quotes and _is_several_rows(cells):
+        if checks_quotes and _is_several_rows(cells):
             raise InputError(
                 f"{name}, line {number}: a quoted cell runs over lines that look like rows themselves; "
                 "give --no-quotes if quotes are ordinary text in this file, or else --quotes"

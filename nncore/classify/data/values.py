@@ -120,7 +120,7 @@ def require_pair(item: Any, number: int) -> Sequence[Any]:
 def _blocks(
     items: Iterable[Any], in_pairs: bool, rows: int
 ) -> Iterator[tuple[range, Sequence[Any], Sequence[Any] | None]]:
-    """The numbers, the inputs and the labels of each block."""
+    """The row numbers, the inputs and the labels of each block."""
     rest, lines = iter(items), range(1)
     while block := list(islice(rest, rows)):
         lines = range(lines.stop, lines.stop + len(block))

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from xopen import xopen
 
 from nncore import InputError, SettingError
-from nncore.classify.data.reader import Reader
+from nncore.classify.data.reader import ExampleReader
 from nncore.classify.data.settings import Columns
 from nncore.classify.data.values import paired
 from nncore.text.features import split_terms
@@ -27,7 +27,7 @@ NUMBERS = "width,height,label\n1.5,20,a\n-0.25,1300,b\n"
 
 
 def read(data, trained=None, labelled=True, **options):
-    return list(Reader(data, options, trained, labelled))
+    return list(ExampleReader(data, options, trained, labelled))
 
 
 def meaning(pairs):
@@ -333,7 +333,7 @@ def test_one_of_several_columns_of_0_and_1_is_not_the_label_for_its_name(saved):
 def test_a_wide_table_comes_in_short_blocks_and_an_array_names_its_faulty_row():
     matrix = np.zeros((300, 9000), np.float32)
     matrix[290, 7] = np.inf
-    blocks = iter(Reader(paired(matrix, range(300)), {}))
+    blocks = iter(ExampleReader(paired(matrix, range(300)), {}))
     assert next(blocks).numbers.shape == (256, 9000)
     with pytest.raises(InputError, match="row 291, column '8': the value is infinite"):
         next(blocks)

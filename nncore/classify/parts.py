@@ -1,0 +1,116 @@
+"""What a trained classifier consists of, and how a model file holds it."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from nncore.classify.data.settings import Columns
+from nncore.classify.features.known import KnownFeatures
+from nncore.classify.network import ClassifierNet
+from nncore.classify.objective import units_for
+from nncore.classify.scaling import Scaling
+from nncore.classify.settings import TABLE, ClassifierSettings
+from nncore.io.float16 import narrowed, widened
+from nncore.io.model_file import Contents, section
+from nncore.labels.calibration import Calibration
+from nncore.model import Model
+from nncore.settings import Settings, setting
+from nncore.training import History
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin(Settings):
+    """What a model was trained on."""
+
+    examples: int = setting(1, "Examples in the training data.", at_least=1)
+    validated: int = setting(0, "Examples for early stopping and calibration.", at_least=0)
+    strays: int = setting(
+        0, "Examples of a single-label task that lost all labels but the first.", at_least=0
+    )
+
+
+@dataclass(eq=False, repr=False)
+class ClassifierParts(Model):
+    """What training produces, and can start from. `TextClassifier` adds predicting and evaluating."""
+
+    kind = "text-classifier"
+
+    settings: ClassifierSettings
+    labels: tuple[str, ...]
+    columns: Columns
+    features: KnownFeatures | None
+    """None if the model reads no text."""
+    scaling: Scaling | None
+    """None if it reads no numbers."""
+    net: ClassifierNet
+    calibration: Calibration
+    origin: Origin
+    history: History
+
+    @property
+    def threshold(self) -> float | None:
+        """The least probability of a label that a multi-label model predicts by default."""
+        return self.calibration.threshold if self.settings.task == "multi-label" else None
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "task": self.settings.task,
+            "labels": len(self.labels),
+            "features": len(self.features or ()),
+            "parameters": self.net.parameter_count(),
+            "threshold": self.threshold,
+            "trained_on": asdict(self.origin),
+            "columns": asdict(self.columns),
+            "settings": asdict(self.settings),
+        }
+
+    def contents(self) -> Contents:
+        header: dict[str, Any] = {
+            name: asdict(getattr(self, name)) for name in ("settings", "columns", "calibration", "origin")
+        }
+        header |= {"labels": list(self.labels), "history": self.history.to_records()}
+        weights = {name: narrowed(w) if name == TABLE else w for name, w in self.net.weights().items()}
+        arrays = section("weights", weights)
+        if self.features is not None:
+            arrays |= section("features", self.features.to_arrays())
+        if self.scaling is not None:
+            arrays |= section("scaling", vars(self.scaling))
+        return Contents(self.kind, header, arrays)
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> Self:
+        header, features, scaling = contents.header, None, None
+        settings = ClassifierSettings.from_file(header["settings"])
+        columns, labels = Columns.from_mapping(header["columns"]), header["labels"]
+        if not (isinstance(labels, list) and all(isinstance(label, str) for label in labels)):
+            raise ValueError("the labels are not a list of names")
+        fits = {"binary": len(labels) == 2, "multi-class": len(labels) > 1, "multi-label": len(labels) > 0}
+        if not fits.get(settings.task) or len(set(labels)) != len(labels):
+            raise ValueError(f"the labels do not suit a task that is {settings.task}")
+        if columns.text_columns:
+            features = KnownFeatures.from_arrays(contents.section("features"), settings)
+        if columns.number_columns:
+            scaling = Scaling(**contents.section("scaling"))
+            if len(scaling.medians) != len(columns.number_columns):
+                raise ValueError("the scaling does not fit the numeric columns")
+        elif features is None:
+            raise ValueError("the model reads neither text nor numbers")
+
+        weights = contents.section("weights")
+        if any(
+            array.dtype != (np.float16 if name == TABLE else np.float32) for name, array in weights.items()
+        ):
+            raise ValueError("a weight has the wrong dtype")
+        weights = {name: widened(array) if name == TABLE else array for name, array in weights.items()}
+        sizes = len(features or ()), len(columns.number_columns), units_for(settings.task, len(labels))
+        net = ClassifierNet.from_weights(weights, *sizes, settings)
+        calibration, origin = (
+            Calibration.from_mapping(header["calibration"]),
+            Origin.from_mapping(header["origin"]),
+        )
+        history = History.from_records(header["history"])
+        if not history.epochs:
+            raise ValueError("the history of training is empty")
+        return cls(settings, tuple(labels), columns, features, scaling, net, calibration, origin, history)

@@ -1,0 +1,124 @@
+"""The classifier's tuned numbers, and the defaults that follow from them for data of a given size."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+Recipe: TypeAlias = dict[str, Any]
+
+WARMUP_STEPS, BETA2 = 20, 0.99
+MODELS: dict[str, Recipe] = {
+    "mlp": {"loss": "hinge", "dropout": 0.2},
+    "logistic": {"loss": "cross-entropy", "dropout": 0.0, "learning_rate": 0.02},
+    "perceptron": {
+        "loss": "perceptron",
+        "dropout": 0.0,
+        "optimiser": "sgd",
+        "momentum": 0.0,
+        "learning_rate": 1.0,
+        "bag_learning_rate": 1.0,
+    },
+}
+HINGE_RATES: Recipe = {"learning_rate": 0.004, "bag_learning_rate": 0.4}
+OTHER_LOSS_RATES: Recipe = {"learning_rate": 0.008, "bag_learning_rate": 1.5}
+"""The rates of a model that has none of its own above."""
+NUMERIC_MLP: Recipe = {"hidden": (128, 128), "learning_rate": 0.01, "weight_decay": 0.1}
+"""For numbers without text. With both, the one hidden layer is at least as wide as these."""
+TEXT_WIDTHS = {0: 16, 4: 32, 16: 64, 50: 128, 300: 192}
+"""From a number of labels to the width of the hidden layer for at least that many."""
+
+MANY_LABELS = 1_000
+"""From here on an mlp uses tanh, since the gradients of all the wrong labels would switch ReLUs off."""
+LONG_TEXT_TERMS = 300
+"""Texts with more words and word n-grams get their steps from smaller batches, and not from more epochs."""
+DOCUMENT_TERMS = 2_000
+"""Texts with more get no character n-grams, which would outweigh their words."""
+
+BATCH_SIZE, LONG_TEXT_MIN_BATCH_SIZE, LONG_TEXT_STEPS_PER_EPOCH = 64, 8, 64
+MIN_PATIENCE, EPOCHS_PER_PATIENCE = 3, 3
+
+
+class EpochRange(NamedTuple):
+    """Train on `examples` examples in all, counting repeats, but within these numbers of epochs."""
+
+    examples: float
+    fewest: float
+    most: float
+
+
+EPOCHS = {
+    "text": EpochRange(90_000, 2.5, 8),
+    "long text": EpochRange(90_000, 2.5, 4),
+    "many labels": EpochRange(90_000, 2.5, 3),
+    "numbers": EpochRange(300_000, 10, 200),
+}
+MAX_NUMERIC_CELLS = 2e8
+"""A very wide table overfits sooner, so its `examples` are limited to this many cells."""
+MIN_TEXT_STEPS, MAX_EPOCHS_FOR_MIN_STEPS = 300, 50
+"""A tiny set of texts gets more epochs than its range allows, to reach this many steps."""
+
+WARM_START_MAX_EPOCHS, WARM_START_RATE_FACTOR = 5, 0.25
+"""With `start_from`, training is short and slow, so that the model forgets little."""
+FINAL_RATE_FACTOR, FINAL_MIN_HELD_OUT_SHARE = 0.7, 0.02
+"""The last round, which adds the held-out examples, has lower rates. It is skipped if those are too few."""
+CROSS_VALIDATED_BELOW = 200
+"""With fewer examples, calibration uses cross-validation if nothing is held out."""
+
+
+class DataSummary(NamedTuple):
+    """The facts about the training data that the defaults depend on."""
+
+    examples: int
+    labels: int
+    terms: float | None
+    """The mean number of words and word n-grams in a text, or None if there is no text."""
+    words_repeat: bool
+    """False for a language without spaces, where most of what counts as a word is a whole phrase."""
+    columns: int
+    """How many hold numbers."""
+
+    @property
+    def has_long_texts(self) -> bool:
+        return (self.terms or 0) > LONG_TEXT_TERMS
+
+
+def with_defaults(changes: Mapping[str, Any], model: str, data: DataSummary, is_warm_start: bool) -> Recipe:
+    """The user's `changes`, and the tuned value of each other setting that has one."""
+    loss = changes.get("loss", MODELS[model]["loss"])
+    recipe = (HINGE_RATES if loss == "hinge" else OTHER_LOSS_RATES) | MODELS[model]
+    if model == "mlp":
+        recipe |= _mlp_layers(data)
+    if data.words_repeat and (data.terms or 0) > DOCUMENT_TERMS:
+        recipe["max_characters"] = 0
+    batch_size = min(changes.get("batch_size", _batch_size(data)), data.examples)
+    epochs = _epochs(data, batch_size)
+    if is_warm_start:
+        epochs = min(epochs, WARM_START_MAX_EPOCHS)
+        recipe |= {name: WARM_START_RATE_FACTOR * recipe[name] for name in HINGE_RATES}
+    epochs = changes.get("epochs", round(epochs, 1))
+    recipe |= {"epochs": epochs, "patience": max(MIN_PATIENCE, int(epochs) // EPOCHS_PER_PATIENCE)}
+    recipe |= {**changes, "batch_size": batch_size}
+    return recipe | ({"bag_learning_rate": None} if data.terms is None else {})
+
+
+def _mlp_layers(data: DataSummary) -> Recipe:
+    if data.terms is None:
+        return NUMERIC_MLP
+    width = max(width for labels, width in TEXT_WIDTHS.items() if data.labels >= labels)
+    hidden = max(width, *NUMERIC_MLP["hidden"]) if data.columns else width
+    return {"hidden": (hidden,)} | ({"activation": "tanh"} if data.labels >= MANY_LABELS else {})
+
+
+def _batch_size(data: DataSummary) -> int:
+    if not data.has_long_texts:
+        return BATCH_SIZE
+    return min(BATCH_SIZE, max(LONG_TEXT_MIN_BATCH_SIZE, data.examples // LONG_TEXT_STEPS_PER_EPOCH))
+
+
+def _epochs(data: DataSummary, batch_size: int) -> float:
+    if data.terms is None:
+        examples, fewest, most = EPOCHS["numbers"]
+        return min(most, max(fewest, min(examples, MAX_NUMERIC_CELLS / data.columns) / data.examples))
+    kind = "many labels" if data.labels >= MANY_LABELS else "long text" if data.has_long_texts else "text"
+    examples, fewest, most = EPOCHS[kind]
+    for_min_steps = min(MAX_EPOCHS_FOR_MIN_STEPS, MIN_TEXT_STEPS * batch_size / data.examples)
+    return max(for_min_steps, min(most, max(fewest, examples / data.examples)))
