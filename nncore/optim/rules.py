@@ -92,11 +92,15 @@ class Momentum(UpdateRule):
 class Nesterov(Momentum):
     """With g = gradient + weight_decay·w: v ← momentum·v + g, and then w ← w − rate·(momentum·v + g)."""
 
+    def state_shapes(self, shape: Shape) -> tuple[Shape, ...]:
+        return shape, shape  # v and g.
+
     def apply(self, updates: Sequence[Update], step: StepInputs) -> None:
-        updates = [_clipped_and_decayed(update, step) for update in updates]
-        velocity_rate = step.ops.multiply(step.current(step.rates), self.momentum)
-        super().apply(updates, step._replace(rates=velocity_rate, scale=None))
-        step.descend(updates)
+        """Each term is one SGD step: with momentum at momentum·rate, and without it at the full rate."""
+        ops, updates = step.ops, _for_ops([_clipped_and_decayed(update, step) for update in updates], step)
+        with_v, with_g = ([update._replace(state=(update.state[i],)) for update in updates] for i in range(2))
+        ops.sgd_step(with_v, step.steps, ops.multiply(step.current(step.rates), self.momentum), self.momentum)
+        ops.sgd_step(with_g, step.steps, step.rates)
 
 
 @dataclass(frozen=True)

@@ -183,5 +183,5 @@ class MLPClassifier(NetEstimator):
 def _scale_velocities(optimiser: optim.Optimiser, factor: float) -> None:
     """Multiply by old rate / new rate, since in scikit-learn a new rate leaves rate·velocity as it was."""
     if factor != 1:
-        for (velocity,) in optimiser.state.values():
+        for velocity, *_ in optimiser.state.values():
             optimiser.backend.assign(velocity, optimiser.backend.multiply(velocity, factor))
