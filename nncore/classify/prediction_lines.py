@@ -6,14 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.io.numerals import FIXED_BYTES, write_fixed
 from nncore.labels.ranking import Ranking
 from nncore.text.features import Bytes, Integers
 from nncore_jit.host import kernel
 
 DECIMALS = 6
-POINT, ZERO = b".0"
-TAB, LINE_FEED, COMMA = b"\t", b"\n", b", "
-OPENING, MIDDLE, CLOSING = b'{"labels": [', b'], "probabilities": [', b"]}\n"
+CELL_MARKS = b"", b"\t", b"\t", b"\n"
+JSON_MARKS = b'{"labels": [', b", ", b'], "probabilities": [', b"]}\n"
+"""What opens a line, separates its items, stands between labels and probabilities, and closes the line."""
 
 
 class PredictionLines:
@@ -33,19 +34,19 @@ class PredictionLines:
             (json.dumps(name) if as_json else name).encode(errors="backslashreplace") for name in names
         ]
         self._names = b"".join(encoded), np.cumsum([0, *map(len, encoded)])
-        self._widest = max(map(len, encoded)) + len(", 0., ") + DECIMALS
-        self._write = _write_json if as_json else _write_cells
-        self._marks = (COMMA, OPENING, MIDDLE, CLOSING) if as_json else (TAB, LINE_FEED)
+        self._as_json, self._marks = as_json, JSON_MARKS if as_json else CELL_MARKS
+        self._entry_bytes = max(map(len, encoded)) + FIXED_BYTES + 2 * len(self._marks[1])
 
     def __call__(self, ranking: Ranking) -> str:
-        labels = ranking.labels
-        text = np.empty(len(labels.ids) * self._widest + len(labels) * sum(map(len, self._marks)), np.uint8)
-        size = self._write(self._marks, self._names, *labels.arrays, ranking.probabilities, text)
+        labels, marks = ranking.labels, self._marks
+        text = np.empty(len(labels.ids) * self._entry_bytes + len(labels) * sum(map(len, marks)), np.uint8)
+        size = _write(self._as_json, marks, self._names, *labels.arrays, ranking.probabilities, text)
         return str(text[:size].data, "utf-8")
 
 
 @kernel
-def _write_cells(
+def _write(
+    as_json: bool,
     marks: tuple[bytes, ...],
     names: tuple[bytes, Integers],
     labels: Integers,
@@ -53,56 +54,26 @@ def _write_cells(
     probabilities: NDArray[np.float32],
     text: Bytes,
 ) -> int:
-    (tab, line_feed), size = marks, 0
+    """Fill `text`, and return its size. `names` holds the labels end to end, and where each one starts."""
+    (opening, separator, middle, closing), (spellings, starts), at = marks, names, 0
     for row in range(len(offsets) - 1):
+        at = _copy(opening, text, at)
         for entry in range(offsets[row], offsets[row + 1]):
-            size = _put(tab, text, size) if entry > offsets[row] else size
-            size = _put(tab, text, _put_name(names, labels[entry], text, size))
-            size = _put_probability(probabilities[entry], text, size)
-        size = _put(line_feed, text, size)
-    return size
+            at = _copy(separator, text, at) if entry > offsets[row] else at
+            at = _copy(spellings[starts[labels[entry]] : starts[labels[entry] + 1]], text, at)
+            if not as_json:
+                at = write_fixed(probabilities[entry], DECIMALS, text, _copy(middle, text, at))
+        if as_json:
+            at = _copy(middle, text, at)
+            for entry in range(offsets[row], offsets[row + 1]):
+                at = _copy(separator, text, at) if entry > offsets[row] else at
+                at = write_fixed(probabilities[entry], DECIMALS, text, at)
+        at = _copy(closing, text, at)
+    return at
 
 
 @kernel
-def _write_json(
-    marks: tuple[bytes, ...],
-    names: tuple[bytes, Integers],
-    labels: Integers,
-    offsets: Integers,
-    probabilities: NDArray[np.float32],
-    text: Bytes,
-) -> int:
-    (comma, opening, middle, closing), size = marks, 0
-    for row in range(len(offsets) - 1):
-        size = _put(opening, text, size)
-        for entry in range(offsets[row], offsets[row + 1]):
-            size = _put(comma, text, size) if entry > offsets[row] else size
-            size = _put_name(names, labels[entry], text, size)
-        size = _put(middle, text, size)
-        for entry in range(offsets[row], offsets[row + 1]):
-            size = _put(comma, text, size) if entry > offsets[row] else size
-            size = _put_probability(probabilities[entry], text, size)
-        size = _put(closing, text, size)
-    return size
-
-
-@kernel
-def _put(piece: bytes, text: Bytes, size: int) -> int:
+def _copy(piece: bytes, text: Bytes, at: int) -> int:
     for i in range(len(piece)):
-        text[size + i] = piece[i]
-    return size + len(piece)
-
-
-@kernel
-def _put_name(names: tuple[bytes, Integers], label: int, text: Bytes, size: int) -> int:
-    spellings, starts = names
-    return _put(spellings[starts[label] : starts[label + 1]], text, size)
-
-
-@kernel
-def _put_probability(probability: float, text: Bytes, size: int) -> int:
-    digits = int(np.rint(np.float64(probability) * 10**DECIMALS))
-    for i in range(DECIMALS + 1, 1, -1):
-        text[size + i], digits = ZERO + digits % 10, digits // 10
-    text[size], text[size + 1] = ZERO + digits, POINT
-    return size + DECIMALS + 2
+        text[np.uint64(at + i)] = piece[i]
+    return at + len(piece)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.cli import digits
 from nncore.cli.output import printable
 from nncore.errors import InputError
 from nncore.io.blocks import DEFAULT_FIELD
 from nncore.io.json_lines import parse_record
+from nncore.io.numerals import format_table
 from nncore.lm.scoring import ScoredBlock
 from nncore.lm.selection import Selected
 from nncore.text.vocabulary import UNKNOWN
@@ -34,20 +34,11 @@ def write_records(lines: Iterable[str]) -> None:
 
 def as_table(scored: ScoredBlock, with_perplexity: bool) -> str:
     """A line for each record: log_prob, tokens, oov and perplexity."""
-    columns = [
-        scored.log_probs,
-        scored.tokens,
-        scored.oov,
-        *([scored.perplexities] if with_perplexity else []),
-    ]
-    decimals = (DECIMALS, 0, 0, DECIMALS)[: len(columns)]
+    columns = scored.log_probs, scored.tokens, scored.oov, *([scored.perplexities] if with_perplexity else [])
     with np.errstate(over="ignore"):
-        # Rounded here, so that both ways of printing agree. Adding 0 turns -0 into 0.
+        # Rounded here, so that a huge number in the block changes no other. Adding 0 turns -0 into 0.
         table = np.stack(columns, axis=1).round(DECIMALS) + 0
-    if digits.fits(table):
-        return digits.tabulate(table, decimals)
-    template = "\t".join(f"%.{count}f" for count in decimals) + "\n"
-    return template * len(table) % tuple(table.ravel().tolist())
+    return format_table(table, (DECIMALS, 0, 0, DECIMALS)[: len(columns)])
 
 
 class Annotator:
@@ -108,9 +99,9 @@ def _annotated(line: str, fields: dict[str, Any] | None, names: list[str], added
 
 
 def _numbers(values: NDArray[np.float64]) -> list[str]:
-    if digits.fits(values):
-        return digits.tabulate(values[:, None], (DECIMALS,)).split()
-    return list(map(_number, values.tolist()))
+    """Each value as JSON."""
+    text = format_table(values[:, None], (DECIMALS,))
+    return list(map(_number, values.tolist())) if "n" in text else text.split()  # As in inf and nan.
 
 
 def _number(value: float) -> str:

@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.io.numerals import (
+    FLOAT32_BYTES,
     LINE_FEED,
-    NUMBER_BYTES,
     SPACE,
     read_number,
     skip_blanks,
     skip_field,
-    write_number,
+    write_float32,
 )
 from nncore_jit.host import kernel
 
@@ -32,7 +32,7 @@ def parse_lines(lines: list[str], width: int) -> tuple[list[str], NDArray[np.flo
 
 def as_lines(matrix: NDArray[np.float32]) -> list[bytes]:
     """Each row of finite numbers, with spaces between them."""
-    text = np.empty(matrix.size * NUMBER_BYTES, np.uint8)
+    text = np.empty(matrix.size * FLOAT32_BYTES, np.uint8)
     return text[: _write(matrix, text)].tobytes().splitlines()
 
 
@@ -60,7 +60,7 @@ def _write(matrix: NDArray[np.float32], text: NDArray[np.uint8]) -> int:
     at = 0
     for row in matrix:
         for value in row:
-            at = write_number(value, text, at) + 1
+            at = write_float32(value, text, at) + 1
             text[np.uint64(at - 1)] = SPACE
         text[at - 1] = LINE_FEED
     return at

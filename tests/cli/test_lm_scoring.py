@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from nncore import CountModel
-from nncore.cli import digits
+from nncore.io import numerals
 from tests.cli import lm_commands
 from tests.lm.tiny import SENTENCES, train, trained
 
@@ -44,7 +44,7 @@ def test_each_line_gives_one_line_that_agrees_with_python(run):
 def test_compiled_printing_gives_the_same_text(run, monkeypatch, texts):
     save("in.txt", texts)
     plain = run("lm score fast.nnc in.txt")
-    monkeypatch.setattr(digits, "LIMIT", 0)
+    monkeypatch.setattr(numerals, "FIXED_LIMIT", 0)
     assert run("lm score fast.nnc in.txt") == plain
 
 
@@ -53,8 +53,8 @@ def test_digits_are_those_that_python_prints():
     values = (generator.uniform(-1, 1, (2000, 1)) * 10.0 ** generator.integers(-5, 12, (2000, 1))).round(
         4
     ) + 0
-    assert digits.fits(values)
-    assert digits.tabulate(values, (4,)) == "".join(f"{value:.4f}\n" for [value] in values)
+    assert (abs(values) < numerals.FIXED_LIMIT).all()
+    assert numerals.format_table(values, (4,)) == "".join(f"{value:.4f}\n" for [value] in values)
 
 
 def test_records_keep_their_other_fields_as_they_were_written(run):

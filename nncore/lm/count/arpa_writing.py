@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.io.model_file import PathLike
-from nncore.io.numerals import LINE_FEED, NUMBER_BYTES, TAB, write_number
+from nncore.io.numerals import FLOAT32_BYTES, LINE_FEED, TAB, write_float32
 from nncore.io.writing import writing
 from nncore.lm.count.arpa import ZERO_PROBABILITY
 from nncore.lm.count.trie import Trie
@@ -39,7 +39,7 @@ def _pieces(vocabulary: Vocabulary, trie: Trie) -> Iterator[bytes | memoryview]:
         elif start == 0:  # One node holds two unigrams.
             rows, probs = np.insert(rows, END, OPENING, 0), np.insert(probs, END, ZERO_PROBABILITY)
             backoffs = np.insert(backoffs, START + 1, 0) if trie.order > 1 else backoffs
-        text = np.empty(_letters(rows, table) + 2 * NUMBER_BYTES * len(rows), np.uint8)
+        text = np.empty(_letters(rows, table) + 2 * FLOAT32_BYTES * len(rows), np.uint8)
         return text[: _format_lines(rows, probs, backoffs, table, text)].data
 
     yield b"\\data\\\n"
@@ -66,7 +66,7 @@ def _format_lines(rows: NDArray[np.int32], probs: Values, backoffs: Values, tabl
     """Write a line for each row, and return their size. `backoffs` may be empty."""
     at = 0
     for i in range(len(rows)):
-        at = write_number(probs[i], text, at)
+        at = write_float32(probs[i], text, at)
         text[at] = TAB
         for word in rows[i]:
             for k in range(table.offsets[word + 1], table.offsets[word + 2]):
@@ -74,7 +74,7 @@ def _format_lines(rows: NDArray[np.int32], probs: Values, backoffs: Values, tabl
                 text[np.uint64(at)] = table.spellings[np.uint64(k)]
         if len(backoffs):
             text[at] = TAB
-            at = write_number(backoffs[i], text, at + 1)
+            at = write_float32(backoffs[i], text, at + 1)
         text[at] = LINE_FEED
         at += 1
     return at
