@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nncore.io.numerals import FIXED_BYTES, write_fixed
 from nncore.labels.ranking import Ranking
-from nncore.text.features import Bytes, Integers
+from nncore.text.array_types import Bytes, Integers
 from nncore_jit.host import kernel
 
 DECIMALS = 6

@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.text.features import Integers, Keys, Terms
+from nncore.text.array_types import Integers, Keys
+from nncore.text.features import Terms
+from nncore.text.hashing import Keys, hash_factors
 from nncore_jit.host import kernel
 
 HASHED_AT_ONCE = 1 << 16
@@ -11,11 +13,6 @@ SKETCH_SIZE, LEAST_SIMILARITY = 32, 0.5
 FAMILY_SHARE, LARGEST_FAMILY = 0.7, 50
 """Data counts as augmented if this share of its distinct texts is in families of two up to this many."""
 HOPELESS_SHARE = 0.1
-
-
-def hash_factors(count: int) -> Keys:
-    """Random odd numbers, the same at each call."""
-    return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64) | np.uint64(1)
 
 
 def row_fingerprints(rows: NDArray[np.floating]) -> Keys:

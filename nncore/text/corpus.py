@@ -14,11 +14,13 @@ from nncore.errors import InputError, SettingError
 from nncore.io.blocks import PLAIN, Block, Reading, read_records
 from nncore.io.lines import Text, name_of
 from nncore.text import subwords, token_file
+from nncore.text.array_types import Integers
 from nncore.text.holding_out import hold_out
+from nncore.text.sentences import look_up
 from nncore.text.settings import MAX_VOCABULARY, TextSettings
 from nncore.text.splitting import GAP
 from nncore.text.tokenizers import Tokenizer
-from nncore.text.vocabulary import DOCUMENT_END, END, SPECIAL_WORDS, Vocabulary, utf8
+from nncore.text.vocabulary import DOCUMENT_END, END, SPECIAL_WORDS, Vocabulary, from_utf8, join_words, utf8
 from nncore.text.word_lists import read_vocabulary, vocabulary_of
 from nncore.text.word_table import WordTable
 from nncore_jit.threads import in_threads
@@ -33,11 +35,11 @@ class Corpus:
 
     tokenizer: Tokenizer
     vocabulary: Vocabulary
-    tokens: NDArray[np.int64]
+    tokens: Integers
     """Memory-mapped. If it was read as documents, each ends in `DOCUMENT_END`."""
-    counts: NDArray[np.int64]
+    counts: Integers
     """How often each word of the vocabulary occurs in `tokens`."""
-    held_out: NDArray[np.int64] | None
+    held_out: Integers | None
     """Passages kept for validation. They are not in `tokens`, and add no word to the vocabulary."""
     seen_words: list[str]
     """The distinct words of the text, also those too rare for the vocabulary; an even sample, if many."""
@@ -65,16 +67,17 @@ def read_corpus(
         raise SettingError(f"a SentencePiece model does not go with the {settings.tokenizer} tokenizer")
     if vocabulary is not None and not isinstance(vocabulary, Vocabulary):
         vocabulary = read_vocabulary(vocabulary, settings.lowercase, reading.encoding)
-    name, table = name_of(text), WordTable()
+    name, table = name_of(text), WordTable(join_words(SPECIAL_WORDS))
     records = read_records(text, reading, in_pieces=True)
 
-    def add(spaced: bytes) -> NDArray[np.int64]:
-        tokens = table.add(spaced)
+    def add(spaced: bytes) -> Integers:
+        found = look_up(table, spaced)
+        found.tokens[found.unseen_positions] = table.add(found.unseen_text)
         if len(table) > MAX_DISTINCT_WORDS:
             raise InputError(
                 f"{name} has over {MAX_DISTINCT_WORDS:,} distinct words; use the sentencepiece tokenizer"
             )
-        return tokens
+        return found.tokens
 
     with _tokenizer_for(records, settings, sentencepiece, name) as (tokenizer, blocks):
         tokens = token_file.mapped(_numbered(blocks, tokenizer, add, reading.document), check)
@@ -95,7 +98,7 @@ def read_corpus(
     if held_out is not None:
         token_file.renumber(held_out, numbers)
     counts = np.bincount(numbers, counts, len(chosen)).astype(np.int64)
-    seen_words = table.words(seen[:: len(seen) // MAX_SEEN_WORDS + 1])
+    seen_words = _words(table, seen[:: len(seen) // MAX_SEEN_WORDS + 1])
     return Corpus(tokenizer, chosen, tokens, counts, held_out, seen_words)
 
 
@@ -105,13 +108,13 @@ def encode_like(
     blocks: Iterable[Block],
     document: bool = False,
     check: token_file.Check = None,
-) -> NDArray[np.int64]:
+) -> Integers:
     """Text, such as validation text, numbered as the `tokens` of a corpus with that vocabulary are."""
-    parts = _numbered(blocks, tokenizer, lambda spaced: vocabulary.table.look_up(spaced).tokens, document)
+    parts = _numbered(blocks, tokenizer, lambda spaced: look_up(vocabulary.table, spaced).tokens, document)
     return token_file.mapped(parts, check)
 
 
-def has_words(tokens: NDArray[np.int64]) -> bool:
+def has_words(tokens: Integers) -> bool:
     return any((np.abs(chunk) != END).any() for chunk in token_file.chunks(tokens))
 
 
@@ -146,9 +149,9 @@ def _tokenizer_for(
 def _numbered(
     blocks: Iterable[Block],
     tokenizer: Tokenizer,
-    number: Callable[[bytes], NDArray[np.int64]],
+    number: Callable[[bytes], Integers],
     document: bool,
-) -> Iterator[NDArray[np.int64]]:
+) -> Iterator[Integers]:
     """The tokens of each block. Splitting is done in threads, and `number` is called in order."""
     is_after_letter = False
     for block, spaced in in_threads(lambda block: (block, tokenizer.spaced(block.sentences)), blocks):
@@ -163,7 +166,7 @@ def _numbered(
 
 
 def _commonest(
-    table: WordTable, seen: NDArray[np.intp], counts: NDArray[np.int64], settings: TextSettings, name: str
+    table: WordTable, seen: NDArray[np.intp], counts: Integers, settings: TextSettings, name: str
 ) -> Vocabulary:
     """Ties go by spelling, so that the vocabulary does not depend on the order of the lines."""
     candidates = seen[counts[seen] >= settings.min_count]
@@ -175,13 +178,19 @@ def _commonest(
     candidates = candidates[counts[candidates] >= np.partition(counts[candidates], -room)[-room]]
     # Millions of rare words can tie for the last places, so they are spelt out a part at a time.
     parts = np.array_split(candidates, len(candidates) // MAX_SEEN_WORDS + 1)
-    ranks = (rank for part in parts for rank in zip((-counts[part]).tolist(), table.words(part), strict=True))
+    ranks = (
+        rank for part in parts for rank in zip((-counts[part]).tolist(), _words(table, part), strict=True)
+    )
     return Vocabulary(word for _, word in heapq.nsmallest(room, ranks))
 
 
-def _new_numbers(table: WordTable, vocabulary: Vocabulary) -> NDArray[np.int64]:
+def _words(table: WordTable, numbers: NDArray[np.intp]) -> list[str]:
+    return from_utf8(table.spell(numbers)).split(" ")[:-1]
+
+
+def _new_numbers(table: WordTable, vocabulary: Vocabulary) -> Integers:
     """The vocabulary's number for each word of the table."""
-    known = table.look_up(vocabulary.to_array().tobytes()).tokens[::2]  # Each word is a line.
+    known = look_up(table, join_words(vocabulary.words[len(SPECIAL_WORDS) :])).tokens
     numbers = np.zeros(len(table), np.int64)
     numbers[known] = np.arange(len(SPECIAL_WORDS), len(vocabulary))
     numbers[: len(SPECIAL_WORDS)] = range(len(SPECIAL_WORDS))

@@ -5,17 +5,16 @@ That is why the ranges of symbols are written out, and not taken from a version 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nncore.text.array_types import Bytes, Integers, Keys
+from nncore.text.hashing import FNV_PRIME, fnv1a, splitmix64
+from nncore.text.key_table import ABSENT, find_slot
+from nncore.text.splitting import LINE_FEED, decode_character
 from nncore.text.tokenizers import Tokenizer
 from nncore_jit.host import kernel
-
-Bytes: TypeAlias = NDArray[np.uint8]
-Keys: TypeAlias = NDArray[np.uint64]
-Integers: TypeAlias = NDArray[np.int64]
 
 SPACE, LETTER, SYMBOL = 0, 1, 2
 ASCII_KINDS = np.array(
@@ -43,10 +42,9 @@ PLAIN_BYTES = np.array([ord(PLAIN_FORMS.get(chr(0x2000 + low), "\0")) for low in
 """The plain form, or 0, of each character whose UTF-8 starts with E2 80."""
 
 LABEL_PREFIX = np.frombuffer(b"__label__", np.uint8)
-LINE_FEED, BLANK = b"\n "
+BLANK = ord(" ")
 
-# FNV-1a over the UTF-8 bytes, from a different start for each kind of feature, and then `_mixed`.
-FNV_FACTOR = np.uint64(0x100000001B3)
+# FNV-1a over the UTF-8 bytes, from a different start for each kind of feature, and then `splitmix64`.
 WORD_START, CHARACTERS_START = np.uint64(0xCBF29CE484222325), np.uint64(0x84222325CBF29CE4)
 LINE_START, LINE_END = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD1B54A32D192ED03)
 BEFORE_WORD, AFTER_WORD = 0xFE, 0xFF
@@ -109,7 +107,7 @@ def distinct_terms(texts: Sequence[str], lowercase: bool, longest: int) -> Terms
     """
     text, keys, spans, offsets = split_terms(texts, lowercase, longest)
     most = int(np.diff(offsets).max(initial=0))
-    drop_repeats(keys, spans, offsets, np.full(4 << most.bit_length(), -1))
+    drop_repeats(keys, spans, offsets, np.full(4 << most.bit_length(), ABSENT))
     return Terms(text, keys[: offsets[-1]], spans[: offsets[-1]], offsets)
 
 
@@ -129,28 +127,20 @@ def copy_lines(source: bytes, read: int, lines: int, text: Bytes) -> tuple[int, 
 
 @kernel
 def drop_repeats(keys: Keys, spans: Integers, offsets: Integers, slots: Integers) -> None:
-    """`slots` is a hash table of places in `keys`. A place before the text in hand counts as empty."""
+    """Keep the first of equal terms in each text, and close the gaps in the first three arrays.
+
+    `slots` is an empty hash table, whose size is a power of two and over twice the terms of any text.
+    """
     count = start = 0
-    mask = len(slots) - 1
     for text in range(len(offsets) - 1):
         first = count
         for i in range(start, offsets[text + 1]):
-            slot = np.int64(keys[i]) & mask
-            while slots[slot] >= first and keys[slots[slot]] != keys[i]:
-                slot = (slot + 1) & mask
+            slot = find_slot(slots, keys, keys[i], keys[i], first)
             if slots[slot] < first:
                 slots[slot], keys[count] = count, keys[i]
                 spans[count, 0], spans[count, 1] = spans[i, 0], spans[i, 1]
                 count += 1
         start, offsets[text + 1] = offsets[text + 1], count
-
-
-@kernel
-def _mixed(code: np.uint64) -> np.uint64:
-    """SplitMix64's finaliser, after which every bit of a key is as good as any other."""
-    code = (code ^ (code >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    code = (code ^ (code >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return code ^ (code >> np.uint64(31))
 
 
 @kernel
@@ -184,37 +174,28 @@ def hash_words(text: Bytes, recent: Keys, keys: Keys, spans: Integers, offsets: 
         # Take a run of letters, or else one character of another kind.
         while True:
             while ASCII_LETTERS[text[np.uint64(stop)]]:
-                code, stop = (code ^ text[np.uint64(stop)]) * FNV_FACTOR, stop + 1
-            lead = int(np.int64(text[stop]))
-            if lead < 0x80:
-                size, kind = 1, int(np.int64(ASCII_KINDS[lead]))
-            else:
-                size = 2 + (lead >= 0xE0) + (lead >= 0xF0)
-                point = lead & (0x7F >> size)
-                for i in range(1, size):
-                    point = point << 6 | int(text[stop + i] & 0x3F)
-                kind = _wide_kind(point)
+                code, stop = fnv1a(code, text[np.uint64(stop)]), stop + 1
+            point, after = decode_character(text, stop)
+            kind = int(np.int64(ASCII_KINDS[point])) if point < 0x80 else _wide_kind(point)
             if kind != LETTER and stop > start:
                 kind = LETTER
                 break
-            code = (code ^ np.uint64(lead)) * FNV_FACTOR
-            for i in range(1, size):
-                code = (code ^ text[stop + i]) * FNV_FACTOR
-            stop += size
+            while stop < after:
+                code, stop = fnv1a(code, text[np.uint64(stop)]), stop + 1
             if kind != LETTER:
                 break
 
         follows_space, ends_line = kind == SPACE, text[start] == LINE_FEED
         if follows_space and not ends_line:
             continue
-        key = LINE_END if ends_line else _mixed(code)
+        key = LINE_END if ends_line else splitmix64(code)
         if not ends_line:
             keys[count], spans[count, 0], spans[count, 1] = key, start, stop
             count += 1
         if words or not ends_line:
             words += 1
             for k in range(min(words, len(recent) - 1), 0, -1):
-                recent[k] = _mixed(recent[k - 1] * FNV_FACTOR + key)
+                recent[k] = splitmix64(recent[k - 1] * FNV_PRIME + key)
                 keys[count], spans[count, 0], spans[count, 1] = recent[k], 0, 0
                 count += 1
         recent[0] = key
@@ -239,11 +220,11 @@ def hash_characters(
                 continue
             code, characters, stop = CHARACTERS_START, 0, start
             while characters < longest and stop < length + 2:
-                code = (code ^ marked[stop]) * FNV_FACTOR
+                code = fnv1a(code, marked[stop])
                 stop += 1
                 if marked[stop] & 0xC0 != 0x80:
                     characters += 1
                     if characters >= shortest:
-                        keys[count] = _mixed(code)
+                        keys[count] = splitmix64(code)
                         count += 1
         offsets[word + 1] = count

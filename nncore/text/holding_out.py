@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.text.array_types import Integers, Keys
 from nncore.text.passages import MAX_SPAN, Passages, is_common, passages
 from nncore.text.token_file import chunks
 from nncore.text.vocabulary import DOCUMENT_END, END
@@ -19,9 +20,7 @@ MAX_RUN = 64
 """Documents give up runs of passages, so that these keep what came before them."""
 
 
-def hold_out(
-    tokens: NDArray[np.int64], share: float, seed: int, in_runs: bool
-) -> tuple[NDArray[np.int64], NDArray[np.int64] | None]:
+def hold_out(tokens: Integers, share: float, seed: int, in_runs: bool) -> tuple[Integers, Integers | None]:
     """Move about a `share` of `tokens` out, unless there is too little distinct text to spare any.
 
     Returns what is left, in the same memory, and one copy of each passage that is no longer in it. With
@@ -59,9 +58,7 @@ def hold_out(
     return _without(tokens, starts, stops), held_out
 
 
-def _lowest_hashes(
-    text: Iterable[Passages], count: int
-) -> tuple[NDArray[np.uint64], NDArray[np.int64], NDArray[np.int64], int]:
+def _lowest_hashes(text: Iterable[Passages], count: int) -> tuple[Keys, Integers, Integers, int]:
     """A fair sample of the distinct passages: their hashes, copies and lengths. Last, how many were read."""
     hashes, copies, lengths = np.zeros(0, np.uint64), np.zeros(0, np.int64), np.zeros(0, np.int64)
     total = 0
@@ -74,7 +71,7 @@ def _lowest_hashes(
     return hashes, copies, lengths, total
 
 
-def _runs_from(chosen: NDArray[np.uint64], run: int, text: Iterable[Passages]) -> Passages:
+def _runs_from(chosen: Keys, run: int, text: Iterable[Passages]) -> Passages:
     """The `run` passages that begin at each copy of a chosen one. `chosen` is sorted."""
     parts, owed = [], 0
     for found in text:
@@ -86,19 +83,17 @@ def _runs_from(chosen: NDArray[np.uint64], run: int, text: Iterable[Passages]) -
     return Passages(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _tally(wanted: NDArray[np.uint64], hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
+def _tally(wanted: Keys, hashes: Keys) -> NDArray[np.intp]:
     """How often each of `wanted` is among `hashes`."""
     in_order = np.sort(hashes)
     return in_order.searchsorted(wanted, "right") - in_order.searchsorted(wanted)
 
 
-def _end_documents(tokens: NDArray[np.int64], stops: NDArray[np.int64]) -> None:
+def _end_documents(tokens: Integers, stops: Integers) -> None:
     tokens[stops[tokens[stops - 1] == END] - 1] = DOCUMENT_END
 
 
-def _without(
-    tokens: NDArray[np.int64], starts: NDArray[np.int64], stops: NDArray[np.int64]
-) -> NDArray[np.int64]:
+def _without(tokens: Integers, starts: Integers, stops: Integers) -> Integers:
     """Close the gaps from each start to its stop, in place."""
     kept = int(starts[0])
     for start, stop in zip(stops, np.append(starts[1:], len(tokens)), strict=True):

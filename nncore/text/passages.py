@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.text import token_file
+from nncore.text.array_types import Integers, Keys
+from nncore.text.hashing import GOLDEN, hash_combine
 from nncore.text.vocabulary import END
-from nncore.text.word_table import SPREAD
 from nncore_jit.host import kernel
 
 MAX_SPAN = 1000
@@ -16,12 +17,12 @@ COMMON_SHARE, COMMON_COPIES = 0.02, 5
 
 
 class Passages(NamedTuple):
-    starts: NDArray[np.int64]
-    stops: NDArray[np.int64]
-    hashes: NDArray[np.uint64]
+    starts: Integers
+    stops: Integers
+    hashes: Keys
 
 
-def passages(tokens: NDArray[np.int64], span: int = MAX_SPAN, seed: int = 0) -> Iterator[Passages]:
+def passages(tokens: Integers, span: int = MAX_SPAN, seed: int = 0) -> Iterator[Passages]:
     """The passages of at most `span` tokens, a chunk at a time. Copies have the same hash.
 
     >>> [found] = passages(np.array([2, 1, 3, 3, 3, 2, 1]), span=3)
@@ -41,7 +42,7 @@ def is_common(copies: NDArray[np.number], total: int) -> NDArray[np.bool_]:
     return copies >= max(COMMON_COPIES, COMMON_SHARE * total)
 
 
-def seen_once(tokens: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.bool_]:
+def seen_once(tokens: Integers, counts: Integers) -> NDArray[np.bool_]:
     """Whether each word would occur just once if no passage were repeated, save the common ones."""
     homes, places = np.zeros(len(counts), np.uint64), np.full(len(counts), -1)
     recurs, total = np.zeros(len(counts), bool), 0
@@ -53,20 +54,20 @@ def seen_once(tokens: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[n
 
 @kernel
 def _split(
-    tokens: NDArray[np.int64],
+    tokens: Integers,
     at: int,
     span: int,
     seed: np.uint64,
-    stops: NDArray[np.int64],
-    hashes: NDArray[np.uint64],
+    stops: Integers,
+    hashes: Keys,
 ) -> int:
     """Fill the last two arrays with the passages from `at` on, and return how many there are."""
     count = 0
     while count < len(stops) and at < len(tokens):
-        code, limit, word = ~seed * SPREAD, min(at + span, len(tokens)), 0
+        code, limit, word = ~seed * GOLDEN, min(at + span, len(tokens)), 0
         while at < limit and word != END:
             word = abs(tokens[at])
-            code = (code ^ code >> np.uint64(29) ^ np.uint64(word)) * SPREAD
+            code = hash_combine(code, word)
             at += 1
         stops[count], hashes[count] = at, code
         count += 1
@@ -75,12 +76,12 @@ def _split(
 
 @kernel
 def _mark_recurring(
-    tokens: NDArray[np.int64],
-    starts: NDArray[np.int64],
-    stops: NDArray[np.int64],
-    hashes: NDArray[np.uint64],
-    homes: NDArray[np.uint64],
-    places: NDArray[np.int64],
+    tokens: Integers,
+    starts: Integers,
+    stops: Integers,
+    hashes: Keys,
+    homes: Keys,
+    places: Integers,
     recurs: NDArray[np.bool_],
 ) -> None:
     """`homes` and `places` hold the hash of each word's latest passage, and the word's position."""

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nncore.text.array_types import Integers
 from nncore_jit.host import kernel
 
 Value = TypeVar("Value", bound=np.generic)
@@ -23,8 +24,8 @@ class Ragged:
     ([15, 0, 9], [9, 7, 8])
     """
 
-    ids: NDArray[np.int64]
-    offsets: NDArray[np.int64]
+    ids: Integers
+    offsets: Integers
 
     @classmethod
     def of_sizes(cls, ids: ArrayLike, sizes: ArrayLike) -> Self:
@@ -39,18 +40,18 @@ class Ragged:
         return len(self.offsets) - 1
 
     @property
-    def arrays(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def arrays(self) -> tuple[Integers, Integers]:
         return self.ids, self.offsets
 
     @property
-    def sizes(self) -> NDArray[np.int64]:
+    def sizes(self) -> Integers:
         return np.diff(self.offsets)
 
     def spread(self, values: NDArray[Value]) -> NDArray[Value]:
         """From a value for each list, that of its list for each entry."""
         return np.repeat(values, self.sizes)
 
-    def positions(self) -> NDArray[np.int64]:
+    def positions(self) -> Integers:
         """Where each entry stands in its own list."""
         return np.arange(len(self.ids)) - self.spread(self.offsets[:-1])
 
@@ -90,7 +91,7 @@ class Ragged:
     def keeping(self, entries: NDArray[np.bool_]) -> Self:
         return self.of_sizes(self.ids[entries], self.sums(entries, np.int64))
 
-    def renumbered(self, numbers: NDArray[np.int64]) -> Self:
+    def renumbered(self, numbers: Integers) -> Self:
         return type(self)(numbers[self.ids], self.offsets)
 
 
@@ -111,9 +112,7 @@ class GrowingRagged:
 
 
 @kernel
-def _sum_values(
-    ids: NDArray[np.int64], offsets: NDArray[np.int64], values: NDArray[Any], sums: NDArray[Any]
-) -> None:
+def _sum_values(ids: Integers, offsets: Integers, values: NDArray[Any], sums: NDArray[Any]) -> None:
     for r in range(len(sums)):
         for i in range(offsets[r], offsets[r + 1]):
             sums[r] += values[ids[i]]
@@ -121,8 +120,8 @@ def _sum_values(
 
 @kernel
 def _count(
-    ids: NDArray[np.int64],
-    offsets: NDArray[np.int64],
+    ids: Integers,
+    offsets: Integers,
     times: NDArray[np.float64],
     counts: NDArray[np.float64],
 ) -> None:

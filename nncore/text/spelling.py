@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.text.splitting import SPACE
-from nncore.text.vocabulary import utf8
+from nncore.text.vocabulary import join_words
 from nncore_jit.host import kernel
 from nncore_jit.threads import shared_property
 
@@ -37,14 +37,14 @@ class SpellingModel:
     @classmethod
     def estimate(cls, words: Sequence[str]) -> Self:
         """Count each distinct word once, since unseen words look like rare ones."""
-        text = np.frombuffer(b"  " + _spaced(words or [""]), np.uint8).astype(np.int32)
+        text = np.frombuffer(b"  " + join_words(words or [""]), np.uint8).astype(np.int32)
         first, second, third = text[:-2], text[1:-1], text[2:]
         trigrams = (np.where(second == SPACE, SPACE, first) * BYTES + second) * BYTES + third
         return cls(np.stack(np.unique(trigrams, return_counts=True), axis=1).astype(np.int32))
 
     def log_probs(self, words: Sequence[str]) -> NDArray[np.float64]:
         """The log probability of each word's spelling. Words hold no spaces."""
-        return self.log_probs_of_text(_spaced(words))
+        return self.log_probs_of_text(join_words(words))
 
     def log_probs_of_text(self, words: bytes) -> NDArray[np.float64]:
         """The same for words in UTF-8, with a space after each."""
@@ -94,7 +94,3 @@ def _add_log_probs(
         lower = bigram_probabilities[trigram % BYTES**2]
         log_probs[word] += np.log(_smooth(count, totals[context], stop - rows[context], lower))
         word, context = (word + 1, WORD_START) if byte == SPACE else (word, trigram % BYTES**2)
-
-
-def _spaced(words: Sequence[str]) -> bytes:
-    return utf8(" ".join([*words, ""]))

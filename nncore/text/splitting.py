@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.text.array_types import Bytes
 from nncore_jit.host import kernel
 
 IS_SPACE = np.array([byte < 0x80 and chr(byte).isspace() for byte in range(256)])
@@ -44,7 +45,7 @@ def _letters(count: int) -> NDArray[np.bool_]:
 
 
 @kernel
-def _split(text: bytes, letters: NDArray[np.bool_], into_characters: bool, tokens: NDArray[np.uint8]) -> int:
+def _split(text: bytes, letters: NDArray[np.bool_], into_characters: bool, tokens: Bytes) -> int:
     """Copy each token and a space to `tokens`, and return their size. `text` ends in a line feed."""
     at = size = 0
     follows_space, follows_token = True, False
@@ -55,7 +56,7 @@ def _split(text: bytes, letters: NDArray[np.bool_], into_characters: bool, token
                 size += 1
             at, follows_space = at + 1, True
             continue
-        point, stop = _character(text, at)
+        point, stop = decode_character(text, at)
         if point == LESS:
             marker = max(_after(text, at, OPENING), _after(text, at, CLOSING))
             if follows_space and marker and IS_SPACE[text[marker]]:
@@ -80,18 +81,18 @@ def _split(text: bytes, letters: NDArray[np.bool_], into_characters: bool, token
 def _word_end(text: bytes, stop: int, letters: NDArray[np.bool_]) -> int:
     """Go on over letters, and over each apostrophe that a letter follows."""
     while True:
-        point, after = _character(text, stop)
+        point, after = decode_character(text, stop)
         if not letters[np.uint64(point)]:
             if point != APOSTROPHE and point != CURLY_APOSTROPHE:
                 return stop
-            point, after = _character(text, after)
+            point, after = decode_character(text, after)
             if not letters[np.uint64(point)]:
                 return stop
         stop = after
 
 
 @kernel(inline=True)
-def _character(text: bytes, at: int) -> tuple[int, int]:
+def decode_character(text: bytes | Bytes, at: int) -> tuple[int, int]:
     """The code point at `at`, and the position after it."""
     point, size = int(np.int64(text[np.uint64(at)])), 1
     if point >= 0x80:
@@ -103,7 +104,7 @@ def _character(text: bytes, at: int) -> tuple[int, int]:
 
 
 @kernel
-def _after(text: bytes, at: int, word: NDArray[np.uint8]) -> int:
+def _after(text: bytes, at: int, word: Bytes) -> int:
     """The position after `word` if it stands at `at`, or else 0."""
     matched = 0
     while matched < len(word) and text[at + matched] == word[matched]:

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import IO, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nncore.errors import InputError
+from nncore.text.array_types import Integers
 from nncore.text.vocabulary import DOCUMENT_END
 
 CHUNK_TOKENS = 1 << 22
@@ -33,7 +33,7 @@ def scratch_file() -> Iterator[IO[bytes]]:
         ) from error
 
 
-def mapped(parts: Iterable[NDArray[np.int64]], check: Check = None) -> NDArray[np.int64]:
+def mapped(parts: Iterable[Integers], check: Check = None) -> Integers:
     """The parts end to end, in memory that the system can drop and read again."""
     with scratch_file() as file:
         count = 0
@@ -46,11 +46,11 @@ def mapped(parts: Iterable[NDArray[np.int64]], check: Check = None) -> NDArray[n
         return np.asarray(np.memmap(file, np.int64, "r+")) if file.tell() else np.zeros(0, np.int64)
 
 
-def chunks(tokens: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
+def chunks(tokens: Integers) -> Iterator[Integers]:
     return (tokens[start : start + CHUNK_TOKENS] for start in range(0, len(tokens), CHUNK_TOKENS))
 
 
-def count_words(tokens: NDArray[np.int64], words: int) -> NDArray[np.int64]:
+def count_words(tokens: Integers, words: int) -> Integers:
     """How often each word occurs. The end of a document counts as `</s>`."""
     counts = np.zeros(words, np.int64)
     for chunk in chunks(tokens):
@@ -58,7 +58,7 @@ def count_words(tokens: NDArray[np.int64], words: int) -> NDArray[np.int64]:
     return counts
 
 
-def renumber(tokens: NDArray[np.int64], numbers: NDArray[np.int64]) -> None:
+def renumber(tokens: Integers, numbers: Integers) -> None:
     """Replace each token by its new number. The ends of documents stay."""
     numbers = np.append(numbers, DOCUMENT_END)  # Which, as an index, is the last one.
     for chunk in chunks(tokens):

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.text.word_table import WordTable
 from nncore_jit.threads import shared_property
-
-if TYPE_CHECKING:
-    from nncore.text.word_table import WordTable
 
 UNKNOWN, END = 0, 1
 START = END
@@ -53,11 +51,9 @@ class Vocabulary:
         return np.fromiter(map(self._numbers.get, words, repeat(UNKNOWN)), np.int64, len(words))
 
     @shared_property
-    def table(self) -> "WordTable":
+    def table(self) -> WordTable:
         """The same numbering for compiled code."""
-        from nncore.text.word_table import WordTable
-
-        return WordTable(self.words[len(SPECIAL_WORDS) :])
+        return WordTable(join_words(self.words))
 
     def to_array(self) -> NDArray[np.uint8]:
         """The known words as UTF-8, each followed by a line feed."""
@@ -79,6 +75,11 @@ class Vocabulary:
 def utf8(text: str) -> bytes:
     """Encode any Python string, even one that holds half of a surrogate pair, as text from JSON can."""
     return text.encode(errors="surrogatepass")
+
+
+def join_words(words: Iterable[str]) -> bytes:
+    """The words in UTF-8 with a space after each, which is how kernels take a list of them."""
+    return utf8(" ".join([*words, ""]))
 
 
 def from_utf8(data: bytes) -> str:

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nncore.classify.features.key_table import KeyTable
 from nncore.text.features import PLAIN_FORMS, SYMBOL_EDGES, as_lines, split_terms
+from nncore.text.key_table import KeyTable
 
 
 def words(text):

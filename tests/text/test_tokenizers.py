@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, strategies
 
 from nncore.text import subwords
-from nncore.text.sentences import encode
+from nncore.text.hashing import hash_combine
+from nncore.text.sentences import encode, look_up
 from nncore.text.tokenizers import Tokenizer
-from nncore.text.vocabulary import END, Vocabulary, from_utf8
+from nncore.text.vocabulary import Vocabulary, from_utf8, join_words
 from nncore.text.word_table import WordTable
 from tests.text.strategies import SPACES, lines, quick
 
@@ -63,26 +64,46 @@ def test_joined_tokens_split_into_themselves(kind, text):
 
 
 def test_a_growing_table_numbers_words_as_a_dictionary_does():
-    generator, table, known = np.random.default_rng(0), WordTable(), {"<unk>": 0, "</s>": END}
+    generator, table, known = np.random.default_rng(0), WordTable(), {}
     for size in (1, 10, 3000, 20, 9000):
         words = ["".join(generator.choice(["a", "é"], length)) for length in generator.integers(1, 14, size)]
         expected = [known.setdefault(word, len(known)) for word in words]
-        assert table.add(f"{' '.join(words)}\n".encode()).tolist() == [*expected, END]
-    assert table.words(np.arange(len(table))) == list(known)
+        assert table.add(join_words(words)).tolist() == expected
+    assert table.spell(np.arange(len(table))) == join_words(known)
 
 
 def test_words_that_begin_alike_are_told_apart():
     words = [start * length + end for start in "a\0" for length in range(300) for end in ("b", "c", "\0b")]
     words = list(dict.fromkeys(words))
-    table = WordTable(words[::2])
-    found = table.look_up(" ".join([*words, ""]).encode())
+    table = Vocabulary(words[::2]).table
+    found = look_up(table, join_words(words))
     assert found.tokens[::2].tolist() == list(range(2, len(table)))
     assert found.unseen_text.decode().split() == words[1::2]
 
 
+def word_with_the_key_of(word, ending):
+    """Solve for the first eight bytes that make up for another `ending`. Both words have 9 to 15 bytes."""
+
+    def hashed(tail):
+        packed = int.from_bytes(tail, "little") | (8 + len(tail)) << 56
+        return int(hash_combine(np.uint64(packed), 0))
+
+    head = int.from_bytes(word[:8], "little") ^ hashed(word[8:]) ^ hashed(ending)
+    return head.to_bytes(8, "little") + ending
+
+
+def test_words_with_the_same_hash_are_told_apart_while_the_table_grows():
+    words = [word_with_the_key_of(b"collisions", b"%d" % number) for number in range(200)]
+    words, table = [word + b" " for word in words if b" " not in word], WordTable()
+    for number, word in enumerate(words):
+        assert table.add(word).tolist() == [number]
+    assert table.add(b"".join(words)).tolist() == list(range(len(words)))
+    assert len(set(table.arrays.keys[1 : len(words) + 1].tolist())) == 1 < len(words)
+
+
 def test_the_table_refuses_text_that_it_could_run_off_the_end_of():
     with pytest.raises(ValueError, match="line feed"):
-        WordTable().look_up(b"word")
+        look_up(VOCABULARY.table, b"word")
 
 
 @pytest.mark.slow

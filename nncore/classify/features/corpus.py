@@ -11,10 +11,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.features.key_table import KeyTable
 from nncore.classify.settings import FeatureSettings
 from nncore.errors import InputError
-from nncore.text.features import Integers, Keys, Terms, distinct_terms
+from nncore.text.array_types import Integers, Keys
+from nncore.text.features import Terms, distinct_terms
+from nncore.text.key_table import KeyTable
 from nncore.text.ragged import GrowingRagged, Ragged
 from nncore.training.memory import memory_limit
 from nncore_spec import Bags

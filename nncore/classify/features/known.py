@@ -6,18 +6,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.features.key_table import ABSENT, KeyTable, probe
 from nncore.classify.settings import FeatureSettings
-from nncore.text.features import (
-    Bytes,
-    Integers,
-    Keys,
-    as_lines,
-    copy_lines,
-    drop_repeats,
-    hash_characters,
-    hash_words,
-)
+from nncore.text.array_types import Bytes, Integers, Keys
+from nncore.text.features import as_lines, copy_lines, drop_repeats, hash_characters, hash_words
+from nncore.text.key_table import ABSENT, KeyArrays, KeyTable, number_keys
 from nncore_jit.host import kernel
 from nncore_spec import Bags
 
@@ -82,7 +74,7 @@ class KnownFeatures:
             terms=np.empty(terms, np.uint64),
             spans=np.empty((terms, 2), np.int64),
             term_rows=np.empty(terms, np.int64),
-            seen=np.empty(4 * terms + 4, np.int64),
+            seen=np.empty(8 * terms + 1, np.int64),
             parts=np.empty(parts, np.uint64),
             part_rows=np.empty(parts, np.int64),
             edges=np.zeros(2, np.int64),
@@ -103,7 +95,7 @@ def empty_bags(room: int, count: int) -> Bags:
 class _Workspace(NamedTuple):
     """What `_fill_bags` reads, and then room for the stages of one line."""
 
-    table: tuple[NDArray[np.int32], Keys]
+    table: KeyArrays
     row_weights: NDArray[np.float32]
     characters: tuple[int, int]
     """The shortest and the longest character n-gram."""
@@ -128,12 +120,12 @@ def _fill_bags(work: _Workspace, lines: bytes, bags: Bags) -> int:
         read, size = copy_lines(lines, read, 1, work.text)
         hash_words(work.text[:size], work.recent, work.terms, work.spans, work.edges)
         slots = 1
-        while slots <= 2 * work.edges[1]:
+        while slots <= 4 * work.edges[1]:
             slots *= 2
-        work.seen[:slots] = -1
+        work.seen[:slots] = ABSENT
         drop_repeats(work.terms, work.spans, work.edges, work.seen[:slots])
         terms = work.terms[: work.edges[1]]
-        probe(work.table[0], work.table[1], 0, terms, False, work.term_rows)
+        number_keys(work.table, terms, False, work.term_rows)
         first = count
         for term in range(len(terms)):
             if work.term_rows[term] != ABSENT:
@@ -152,7 +144,7 @@ def _append_parts(work: _Workspace, term: int, ids: Integers, count: int) -> int
     hash_characters(
         work.text, work.spans[term : term + 1], shortest, longest, work.marked, work.parts, work.edges
     )
-    probe(work.table[0], work.table[1], 0, work.parts[: work.edges[1]], False, work.part_rows)
+    number_keys(work.table, work.parts[: work.edges[1]], False, work.part_rows)
     for part in range(work.edges[1]):
         if work.part_rows[part] != ABSENT:
             count = _append(ids, count, work.part_rows[part])

@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.features.key_table import ABSENT, KeyTable
 from nncore.classify.settings import ClassifierSettings
-from nncore.text.features import Integers, Keys, split_terms
+from nncore.text.array_types import Integers, Keys
+from nncore.text.features import split_terms
+from nncore.text.key_table import ABSENT, KeyTable
 from nncore.text.vectors import read_vectors
 
 LENGTH = 2.0

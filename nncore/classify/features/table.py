@@ -10,7 +10,7 @@ from nncore.classify.features.weighting import feature_weights
 from nncore.classify.settings import ClassifierSettings
 from nncore.errors import DivergenceError
 from nncore.io.float16 import narrowed, widened
-from nncore.text.features import Integers
+from nncore.text.array_types import Integers
 from nncore.text.ragged import Ragged
 from nncore_spec import Array, Backend, Bags
 

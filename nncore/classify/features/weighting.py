@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.features.corpus import Corpus
-from nncore.text.features import Integers
+from nncore.text.array_types import Integers
 from nncore.text.ragged import Ragged
 from nncore_jit.host import kernel
 

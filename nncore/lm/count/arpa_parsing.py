@@ -7,7 +7,7 @@ from nncore.io.numerals import LINE_FEED, read_number, skip_blanks, skip_field
 from nncore.lm.count.trie import MAX_LOG10
 from nncore.lm.count.trie_kernels import Values
 from nncore.text.vocabulary import END, START
-from nncore.text.word_table import EMPTY, OPENING, Words, added, number_of
+from nncore.text.word_table import OPENING, UNSEEN, WordArrays, add_word, find_word
 from nncore_jit.host import kernel
 
 UNUSABLE = -1
@@ -16,7 +16,7 @@ UNUSABLE = -1
 
 @kernel
 def parse_lines(
-    text: bytes, table: Words, learn: bool, rows: NDArray[np.int32], probs: Values, backoffs: Values
+    text: bytes, table: WordArrays, learn: bool, rows: NDArray[np.int32], probs: Values, backoffs: Values
 ) -> tuple[int, int, bool, int]:
     """Fill a row with the table's numbers, and the two values, for each line. `learn` adds new words.
 
@@ -36,8 +36,8 @@ def parse_lines(
                 at = skip_field(text, start)
                 if at == start:
                     return count, lines, True, 0
-                number = added(table, text, start, at) if learn else number_of(table, text, start, at)
-                if number == EMPTY:
+                number = add_word(table, text, start, at) if learn else find_word(table, text, start, at)
+                if number == UNSEEN:
                     return count, lines, True, start
                 rows[count, column] = number
             backoff, at = 0.0, skip_blanks(text, at)

@@ -17,7 +17,7 @@ from nncore.lm.count.arpa import DATA_LINE, KENLM_BINARY
 from nncore.lm.count.arpa_parsing import UNUSABLE, keep_reachable, parse_lines
 from nncore.lm.count.building import Builder, Ngrams, joined
 from nncore.lm.count.trie import MAX_ORDER, Trie
-from nncore.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN, Vocabulary, from_utf8
+from nncore.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN, Vocabulary, from_utf8, join_words
 from nncore.text.word_table import OPENING, WordTable
 from nncore_jit.threads import in_threads
 
@@ -42,7 +42,7 @@ class _Parsed(NamedTuple):
 def read_arpa(path: Path) -> tuple[Vocabulary, Trie]:
     """N-grams that no text can reach are left out: those with a marker inside, or a space in a word."""
     try:
-        reader, table = _Reader(path), WordTable()
+        reader, table = _Reader(path), WordTable(join_words(SPECIAL_WORDS))
         counts = reader.counts()
         unigrams = reader.section(1, counts[0], partial(map, partial(_parse, table, None, 1)))
         vocabulary, builder, numbers = _begin(unigrams, table, name_of(path))
@@ -183,7 +183,7 @@ def _parse(table: WordTable, numbers: NDArray[np.int32] | None, length: int, tex
 
 def _begin(unigrams: Ngrams, table: WordTable, name: str) -> tuple[Vocabulary, Builder, NDArray[np.int32]]:
     """The vocabulary, a builder that has its unigrams, and its number for each word of the table."""
-    listed, spelt = unigrams.rows[:, 0].view(np.int32), table.spelt(np.arange(len(table)))
+    listed, spelt = unigrams.rows[:, 0].view(np.int32), table.spell(np.arange(len(table)))
     try:
         words = _composed(from_utf8(spelt))
     except UnicodeDecodeError as error:

@@ -11,12 +11,11 @@ from nncore.io.writing import writing
 from nncore.lm.count.arpa import ZERO_PROBABILITY
 from nncore.lm.count.trie import Trie
 from nncore.lm.count.trie_kernels import Values
+from nncore.text.array_types import Bytes
 from nncore.text.vocabulary import END, START, Vocabulary
-from nncore.text.word_table import OPENING, Words
+from nncore.text.word_table import OPENING, WordArrays
 from nncore_jit.host import kernel
 from nncore_jit.threads import in_threads
-
-Bytes = NDArray[np.uint8]
 
 LINES_AT_ONCE = 1 << 14
 
@@ -54,7 +53,7 @@ def _pieces(vocabulary: Vocabulary, trie: Trie) -> Iterator[bytes | memoryview]:
 
 
 @kernel
-def _letters(rows: NDArray[np.int32], table: Words) -> int:
+def _letters(rows: NDArray[np.int32], table: WordArrays) -> int:
     size = 0
     for word in rows.flat:
         size += table.offsets[word + 2] - table.offsets[word + 1]
@@ -62,7 +61,9 @@ def _letters(rows: NDArray[np.int32], table: Words) -> int:
 
 
 @kernel
-def _format_lines(rows: NDArray[np.int32], probs: Values, backoffs: Values, table: Words, text: Bytes) -> int:
+def _format_lines(
+    rows: NDArray[np.int32], probs: Values, backoffs: Values, table: WordArrays, text: Bytes
+) -> int:
     """Write a line for each row, and return their size. `backoffs` may be empty."""
     at = 0
     for i in range(len(rows)):

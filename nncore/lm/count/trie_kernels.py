@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.text.array_types import Bytes, Integers
+from nncore.text.hashing import GOLDEN
+from nncore.text.sentences import scan
 from nncore.text.vocabulary import END, START, UNKNOWN
-from nncore.text.word_table import OPENING, Words, scan
+from nncore.text.word_table import OPENING, WordArrays
 from nncore_jit.host import kernel
 
-Integers = NDArray[np.int64]
 Numbers = NDArray[np.uint32]
 Values = NDArray[np.float32]
 
@@ -17,14 +19,18 @@ ABSENT = -1
 """In place of a node. As a context, it means that nothing is known of earlier words."""
 FREE = 0
 """An unused slot. Node 0 continues no context."""
-GOLDEN, ONE, TWO = np.uint64(0x9E3779B9), np.uint64(1), np.uint64(2)
+GOLDEN_32 = GOLDEN >> np.uint64(32)
+ONE, TWO = np.uint64(1), np.uint64(2)
 """Indices are unsigned, which spares each access numba's test for a negative one."""
 TILE = 512
 """How many tokens are scored at a time, which keeps the working arrays in the nearest cache."""
 
 
 class Tables(NamedTuple):
-    """A trie's arrays. A context that nodes i to j continue has a hash table of them in slots 2i to 2j."""
+    """A `Trie` as kernels take it. The children i to j of a context have a hash table in slots 2i to 2j.
+
+    A `KeyTable` in their place takes 19 bytes an n-gram instead of 8, and 1.5 times as long to score.
+    """
 
     starts: Integers
     children: Numbers
@@ -70,7 +76,7 @@ def fill(trie: Tables, children: Numbers, words: Numbers, probs: Values, backoff
 def _first_slot(trie: Tables, context: int, word: int) -> np.uint64:
     """Where a search begins. A context with no continuations gets slot 0, which is always `FREE`."""
     start, stop = trie.children[np.uint64(context)], trie.children[np.uint64(context) + ONE]
-    spread = np.uint64(np.uint32(np.uint64(word) * GOLDEN))
+    spread = np.uint64(np.uint32(np.uint64(word) * GOLDEN_32))
     slot: np.uint64 = TWO * start + (spread * np.uint64(stop - start) >> np.uint64(31))
     return slot * np.uint64(start < stop)
 
@@ -180,16 +186,16 @@ def _score_tile(trie: Tables, tokens: Integers, bos: bool, work: Work) -> None:
 class Reader(NamedTuple):
     """All that `score_sentence` needs, with scratch arrays as long as its text."""
 
-    vocabulary: Words
+    vocabulary: WordArrays
     trie: Tables
     work: Work
     tokens: Integers
     stops: Integers
-    unseen: NDArray[np.uint8]
+    unseen: Bytes
     scores: Values
 
     @staticmethod
-    def with_room(vocabulary: Words, trie: Tables, size: int) -> "Reader":
+    def with_room(vocabulary: WordArrays, trie: Tables, size: int) -> "Reader":
         tokens, stops = np.empty((2, size + 1), np.int64)
         unseen, scores = np.empty(size, np.uint8), np.empty(size, np.float32)
         return Reader(vocabulary, trie, Work.empty(), tokens, stops, unseen, scores)
