@@ -10,7 +10,7 @@ from nncore.cli.lm_options import DocumentOption, SentencePieceOption, TextForma
 from nncore.cli.options import OutputOption, QuietOption, ThreadsOption, number_list, with_settings
 from nncore.cli.output import say
 from nncore.errors import SettingError
-from nncore.io.model_file import check_output
+from nncore.io.atomic import check_output
 from nncore.lm.count.arpa import has_arpa_name, is_ngram_file, refuse_arpa_name
 from nncore.lm.count.model import CountModel
 from nncore.lm.count.settings import CountSettings

@@ -9,7 +9,7 @@ import typer
 from nncore.cli.options import ModelArgument
 from nncore.cli.output import printable
 from nncore.errors import ModelFileError, SettingError
-from nncore.io.model_file import check_output
+from nncore.io.atomic import check_output
 from nncore.io.writing import writing
 from nncore.model import load
 from nncore.text.tokenizers import Tokenizer

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from nncore.classify.text_classifier import TextClassifier
 from nncore.errors import InputError, ModelFileError, SettingError
+from nncore.io.atomic import PathLike
 from nncore.io.cells import LABEL_PREFIX
 from nncore.io.lines import read_blocks
-from nncore.io.model_file import PathLike
 from nncore.labels.metrics import Evaluation, LabelFigures
 from nncore.labels.ranking import Ranking
 from nncore.text.features import split_terms

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from nncore.io.atomic import PathLike, replacing
 from nncore.io.json_lines import COMPRESSED_SUFFIXES
-from nncore.io.model_file import PathLike, replacing
 
 
 @contextmanager
 def writing(path: PathLike) -> Iterator[IO[bytes]]:
-    """Open a new file that takes the place of `path` once it has been written whole."""
+    """`replacing`, through the compressor that the suffix of `path` names, if any."""
     from xopen import xopen
 
     suffix = Path(path).suffix.lower()

@@ -10,7 +10,7 @@ import safetensors.numpy
 
 import nncore
 from nncore import ModelFileError
-from nncore.io import model_file
+from nncore.io import atomic, model_file
 from nncore.io.model_file import Contents
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
@@ -88,7 +88,7 @@ def test_a_hopeless_output_path_is_found_beforehand(path):
         (path.parent / "missing" / "model.nnc", "No such file"),
     ]:
         with pytest.raises(ModelFileError, match=message):
-            model_file.check_output(output, [None, path])
+            atomic.check_output(output, [None, path])
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_a_new_file_follows_the_umask(tmp_path):
 
 def test_the_draft_of_a_private_file_is_private(path):
     path.chmod(0o600)
-    with model_file.replacing(path) as file:
+    with atomic.replacing(path) as file:
         assert stat.S_IMODE(os.fstat(file.fileno()).st_mode) == 0o600
 
 

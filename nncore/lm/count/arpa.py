@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from nncore.errors import InputError, ModelFileError
+from nncore.io.atomic import PathLike
 from nncore.io.lines import open_binary
-from nncore.io.model_file import PathLike
 
 NAME = re.compile(r"\.arpa(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
 DATA_LINE = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*\\data\\[ \t\r]*\n", re.MULTILINE)

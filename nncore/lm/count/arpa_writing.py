@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.io.model_file import PathLike
+from nncore.io.atomic import PathLike
 from nncore.io.numerals import FLOAT32_BYTES, LINE_FEED, TAB, write_float32
 from nncore.io.writing import writing
 from nncore.lm.count.arpa import ZERO_PROBABILITY

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
+from nncore.io.atomic import PathLike
 from nncore.io.blocks import Format, Reading, read_records
 from nncore.io.lines import Text, name_of
-from nncore.io.model_file import Contents, PathLike, section
+from nncore.io.model_file import Contents, section
 from nncore.lm.count.arpa import has_arpa_name, is_ngram_file
 from nncore.lm.count.settings import CountSettings
 from nncore.lm.count.trie import LN_10, Trie
