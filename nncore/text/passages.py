@@ -53,14 +53,7 @@ def seen_once(tokens: Integers, counts: Integers) -> NDArray[np.bool_]:
 
 
 @kernel
-def _split(
-    tokens: Integers,
-    at: int,
-    span: int,
-    seed: np.uint64,
-    stops: Integers,
-    hashes: Keys,
-) -> int:
+def _split(tokens: Integers, at: int, span: int, seed: np.uint64, stops: Integers, hashes: Keys) -> int:
     """Fill the last two arrays with the passages from `at` on, and return how many there are."""
     count = 0
     while count < len(stops) and at < len(tokens):

@@ -119,12 +119,7 @@ def _sum_values(ids: Integers, offsets: Integers, values: NDArray[Any], sums: ND
 
 
 @kernel
-def _count(
-    ids: Integers,
-    offsets: Integers,
-    times: NDArray[np.float64],
-    counts: NDArray[np.float64],
-) -> None:
+def _count(ids: Integers, offsets: Integers, times: NDArray[np.float64], counts: NDArray[np.float64]) -> None:
     for r in range(len(times)):
         for i in range(offsets[r], offsets[r + 1]):
             counts[ids[i]] += times[r]

@@ -67,11 +67,7 @@ def look_up(table: WordTable, text: bytes) -> Sentences:
 
 @kernel
 def scan(
-    table: WordArrays,
-    text: bytes,
-    tokens: Integers,
-    stops: Integers,
-    unseen: Bytes,
+    table: WordArrays, text: bytes, tokens: Integers, stops: Integers, unseen: Bytes
 ) -> tuple[int, int, int]:
     """Fill the last three arrays with the fields of `Sentences`, and return how much of each is used.
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import unicodedata
 
 import numpy as np
@@ -5,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nncore.text.features import PLAIN_FORMS, SYMBOL_EDGES, as_lines, split_terms
+from nncore.text.features import PLAIN_FORMS, SYMBOL_EDGES, as_lines, distinct_terms, split_terms
 from nncore.text.key_table import KeyTable
 
 
@@ -104,3 +106,19 @@ def test_the_key_table_numbers_as_a_dict_would_while_it_grows():
 def test_a_few_texts_outside_ascii_read_as_they_do_alone(lowercase):
     texts = ["One", "Two\nLines", "ÉTÉ\u00a0Cafe\u0301\n\ud800", "", "x", "ΟΔΟΣ"]
     assert as_lines(texts, lowercase) == b"".join(as_lines([text], lowercase) for text in texts)
+
+
+def test_a_term_is_kept_once_in_each_text_that_has_it():
+    texts = ["a b a b", "", "b a b", " ".join(map(str, np.arange(3000) % 1000)), "7 a"]
+    found = distinct_terms(texts, True, 2)
+    for text, start, stop in zip(texts, found.offsets, found.offsets[1:], strict=False):
+        assert found.keys[start:stop].tolist() == list(dict.fromkeys(keys(text)))
+
+
+def test_features_and_their_table_load_no_model():
+    code = (
+        "import sys; from nncore.text import features, key_table;"
+        "key_table.KeyTable().add(features.distinct_terms(['a b'], True, 2).keys);"
+        "print([name for name in ('nncore.classify', 'nncore.labels', 'nncore.lm') if name in sys.modules])"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
