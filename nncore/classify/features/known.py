@@ -55,11 +55,23 @@ class KnownFeatures:
             room = needed
 
     def filler(self, longest: int) -> Callable[[bytes, Bags], int]:
-        """A quick function that puts a line of `as_lines`, of at most `longest` bytes, in an `empty_bags`.
+        """A quick function that puts one line of `as_lines`, of at most `longest` bytes, in `empty_bags`.
 
-        It returns how many entries the line has. If the bags have no room for those, they are of no use.
+        It returns how many entries the line has; if that is over their capacity, the bags are incomplete.
+        Threads may share the function, as each call borrows its scratch arrays.
         """
-        return _fill_bags.bind(self._workspace(longest), b"", empty_bags(0, 0))
+        idle: list[Callable[[bytes, Bags], int]] = []
+
+        def fill(line: bytes, bags: Bags) -> int:
+            try:
+                bound = idle.pop()
+            except IndexError:
+                bound = _fill_bags.bind(self._workspace(longest), line, bags)
+            entries = bound(line, bags)
+            idle.append(bound)
+            return entries
+
+        return fill
 
     def _workspace(self, longest: int) -> "_Workspace":
         settings = self._settings

@@ -16,13 +16,12 @@ from nncore.io.model_file import Contents, section
 from nncore.lm.count.arpa import has_arpa_name, is_ngram_file
 from nncore.lm.count.settings import CountSettings
 from nncore.lm.count.trie import LN_10, Trie
-from nncore.lm.count.trie_kernels import Reader, score_sentence
+from nncore.lm.count.trie_kernels import LineWorkspace, score_sentence
 from nncore.lm.model import LanguageModel
 from nncore.text.corpus import encode_like, has_words, read_corpus
 from nncore.text.settings import with_implied_tokenizer
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import START, Vocabulary
-from nncore_jit.threads import shared_property
 
 SENTENCE_BYTES = 1 << 16
 """The longest sentence that `log_prob` keeps scratch arrays for."""
@@ -50,6 +49,8 @@ class CountModel(LanguageModel):
     ) -> None:
         self.settings, self.tokenizer, self.vocabulary, self.trie = settings, tokenizer, vocabulary, trie
         self.spelling = None
+        self._idle_scorers: list[Callable[[bytes, bool, bool], float]] = []
+        """Each has scratch arrays, so a call of `log_prob` takes one out of the list while it runs."""
         self.discounts = [tuple(map(float, of_length)) for of_length in discounts]
         """For each length, those of adjusted counts 1, 2 and 3 or more. An ARPA file does not tell them."""
 
@@ -140,12 +141,14 @@ class CountModel(LanguageModel):
         spaced = self.tokenizer.spaced_line(text)
         if len(spaced) > SENTENCE_BYTES:
             return self.log_probs([text], bos, eos)[0]
-        return self._score_sentence(spaced, bos, eos) * LN_10
-
-    @shared_property
-    def _score_sentence(self) -> Callable[[bytes, bool, bool], float]:
-        reader = Reader.with_room(self.vocabulary.table.arrays, self.trie.tables, SENTENCE_BYTES)
-        return score_sentence.bind(reader, b"", True, True)
+        try:
+            score = self._idle_scorers.pop()
+        except IndexError:
+            workspace = LineWorkspace.allocate(self.vocabulary.table.arrays, self.trie.tables, SENTENCE_BYTES)
+            score = score_sentence.bind(workspace, b"", True, True)
+        log10_prob = score(spaced, bos, eos)
+        self._idle_scorers.append(score)
+        return log10_prob * LN_10
 
     def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
         return np.multiply(self.trie.score(tokens, bos), LN_10, dtype=np.float64)

@@ -183,8 +183,8 @@ def _score_tile(trie: Tables, tokens: Integers, bos: bool, work: Work) -> None:
             count += np.uint64(is_open[i])
 
 
-class Reader(NamedTuple):
-    """All that `score_sentence` needs, with scratch arrays as long as its text."""
+class LineWorkspace(NamedTuple):
+    """What `score_sentence` reads, and its scratch arrays, which only one thread may use at a time."""
 
     vocabulary: WordArrays
     trie: Tables
@@ -195,20 +195,22 @@ class Reader(NamedTuple):
     scores: Values
 
     @staticmethod
-    def with_room(vocabulary: WordArrays, trie: Tables, size: int) -> "Reader":
+    def allocate(vocabulary: WordArrays, trie: Tables, size: int) -> "LineWorkspace":
+        """For lines of up to `size` bytes."""
         tokens, stops = np.empty((2, size + 1), np.int64)
         unseen, scores = np.empty(size, np.uint8), np.empty(size, np.float32)
-        return Reader(vocabulary, trie, Work.empty(), tokens, stops, unseen, scores)
+        return LineWorkspace(vocabulary, trie, Work.empty(), tokens, stops, unseen, scores)
 
 
 @kernel
-def score_sentence(reader: Reader, text: bytes, bos: bool, eos: bool) -> float:
+def score_sentence(workspace: LineWorkspace, text: bytes, bos: bool, eos: bool) -> float:
     """log₁₀ P of one line, as `Tokenizer.spaced` gives it."""
-    count = scan(reader.vocabulary, text, reader.tokens, reader.stops, reader.unseen)[0] - (not eos)
-    score(reader.trie, reader.tokens[:count], bos, reader.work, reader.scores)
+    vocabulary, trie, work, tokens, stops, unseen, scores = workspace
+    count = scan(vocabulary, text, tokens, stops, unseen)[0] - (not eos)
+    score(trie, tokens[:count], bos, work, scores)
     total = 0.0
     for i in range(count):
-        total += reader.scores[i]
+        total += scores[i]
     return total
 
 
