@@ -93,8 +93,8 @@ class FastText:
         """
         limit = self._limit(k)
         if isinstance(text, str):
-            names, chances = self.classifier.likeliest(text, limit, threshold)
-            return tuple([LABEL_PREFIX + name for name in names]), np.array(chances)
+            names, values = self.classifier.likeliest(text, limit, threshold)
+            return tuple([LABEL_PREFIX + name for name in names]), np.array(values)
         labels, probabilities = [], []
         for found in self.classifier.map_rankings(self._rows, text, limit, threshold, {}):
             labels += found[0]

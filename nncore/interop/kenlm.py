@@ -22,7 +22,7 @@ from nncore.text.vocabulary import UNKNOWN
 from nncore.text.word_table import OPENING
 from nncore_jit.threads import shared_property
 
-REMEMBERED_WORDS = 1 << 18
+CACHED_WORDS = 1 << 18
 
 Result = TypeVar("Result")
 Context: TypeAlias = int | incremental.State
@@ -76,12 +76,12 @@ class Model:
         except ModelFileError as error:
             raise OSError(str(error)) from error
         self._scorer = incremental.IncrementalScorer(self._model)
-        self._known = _Remembered(self._is_known)
-        self._words: _Remembered[Any] = _Remembered(_text)
+        self._known = _Cache(self._is_known)
+        self._words: _Cache[Any] = _Cache(_text)
         """Each word as `_step` takes it."""
         self._step: Callable[[Any, Any], tuple[float, Context, int, bool]] = self._step_word
         if isinstance(self._model, CountModel) and self._model.tokenizer.kind == "whitespace":
-            self._words, self._step = _Remembered(self._number), self._first_step
+            self._words, self._step = _Cache(self._number), self._first_step
 
     @property
     def order(self) -> int:
@@ -144,7 +144,7 @@ class Model:
         return log_prob / LN_10, state, length, oov
 
     def _first_step(self, context: int, word: int) -> tuple[float, Context, int, bool]:
-        """From now on a step is one compiled call. Its tables are not made for those who only `score`."""
+        """Replace itself by `Trie.advance`, whose tables are built late, as `score` needs none of them."""
         assert isinstance(self._model, CountModel)
         self._step = self._model.trie.advance
         return self._step(context, word)
@@ -164,14 +164,14 @@ LanguageModel = Model
 """KenLM's older name for it."""
 
 
-class _Remembered(dict[str | bytes, Result]):
+class _Cache(dict[str | bytes, Result]):
     """A function's results for recent words. A hit takes half the time of one in `lru_cache`."""
 
     def __init__(self, function: Callable[[str | bytes], Result]) -> None:
         self._function = function
 
     def __missing__(self, word: str | bytes) -> Result:
-        if len(self) >= REMEMBERED_WORDS:
+        if len(self) >= CACHED_WORDS:
             self.clear()
         result = self[word] = self._function(word)
         return result

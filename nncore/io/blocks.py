@@ -86,8 +86,8 @@ def read_records(
     if is_json:
         blocks = (block for lines in numbered if (block := _json_block(lines, name, reading)).lines)
     else:
-        is_unsure = reading.format == "auto" and isinstance(text, os.PathLike)
-        blocks = (_text_block(lines, name, is_unsure and i == 0) for i, lines in enumerate(numbered))
+        refuse_json = reading.format == "auto" and isinstance(text, os.PathLike)
+        blocks = (_text_block(lines, name, refuse_json and i == 0) for i, lines in enumerate(numbered))
     return _unless_all_bad(blocks, name)
 
 
@@ -100,8 +100,8 @@ def _unless_all_bad(blocks: Iterator[Block], name: str) -> Iterator[Block]:
         raise InputError(f"no record of {name} could be read")
 
 
-def _text_block(lines: Lines, name: str, is_unsure: bool) -> Block:
-    if is_unsure and _begins_with_object(lines):
+def _text_block(lines: Lines, name: str, refuse_json: bool) -> Block:
+    if refuse_json and _begins_with_object(lines):
         raise InputError(
             f"{name}, line 1 is a JSON object; give --field with the name of its text, "
             "or --format text to read it as a sentence"

@@ -15,7 +15,7 @@ import numpy as np
 LABEL_PREFIX = "__label__"
 MAX_LABEL_CHARACTERS = 500
 LARGEST_NUMBER = 1e150
-"""Its square is finite too."""
+"""The limit on a cell's magnitude, low enough for its square to be finite."""
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
 TRUTH_VALUES = {"false": 0, "true": 1}
@@ -70,33 +70,33 @@ def labels_of(cell: Any, separator: str | None = None) -> tuple[str, ...]:
     >>> labels_of("['hot', 'sour, sweet']"), labels_of("[np.int64(3) 27]"), labels_of("[hot]")
     (('hot', 'sour, sweet'), ('3', '27'), ('[hot]',))
 
-    A list of three or more, all 0 or 1, has a place for each label.
+    A list of three or more, all 0 or 1, is multi-hot: the indices of its ones are the labels.
 
     >>> labels_of([0, 1, 1]), labels_of("[1. 0. 0.]"), labels_of([0, 1])
     (('1', '2'), ('0',), ('0', '1'))
     """
     if isinstance(cell, str) and WRITTEN_LIST.fullmatch(cell):
         items = LIST_ITEM.findall(cell)
-        parts: Iterable[str] = map(_unquoted, items) if (places := _places(items)) is None else places
+        parts: Iterable[str] = map(_unquoted, items) if (indices := _hot_indices(items)) is None else indices
     elif isinstance(cell, str):
         parts = cell.split(separator) if separator else (cell,)
     elif isinstance(cell, set | frozenset):
-        parts = sorted(map(_spelt, cell))
+        parts = sorted(map(_as_text, cell))
     else:
         items = list(cell) if isinstance(cell, list | tuple | np.ndarray) else [cell]
-        places = _places(items) if len(items) > 1 and not isinstance(items[0], str) else None
-        parts = map(_spelt, items) if places is None else places
+        indices = _hot_indices(items) if len(items) > 1 and not isinstance(items[0], str) else None
+        parts = map(_as_text, items) if indices is None else indices
     return tuple(dict.fromkeys(filter(None, map(label_of, parts))))
 
 
-def _places(items: Sequence[Any]) -> list[str] | None:
-    """Where the ones stand in a list of 0 and 1, unless it may be a list of labels."""
+def _hot_indices(items: Sequence[Any]) -> list[str] | None:
+    """The indices of the ones in a multi-hot list, or None if it is a list of labels."""
     if not all(map(is_flag, items)):
         return None
     flags = list(map(flag_of, items))
     if len(flags) == 2 and flags[0] == flags[1]:
         raise ValueError(TWO_FLAGS_ADVICE)
-    return [str(place) for place, flag in enumerate(flags) if flag] if len(flags) > 2 else None
+    return [str(index) for index, flag in enumerate(flags) if flag] if len(flags) > 2 else None
 
 
 def is_flag(cell: Any) -> bool:
@@ -118,7 +118,7 @@ def _unquoted(item: str) -> str:
 
 
 def as_value(label: str) -> str:
-    """A label as `labels_of` spells the truth value or whole number that a file may have written it for.
+    """The canonical form of a label that is a truth value or a whole number. Others are unchanged.
 
     >>> as_value("TRUE"), as_value("1.0"), as_value("Web 2.0")
     ('true', '1', 'Web 2.0')
@@ -131,12 +131,12 @@ def as_value(label: str) -> str:
 def text_of(cell: Any, impute: bool) -> str:
     if isinstance(cell, str):
         return cell
-    if not (text := _spelt(cell)) and not impute:
+    if not (text := _as_text(cell)) and not impute:
         raise ValueError("the text is missing; --impute takes it to be empty")
     return text
 
 
-def _spelt(cell: Any) -> str:
+def _as_text(cell: Any) -> str:
     if isinstance(cell, str):
         return str(cell)
     if isinstance(cell, bool | np.bool_):

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-PATIENCE_SECONDS = 0.01
+MAX_WAIT_SECONDS = 0.01
 """How long whole lines wait for others to fill their block."""
 
 
@@ -24,7 +24,7 @@ class Chunk(NamedTuple):
 def read_chunks(file: io.TextIOWrapper, size: int, promptly: bool) -> Iterator[Chunk]:
     """About `size` characters at a time. With `promptly`, a pause in a pipe or a terminal ends a chunk."""
     if promptly and _is_live(file):
-        yield from _arrivals(file, size)
+        yield from _live_chunks(file, size)
         return
     while len(text := file.read(size)) == size:
         yield Chunk(text)
@@ -37,23 +37,23 @@ def _is_live(file: io.TextIOWrapper) -> bool:
     return is_direct and not stat.S_ISREG(os.fstat(file.fileno()).st_mode)
 
 
-def _arrivals(file: io.TextIOWrapper, size: int) -> Iterator[Chunk]:
-    """Every pause after a line feed is reported with a chunk that holds one."""
+def _live_chunks(file: io.TextIOWrapper, size: int) -> Iterator[Chunk]:
+    """Chunks as a pipe sends them. If it pauses after a whole line, that line's chunk is `before_pause`."""
     decode = codecs.getincrementaldecoder(file.encoding)(file.errors or "strict").decode
     text, deadline = "", 0.0
     while data := file.buffer.read1(max(size, io.DEFAULT_BUFFER_SIZE)):  # type: ignore[attr-defined]
         if not text:
-            deadline = time.monotonic() + PATIENCE_SECONDS
+            deadline = time.monotonic() + MAX_WAIT_SECONDS
         text += decode(data)
         if len(text) >= size:
-            # The last whole line stays behind, to carry the news if a pause comes next.
+            # The last whole line is kept back, so that there is a chunk to mark if a pause follows.
             last = text.rfind("\n")
             cut = len(text) if last < 0 else text.rfind("\n", 0, last) + 1
             if cut:
                 yield Chunk(text[:cut])
-                text, deadline = text[cut:], time.monotonic() + PATIENCE_SECONDS
-        is_stuck = len(text) >= size
-        if is_stuck or not select.select([file], [], [], max(0, deadline - time.monotonic()))[0]:
+                text, deadline = text[cut:], time.monotonic() + MAX_WAIT_SECONDS
+        is_full = len(text) >= size
+        if is_full or not select.select([file], [], [], max(0, deadline - time.monotonic()))[0]:
             yield Chunk(text, before_pause=True)
             text = ""
     yield Chunk(text + decode(b"", True), is_last=True)

@@ -161,7 +161,7 @@ def _undecodable(place: str, encoding: str | None) -> InputError:
 
 
 def _whole_lines(chunks: Iterable[Chunk], in_pieces: bool) -> Iterator[Chunk]:
-    """Chunks that each end in a line feed. A line that is too long is given up on, and comes last."""
+    """Chunks that each end in a line feed. They stop at a line that is too long, for the caller to refuse."""
     unfinished: list[str] = []
     length, has_line_feed, has_return = 0, False, False
     for chunk, before_pause, is_last, _ in chunks:

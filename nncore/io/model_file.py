@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 import xxhash
 from numpy.typing import NDArray
+from safetensors import SafetensorError
 
 from nncore.errors import ModelFileError
 from nncore.io.atomic import PathLike as PathLike
@@ -55,7 +56,7 @@ def write(contents: Contents, path: PathLike) -> None:
     with replacing_path(path) as temporary:
         try:
             safetensors.numpy.save_file(arrays, temporary, {METADATA_KEY: metadata})
-        except safetensors.SafetensorError as error:
+        except SafetensorError as error:
             cause = re.sub(r"^.*I/O error: | \(os error \d+\).*", "", str(error))
             raise ModelFileError(f"cannot write {path}: {cause}") from error
 
@@ -81,14 +82,7 @@ def read(path: PathLike) -> Contents:
         raise
     except OSError as error:
         raise ModelFileError(f"cannot read {path}: {error.strerror or error}") from error
-    except (
-        safetensors.SafetensorError,
-        KeyError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        RecursionError,
-    ) as error:
+    except (SafetensorError, KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise ModelFileError(f"{path} is not an nncore model file, or is cut short") from error
     # The checksum covers the values. A damaged digit can leave a float the same, but not its spelling.
     if checksum != _checksum(fields, arrays) or metadata != _metadata(fields, checksum):

@@ -1,1 +1,1 @@
-"""Text on the host: reading it, splitting it into tokens, and numbering those."""
+"""Text on the host: tokenizers, vocabularies, hashed features and word vectors."""

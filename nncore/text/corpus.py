@@ -109,7 +109,7 @@ def encode_like(
     document: bool = False,
     check: token_file.Check = None,
 ) -> Integers:
-    """Text, such as validation text, numbered as the `tokens` of a corpus with that vocabulary are."""
+    """The (tokens,) word numbers of other text, such as validation text, laid out as `Corpus.tokens`."""
     parts = _numbered(blocks, tokenizer, lambda spaced: look_up(vocabulary.table, spaced).tokens, document)
     return token_file.mapped(parts, check)
 
@@ -122,7 +122,7 @@ def has_words(tokens: Integers) -> bool:
 def _tokenizer_for(
     blocks: Iterator[Block], settings: TextSettings, sentencepiece: Path | bytes | None, name: str
 ) -> Iterator[tuple[Tokenizer, Iterator[Block]]]:
-    """The tokenizer and the blocks. If it must learn from them, they wait on disk: a pipe is read once."""
+    """The tokenizer and the blocks. To train SentencePiece, they are spooled to disk: a pipe is read once."""
     if settings.tokenizer != "sentencepiece" or sentencepiece is not None:
         given = sentencepiece or b""
         model = given if isinstance(given, bytes) else subwords.read_model(Path(given))
@@ -168,20 +168,20 @@ def _numbered(
 def _commonest(
     table: WordTable, seen: NDArray[np.intp], counts: Integers, settings: TextSettings, name: str
 ) -> Vocabulary:
-    """Ties go by spelling, so that the vocabulary does not depend on the order of the lines."""
+    """The most frequent of the `seen` words. Ties go by spelling, whatever the order of the lines."""
     candidates = seen[counts[seen] >= settings.min_count]
     if not len(candidates):
         raise InputError(f"no word occurs {settings.min_count} times in {name}; lower min_count")
     if settings.max_vocabulary is None and len(candidates) > MAX_VOCABULARY:
         raise InputError(f"{name} gives over {MAX_VOCABULARY:,} words; set min_count or max_vocabulary")
-    room = min(len(candidates), (settings.max_vocabulary or MAX_VOCABULARY) - len(SPECIAL_WORDS))
-    candidates = candidates[counts[candidates] >= np.partition(counts[candidates], -room)[-room]]
+    size = min(len(candidates), (settings.max_vocabulary or MAX_VOCABULARY) - len(SPECIAL_WORDS))
+    candidates = candidates[counts[candidates] >= np.partition(counts[candidates], -size)[-size]]
     # Millions of rare words can tie for the last places, so they are spelt out a part at a time.
     parts = np.array_split(candidates, len(candidates) // MAX_SEEN_WORDS + 1)
     ranks = (
         rank for part in parts for rank in zip((-counts[part]).tolist(), _words(table, part), strict=True)
     )
-    return Vocabulary(word for _, word in heapq.nsmallest(room, ranks))
+    return Vocabulary(word for _, word in heapq.nsmallest(size, ranks))
 
 
 def _words(table: WordTable, numbers: NDArray[np.intp]) -> list[str]:

@@ -64,15 +64,15 @@ class Terms(NamedTuple):
         """The keys of the character n-grams of these terms, and the offsets of each term's keys."""
         spans = self.spans.take(terms, axis=0)
         lengths = spans[:, 1] - spans[:, 0]
-        room = int(lengths.sum() + 2 * np.count_nonzero(lengths)) * max(0, longest - shortest + 1)
-        keys, offsets = np.empty(room, np.uint64), np.zeros(len(terms) + 1, np.int64)
+        capacity = int(lengths.sum() + 2 * np.count_nonzero(lengths)) * max(0, longest - shortest + 1)
+        keys, offsets = np.empty(capacity, np.uint64), np.zeros(len(terms) + 1, np.int64)
         marked = np.empty(int(lengths.max(initial=0)) + 3, np.uint8)
         hash_characters(self.text, spans, shortest, longest, marked, keys, offsets)
         return keys[: offsets[-1]], offsets
 
 
 def as_lines(texts: Sequence[str], lowercase: bool) -> bytes:
-    """What `Tokenizer.spaced` gives. Where few texts are outside ASCII, only those pay for it."""
+    """The texts as UTF-8 lines, like `Tokenizer.spaced`, but faster when only a few are not ASCII."""
     tokenizer = Tokenizer(lowercase=lowercase)
     wide = [number for number, text in enumerate(texts) if not text.isascii()]
     if not 0 < len(wide) < len(texts) / 2:
@@ -145,6 +145,7 @@ def drop_repeats(keys: Keys, spans: Integers, offsets: Integers, slots: Integers
 
 @kernel
 def _wide_kind(point: int) -> int:
+    """`SYMBOL` or `LETTER`, for a code point outside ASCII."""
     passed, limit = 0, len(SYMBOL_EDGES)
     while passed < limit:
         middle = (passed + limit) // 2
@@ -208,7 +209,10 @@ def hash_words(text: Bytes, recent: Keys, keys: Keys, spans: Integers, offsets: 
 def hash_characters(
     text: Bytes, spans: Integers, shortest: int, longest: int, marked: Bytes, keys: Keys, offsets: Integers
 ) -> None:
-    """Fill the last two arrays. `marked` has room for a word, its two marks and a final zero."""
+    """Fill `keys` and `offsets` for the character n-grams of the words at these (words, 2) `spans`.
+
+    `marked` is scratch for a word, its two marks and a final zero.
+    """
     count = 0
     for word in range(len(spans)):
         length = spans[word, 1] - spans[word, 0]

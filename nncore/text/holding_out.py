@@ -13,11 +13,11 @@ from nncore.text.vocabulary import DOCUMENT_END, END
 
 MIN_DISTINCT_TOKENS = 300
 MAX_HELD_OUT_TOKENS = 50_000
-PLACES = 5
-"""Spans and runs are short enough for the held-out text to come from about this many places, or more."""
+MIN_SAMPLES = 5
+"""The held-out text comes from at least about this many places, which limits a span and a run."""
 MIN_SPAN = 32
 MAX_RUN = 64
-"""Documents give up runs of passages, so that these keep what came before them."""
+"""From documents, runs of up to this many consecutive passages are held out, which keeps their context."""
 
 
 def hold_out(tokens: Integers, share: float, seed: int, in_runs: bool) -> tuple[Integers, Integers | None]:
@@ -29,21 +29,21 @@ def hold_out(tokens: Integers, share: float, seed: int, in_runs: bool) -> tuple[
     wanted = min(int(share * len(tokens)), MAX_HELD_OUT_TOKENS)
     if not wanted or len(tokens) < MIN_DISTINCT_TOKENS:
         return tokens, None
-    split = partial(passages, tokens, min(max(MIN_SPAN, wanted // PLACES), MAX_SPAN), seed)
+    split = partial(passages, tokens, min(max(MIN_SPAN, wanted // MIN_SAMPLES), MAX_SPAN), seed)
     hashes, copies, lengths, total = _lowest_hashes(split(), wanted)
-    run = min(max(1, wanted * total // len(tokens) // PLACES), MAX_RUN) if in_runs else 1
+    run = min(max(1, wanted * total // len(tokens) // MIN_SAMPLES), MAX_RUN) if in_runs else 1
     sizes = lengths + (run - 1) * len(tokens) / total
-    can_go = (lengths > 1) & ~is_common(copies, total) & (sizes * copies < len(tokens) / 4)
+    eligible = (lengths > 1) & ~is_common(copies, total) & (sizes * copies < len(tokens) / 4)
     is_all_of_it = copies.sum() == total
-    if not can_go.any() or (is_all_of_it and lengths.sum() < MIN_DISTINCT_TOKENS):
+    if not eligible.any() or (is_all_of_it and lengths.sum() < MIN_DISTINCT_TOKENS):
         return tokens, None
-    hashes, copies, sizes = hashes[can_go], copies[can_go], sizes[can_go]
+    hashes, copies, sizes = hashes[eligible], copies[eligible], sizes[eligible]
     fits = (sizes.cumsum() <= wanted) & ((sizes * copies).cumsum() <= share * len(tokens))
     starts, stops, hashes = _runs_from(hashes[: max(1, int(fits.sum()))], run, split())
 
     hashes, firsts, copies = np.unique(hashes, return_index=True, return_counts=True)
     if run > 1:  # A run may hold a passage that also stands elsewhere.
-        firsts = firsts[copies == sum(_tally(hashes, found.hashes) for found in split())]
+        firsts = firsts[copies == sum(_occurrences(hashes, found.hashes) for found in split())]
     if not len(firsts):
         return tokens, None
     firsts.sort()
@@ -59,7 +59,7 @@ def hold_out(tokens: Integers, share: float, seed: int, in_runs: bool) -> tuple[
 
 
 def _lowest_hashes(text: Iterable[Passages], count: int) -> tuple[Keys, Integers, Integers, int]:
-    """A fair sample of the distinct passages: their hashes, copies and lengths. Last, how many were read."""
+    """The hashes, copies and lengths of the `count` lowest-hashed passages, and how many were read."""
     hashes, copies, lengths = np.zeros(0, np.uint64), np.zeros(0, np.int64), np.zeros(0, np.int64)
     total = 0
     for starts, stops, found in text:
@@ -73,17 +73,17 @@ def _lowest_hashes(text: Iterable[Passages], count: int) -> tuple[Keys, Integers
 
 def _runs_from(chosen: Keys, run: int, text: Iterable[Passages]) -> Passages:
     """The `run` passages that begin at each copy of a chosen one. `chosen` is sorted."""
-    parts, owed = [], 0
+    parts, carried = [], 0
     for found in text:
         low = np.flatnonzero(found.hashes <= chosen[-1])
-        taken = np.append(np.arange(owed), low[np.isin(found.hashes[low], chosen), None] + np.arange(run))
-        owed = int(taken.max(initial=0)) + 1 - len(found.hashes)
+        taken = np.append(np.arange(carried), low[np.isin(found.hashes[low], chosen), None] + np.arange(run))
+        carried = int(taken.max(initial=0)) + 1 - len(found.hashes)
         taken = np.unique(taken[taken < len(found.hashes)])
         parts.append([array[taken] for array in found])
     return Passages(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _tally(wanted: Keys, hashes: Keys) -> NDArray[np.intp]:
+def _occurrences(wanted: Keys, hashes: Keys) -> NDArray[np.intp]:
     """How often each of `wanted` is among `hashes`."""
     in_order = np.sort(hashes)
     return in_order.searchsorted(wanted, "right") - in_order.searchsorted(wanted)

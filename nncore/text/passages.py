@@ -29,25 +29,25 @@ def passages(tokens: Integers, span: int = MAX_SPAN, seed: int = 0) -> Iterator[
     >>> found.stops.tolist(), bool(found.hashes[0] == found.hashes[2])
     ([2, 5, 7], True)
     """
-    start, room = 0, token_file.CHUNK_TOKENS // 16 + 1
+    start, capacity = 0, token_file.CHUNK_TOKENS // 16 + 1
     while start < len(tokens):
-        stops, hashes = np.empty(room, np.int64), np.empty(room, np.uint64)
+        stops, hashes = np.empty(capacity, np.int64), np.empty(capacity, np.uint64)
         count = _split(tokens, start, span, np.uint64(seed), stops, hashes)
         yield Passages(np.append(start, stops[: count - 1]), stops[:count], hashes[:count])
         start = int(stops[count - 1])
 
 
 def is_common(copies: NDArray[np.number], total: int) -> NDArray[np.bool_]:
-    """Whether a passage is so large a share of the `total` that new text will have it too."""
+    """Whether each passage has so many `copies`, of `total` passages, that new text will have it too."""
     return copies >= max(COMMON_COPIES, COMMON_SHARE * total)
 
 
 def seen_once(tokens: Integers, counts: Integers) -> NDArray[np.bool_]:
-    """Whether each word would occur just once if no passage were repeated, save the common ones."""
-    homes, places = np.zeros(len(counts), np.uint64), np.full(len(counts), -1)
+    """(vocabulary,) whether each word occurs just once, when the copies of a rare passage count as one."""
+    last_hashes, last_positions = np.zeros(len(counts), np.uint64), np.full(len(counts), -1)
     recurs, total = np.zeros(len(counts), bool), 0
     for found in passages(tokens):
-        _mark_recurring(tokens, *found, homes, places, recurs)
+        _mark_recurring(tokens, *found, last_hashes, last_positions, recurs)
         total += len(found.hashes)
     return (counts > 0) & ~recurs & ~is_common(counts, total)
 
@@ -73,14 +73,15 @@ def _mark_recurring(
     starts: Integers,
     stops: Integers,
     hashes: Keys,
-    homes: Keys,
-    places: Integers,
+    last_hashes: Keys,
+    last_positions: Integers,
     recurs: NDArray[np.bool_],
 ) -> None:
-    """`homes` and `places` hold the hash of each word's latest passage, and the word's position."""
+    """Set `recurs` for each word that occurs twice in a passage, or in two passages that differ."""
     for i in range(len(hashes)):
         for at in range(starts[i], stops[i]):
             word = abs(tokens[at])
             if not recurs[word]:
-                recurs[word] = places[word] >= starts[i] or (places[word] >= 0 and homes[word] != hashes[i])
-                homes[word], places[word] = hashes[i], at
+                before = last_positions[word]
+                recurs[word] = before >= starts[i] or (before >= 0 and last_hashes[word] != hashes[i])
+                last_hashes[word], last_positions[word] = hashes[i], at

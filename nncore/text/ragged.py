@@ -48,7 +48,7 @@ class Ragged:
         return np.diff(self.offsets)
 
     def spread(self, values: NDArray[Value]) -> NDArray[Value]:
-        """From a value for each list, that of its list for each entry."""
+        """(lists,) values to (entries,): each list's value, repeated for its entries."""
         return np.repeat(values, self.sizes)
 
     def positions(self) -> Integers:
@@ -56,13 +56,13 @@ class Ragged:
         return np.arange(len(self.ids)) - self.spread(self.offsets[:-1])
 
     def sums(self, values: NDArray[Any], dtype: type[np.generic] | None = None) -> NDArray[Any]:
-        """From a value for each entry, the sum for each list."""
+        """The (lists,) sums of (entries,) values."""
         sums, filled = np.zeros(len(self), dtype or values.dtype), self.sizes > 0
         sums[filled] = np.add.reduceat(values, self.offsets[:-1][filled], dtype=sums.dtype)
         return sums
 
     def sums_of(self, values: NDArray[Value]) -> NDArray[Value]:
-        """From a value for each id, the sum for each list. No value is kept for each entry."""
+        """`sums(values[ids])`, without the array of every entry's value."""
         sums = np.zeros(len(self), values.dtype)
         _sum_values(self.ids, self.offsets, values, sums)
         return sums
@@ -80,7 +80,7 @@ class Ragged:
         return matrix
 
     def split(self, values: Any) -> list[Any]:
-        """From a list or an array with a value for each entry, the part of it for each list."""
+        """Cut (entries,) values, in a list or an array, into a slice for each list."""
         return [values[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
     def take(self, lists: NDArray[np.integer]) -> Self:
@@ -96,7 +96,7 @@ class Ragged:
 
 
 class GrowingRagged:
-    """Joins lists that come in blocks, without ever holding them twice."""
+    """Builds a `Ragged` from blocks of lists, without the copy that concatenating them would make."""
 
     def __init__(self) -> None:
         self._ids, self._sizes = array("q"), array("q")

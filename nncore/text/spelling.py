@@ -59,17 +59,17 @@ class SpellingModel:
         bigrams = np.bincount(self._trigrams % BYTES**2, self._counts, BYTES**2).reshape(BYTES, BYTES)
         probability = np.full(BYTES, 1 / BYTES)
         for counts in (bigrams.sum(0), bigrams):
-            totals, kinds = counts.sum(-1, keepdims=True), (counts > 0).sum(-1, keepdims=True)
-            probability = _smooth.function(counts, totals, kinds, probability)
+            totals, followers = counts.sum(-1, keepdims=True), (counts > 0).sum(-1, keepdims=True)
+            probability = _smooth.function(counts, totals, followers, probability)
         contexts = self._trigrams // BYTES
         totals = np.bincount(contexts, self._counts, BYTES**2).astype(np.float64)
         return probability.ravel(), totals, np.bincount(contexts + 1, minlength=BYTES**2 + 1).cumsum()
 
 
 @kernel(inline=True)
-def _smooth(counts: Any, totals: Any, kinds: Any, lower: Any) -> Any:
-    """Witten-Bell, for numbers or arrays: a context leans on the shorter one once for each new follower."""
-    weight = np.maximum(kinds, 1)
+def _smooth(counts: Any, totals: Any, followers: Any, lower: Any) -> Any:
+    """Witten-Bell: (count + T · lower) / (total + T), where the context has T distinct followers."""
+    weight = np.maximum(followers, 1)
     return (counts + weight * lower) / (totals + weight)
 
 

@@ -18,11 +18,11 @@ GAP_TOKEN, UNKNOWN_WORD, OPENING, CLOSING = (
 )
 LESS, APOSTROPHE, CURLY_APOSTROPHE = map(ord, "<'’")
 GROWTH = 3
-"""A letter and a space become six bytes."""
+"""The most bytes of output for a byte of input: with `chars`, a letter and a space become six."""
 
 
 def split_finer(text: bytes, into_characters: bool) -> bytes:
-    """Lines of UTF-8 with ASCII white space, as `Tokenizer.spaced` gives them for those two kinds.
+    """Split UTF-8 lines into words and punctuation, or into characters, with a space after each token.
 
     >>> split_finer(b"it's <s> 4pm!\\n", False), split_finer(b"a <unk>\\n", True).decode()
     (b"it's 4pm ! \\n", 'a ▁ <unk> \\n')

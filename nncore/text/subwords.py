@@ -31,20 +31,20 @@ class Subwords:
         self._unknown = self._processor.unk_id()
 
     def split(self, words: list[str]) -> list[str]:
-        return f" {UNKNOWN_WORD} ".join(map(self._spelt, _runs(words))).split()
+        return f" {UNKNOWN_WORD} ".join(map(self._encode, _runs(words))).split()
 
     def spaced(self, sentences: list[list[str]]) -> str:
         """A line of pieces for each list of words. The library is quickest with a batch, and with numbers."""
         runs, spellings = list(map(_runs, sentences)), self._spellings
         texts = list(chain.from_iterable(runs))
         pieces = (
-            self._spelt(text) if self._unknown in numbers else " ".join([spellings[i] for i in numbers])
+            self._encode(text) if self._unknown in numbers else " ".join([spellings[i] for i in numbers])
             for text, numbers in zip(texts, self._processor.encode(texts, num_threads=1), strict=True)
         )
         return "".join([f" {UNKNOWN_WORD} ".join(islice(pieces, len(own))) + "\n" for own in runs])
 
-    def _spelt(self, text: str) -> str:
-        """Splitting again holds a foreign model's pieces to our rule for white space."""
+    def _encode(self, text: str) -> str:
+        """The pieces with spaces between them. A foreign model's piece that holds white space is split."""
         return " ".join(" ".join(self._processor.encode(text, out_type=str)).split())
 
     @shared_property

@@ -29,7 +29,7 @@ def scratch_file() -> Iterator[IO[bytes]]:
             raise
         raise InputError(
             f"cannot keep the corpus in {tempfile.gettempdir()}: {error.strerror}; "
-            "set TMPDIR to a folder with 8 bytes of room for each token"
+            "set TMPDIR to a folder with 8 bytes free for each token"
         ) from error
 
 
@@ -60,6 +60,6 @@ def count_words(tokens: Integers, words: int) -> Integers:
 
 def renumber(tokens: Integers, numbers: Integers) -> None:
     """Replace each token by its new number. The ends of documents stay."""
-    numbers = np.append(numbers, DOCUMENT_END)  # Which, as an index, is the last one.
+    numbers = np.append(numbers, DOCUMENT_END)  # As an index, DOCUMENT_END is -1.
     for chunk in chunks(tokens):
         chunk[:] = numbers[chunk]

@@ -17,10 +17,10 @@ from nncore_jit.host import kernel
 LARGEST = float(np.finfo(np.float32).max)
 
 
-def parse_lines(lines: list[str], width: int) -> tuple[list[str], NDArray[np.float32]]:
-    """The word and the row of each line. The word is empty unless `width` finite numbers follow it.
+def parse_rows(lines: list[str], width: int) -> tuple[list[str], NDArray[np.float32]]:
+    """The words and the (lines, width) matrix. A word is empty unless `width` finite numbers follow it.
 
-    >>> words, matrix = parse_lines(["cat 0.5 -1", "dog 2"], 2)
+    >>> words, matrix = parse_rows(["cat 0.5 -1", "dog 2"], 2)
     >>> words, matrix[0].tolist()
     (['cat', ''], [0.5, -1.0])
     """
@@ -30,8 +30,8 @@ def parse_lines(lines: list[str], width: int) -> tuple[list[str], NDArray[np.flo
     return [text[start:stop].decode() for start, stop in spans.tolist()], matrix
 
 
-def as_lines(matrix: NDArray[np.float32]) -> list[bytes]:
-    """Each row of finite numbers, with spaces between them."""
+def format_rows(matrix: NDArray[np.float32]) -> list[bytes]:
+    """Each row of a finite (rows, width) matrix as text, with spaces between its numbers."""
     text = np.empty(matrix.size * FLOAT32_BYTES, np.uint8)
     return text[: _write(matrix, text)].tobytes().splitlines()
 

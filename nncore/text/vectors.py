@@ -16,7 +16,7 @@ from nncore.errors import InputError, SettingError
 from nncore.io.lines import Lines, name_of, open_binary, split_lines
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.top_k import highest
-from nncore.text.vector_lines import as_lines, parse_lines
+from nncore.text.vector_lines import format_rows, parse_rows
 from nncore_jit.threads import in_threads, shared_property
 
 BATCH_BYTES = 1 << 18
@@ -83,7 +83,7 @@ def write_vectors(vectors: Vectors, file: IO[bytes], binary: bool = False) -> No
         if not np.isfinite(rows).all():
             raise InputError("a vector holds NaN or infinity")
         words = [word.encode(errors="backslashreplace") for word in vectors.words[start : start + step]]
-        values = rows.view(f"V{4 * width}").ravel().tolist() if binary else as_lines(rows)
+        values = rows.view(f"V{4 * width}").ravel().tolist() if binary else format_rows(rows)
         return b"".join([b"%s %s\n" % entry for entry in zip(words, values, strict=True)])
 
     file.write(b"%d %d\n" % (count, width))
@@ -108,8 +108,8 @@ def read_vectors(path: Path, wanted: Container[str] | None = None, lowercase: bo
             kept = []
             for index, written in enumerate(batch.words):
                 word = normalise(written)
-                rivals = unchanged if word == written else rows
-                if (wanted is None or word in wanted) and word not in rivals:
+                taken = unchanged if word == written else rows
+                if (wanted is None or word in wanted) and word not in taken:
                     rows[word], count = count, count + 1
                     kept.append(index)
                     if word == written:
@@ -123,7 +123,7 @@ def read_vectors(path: Path, wanted: Container[str] | None = None, lowercase: bo
 
 
 def _is_binary(start: bytes, name: str) -> bool:
-    """Both forms begin with a header. The text form's lines end in numbers, whatever their words hold."""
+    """Whether a file with this `start` is in word2vec's binary form. Text has lines that end in numbers."""
     if start.startswith(FASTTEXT_MAGIC):
         raise InputError(f"{name} is a fastText model; use the .vec file that comes with it")
     header, _, entries = start.partition(b"\n")
@@ -187,7 +187,7 @@ def _text_batches(file: IO[bytes], name: str) -> Iterator[Vectors]:
 def _text_batch(name: str, width: int, lines: Lines) -> Vectors:
     """Compiled code reads the regular lines. The others are looked at one by one."""
     numbered = [pair for pair in enumerate(map(_trimmed, lines.texts), lines.first_number) if pair[1]]
-    words, matrix = parse_lines([line for _, line in numbered], width)
+    words, matrix = parse_rows([line for _, line in numbered], width)
     for index, (number, line) in enumerate(numbered):
         if not words[index]:
             place, parts = f"{name}, line {number}", SEPARATOR.split(line)

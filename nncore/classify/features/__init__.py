@@ -1,1 +1,1 @@
-"""Turns texts into weighted bags of words, word n-grams and character n-grams. It loads numba."""
+"""Turns texts into weighted bags of words, word n-grams and character n-grams."""

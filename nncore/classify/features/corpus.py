@@ -1,4 +1,4 @@
-"""Training texts in two steps: each text is a bag of terms, and each term a bag of features.
+"""Training texts on two levels: each text is a bag of terms, and each term a bag of features.
 
 A term is a word or a word n-gram. It is a feature itself, and a word has its character n-grams too. These
 are found and kept once for each distinct word, and not for each time that it occurs.
@@ -25,7 +25,7 @@ BYTES_PER_TERM, BYTES_PER_PART, BYTES_PER_FEATURE = 16, 32, 120
 
 
 @dataclass(frozen=True)
-class Corpus:
+class FeatureCorpus:
     """Terms are numbered from 1. Term 0 has no features, so that it can pad a batch."""
 
     texts: Ragged
@@ -35,7 +35,7 @@ class Corpus:
     keys: Keys
     """The key of each feature."""
     own_terms: Integers
-    """For each feature, the term that stands for it and for any character n-grams that it has."""
+    """(features,) the term that holds each feature: the feature itself, and a word's character n-grams."""
     is_word: NDArray[np.bool_]
     is_characters: NDArray[np.bool_]
     """Which features are words, and which are character n-grams."""
@@ -57,7 +57,7 @@ class Corpus:
         )
 
     def levels(self, weights: NDArray[np.float32]) -> tuple[Bags, Bags]:
-        """The bags of both steps, weighted so that the squared weights of a text's features sum to 1."""
+        """The bags of texts and terms, scaled so that the squares of a text's feature weights sum to 1."""
         terms = Bags(self.terms.ids, weights[self.terms.ids], self.terms.offsets)
         squares = self.terms.sums_of(np.square(weights))
         lengths = np.sqrt(self.texts.sums_of(squares))
@@ -66,7 +66,7 @@ class Corpus:
 
 
 class CorpusBuilder:
-    """Takes texts block by block. The features of `known` come first, and are not taken apart."""
+    """Takes texts block by block. The features of `known` come first, without character n-grams."""
 
     def __init__(self, settings: FeatureSettings, known: Keys | None = None) -> None:
         self._settings, self._table = settings, KeyTable()
@@ -104,7 +104,7 @@ class CorpusBuilder:
                 "use fewer examples, or a lower --word-ngrams or --max-characters"
             )
 
-    def finish(self) -> Corpus:
+    def finish(self) -> FeatureCorpus:
         count, characters = len(self._table), self._characters.finish()
         is_word, sizes = np.zeros(count, bool), np.zeros(count, np.int64)
         is_word[np.concatenate(self._words)] = True
@@ -113,4 +113,5 @@ class CorpusBuilder:
         terms = Ragged.of_sizes(ids, np.concatenate([[0], sizes + 1]))
         is_characters = np.bincount(characters.ids, minlength=count) > 0
         keys, self._table = self._table.keys, KeyTable()
-        return Corpus(self._texts.finish(), terms, keys, np.arange(1, count + 1), is_word, is_characters)
+        own_terms = np.arange(1, count + 1)
+        return FeatureCorpus(self._texts.finish(), terms, keys, own_terms, is_word, is_characters)

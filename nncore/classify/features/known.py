@@ -47,12 +47,12 @@ class KnownFeatures:
         """The rows of each text's features, as NumPy arrays, with weights whose squares sum to 1."""
         lines = as_lines(texts, self._settings.lowercase)
         work = self._workspace(min(len(lines), WIDEST_CHARACTER * max(map(len, texts), default=0) + 1))
-        room = len(lines)
+        capacity = len(lines)
         while True:
-            bags = empty_bags(room, len(texts))
-            if (needed := _fill_bags(work, lines, bags)) <= room:
+            bags = empty_bags(capacity, len(texts))
+            if (needed := _fill_bags(work, lines, bags)) <= capacity:
                 return Bags(bags.ids[:needed], bags.weights[:needed], bags.offsets)
-            room = needed
+            capacity = needed
 
     def filler(self, longest: int) -> Callable[[bytes, Bags], int]:
         """A quick function that puts one line of `as_lines`, of at most `longest` bytes, in `empty_bags`.
@@ -86,10 +86,10 @@ class KnownFeatures:
             terms=np.empty(terms, np.uint64),
             spans=np.empty((terms, 2), np.int64),
             term_rows=np.empty(terms, np.int64),
-            seen=np.empty(8 * terms + 1, np.int64),
+            slots=np.empty(8 * terms + 1, np.int64),
             parts=np.empty(parts, np.uint64),
             part_rows=np.empty(parts, np.int64),
-            edges=np.zeros(2, np.int64),
+            offsets=np.zeros(2, np.int64),
         )
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
@@ -100,12 +100,12 @@ class KnownFeatures:
         return cls(arrays["keys"], arrays["weights"], settings)
 
 
-def empty_bags(room: int, count: int) -> Bags:
-    return Bags(np.zeros(room, np.int64), np.zeros(room, np.float32), np.zeros(count + 1, np.int64))
+def empty_bags(capacity: int, count: int) -> Bags:
+    return Bags(np.zeros(capacity, np.int64), np.zeros(capacity, np.float32), np.zeros(count + 1, np.int64))
 
 
 class _Workspace(NamedTuple):
-    """What `_fill_bags` reads, and then room for the stages of one line."""
+    """What `_fill_bags` reads, and then its scratch arrays for one line."""
 
     table: KeyArrays
     row_weights: NDArray[np.float32]
@@ -117,47 +117,48 @@ class _Workspace(NamedTuple):
     terms: Keys
     spans: Integers
     term_rows: Integers
-    seen: Integers
+    slots: Integers
     parts: Keys
+    """The character n-grams of one word."""
     part_rows: Integers
-    edges: Integers
-    """0, and how many keys the last stage gave."""
+    offsets: Integers
+    """(2,) 0, and the number of keys in `terms` or `parts`, whichever was filled last."""
 
 
 @kernel
 def _fill_bags(work: _Workspace, lines: bytes, bags: Bags) -> int:
-    """Fill a bag for each line, and return how many entries that takes. Any beyond the room are left out."""
+    """Fill a bag for each line, and return how many entries that takes. Any that do not fit are left out."""
     read = count = 0
     for line in range(len(bags.offsets) - 1):
         read, size = copy_lines(lines, read, 1, work.text)
-        hash_words(work.text[:size], work.recent, work.terms, work.spans, work.edges)
-        slots = 1
-        while slots <= 4 * work.edges[1]:
-            slots *= 2
-        work.seen[:slots] = ABSENT
-        drop_repeats(work.terms, work.spans, work.edges, work.seen[:slots])
-        terms = work.terms[: work.edges[1]]
+        hash_words(work.text[:size], work.recent, work.terms, work.spans, work.offsets)
+        slot_count = 1
+        while slot_count <= 4 * work.offsets[1]:
+            slot_count *= 2
+        work.slots[:slot_count] = ABSENT
+        drop_repeats(work.terms, work.spans, work.offsets, work.slots[:slot_count])
+        terms = work.terms[: work.offsets[1]]
         number_keys(work.table, terms, False, work.term_rows)
         first = count
         for term in range(len(terms)):
             if work.term_rows[term] != ABSENT:
                 count = _append(bags.ids, count, work.term_rows[term])
             elif work.spans[term, 1]:
-                count = _append_parts(work, term, bags.ids, count)
+                count = _append_characters(work, term, bags.ids, count)
         bags.offsets[line + 1] = count
         _weigh(bags.ids[first:count], work.row_weights, bags.weights[first:count])
     return count
 
 
 @kernel
-def _append_parts(work: _Workspace, term: int, ids: Integers, count: int) -> int:
-    """An unknown word gives way to those of its character n-grams that are known."""
+def _append_characters(work: _Workspace, term: int, ids: Integers, count: int) -> int:
+    """Append the rows of an unknown word's character n-grams to `ids`, and return the new count."""
     shortest, longest = work.characters
     hash_characters(
-        work.text, work.spans[term : term + 1], shortest, longest, work.marked, work.parts, work.edges
+        work.text, work.spans[term : term + 1], shortest, longest, work.marked, work.parts, work.offsets
     )
-    number_keys(work.table, work.parts[: work.edges[1]], False, work.part_rows)
-    for part in range(work.edges[1]):
+    number_keys(work.table, work.parts[: work.offsets[1]], False, work.part_rows)
+    for part in range(work.offsets[1]):
         if work.part_rows[part] != ABSENT:
             count = _append(ids, count, work.part_rows[part])
     return count

@@ -12,10 +12,10 @@ from nncore.text.key_table import ABSENT, KeyTable
 from nncore.text.vectors import read_vectors
 
 LENGTH = 2.0
-"""Of every vector. It sets how fast the projection of the vectors is learnt, beside the table."""
+"""Every vector is scaled to this length. It sets how fast their projection is learnt, beside the table."""
 
 
-class _First:
+class _FirstWords:
     """Holds the first `count` words that it is asked about."""
 
     def __init__(self, count: int) -> None:
@@ -32,7 +32,7 @@ class PretrainedWords:
     """The first words of a vector file, which are its commonest, centred and brought to one length."""
 
     def __init__(self, path: Path, settings: ClassifierSettings) -> None:
-        vectors = read_vectors(path, _First(settings.vector_words), settings.lowercase)
+        vectors = read_vectors(path, _FirstWords(settings.vector_words), settings.lowercase)
         terms = split_terms(vectors.words, settings.lowercase, 1)
         whole = np.flatnonzero(np.diff(terms.offsets) == 1)  # Others, such as "u.s.", are never one word.
         self.words = [vectors.words[index] for index in whole]

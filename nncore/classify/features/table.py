@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.features.corpus import Corpus
+from nncore.classify.features.corpus import FeatureCorpus
 from nncore.classify.features.known import KnownFeatures
 from nncore.classify.features.pretrained import PretrainedWords
 from nncore.classify.features.weighting import feature_weights
@@ -15,12 +15,12 @@ from nncore.text.ragged import Ragged
 from nncore_spec import Array, Backend, Bags
 
 SMALL_TABLE = 6_000_000
-"""Up to this many numbers, a table has room for the n-grams that occur only once."""
+"""Up to this many numbers, a table also keeps the n-grams that occur only once."""
 FOLDED_AT_ONCE = 1 << 13
 
 
 class FeatureTable:
-    """The features of a model to start from come first, and keep their weights.
+    """Chooses and weighs the features. Those of a `known` model come first, and keep their weights.
 
     Pretrained vectors stay fixed, and the net learns a projection of each text's sum of them. So what it
     learns holds for the words that training lacks too. At the end, each word's projection joins its row.
@@ -28,7 +28,7 @@ class FeatureTable:
 
     def __init__(
         self,
-        corpus: Corpus,
+        corpus: FeatureCorpus,
         examples: Integers,
         width: int,
         settings: ClassifierSettings,
@@ -38,8 +38,8 @@ class FeatureTable:
         counts = corpus.counts(examples)
         if not settings.max_characters:  # The data may have decided that after they were found.
             counts[corpus.is_characters] = 0
-        fewest = settings.min_count or (1 if np.count_nonzero(counts) * width <= SMALL_TABLE else 2)
-        keep = counts >= np.where(corpus.is_word, 1, fewest)
+        min_count = settings.min_count or (1 if np.count_nonzero(counts) * width <= SMALL_TABLE else 2)
+        keep = counts >= np.where(corpus.is_word, 1, min_count)
         if keep.sum() > settings.max_features:
             keep[np.argsort(-counts * keep, kind="stable")[settings.max_features :]] = False
         if pretrained is not None:
@@ -64,12 +64,11 @@ class FeatureTable:
         return self.corpus.levels(weights)
 
     def vector_sums(self, ops: Backend, texts: Bags, count: int) -> NDArray[np.float32]:
-        """For the first `count` texts, the sum of their words' pretrained vectors, weighted as in the bag."""
+        """(count, dimensions) sums of the first texts' pretrained word vectors, weighted as in their bags."""
         assert self._pretrained is not None
         words, rows = self._pretrained.among(self.corpus.keys)
-        term_rows, term_weights = (
-            np.zeros(len(self.corpus.terms), dtype) for dtype in (np.int64, np.float32)
-        )
+        term_rows = np.zeros(len(self.corpus.terms), np.int64)
+        term_weights = np.zeros_like(term_rows, np.float32)
         terms = self.corpus.own_terms[words]
         term_rows[terms], term_weights[terms] = rows, self._weights[words]
         bags = term_rows[texts.ids], term_weights[texts.ids] * texts.weights, texts.offsets[: count + 1]
@@ -91,13 +90,13 @@ class FeatureTable:
         lengths = np.sqrt(self.corpus.terms.sums_of(np.square(self._weights)))[terms]
         folded = np.empty((len(terms), width), np.float32)
         for start in range(0, len(terms), FOLDED_AT_ONCE):
-            some = slice(start, start + FOLDED_AT_ONCE)
-            parts = self.corpus.terms.take(terms[some])
-            bags = parts.ids, self._weights[parts.ids] / parts.spread(lengths[some]), parts.offsets
+            block = slice(start, start + FOLDED_AT_ONCE)
+            parts = self.corpus.terms.take(terms[block])
+            bags = parts.ids, self._weights[parts.ids] / parts.spread(lengths[block]), parts.offsets
             sums = ops.to_numpy(ops.embedding_bag(table, *(ops.from_numpy(a, copy=False) for a in bags)))
             if max(sums.max(), -sums.min()) > np.finfo(np.float16).max:
                 raise DivergenceError(
                     "training diverged: the embeddings blew up; try a lower bag learning rate"
                 )
-            folded[some] = widened(narrowed(sums))
+            folded[block] = widened(narrowed(sums))
         return KnownFeatures(self.corpus.keys[used], lengths, self._settings), folded

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.features.corpus import Corpus
+from nncore.classify.features.corpus import FeatureCorpus
 from nncore.text.array_types import Integers
 from nncore.text.ragged import Ragged
 from nncore_jit.host import kernel
 
-RARITY_POWER, SKEW_POWER = 0.5, 0.4
+IDF_POWER, SKEW_POWER = 0.5, 0.4
 SKEW_FLOOR = 0.01
 PRIOR_EXAMPLES = 2
 """A feature's distribution of labels starts from this many examples of the overall one."""
@@ -16,8 +16,8 @@ CHARACTERS_WEIGHT = 0.3
 """A word has about twenty character n-grams, which would otherwise drown it."""
 
 
-def feature_weights(corpus: Corpus, labels: Ragged, examples: Integers) -> NDArray[np.float32]:
-    """√idf · (0.01 + skew)^0.4 from these examples, and 0 for a feature that they lack.
+def feature_weights(corpus: FeatureCorpus, labels: Ragged, examples: Integers) -> NDArray[np.float32]:
+    """(features,) weights √idf · (0.01 + skew)^0.4 from these examples, and 0 for a feature that they lack.
 
     The skew is the Euclidean distance between the labels' distribution given the feature and the overall one.
     """
@@ -35,8 +35,8 @@ def feature_weights(corpus: Corpus, labels: Ragged, examples: Integers) -> NDArr
     skew = distance / (total + PRIOR_EXAMPLES)
 
     counts = corpus.counts(examples)
-    rarity = 1 + np.log((1 + len(examples)) / (1 + np.minimum(counts, len(examples))))
-    weights = rarity**RARITY_POWER * (SKEW_FLOOR + skew) ** SKEW_POWER * (counts > 0)
+    idf = 1 + np.log((1 + len(examples)) / (1 + np.minimum(counts, len(examples))))
+    weights = idf**IDF_POWER * (SKEW_FLOOR + skew) ** SKEW_POWER * (counts > 0)
     weights[corpus.is_characters] *= CHARACTERS_WEIGHT
     return np.asarray(weights, np.float32)
 
@@ -53,7 +53,7 @@ def _count(
     work: Integers,
     sums: NDArray[np.float64],
 ) -> None:
-    """With c the count of a feature under a label, put Σ c, Σ c² and Σ c·share in its row of `sums`, from 1.
+    """With c the count of a feature under a label, put Σ c, Σ c² and Σ c·share in `sums[feature, 1:]`.
 
     Column 0 of `sums` holds c for the label in hand. The columns of `work` hold each term's count under that
     label, and a list of those terms.

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from nncore.io.numerals import LINE_FEED, read_number, skip_blanks, skip_field
 from nncore.lm.count.trie import MAX_LOG10
-from nncore.lm.count.trie_kernels import Values
+from nncore.lm.count.trie_kernels import Floats
 from nncore.text.vocabulary import END, START
 from nncore.text.word_table import OPENING, UNSEEN, WordArrays, add_word, find_word
 from nncore_jit.host import kernel
@@ -16,13 +16,13 @@ UNUSABLE = -1
 
 @kernel
 def parse_lines(
-    text: bytes, table: WordArrays, learn: bool, rows: NDArray[np.int32], probs: Values, backoffs: Values
+    text: bytes, table: WordArrays, learn: bool, rows: NDArray[np.int32], probs: Floats, backoffs: Floats
 ) -> tuple[int, int, bool, int]:
-    """Fill a row with the table's numbers, and the two values, for each line. `learn` adds new words.
+    """Parse n-gram lines into (n-grams, n) word numbers and their two values. `learn` adds new words.
 
-    `text` ends in a line feed, at which every inner loop stops. The outputs have room for one row more than
-    it can hold. Returns the rows, the lines read, whether a bad line came next, and where that has a word
-    that the table lacks, or else 0.
+    `text` ends in a line feed, at which every inner loop stops. The outputs need one row more than it has
+    n-grams. Returns the number of rows filled, the number of lines read, whether a bad line came next, and
+    the position in `text` of a word that the table lacks, or else 0.
     """
     count = lines = at = 0
     while at < len(text):
@@ -54,7 +54,7 @@ def parse_lines(
 
 @kernel
 def keep_reachable(
-    numbers: NDArray[np.int32], rows: NDArray[np.int32], probs: Values, backoffs: Values
+    numbers: NDArray[np.int32], rows: NDArray[np.int32], probs: Floats, backoffs: Floats
 ) -> int:
     """Renumber the words, move the n-grams that a text can hold to the front, and count them."""
     kept, last = 0, rows.shape[1] - 1

@@ -15,7 +15,7 @@ from nncore.io.lines import MAX_LINE_CHARACTERS, name_of, open_binary
 from nncore.io.numerals import LINE_FEED
 from nncore.lm.count.arpa import DATA_LINE, KENLM_BINARY
 from nncore.lm.count.arpa_parsing import UNUSABLE, keep_reachable, parse_lines
-from nncore.lm.count.building import Builder, Ngrams, joined
+from nncore.lm.count.building import Ngrams, TrieBuilder, joined
 from nncore.lm.count.trie import MAX_ORDER, Trie
 from nncore.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN, Vocabulary, from_utf8, join_words
 from nncore.text.word_table import OPENING, WordTable
@@ -28,7 +28,7 @@ MISSING_UNKNOWN = -100.0
 QUOTED_BYTES = 80
 
 
-class _Parsed(NamedTuple):
+class _ParsedLines(NamedTuple):
     """A run of lines from one section."""
 
     ngrams: Ngrams
@@ -40,12 +40,12 @@ class _Parsed(NamedTuple):
 
 
 def read_arpa(path: Path) -> tuple[Vocabulary, Trie]:
-    """N-grams that no text can reach are left out: those with a marker inside, or a space in a word."""
+    """Read the file, less the n-grams that no text has: those with a marker inside, or a space in a word."""
     try:
-        reader, table = _Reader(path), WordTable(join_words(SPECIAL_WORDS))
+        reader, table = _ArpaReader(path), WordTable(join_words(SPECIAL_WORDS))
         counts = reader.counts()
         unigrams = reader.section(1, counts[0], partial(map, partial(_parse, table, None, 1)))
-        vocabulary, builder, numbers = _begin(unigrams, table, name_of(path))
+        vocabulary, builder, numbers = _from_unigrams(unigrams, table, name_of(path))
         for length, count in enumerate(counts[1:], 2):
             parse = partial(in_threads, partial(_parse, table, numbers, length))
             builder.add(reader.section(length, count, parse))
@@ -57,7 +57,7 @@ def read_arpa(path: Path) -> tuple[Vocabulary, Trie]:
         raise ModelFileError(f"{name_of(path)}: {error}") from error
 
 
-class _Reader:
+class _ArpaReader:
     """Goes through the parts of the file in turn, and counts its lines."""
 
     def __init__(self, path: Path) -> None:
@@ -91,7 +91,7 @@ class _Reader:
         return counts
 
     def section(
-        self, length: int, count: int, parse: Callable[[Iterable[bytes]], Iterable[_Parsed]]
+        self, length: int, count: int, parse: Callable[[Iterable[bytes]], Iterable[_ParsedLines]]
     ) -> Ngrams:
         self._heading(b"\\%d-grams:" % length)
         runs = []
@@ -160,16 +160,16 @@ def _quoted(text: bytes) -> str:
     return f"'{text.strip()[:QUOTED_BYTES].expandtabs(1).decode(errors='backslashreplace')}'"
 
 
-def _parse(table: WordTable, numbers: NDArray[np.int32] | None, length: int, text: bytes) -> _Parsed:
+def _parse(table: WordTable, numbers: NDArray[np.int32] | None, length: int, text: bytes) -> _ParsedLines:
     """Without `numbers`, the words are added to the table, and the rows keep its numbering."""
-    room = len(text) // (2 * length + 2) + 1
+    capacity = len(text) // (2 * length + 2) + 1
     if numbers is None:
         table.reserve(text.count(b"\n"), len(text))
-    rows, (probs, backoffs) = np.empty((room, length), np.int32), np.empty((2, room), np.float32)
-    entries, lines, failed, stray = parse_lines(text, table.arrays, numbers is None, rows, probs, backoffs)
+    rows, (probs, backoffs) = np.empty((capacity, length), np.int32), np.empty((2, capacity), np.float32)
+    entries, lines, failed, unseen = parse_lines(text, table.arrays, numbers is None, rows, probs, backoffs)
     problem = None
-    if stray:
-        problem = f"{_quoted(text[stray:].split(None, 1)[0])} is in a {length}-gram, but is no 1-gram"
+    if unseen:
+        problem = f"{_quoted(text[unseen:].split(None, 1)[0])} is in a {length}-gram, but is no 1-gram"
     elif failed:
         line = text.split(b"\n")[lines]
         problem = (
@@ -178,10 +178,12 @@ def _parse(table: WordTable, numbers: NDArray[np.int32] | None, length: int, tex
         )
     kept = entries if numbers is None else keep_reachable(numbers, rows[:entries], probs, backoffs)
     ngrams = Ngrams(rows[:kept].view(np.uint32).copy(), probs[:kept].copy(), backoffs[:kept].copy())
-    return _Parsed(ngrams, entries, lines, problem)
+    return _ParsedLines(ngrams, entries, lines, problem)
 
 
-def _begin(unigrams: Ngrams, table: WordTable, name: str) -> tuple[Vocabulary, Builder, NDArray[np.int32]]:
+def _from_unigrams(
+    unigrams: Ngrams, table: WordTable, name: str
+) -> tuple[Vocabulary, TrieBuilder, NDArray[np.int32]]:
     """The vocabulary, a builder that has its unigrams, and its number for each word of the table."""
     listed, spelt = unigrams.rows[:, 0].view(np.int32), table.spell(np.arange(len(table)))
     try:
@@ -204,15 +206,13 @@ def _begin(unigrams: Ngrams, table: WordTable, name: str) -> tuple[Vocabulary, B
     if unknown in words:
         numbers[words.index(unknown)] = UNKNOWN
 
-    probs, backoffs = (
-        np.full(len(vocabulary), MISSING_UNKNOWN, np.float32),
-        np.zeros(len(vocabulary), np.float32),
-    )
+    probs = np.full(len(vocabulary), MISSING_UNKNOWN, np.float32)
+    backoffs = np.zeros_like(probs)
     usable = (listed != OPENING) & (numbers[listed] != UNUSABLE)
     places = numbers[listed[usable]]
     probs[places], backoffs[places] = unigrams.log10_probs[usable], unigrams.log10_backoffs[usable]
     backoffs[END] = unigrams.log10_backoffs[listed == OPENING].item()
-    return vocabulary, Builder(vocabulary, probs, backoffs), numbers
+    return vocabulary, TrieBuilder(vocabulary, probs, backoffs), numbers
 
 
 def _composed(spelt: str) -> list[str]:

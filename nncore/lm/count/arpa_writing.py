@@ -10,7 +10,7 @@ from nncore.io.numerals import FLOAT32_BYTES, LINE_FEED, TAB, write_float32
 from nncore.io.writing import writing
 from nncore.lm.count.arpa import ZERO_PROBABILITY
 from nncore.lm.count.trie import Trie
-from nncore.lm.count.trie_kernels import Values
+from nncore.lm.count.trie_kernels import Floats
 from nncore.text.array_types import Bytes
 from nncore.text.vocabulary import END, START, Vocabulary
 from nncore.text.word_table import OPENING, WordArrays
@@ -38,7 +38,7 @@ def _pieces(vocabulary: Vocabulary, trie: Trie) -> Iterator[bytes | memoryview]:
         elif start == 0:  # One node holds two unigrams.
             rows, probs = np.insert(rows, END, OPENING, 0), np.insert(probs, END, ZERO_PROBABILITY)
             backoffs = np.insert(backoffs, START + 1, 0) if trie.order > 1 else backoffs
-        text = np.empty(_letters(rows, table) + 2 * FLOAT32_BYTES * len(rows), np.uint8)
+        text = np.empty(_words_size(rows, table) + 2 * FLOAT32_BYTES * len(rows), np.uint8)
         return text[: _format_lines(rows, probs, backoffs, table, text)].data
 
     yield b"\\data\\\n"
@@ -53,7 +53,7 @@ def _pieces(vocabulary: Vocabulary, trie: Trie) -> Iterator[bytes | memoryview]:
 
 
 @kernel
-def _letters(rows: NDArray[np.int32], table: WordArrays) -> int:
+def _words_size(rows: NDArray[np.int32], table: WordArrays) -> int:
     size = 0
     for word in rows.flat:
         size += table.offsets[word + 2] - table.offsets[word + 1]
@@ -62,7 +62,7 @@ def _letters(rows: NDArray[np.int32], table: WordArrays) -> int:
 
 @kernel
 def _format_lines(
-    rows: NDArray[np.int32], probs: Values, backoffs: Values, table: WordArrays, text: Bytes
+    rows: NDArray[np.int32], probs: Floats, backoffs: Floats, table: WordArrays, text: Bytes
 ) -> int:
     """Write a line for each row, and return their size. `backoffs` may be empty."""
     at = 0

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nncore.lm.count.sorting import sorted_by
+from nncore.lm.count.sorting import counting_sort
 from nncore.lm.count.trie import MAX_LOG10, Level, Trie
-from nncore.lm.count.trie_kernels import ABSENT, Numbers, Values
+from nncore.lm.count.trie_kernels import ABSENT, Floats, UInt32s
 from nncore.text.vocabulary import END, START, Vocabulary
 from nncore_jit.threads import in_threads
 
@@ -17,26 +17,26 @@ ROWS_AT_ONCE = 1 << 14
 class Ngrams(NamedTuple):
     """Some n-grams of one length."""
 
-    rows: Numbers
-    """The word numbers of each."""
-    log10_probs: Values
-    log10_backoffs: Values
+    rows: UInt32s
+    """(n-grams, n) word numbers."""
+    log10_probs: Floats
+    log10_backoffs: Floats
 
 
 def joined(parts: list[Ngrams]) -> Ngrams:
     return Ngrams(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-class Builder:
+class TrieBuilder:
     """Takes the n-grams of each length in turn, beginning with the whole vocabulary in order."""
 
-    def __init__(self, vocabulary: Vocabulary, log10_probs: Values, log10_backoffs: Values) -> None:
+    def __init__(self, vocabulary: Vocabulary, log10_probs: Floats, log10_backoffs: Floats) -> None:
         self._vocabulary, self._levels = vocabulary, [Level.of_unigrams(log10_probs)]
         self._backoffs = log10_backoffs
         """Those of the last level."""
 
     def add(self, ngrams: Ngrams) -> None:
-        """A context that pruning has removed comes back, with the probability that backing off gives it.
+        """Add the next level. A context that pruning removed is restored, with its backed-off probability.
 
         Raises ValueError for an n-gram that is listed twice.
         """
@@ -49,8 +49,8 @@ class Builder:
             return
         parents, words = (parents - trie.starts[-2]).astype(np.uint32), rows[:, -1].copy()
         del trie
-        order, _ = sorted_by(words, len(self._vocabulary), np.arange(len(rows), dtype=np.uint32))
-        order, fanouts = sorted_by(parents.take(order), len(self._backoffs), order)
+        order, _ = counting_sort(words, len(self._vocabulary), np.arange(len(rows), dtype=np.uint32))
+        order, fanouts = counting_sort(parents.take(order), len(self._backoffs), order)
         parents, words = parents.take(order), words.take(order)
         if len(repeats := np.flatnonzero((words[1:] == words[:-1]) & (parents[1:] == parents[:-1]))):
             first, *rest = rows[order[repeats[0]]].tolist()
@@ -63,7 +63,7 @@ class Builder:
     def finish(self) -> Trie:
         return Trie.from_levels(self._levels)
 
-    def _restore(self, trie: Trie, missing: Numbers) -> None:
+    def _restore(self, trie: Trie, missing: UInt32s) -> None:
         """Make the last level again, with the `missing` n-grams too."""
         contexts = trie.find(missing, trie.order - 1)
         weights = np.where(contexts == ABSENT, 0, trie.log10_backoffs[contexts])

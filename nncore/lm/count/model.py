@@ -72,7 +72,7 @@ class CountModel(LanguageModel):
         `CountSettings` lists the `settings`. `like` is a model whose tokenizer and vocabulary are taken
         over. The other arguments are as in `LanguageModel.train`.
         """
-        from nncore.lm.count.kneser_ney import estimate, require_room
+        from nncore.lm.count.kneser_ney import check_memory, estimate
 
         reading = Reading(encoding=encoding, format=format, field=field)
         if like is None:
@@ -83,7 +83,7 @@ class CountModel(LanguageModel):
                 reading,
                 vocabulary=vocabulary,
                 sentencepiece=sentencepiece,
-                check=require_room,
+                check=check_memory,
             )
             tokenizer, words, tokens = read.tokenizer, read.vocabulary, read.tokens
         else:
@@ -96,7 +96,7 @@ class CountModel(LanguageModel):
                     "like fixes the tokenizer and the vocabulary, so only order and prune can be set"
                 )
             tokens = encode_like(
-                tokenizer, words, read_records(corpus, reading, in_pieces=True), check=require_room
+                tokenizer, words, read_records(corpus, reading, in_pieces=True), check=check_memory
             )
             if not has_words(tokens):
                 raise InputError(f"{name_of(corpus)} has no words to train on")

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.lm.count import trie_kernels as kernels
-from nncore.lm.count.trie_kernels import ABSENT, Automaton, Numbers, Tables, Values, Work
+from nncore.lm.count.trie_kernels import ABSENT, Automaton, Floats, TileScratch, TrieArrays, UInt32s
 from nncore.text.vocabulary import END
 from nncore_jit.threads import shared_property
 
@@ -34,15 +34,15 @@ DTYPES = {"words": np.uint32, "log10_probs": np.float32, "fanouts": np.uint32, "
 class Level(NamedTuple):
     """The n-grams of one length, in the order of their nodes."""
 
-    words: Numbers
-    log10_probs: Values
-    fanouts: Numbers
+    words: UInt32s
+    log10_probs: Floats
+    fanouts: UInt32s
     """How many of them continue each n-gram of the level before."""
-    log10_backoffs: Values
-    """The weights of the level before, too."""
+    log10_backoffs: Floats
+    """The back-off weight of each n-gram of the level before."""
 
     @classmethod
-    def of_unigrams(cls, log10_probs: Values) -> Self:
+    def of_unigrams(cls, log10_probs: Floats) -> Self:
         words = np.arange(len(log10_probs), dtype=np.uint32)
         return cls(words, log10_probs, words[:0], log10_probs[:0])
 
@@ -58,11 +58,11 @@ class Trie:
             if arrays[name].dtype != dtype or arrays[name].ndim != 1:
                 raise ValueError(f"{name} is not a vector of {np.dtype(dtype)}")
         self.order = order
-        self.words: Numbers = arrays["words"]
+        self.words: UInt32s = arrays["words"]
         """The last word of each node."""
-        self.log10_probs: Values = arrays["log10_probs"]
-        self.log10_backoffs: Values = arrays["log10_backoffs"]
-        """Like the fanouts, they stop before the longest n-grams, which are no contexts."""
+        self.log10_probs: Floats = arrays["log10_probs"]
+        self.log10_backoffs: Floats = arrays["log10_backoffs"]
+        """One for each node but the longest n-grams, which are never contexts."""
         if len(self.words) > MAX_NGRAMS:
             raise ValueError(f"there are over {MAX_NGRAMS:,} n-grams; prune the model")
         if vocabulary_size + int(arrays["fanouts"].sum()) != len(self.words):
@@ -96,13 +96,13 @@ class Trie:
         return np.diff(self.starts).tolist()
 
     @shared_property
-    def tables(self) -> Tables:
+    def tables(self) -> TrieArrays:
         """The trie as kernels take it. From now on, a node's four values lie together in one cache line."""
         nodes, contexts = len(self.words), len(self.log10_backoffs)
         records = np.empty((nodes + 1, 4), np.uint32)
         values = records.view(np.float32)
         columns = records[: contexts + 1, 0], records[:nodes, 1], values[:nodes, 2], values[:contexts, 3]
-        tables = Tables(np.array(self.starts), *columns, np.zeros(2 * nodes, np.uint32))
+        tables = TrieArrays(np.array(self.starts), *columns, np.zeros(2 * nodes, np.uint32))
         kernels.fill(tables, self.children, self.words, self.log10_probs, self.log10_backoffs)
         self.children, self.words, self.log10_probs, self.log10_backoffs = columns
         return tables
@@ -114,12 +114,12 @@ class Trie:
         kernels.link_suffixes(automaton)
         return kernels.step.bind(automaton, ABSENT, END)
 
-    def score(self, tokens: NDArray[np.int64], bos: bool) -> Values:
+    def score(self, tokens: NDArray[np.int64], bos: bool) -> Floats:
         """log₁₀ P(token | its sentence so far), for sentences that are separated by `END`."""
         tokens, scores = np.ascontiguousarray(tokens, np.int64), np.empty(len(tokens), np.float32)
         if tokens.view(np.uint64).max(initial=0) >= self.starts[1]:
             raise IndexError("a word number is outside the vocabulary")
-        kernels.score(self.tables, tokens, bool(bos), Work.empty(), scores)
+        kernels.score(self.tables, tokens, bool(bos), TileScratch.empty(), scores)
         return scores
 
     def step(self, context: Sequence[int], word: int) -> tuple[float, int, int]:
@@ -134,7 +134,7 @@ class Trie:
                 raise IndexError("a word number is outside the vocabulary")
         return log10_prob, length, bisect_right(self.starts, state)
 
-    def distribution(self, context: Sequence[int]) -> Values:
+    def distribution(self, context: Sequence[int]) -> Floats:
         """log₁₀ P(word | context) for every word."""
         if not all(0 <= word < self.starts[1] for word in context):
             raise IndexError("a word number is outside the vocabulary")
@@ -149,14 +149,14 @@ class Trie:
                 log10_probs[self.words[continuations]] = self.log10_probs[continuations]
         return log10_probs
 
-    def find(self, rows: Numbers, length: int) -> NDArray[np.int64]:
+    def find(self, rows: UInt32s, length: int) -> NDArray[np.int64]:
         """The node of the first `length` words of each row, or `ABSENT`. `length` is at most the order."""
         nodes = np.empty(len(rows), np.int64)
         kernels.find(self.tables, rows, length, nodes)
         return nodes
 
-    def ngrams(self, length: int, start: int, stop: int) -> Numbers:
-        """The words of a run of nodes, all of one length, as a row for each."""
+    def ngrams(self, length: int, start: int, stop: int) -> UInt32s:
+        """The (stop − start, length) words of a run of nodes that all have this length."""
         rows, path = np.empty((stop - start, length), np.uint32), [start]
         while len(path) < length:
             path.insert(0, bisect_right(self.children, path[0]) - 1)

@@ -12,8 +12,8 @@ from nncore.text.vocabulary import END, START, UNKNOWN
 from nncore.text.word_table import OPENING, WordArrays
 from nncore_jit.host import kernel
 
-Numbers = NDArray[np.uint32]
-Values = NDArray[np.float32]
+UInt32s = NDArray[np.uint32]
+Floats = NDArray[np.float32]
 
 ABSENT = -1
 """In place of a node. As a context, it means that nothing is known of earlier words."""
@@ -26,38 +26,38 @@ TILE = 512
 """How many tokens are scored at a time, which keeps the working arrays in the nearest cache."""
 
 
-class Tables(NamedTuple):
+class TrieArrays(NamedTuple):
     """A `Trie` as kernels take it. The children i to j of a context have a hash table in slots 2i to 2j.
 
     A `KeyTable` in their place takes 19 bytes an n-gram instead of 8, and 1.5 times as long to score.
     """
 
     starts: Integers
-    children: Numbers
-    words: Numbers
-    probs: Values
-    backoffs: Values
-    slots: Numbers
+    children: UInt32s
+    words: UInt32s
+    probs: Floats
+    backoffs: Floats
+    slots: UInt32s
 
 
-class Work(NamedTuple):
+class TileScratch(NamedTuple):
     """Scratch arrays for a tile. All but the first have an item for each search that is under way."""
 
-    scores: Values
-    positions: Numbers
-    contexts: Numbers
+    scores: Floats
+    positions: UInt32s
+    contexts: UInt32s
     slots: NDArray[np.uint64]
-    nodes: Numbers
-    is_open: NDArray[np.bool_]
+    nodes: UInt32s
+    is_active: NDArray[np.bool_]
 
     @staticmethod
-    def empty() -> "Work":
+    def empty() -> "TileScratch":
         dtypes = np.float32, np.uint32, np.uint32, np.uint64, np.uint32, np.bool_
-        return Work._make(np.empty(TILE, dtype) for dtype in dtypes)
+        return TileScratch._make(np.empty(TILE, dtype) for dtype in dtypes)
 
 
 @kernel
-def fill(trie: Tables, children: Numbers, words: Numbers, probs: Values, backoffs: Values) -> None:
+def fill(trie: TrieArrays, children: UInt32s, words: UInt32s, probs: Floats, backoffs: Floats) -> None:
     """Copy the four arrays into the tables, in one pass, and put each node in its slot."""
     for node in range(len(words)):
         trie.words[node], trie.probs[node] = words[node], probs[node]
@@ -73,7 +73,7 @@ def fill(trie: Tables, children: Numbers, words: Numbers, probs: Values, backoff
 
 
 @kernel(inline=True)
-def _first_slot(trie: Tables, context: int, word: int) -> np.uint64:
+def _first_slot(trie: TrieArrays, context: int, word: int) -> np.uint64:
     """Where a search begins. A context with no continuations gets slot 0, which is always `FREE`."""
     start, stop = trie.children[np.uint64(context)], trie.children[np.uint64(context) + ONE]
     spread = np.uint64(np.uint32(np.uint64(word) * GOLDEN_32))
@@ -82,34 +82,34 @@ def _first_slot(trie: Tables, context: int, word: int) -> np.uint64:
 
 
 @kernel(inline=True)
-def _next_slot(trie: Tables, context: int, slot: np.uint64) -> np.uint64:
+def _next_slot(trie: TrieArrays, context: int, slot: np.uint64) -> np.uint64:
     start, stop = trie.children[np.uint64(context)], trie.children[np.uint64(context) + ONE]
     return TWO * start if slot + ONE == TWO * stop else slot + ONE
 
 
 @kernel(inline=True)
-def _is_passed(trie: Tables, node: np.uint32, word: int) -> bool:
-    """Lower words were placed first, so a search goes past those alone."""
+def _must_skip(trie: TrieArrays, node: np.uint32, word: int) -> bool:
+    """Whether a search must go on. Words are inserted in rising order, so it passes only lower ones."""
     return (node != FREE) & (trie.words[node] < word)  # type: ignore[no-any-return]
 
 
 @kernel(inline=True)
-def _search(trie: Tables, context: int, word: int, slot: np.uint64) -> np.uint32:
+def _search(trie: TrieArrays, context: int, word: int, slot: np.uint64) -> np.uint32:
     """The node at which a search stops. Unless that is `FREE` or has a higher word, it is the wanted one."""
-    while _is_passed(trie, trie.slots[slot], word):
+    while _must_skip(trie, trie.slots[slot], word):
         slot = _next_slot(trie, context, slot)
     return trie.slots[slot]  # type: ignore[no-any-return]
 
 
 @kernel(inline=True)
-def child(trie: Tables, context: int, word: int) -> int:
+def child(trie: TrieArrays, context: int, word: int) -> int:
     """The node that continues a context by a word, or `ABSENT`."""
     node = _search(trie, context, word, _first_slot(trie, context, word))
     return np.int64(node) if (node != FREE) & (trie.words[node] == word) else ABSENT  # type: ignore[return-value]
 
 
 @kernel
-def find(trie: Tables, rows: Numbers, length: int, nodes: Integers) -> None:
+def find(trie: TrieArrays, rows: UInt32s, length: int, nodes: Integers) -> None:
     """Fill `nodes` with that of the first `length` words of each row."""
     for i in range(len(rows)):
         nodes[i] = rows[i, 0]
@@ -120,7 +120,7 @@ def find(trie: Tables, rows: Numbers, length: int, nodes: Integers) -> None:
 
 
 @kernel
-def spell(children: Numbers, words: Numbers, path: Integers, rows: Numbers) -> None:
+def spell(children: UInt32s, words: UInt32s, path: Integers, rows: UInt32s) -> None:
     """Fill `rows` with the words of a run of nodes. `path` has the first one's ancestors, and then itself."""
     last = len(path) - 1
     for i in range(len(rows)):
@@ -133,7 +133,7 @@ def spell(children: Numbers, words: Numbers, path: Integers, rows: Numbers) -> N
 
 
 @kernel
-def score(trie: Tables, tokens: Integers, bos: bool, work: Work, scores: Values) -> None:
+def score(trie: TrieArrays, tokens: Integers, bos: bool, work: TileScratch, scores: Floats) -> None:
     """Fill `scores` with log₁₀ P(token | its sentence so far). Each tile starts a context's length early."""
     done, overlap = 0, len(trie.starts) - 2
     while done < len(tokens):
@@ -146,14 +146,14 @@ def score(trie: Tables, tokens: Integers, bos: bool, work: Work, scores: Values)
 
 
 @kernel
-def _score_tile(trie: Tables, tokens: Integers, bos: bool, work: Work) -> None:
-    """Each round lengthens the n-grams by a word, in all positions where the context is known.
+def _score_tile(trie: TrieArrays, tokens: Integers, bos: bool, work: TileScratch) -> None:
+    """Fill `work.scores`. Each round lengthens the n-grams by a word, wherever the model has the context.
 
-    It goes on from the contexts and not from the matches, as a pruned model may lack an n-gram's suffix.
+    It extends contexts to the right and not matches to the left, as a pruned model may lack a suffix.
     All searches take one step before any takes the next, in loops that mostly have no branch. Their reads
     of memory then overlap.
     """
-    scores, positions, contexts, slots, nodes, is_open = work
+    scores, positions, contexts, slots, nodes, is_active = work
     count, before = np.uint64(0), START
     for i in range(len(tokens)):
         scores[i] = trie.probs[np.uint64(tokens[i])]
@@ -167,39 +167,39 @@ def _score_tile(trie: Tables, tokens: Integers, bos: bool, work: Work) -> None:
             slots[i] = _first_slot(trie, contexts[i], tokens[positions[i]])
         for i in range(count):
             nodes[i] = trie.slots[slots[i]]
-            is_open[i] = _is_passed(trie, nodes[i], tokens[positions[i]])
+            is_active[i] = _must_skip(trie, nodes[i], tokens[positions[i]])
         for i in range(count):
-            if is_open[i]:
+            if is_active[i]:
                 slot = _next_slot(trie, contexts[i], slots[i])
                 nodes[i] = _search(trie, contexts[i], tokens[positions[i]], slot)
         for i in range(count):
             position, node = positions[i], nodes[i]
             found = (node != FREE) & (trie.words[node] == tokens[position])
             scores[position] = trie.probs[node] * np.float32(found) + scores[position] * np.float32(not found)
-            is_open[i] = found & (tokens[position] != END) & (position + 1 < len(tokens))
+            is_active[i] = found & (tokens[position] != END) & (position + 1 < len(tokens))
         searched, count = count, np.uint64(0)
         for i in range(searched):
             positions[count], contexts[count] = positions[i] + ONE, nodes[i]
-            count += np.uint64(is_open[i])
+            count += np.uint64(is_active[i])
 
 
 class LineWorkspace(NamedTuple):
     """What `score_sentence` reads, and its scratch arrays, which only one thread may use at a time."""
 
     vocabulary: WordArrays
-    trie: Tables
-    work: Work
+    trie: TrieArrays
+    work: TileScratch
     tokens: Integers
     stops: Integers
     unseen: Bytes
-    scores: Values
+    scores: Floats
 
     @staticmethod
-    def allocate(vocabulary: WordArrays, trie: Tables, size: int) -> "LineWorkspace":
+    def allocate(vocabulary: WordArrays, trie: TrieArrays, size: int) -> "LineWorkspace":
         """For lines of up to `size` bytes."""
         tokens, stops = np.empty((2, size + 1), np.int64)
         unseen, scores = np.empty(size, np.uint8), np.empty(size, np.float32)
-        return LineWorkspace(vocabulary, trie, Work.empty(), tokens, stops, unseen, scores)
+        return LineWorkspace(vocabulary, trie, TileScratch.empty(), tokens, stops, unseen, scores)
 
 
 @kernel
@@ -217,17 +217,18 @@ def score_sentence(workspace: LineWorkspace, text: bytes, bos: bool, eos: bool) 
 class Automaton(NamedTuple):
     """A state is the node of the last words that still matter: it has continuations or a back-off weight."""
 
-    trie: Tables
-    shorter: Numbers
-    """For each node, one more than the longest state that is a proper suffix of it."""
+    trie: TrieArrays
+    suffix_links: UInt32s
+    """(nodes,) 1 + the longest state that is a proper suffix of the node, or 0 for none."""
 
 
 @kernel
 def link_suffixes(automaton: Automaton) -> None:
-    trie, shorter = automaton
+    trie, suffix_links = automaton
     for context in range(len(trie.children) - 1):
         for node in range(trie.children[context], trie.children[context + 1]):
-            shorter[node] = step(automaton, shorter[context] - 1, int(np.int64(trie.words[node])))[1] + 1
+            word = int(np.int64(trie.words[node]))
+            suffix_links[node] = step(automaton, suffix_links[context] - 1, word)[1] + 1
 
 
 @kernel(inline=True)
@@ -236,7 +237,7 @@ def step(automaton: Automaton, state: int, word: int) -> tuple[float, int, int, 
 
     The word `OPENING` starts a sentence and costs nothing. What is no state or no word gives NaN.
     """
-    trie, shorter = automaton
+    trie, suffix_links = automaton
     contexts = len(trie.backoffs)
     if not (ABSENT <= state < contexts and OPENING <= word < trie.starts[1]):
         return np.nan, ABSENT, 0, False
@@ -248,10 +249,10 @@ def step(automaton: Automaton, state: int, word: int) -> tuple[float, int, int, 
         if found != ABSENT:
             node = found
             break
-        total, state = total + trie.backoffs[np.uint64(state)], shorter[np.uint64(state)] - 1
+        total, state = total + trie.backoffs[np.uint64(state)], suffix_links[np.uint64(state)] - 1
     length = 1
     while trie.starts[length] <= node:
         length += 1
     matters = node < contexts and (trie.children[node] < trie.children[node + 1] or trie.backoffs[node] != 0)
-    state = node if matters else shorter[np.uint64(node)] - 1
+    state = node if matters else suffix_links[np.uint64(node)] - 1
     return total + trie.probs[np.uint64(node)], state, length, word == UNKNOWN

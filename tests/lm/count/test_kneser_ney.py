@@ -1,12 +1,14 @@
 import itertools
 import math
 from collections import Counter, defaultdict
+from dataclasses import asdict
 
 import numpy as np
 import pytest
 
 from nncore import CountModel, InputError, SettingError
 from nncore.lm.count.kneser_ney import FALLBACK_DISCOUNTS
+from nncore.lm.count.settings import CountSettings
 from tests.lm.count.texts import random_lines
 
 LINES = random_lines(600)
@@ -145,3 +147,12 @@ def test_an_endless_text_is_refused_while_it_is_read(monkeypatch):
     monkeypatch.setattr("nncore.text.token_file.CHUNK_TOKENS", 1000)
     with pytest.raises(InputError, match="GB of memory"):
         CountModel.estimate(itertools.repeat("a b c " * 100))
+
+
+def test_the_declared_defaults_are_the_ones_used():
+    lines = random_lines(40)
+    model, declared = CountModel.estimate(lines), CountSettings()
+    assert model.settings == declared
+    assert model.trie.order == declared.order
+    assert set(model.vocabulary.words[2:]) == set(" ".join(lines).split())
+    np.testing.assert_equal(model.trie.arrays, CountModel.estimate(lines, **asdict(declared)).trie.arrays)
