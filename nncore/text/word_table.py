@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.text.array_types import Bytes, Integers, Keys
-from nncore.text.hashing import GOLDEN, hash_combine, splitmix64
+from nncore.text.hashing import GOLDEN, hash_combine
 from nncore.text.key_table import ABSENT, KeyTable, find_slot, insert
 from nncore.text.splitting import SPACE
 from nncore_jit.host import kernel
@@ -121,19 +121,18 @@ def _search(table: WordArrays, text: bytes, start: int, stop: int) -> tuple[np.u
     state = head ^ hash_combine(tail, 0)
     for i in range(start + PACKED_BYTES, stop):
         state = hash_combine(state, text[i])
-    slot = key = splitmix64(state)
+    state = hash_combine(state, 0)
+    slot = key = state ^ state >> np.uint64(32)  # Quicker than `splitmix64`, and mixed enough.
     while True:
         slot = find_slot(table.slots, table.keys, key, slot, 0)
-        row = np.int64(table.slots[slot])
-        if row == ABSENT or (
-            table.tails[np.uint64(row)] == tail and _same_end(table, row, text, start, stop)
-        ):
+        row, is_empty = np.uint64(table.slots[slot]), table.slots[slot] == ABSENT
+        if is_empty or (table.tails[row] == tail and _same_end(table, row, text, start, stop)):
             return slot, key, tail
         slot += np.uint64(1)
 
 
 @kernel(inline=True)
-def _same_end(table: WordArrays, row: np.int64, text: bytes, start: int, stop: int) -> bool:
+def _same_end(table: WordArrays, row: np.uint64, text: bytes, start: int, stop: int) -> bool:
     """Whether a row's word has the same bytes as text[start:stop] after the first `PACKED_BYTES`."""
     if stop - start <= PACKED_BYTES:
         return True

@@ -146,9 +146,9 @@ class CountModel(LanguageModel):
         except IndexError:
             workspace = LineWorkspace.allocate(self.vocabulary.table.arrays, self.trie.tables, SENTENCE_BYTES)
             score = score_sentence.bind(workspace, b"", True, True)
-        log10_prob = score(spaced, bos, eos)
+        log_prob = score(spaced, bos, eos)
         self._idle_scorers.append(score)
-        return log10_prob * LN_10
+        return log_prob
 
     def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
         return np.multiply(self.trie.score(tokens, bos), LN_10, dtype=np.float64)

@@ -1,5 +1,6 @@
 """The loops that search a `Trie`."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -204,14 +205,14 @@ class LineWorkspace(NamedTuple):
 
 @kernel
 def score_sentence(workspace: LineWorkspace, text: bytes, bos: bool, eos: bool) -> float:
-    """log₁₀ P of one line, as `Tokenizer.spaced` gives it."""
+    """The natural log of P of one line, as `Tokenizer.spaced` gives it."""
     vocabulary, trie, work, tokens, stops, unseen, scores = workspace
     count = scan(vocabulary, text, tokens, stops, unseen)[0] - (not eos)
     score(trie, tokens[:count], bos, work, scores)
     total = 0.0
     for i in range(count):
         total += scores[i]
-    return total
+    return total * math.log(10)
 
 
 class Automaton(NamedTuple):
