@@ -3,7 +3,7 @@
 import numpy as np
 
 from nncore.autograd import Tensor, TensorLike
-from nncore.nn.training_step import current_precision, is_replayed
+from nncore.autograd.modes import step_mode
 from nncore_spec import ArgumentError, DTypeError, IndexRangeError, ShapeError
 
 
@@ -48,7 +48,7 @@ def binary_cross_entropy(logits: Tensor, targets: TensorLike) -> Tensor:
     """
     _refuse_output_of("sigmoid", logits, "binary_cross_entropy takes logits, and applies the sigmoid itself")
     targets = _in_shape_of(logits, targets)
-    if not is_replayed():  # `fit_arrays` has rehearsed the step with its most extreme targets.
+    if not step_mode.get().is_replayed:  # For a replay, `fit_arrays` has checked the extreme targets.
         _require_probabilities(targets)
     losses = logits.apply("binary_cross_entropy", logits, targets)
     return losses.sum() / (logits.shape or (1,))[0]
@@ -68,10 +68,8 @@ def projection_cross_entropy(
     hidden: Tensor, weight: Tensor, bias: Tensor, targets: TensorLike, penalty: float = 0.0
 ) -> Tensor:
     """`cross_entropy(hidden @ weight.T + bias, targets)` in one pass, plus penalty·(log Σ exp z)²."""
-    targets = hidden.like(targets, "int64")
-    return hidden.apply(
-        "projection_loss", hidden, weight, bias, targets, penalty=penalty, precision=current_precision()
-    )
+    operands = hidden, weight, bias, hidden.like(targets, "int64")
+    return hidden.apply("projection_loss", *operands, penalty=penalty, precision=step_mode.get().precision)
 
 
 def sampled_cross_entropy(
@@ -85,18 +83,11 @@ def sampled_cross_entropy(
 ) -> Tensor:
     """An estimate of `projection_cross_entropy` that looks only at the targets and at `samples`.
 
-    `samples` holds distinct classes, and `log_inclusion` the log of each class's chance to be among them.
+    `samples` holds distinct classes, and `log_inclusion` the log of each class's inclusion probability.
     """
     classes = hidden.like(targets, "int64"), hidden.like(samples, "int64"), hidden.like(log_inclusion)
-    return hidden.apply(
-        "sampled_projection_loss",
-        hidden,
-        weight,
-        bias,
-        *classes,
-        penalty=penalty,
-        precision=current_precision(),
-    )
+    operands, precision = (hidden, weight, bias, *classes), step_mode.get().precision
+    return hidden.apply("sampled_projection_loss", *operands, penalty=penalty, precision=precision)
 
 
 def _require_tensor(outputs: object) -> None:
@@ -107,7 +98,7 @@ def _require_tensor(outputs: object) -> None:
 
 
 def _refuse_output_of(function: str, outputs: Tensor, reason: str) -> None:
-    """A net that ends in the function that its loss applies would train badly, and show no other sign."""
+    """Raise if `outputs` came from `function`. A net that applies it twice trains badly, but silently."""
     _require_tensor(outputs)
     while outputs.call is not None and outputs.call.op == "reshape" and outputs.inputs[0] is not None:
         outputs = outputs.inputs[0]
@@ -117,7 +108,7 @@ def _refuse_output_of(function: str, outputs: Tensor, reason: str) -> None:
 
 def _require_probabilities(targets: Tensor) -> None:
     """Refuse labels such as −1 and 1, for which `binary_cross_entropy` would fall without limit."""
-    values = targets.backend.to_numpy(targets.array)  # A replay skips this, so it is no transfer to note.
+    values = targets.backend.to_numpy(targets.array)  # Not `numpy()`, which would prevent a replay.
     if (outside := values[np.logical_not((values >= 0) & (values <= 1))]).size:
         raise ArgumentError(f"binary targets must be 0 or 1, or lie between them, and one is {outside[0]:g}")
 

@@ -1,19 +1,18 @@
 """Backpropagation: the chain rule, applied from a result back to its sources."""
 
 import heapq
+import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeVar
 
+from nncore.autograd.graph_node import AnyTensor, GraphNode
 from nncore.autograd.rules import RULES, BagGradient
-from nncore_spec import Backend, Gradient, RowGradient
+from nncore_spec import ArgumentError, Backend, Gradient, RowGradient
 
-if TYPE_CHECKING:
-    from nncore.autograd.graph_node import GraphNode
-
-Node = TypeVar("Node", bound="GraphNode")
+VALUE_INDEPENDENT_OPS = ("add", "subtract", "concatenate")
+"""Their gradients do not depend on the values of their operands."""
 
 
-def topological_order(root: Node) -> list[Node]:
+def topological_order(root: AnyTensor) -> list[AnyTensor]:
     """Every tensor that `root` was computed from, each after its inputs, and `root` last."""
     order, seen = [], {root}
     stack = [(root, iter(root.inputs))]
@@ -29,15 +28,15 @@ def topological_order(root: Node) -> list[Node]:
     return order
 
 
-def backpropagate(root: Node) -> Iterator[tuple[Node, Gradient]]:
+def backpropagate(root: AnyTensor) -> Iterator[tuple[AnyTensor, Gradient]]:
     """Yield each tensor that needs a gradient with ∂root/∂tensor, as soon as that is complete.
 
-    A tensor is younger than its inputs, so the youngest one that is pending has all its parts.
+    A tensor is newer than its inputs, so nothing more can be added to the newest pending gradient.
     """
     ops = root.backend
-    pending, youngest_first = {root: ops.full(root.shape, 1, root.dtype)}, [(-root.made, root)]
-    while youngest_first:
-        _, tensor = heapq.heappop(youngest_first)
+    pending, newest_first = {root: ops.full(root.shape, 1, root.dtype)}, [(-root.created_at, root)]
+    while newest_first:
+        _, tensor = heapq.heappop(newest_first)
         gradient = pending.pop(tensor)
         yield tensor, gradient
         if tensor.call is None:
@@ -49,8 +48,31 @@ def backpropagate(root: Node) -> Iterator[tuple[Node, Gradient]]:
         for source, needed, part in zip(tensor.inputs, call.needs, parts, strict=False):
             if source is not None and needed and part is not None:
                 if source not in pending:
-                    heapq.heappush(youngest_first, (-source.made, source))
+                    heapq.heappush(newest_first, (-source.created_at, source))
                 pending[source] = add_gradients(ops, pending.get(source), part)
+
+
+def accumulate_gradients(root: GraphNode, copy_indices: bool) -> None:
+    """Add ∂root/∂leaf to the gradient of each leaf. If the graph is out of date, raise and change none."""
+    ops, leaves = root.backend, []
+    for tensor, gradient in backpropagate(root):
+        if tensor.call is None:
+            leaves.append((tensor, gradient))
+            continue
+        for source in tensor.inputs:
+            if source is None:
+                continue
+            is_stale = source.changed_at[0] > tensor.created_at
+            if is_stale and (source.requires_grad or tensor.call.op not in VALUE_INDEPENDENT_OPS):
+                raise ArgumentError(
+                    "a weight or an input has changed since this result was computed, so the gradients "
+                    "would be wrong; compute the loss anew after each step of the optimiser or `assign`"
+                )
+            if source.warning is not None:
+                warnings.warn(source.warning, stacklevel=3)
+    for tensor, gradient in leaves:
+        own = _with_copied_indices(ops, gradient) if copy_indices else gradient
+        tensor.gradient = add_gradients(ops, tensor.gradient, own)
 
 
 def add_gradients(ops: Backend, total: Gradient | None, part: Gradient) -> Gradient:
@@ -64,7 +86,7 @@ def add_gradients(ops: Backend, total: Gradient | None, part: Gradient) -> Gradi
     return ops.add(as_array(ops, total), as_array(ops, part))
 
 
-def with_own_indices(ops: Backend, gradient: Gradient) -> Gradient:
+def _with_copied_indices(ops: Backend, gradient: Gradient) -> Gradient:
     """A gradient that shares no memory with the inputs of the look-up that it came from."""
     if isinstance(gradient, RowGradient):
         return gradient._replace(rows=ops.add(gradient.rows, 0))
@@ -75,7 +97,7 @@ def with_own_indices(ops: Backend, gradient: Gradient) -> Gradient:
 
 
 def as_rows(ops: Backend, gradient: Gradient) -> Gradient:
-    """The gradient as ops take it: that of a bag becomes row-sparse, and any other stays as it is."""
+    """A `BagGradient` as the `RowGradient` that ops take. Any other gradient is returned as it is."""
     if not isinstance(gradient, BagGradient):
         return gradient
     values = ops.embedding_bag_backward(gradient.values, gradient.weights, gradient.offsets)

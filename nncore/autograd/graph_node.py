@@ -1,21 +1,18 @@
-"""The half of a tensor that holds its values and its place in a graph. `Tensor` adds the mathematics."""
+"""The base class of `Tensor`: its values, and its place in a graph. `Tensor` adds maths and gradients."""
 
 import math
-import warnings
-from typing import Any, Self, get_args
+from typing import Any, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nncore.autograd import engine
-from nncore.autograd.modes import builds_graph, moments, note_transfer, open_transcript, transcribing
-from nncore.autograd.rules import Call
+from nncore.autograd.modes import active_trace, builds_graph, note_transfer, timestamps, transcribing
+from nncore.autograd.rules import OpCall
 from nncore.registry import get_backend
 from nncore_spec import ArgumentError, Array, Backend, DType, Gradient, ProjectionLoss, Shape, ShapeError
 
 DTYPES = get_args(DType)
-BLIND_OPS = ("add", "subtract", "concatenate")
-"""Their gradients do not depend on the values of their operands."""
+AnyTensor = TypeVar("AnyTensor", bound="GraphNode")
 
 
 class GraphNode:
@@ -25,12 +22,12 @@ class GraphNode:
         "array",
         "backend",
         "call",
-        "changed",
+        "changed_at",
+        "created_at",
         "gradient",
         "inputs",
         "is_result",
         "is_weight",
-        "made",
         "name",
         "requires_grad",
         "warning",
@@ -42,20 +39,20 @@ class GraphNode:
     name: str | None
     gradient: Gradient | None
     """What `backward` has added up here, as the backend holds it. `grad` gives it as a NumPy array."""
-    call: Call | None
+    call: OpCall | None
     """The op call that made this tensor, if it is part of a graph."""
     inputs: tuple[Self | None, ...]
     """The tensor behind each argument of that call, and None for a number."""
     is_weight: bool
-    """Whether it was made to be trained, even if it has been frozen since."""
+    """Whether it was created with `requires_grad`, even if it has been frozen since."""
     is_result: bool
     """Whether it was computed from other tensors, in a graph or not."""
-    made: int
-    """The moment at which it was made."""
-    changed: list[int]
-    """Holds the moment at which its values were last overwritten. Tensors that share them share this."""
+    created_at: int
+    """The timestamp of its creation."""
+    changed_at: list[int]
+    """One timestamp: the last overwrite of the values. It is a list so that views of them can share it."""
     warning: str | None
-    """What a `backward` that comes by should tell the user."""
+    """A warning for `backward` to give if it passes through this tensor."""
 
     def __init__(
         self,
@@ -84,7 +81,7 @@ class GraphNode:
         self.backend, self.array, self.inputs = backend, array, ()
         self.requires_grad = self.is_weight = requires_grad
         self.name = self.gradient = self.call = self.warning = None
-        self.is_result, self.made, self.changed = False, next(moments), [0]
+        self.is_result, self.created_at, self.changed_at = False, next(timestamps), [0]
 
     @classmethod
     def wrap(cls, backend: Backend, array: Array, requires_grad: bool = False) -> Self:
@@ -94,7 +91,7 @@ class GraphNode:
         return tensor
 
     def apply(self, op: str, *operands: Self | float, **options: Any) -> Self:
-        """Call a spec op of this tensor's backend on the operands, and note the call for `backward`."""
+        """OpCall a spec op of this tensor's backend on the operands, and note the call for `backward`."""
         backend, is_tracked = self.backend, False
         arguments: list[Any] = []
         inputs: list[Self | None] = []
@@ -110,18 +107,18 @@ class GraphNode:
                 raise ArgumentError(
                     f"{op}: one tensor is on {backend.name} and another on {operand.backend.name}"
                 )
-        if (transcript := open_transcript.get()) is not None:
-            transcript.note(op, inputs, {**dict(enumerate(operands)), **options})
+        if (trace := active_trace.get()) is not None:
+            trace.add(op, inputs, {**dict(enumerate(operands)), **options})
         method = getattr(backend, op)
         result = method(arguments, **options) if op == "concatenate" else method(*arguments, **options)
         tensor = object.__new__(type(self))
         tensor._start(backend, result.loss if type(result) is ProjectionLoss else result, False)
         tensor.is_result = True
         if op == "reshape" and inputs[0] is not None:
-            tensor.changed = inputs[0].changed
+            tensor.changed_at = inputs[0].changed_at
         if is_tracked and builds_graph.get():
             needs = [source is not None and source.requires_grad for source in inputs]
-            tensor.call = Call(op, arguments, options, result, needs)
+            tensor.call = OpCall(op, arguments, options, result, needs)
             tensor.inputs, tensor.requires_grad = tuple(inputs), True
         return tensor
 
@@ -133,66 +130,31 @@ class GraphNode:
             return data.apply("cast", data, dtype=self.dtype)
         return data
 
-    def backward(self, *, copy_indices: bool = True) -> None:
-        """Add ∂self/∂t to the gradient of every source t that `requires_grad`. `self` is one number.
-
-        A row-sparse gradient needs a copy of its indices, unless it is used before they can be overwritten.
-        """
-        if math.prod(self.shape) != 1:
-            raise ShapeError(
-                f"backward starts from one number, not from shape {self.shape}; take a sum first"
-            )
-        if not self.requires_grad:
-            raise ArgumentError(
-                "backward needs a result that depends on a tensor with requires_grad=True, "
-                "and that was computed outside no_grad"
-            )
-        found = []
-        for tensor, gradient in engine.backpropagate(self):
-            if tensor.call is None:
-                found.append((tensor, gradient))
-            else:
-                tensor._check_inputs(tensor.call.op)
-        for tensor, gradient in found:
-            own = engine.with_own_indices(self.backend, gradient) if copy_indices else gradient
-            tensor.gradient = engine.add_gradients(self.backend, tensor.gradient, own)
-
-    def _check_inputs(self, op: str) -> None:
-        for source in self.inputs:
-            if source is None:
-                continue
-            if source.changed[0] > self.made and (source.requires_grad or op not in BLIND_OPS):
-                raise ArgumentError(
-                    "a weight or an input has changed since this result was computed, so the gradients "
-                    "would be wrong; compute the loss anew after each step of the optimiser or `assign`"
-                )
-            if source.warning is not None:
-                warnings.warn(source.warning, stacklevel=3)
-
     def detach(self) -> Self:
         """The same values, outside any graph. They are not copied."""
-        if (transcript := open_transcript.get()) is not None:
-            transcript.note("detach", [self], {})
+        if (trace := active_trace.get()) is not None:
+            trace.add("detach", [self], {})
         tensor = self.wrap(self.backend, self.array)
-        tensor.is_result, tensor.changed = True, self.changed
+        tensor.is_result, tensor.changed_at = True, self.changed_at
         return tensor
 
     def assign(self, values: Self | ArrayLike) -> None:
         """Overwrite the values in place, with others of the same shape. No gradient passes through this."""
         if self.call is not None:
             raise ArgumentError("a result in a graph cannot be overwritten, but a weight or an input can")
-        source = self._fitted(values)
-        if (transcript := open_transcript.get()) is not None:
-            transcript.note("assign", [self, source], {})
-            transcript.overwritten.append((self, self.backend.to_numpy(self.array)))
+        source = self._matching(values)
+        if (trace := active_trace.get()) is not None:
+            trace.add("assign", [self, source], {})
+            trace.overwritten.append((self.backend, self.array, self.backend.to_numpy(self.array)))
         self.backend.assign(self.array, source.array)
         self.mark_changed()
 
     def mark_changed(self) -> None:
-        """Tell the graphs that hold this tensor that they are out of date."""
-        self.changed[0] = next(moments)
+        """Note an overwrite, so that `backward` refuses any graph that was built on the old values."""
+        self.changed_at[0] = next(timestamps)
 
-    def _fitted(self, values: Self | ArrayLike) -> Self:
+    def _matching(self, values: Self | ArrayLike) -> Self:
+        """`values` as a tensor, which must have this one's backend and shape."""
         tensor = self.like(values)
         if tensor.backend is not self.backend:
             raise ArgumentError(f"one tensor is on {self.backend.name} and another on {tensor.backend.name}")
@@ -211,26 +173,6 @@ class GraphNode:
     @property
     def dtype(self) -> DType:
         return self.backend.dtype(self.array)
-
-    @property
-    def grad(self) -> NDArray[Any] | None:
-        """A read-only copy of the gradient that `backward` has added up, or None. It can be set, too."""
-        if self.call is not None:
-            warnings.warn(
-                f"this tensor is the result of {self.call.op}, and only sources keep a gradient; "
-                "to change a weight by hand, use `-=` inside no_grad",
-                stacklevel=2,
-            )
-        if self.gradient is None:
-            return None
-        note_transfer()
-        values = self.backend.to_numpy(engine.as_array(self.backend, self.gradient))
-        values.flags.writeable = False  # Or `w.grad[:] = 0` would do nothing, and say nothing.
-        return values
-
-    @grad.setter
-    def grad(self, values: Self | ArrayLike | None) -> None:
-        self.gradient = None if values is None else self._fitted(values).array
 
     def numpy(self) -> NDArray[Any]:
         """A copy of the values."""
@@ -269,21 +211,21 @@ class GraphNode:
         return f"Tensor({np.array2string(self.numpy(), separator=', ', prefix='Tensor(')})"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return _rebuilt(type(self), self.numpy(), self._traits(), self.backend)
+        return _rebuilt(type(self), self.numpy(), self._attributes(), self.backend)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the values alone. They arrive on the backend that is in force there."""
-        return _rebuilt, (type(self), self.numpy(), self._traits())
+        return _rebuilt, (type(self), self.numpy(), self._attributes())
 
-    def _traits(self) -> tuple[bool, bool, bool, str | None]:
-        """A copy of a result leaves its graph behind, and must not become a weight by that."""
+    def _attributes(self) -> tuple[bool, bool, bool, str | None]:
+        """What a copy takes over. A copied result has no graph, so it must not require a gradient."""
         return self.requires_grad and self.call is None, self.is_weight, self.is_result, self.name
 
 
 def _from_nested(numbers: Any) -> NDArray[Any]:
-    with transcribing() as transcript:
+    with transcribing() as trace:
         values = np.asarray(numbers)
-    if transcript.touches_host:
+    if trace.touches_host:
         raise ArgumentError("tensors in a list would lose their gradients; join them with Tensor.stack")
     return values
 
@@ -294,8 +236,8 @@ def are_whole(values: NDArray[Any]) -> bool:
 
 
 def _rebuilt(
-    kind: type[engine.Node], values: Any, traits: Any, backend: Backend | None = None
-) -> engine.Node:
+    kind: type[AnyTensor], values: Any, attributes: Any, backend: Backend | None = None
+) -> AnyTensor:
     tensor = kind(values, dtype=values.dtype.name, backend=backend)
-    tensor.requires_grad, tensor.is_weight, tensor.is_result, tensor.name = traits
+    tensor.requires_grad, tensor.is_weight, tensor.is_result, tensor.name = attributes
     return tensor

@@ -1,24 +1,32 @@
-"""Two ways to change what tensors do inside a block: building no graph, and taking notes."""
+"""Modes that change what tensors do inside a block, in one thread: no graph, a training step, a trace."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore_spec import Mask, Shape
+from nncore_spec import Array, Backend, Mask, Precision, Shape
 
-if TYPE_CHECKING:
-    from nncore.autograd.graph_node import GraphNode
+timestamps = count(1)
+"""A logical clock for all tensors. It tells whether one was overwritten after another was computed."""
 
-moments = count(1)
-"""Numbers the events in the lives of all tensors, so that it is known which of two came first."""
+
+class StepMode(NamedTuple):
+    """How layers and losses compute. `Clock.step` sets it, and the defaults hold outside training."""
+
+    precision: Precision = "float32"
+    """Of matrix products."""
+    is_replayed: bool = False
+    """Whether the ops may be recorded, so that no value can be read on the host."""
+
 
 builds_graph: ContextVar[bool] = ContextVar("builds_graph", default=True)
-open_transcript: ContextVar["Transcript | None"] = ContextVar("transcript", default=None)
+step_mode: ContextVar[StepMode] = ContextVar("step_mode", default=StepMode())  # noqa: B039
+active_trace: ContextVar["Transcript | None"] = ContextVar("trace", default=None)
 
 
 @contextmanager
@@ -39,24 +47,37 @@ def no_grad() -> Iterator[None]:
         builds_graph.reset(token)
 
 
+class Traceable(Protocol):
+    """What a trace reads of a tensor."""
+
+    requires_grad: bool
+    created_at: int
+
+    @property
+    def shape(self) -> Shape: ...
+
+
 class Transcript:
-    """What some Python did with tensors. Runs that differ only in the tensors' values have equal `calls`."""
+    """A trace of the ops that some Python code called. It shows whether that code may be replayed.
+
+    Two runs that differ only in their tensors' values have equal `calls`.
+    """
 
     def __init__(self) -> None:
         self.calls: list[Any] = []
         self.touches_host = False
         """Whether values came from the host or went to it."""
-        self.trainable: set[GraphNode] = set()
-        """The tensors from before that were used, and that require a gradient."""
+        self.trainable: set[Traceable] = set()
+        """The operands that require a gradient and are older than the trace."""
         self.pairs: set[tuple[Shape, ...]] = set()
-        """The shapes of each two tensors that met in arithmetic, in ascending order."""
-        self.overwritten: list[tuple[GraphNode, NDArray[Any]]] = []
-        """Each tensor that was assigned to, with the values that it had before."""
-        self._begun = next(moments)
-        self._numbers: dict[int, int] = {}
+        """The operands' shapes in each elementwise arithmetic op, in ascending order."""
+        self.overwritten: list[tuple[Backend, Array, NDArray[Any]]] = []
+        """Each array that was assigned to, with the values that it had before."""
+        self._started_at = next(timestamps)
+        self._new_tensors: dict[int, int] = {}
 
-    def note(self, op: str, operands: Sequence["GraphNode | None"], values: Mapping[Any, Any]) -> None:
-        """Add a call with these tensors. Of its other `values`, arrays are left out."""
+    def add(self, op: str, operands: Sequence[Traceable | None], values: Mapping[Any, Any]) -> None:
+        """Add one call: its tensor operands, and those of its other `values` that are not arrays."""
         plain = {
             name: value.rate if isinstance(value, Mask) else value
             for name, value in values.items()
@@ -67,27 +88,29 @@ class Transcript:
         if op in ("add", "subtract", "multiply", "divide"):
             self.pairs.add(tuple(sorted(tensor.shape for tensor in tensors)))
 
-    def _identity(self, tensor: "GraphNode") -> Any:
-        if tensor.made > self._begun:
-            return self._numbers.setdefault(tensor.made, len(self._numbers))
+    def _identity(self, tensor: Traceable) -> Any:
+        """A key that is the same in every run: tensors made during the trace are numbered from 0."""
+        if tensor.created_at > self._started_at:
+            return self._new_tensors.setdefault(tensor.created_at, len(self._new_tensors))
         if tensor.requires_grad:
             self.trainable.add(tensor)
-        return tensor.made, tensor.requires_grad
+        return tensor.created_at, tensor.requires_grad and builds_graph.get()
 
 
 @contextmanager
 def transcribing() -> Iterator[Transcript]:
-    """Take notes of all that tensors do inside the block, in this thread, and then undo every `assign`."""
-    transcript = Transcript()
-    token = open_transcript.set(transcript)
+    """Trace the ops that this thread calls inside the block. On exit, every `assign` is undone."""
+    trace = Transcript()
+    token = active_trace.set(trace)
     try:
-        yield transcript
+        yield trace
     finally:
-        open_transcript.reset(token)
-        for tensor, values in reversed(transcript.overwritten):
-            tensor.backend.assign(tensor.array, tensor.backend.from_numpy(values))
+        active_trace.reset(token)
+        for backend, array, values in reversed(trace.overwritten):
+            backend.assign(array, backend.from_numpy(values))
 
 
 def note_transfer() -> None:
-    if (transcript := open_transcript.get()) is not None:
-        transcript.touches_host = True
+    """Tell the active trace, if there is one, that values are copied to or from the host."""
+    if (trace := active_trace.get()) is not None:
+        trace.touches_host = True

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from nncore_spec import Array, Backend, Gradient, RowGradient, Shape
 
 
-class Call(NamedTuple):
-    """One use of an op in a graph."""
+class OpCall(NamedTuple):
+    """One call of an op in a graph, with all that its gradient rule needs."""
 
     op: str
     arguments: Sequence[Any]
@@ -26,7 +26,7 @@ class Call(NamedTuple):
 
 
 class BagGradient(NamedTuple):
-    """The gradient of an embedding bag's table, before it is spread out to a row for each entry."""
+    """The gradient of an embedding bag's table, before it is expanded to one row for each entry."""
 
     ids: Array
     weights: Array
@@ -37,7 +37,7 @@ class BagGradient(NamedTuple):
 
 
 Gradients = Sequence[Gradient | None]
-Rule = Callable[[Backend, Call, Array], Gradients]
+Rule = Callable[[Backend, OpCall, Array], Gradients]
 RULES: dict[str, Rule] = {}
 
 
@@ -59,7 +59,7 @@ def _unbroadcast(ops: Backend, gradient: Array, shape: Shape) -> Array:
     return gradient
 
 
-def _each(ops: Backend, call: Call, *thunks: Callable[[], Array]) -> Gradients:
+def _each(ops: Backend, call: OpCall, *thunks: Callable[[], Array]) -> Gradients:
     """Work out only the gradients that are needed, each in its argument's shape."""
     return [
         _unbroadcast(ops, thunk(), argument.shape) if needed else None
@@ -74,44 +74,44 @@ def _rows(ops: Backend, table: Array, ids: Array, values: Array) -> RowGradient:
 
 
 @rule("add")
-def _add(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _add(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     return _each(ops, call, lambda: gradient, lambda: gradient)
 
 
 @rule("subtract")
-def _subtract(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _subtract(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     return _each(ops, call, lambda: gradient, lambda: ops.multiply(gradient, -1))
 
 
 @rule("multiply")
-def _multiply(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _multiply(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     a, b = call.arguments
     return _each(ops, call, lambda: ops.multiply(gradient, b), lambda: ops.multiply(gradient, a))
 
 
 @rule("divide")
-def _divide(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _divide(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     of_a = ops.divide(gradient, call.arguments[1])
     return _each(ops, call, lambda: of_a, lambda: ops.multiply(of_a, ops.multiply(call.result, -1)))
 
 
 @rule("exp")
-def _exp(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _exp(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     return [ops.multiply(gradient, call.result)]
 
 
 @rule("log")
-def _log(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _log(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     return [ops.divide(gradient, call.arguments[0])]
 
 
 @rule("sqrt")
-def _sqrt(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _sqrt(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     return [ops.divide(gradient, ops.multiply(call.result, 2))]
 
 
 @rule("where")
-def _where(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _where(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     condition = call.arguments[0]
     return _each(
         ops,
@@ -122,20 +122,20 @@ def _where(ops: Backend, call: Call, gradient: Array) -> Gradients:
     )
 
 
-def _with_axis_kept(ops: Backend, call: Call, reduced: Array) -> Array:
+def _with_axis_kept(ops: Backend, call: OpCall, reduced: Array) -> Array:
     """A reduction's result or its gradient, in a shape that broadcasts against the reduction's input."""
     shape, axis = call.arguments[0].shape, call.options["axis"]
     return reduced if axis in (None, 0) else ops.reshape(reduced, (*shape[:axis], 1, *shape[axis + 1 :]))
 
 
 @rule("sum")
-def _sum(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _sum(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     x = call.arguments[0]
     return [ops.add(ops.full(x.shape, 0, ops.dtype(x)), _with_axis_kept(ops, call, gradient))]
 
 
 @rule("max")
-def _max(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _max(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     x = call.arguments[0]
     is_largest = ops.cast(ops.equal(x, _with_axis_kept(ops, call, call.result)), ops.dtype(x))
     ties = ops.sum(is_largest, call.options["axis"], keepdims=True)
@@ -143,17 +143,17 @@ def _max(ops: Backend, call: Call, gradient: Array) -> Gradients:
 
 
 @rule("reshape")
-def _reshape(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _reshape(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     return [ops.reshape(gradient, call.arguments[0].shape)]
 
 
 @rule("transpose")
-def _transpose(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _transpose(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     return [ops.transpose(gradient)]
 
 
 @rule("concatenate")
-def _concatenate(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _concatenate(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     axis, start, parts = call.options["axis"], 0, []
     for array in call.arguments:
         parts.append(ops.slice(gradient, axis, start, start + array.shape[axis]))
@@ -162,7 +162,7 @@ def _concatenate(ops: Backend, call: Call, gradient: Array) -> Gradients:
 
 
 @rule("slice")
-def _slice(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _slice(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     x, axis = call.arguments[0], call.options["axis"]
     before, after = (
         ops.full((*x.shape[:axis], length, *x.shape[axis + 1 :]), 0, ops.dtype(x))
@@ -172,7 +172,7 @@ def _slice(ops: Backend, call: Call, gradient: Array) -> Gradients:
 
 
 @rule("matmul")
-def _matmul(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _matmul(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     a, b = call.arguments
     return _each(
         ops,
@@ -183,34 +183,34 @@ def _matmul(ops: Backend, call: Call, gradient: Array) -> Gradients:
 
 
 @rule("gather")
-def _gather(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _gather(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     table, ids = call.arguments
     return [_rows(ops, table, ids, gradient), None]
 
 
 @rule("activate")
-def _activate(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _activate(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     return [ops.activate_backward(gradient, call.result, **call.options)]
 
 
 @rule("softmax")
-def _softmax(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _softmax(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     expected = ops.sum(ops.multiply(gradient, call.result), 1, keepdims=True)
     return [ops.multiply(call.result, ops.subtract(gradient, expected))]
 
 
 @rule("log_softmax")
-def _log_softmax(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _log_softmax(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     return [ops.subtract(gradient, ops.multiply(ops.exp(call.result), ops.sum(gradient, 1, keepdims=True)))]
 
 
 @rule("logsumexp")
-def _logsumexp(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _logsumexp(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     return [ops.multiply(ops.softmax(call.arguments[0]), ops.reshape(gradient, (*gradient.shape, 1)))]
 
 
 @rule("pick")
-def _pick(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _pick(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     x, columns = call.arguments
     rows, width = x.shape
     picked = ops.equal(ops.reshape(columns, (rows, 1)), ops.arange(width))
@@ -218,24 +218,24 @@ def _pick(ops: Backend, call: Call, gradient: Array) -> Gradients:
 
 
 @rule("dropout")
-def _dropout(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _dropout(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     return [ops.dropout(gradient, **call.options)]
 
 
 @rule("dense")
-def _dense(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _dense(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     x, weight, _ = call.arguments
     return ops.dense_backward(gradient, x, weight, call.result, need_x=call.needs[0], **call.options)
 
 
 @rule("embed")
-def _embed(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _embed(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     table, ids = call.arguments
     return [_rows(ops, table, ids, ops.embed_backward(gradient, table.shape[1], **call.options)), None]
 
 
 @rule("embedding_bag")
-def _embedding_bag(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _embedding_bag(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     table, ids = call.arguments
     return [
         BagGradient(ids, call.options["weights"], call.options["offsets"], gradient, table.shape[0]),
@@ -244,13 +244,13 @@ def _embedding_bag(ops: Backend, call: Call, gradient: Array) -> Gradients:
 
 
 @rule("layer_norm")
-def _layer_norm(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _layer_norm(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     x, weight, _ = call.arguments
     return ops.layer_norm_backward(gradient, x, weight)
 
 
 @rule("project")
-def _project(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _project(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     hidden, weight, _ = call.arguments
     return _each(
         ops,
@@ -262,12 +262,12 @@ def _project(ops: Backend, call: Call, gradient: Array) -> Gradients:
 
 
 @rule("cross_entropy")
-def _cross_entropy(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _cross_entropy(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     return [ops.cross_entropy_backward(gradient, *call.arguments), None]
 
 
 @rule("binary_cross_entropy")
-def _binary_cross_entropy(ops: Backend, call: Call, gradient: Array) -> Gradients:
+def _binary_cross_entropy(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     logits, targets = call.arguments
     return _each(
         ops,
@@ -278,8 +278,8 @@ def _binary_cross_entropy(ops: Backend, call: Call, gradient: Array) -> Gradient
 
 
 @rule("projection_loss", "sampled_projection_loss")
-def _projection_loss(ops: Backend, call: Call, gradient: Array) -> Gradients:
-    """The op has worked out its gradients already. At the root they need no further pass over memory."""
+def _projection_loss(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
+    """The forward op returns its own gradients. At the root the factor is 1, so scaling is skipped."""
 
     def scaled(part: Gradient) -> Gradient:
         if isinstance(part, RowGradient):

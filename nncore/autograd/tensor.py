@@ -1,16 +1,18 @@
 """The tensor: a backend's array that remembers how it was computed."""
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from numbers import Real
 from typing import Any, TypeAlias, Union
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from nncore.autograd import engine
 from nncore.autograd.graph_node import GraphNode
 from nncore.autograd.indexing import index
-from nncore.autograd.modes import builds_graph
+from nncore.autograd.modes import builds_graph, note_transfer
 from nncore_spec import Activation, ArgumentError, DType, Shape, ShapeError
 
 TensorLike: TypeAlias = Union["Tensor", ArrayLike]
@@ -32,6 +34,42 @@ class Tensor(GraphNode):
     __array_ufunc__ = None  # So that `numpy_array * tensor` comes to our operators.
     __hash__ = GraphNode.__hash__
 
+    def backward(self, *, copy_indices: bool = True) -> None:
+        """Add ∂self/∂t to the gradient of every source t that `requires_grad`. `self` is one number.
+
+        A row-sparse gradient needs a copy of its indices, unless it is used before they can be overwritten.
+        """
+        if math.prod(self.shape) != 1:
+            raise ShapeError(
+                f"backward starts from one number, not from shape {self.shape}; take a sum first"
+            )
+        if not self.requires_grad:
+            raise ArgumentError(
+                "backward needs a result that depends on a tensor with requires_grad=True, "
+                "and that was computed outside no_grad"
+            )
+        engine.accumulate_gradients(self, copy_indices)
+
+    @property
+    def grad(self) -> NDArray[Any] | None:
+        """A read-only copy of the gradient that `backward` has added up, or None. It can be set, too."""
+        if self.call is not None:
+            warnings.warn(
+                f"this tensor is the result of {self.call.op}, and only sources keep a gradient; "
+                "to change a weight by hand, use `-=` inside no_grad",
+                stacklevel=2,
+            )
+        if self.gradient is None:
+            return None
+        note_transfer()
+        values = self.backend.to_numpy(engine.as_array(self.backend, self.gradient))
+        values.flags.writeable = False  # Or `w.grad[:] = 0` would do nothing, and say nothing.
+        return values
+
+    @grad.setter
+    def grad(self, values: TensorLike | None) -> None:
+        self.gradient = None if values is None else self._matching(values).array
+
     def astype(self, dtype: DType) -> "Tensor":
         """The values in another dtype. Floats become int64 by truncation, and have no gradient then."""
         if dtype == self.dtype:
@@ -43,7 +81,7 @@ class Tensor(GraphNode):
     def _as_floats(self) -> "Tensor":
         return self.astype("float32") if self.dtype == "int64" else self
 
-    def _with(self, other: TensorLike) -> tuple["Tensor", "Tensor | float"]:
+    def _operands(self, other: TensorLike) -> tuple["Tensor", "Tensor | float"]:
         """The two operands of an operator. Where int64 meets floats, it becomes floats."""
         if isinstance(other, Tensor):
             return (self, other) if self.dtype == other.dtype else (other.like(self), self.like(other))
@@ -54,35 +92,35 @@ class Tensor(GraphNode):
         own = self._as_floats() if self.dtype == "int64" and np.asarray(other).dtype.kind == "f" else self
         return own, own.like(other)
 
-    def _floats_with(self, other: TensorLike) -> tuple["Tensor", "Tensor | float"]:
-        """The same, but never int64."""
+    def _float_operands(self, other: TensorLike) -> tuple["Tensor", "Tensor | float"]:
+        """The two operands of an operator, both as floats."""
         if self.dtype != "int64":
-            return self._with(other)
-        return (other.like(self) if isinstance(other, Tensor) else self)._as_floats()._with(other)
+            return self._operands(other)
+        return (other.like(self) if isinstance(other, Tensor) else self)._as_floats()._operands(other)
 
     def __add__(self, other: TensorLike) -> "Tensor":
-        return self.apply("add", *self._with(other))
+        return self.apply("add", *self._operands(other))
 
     def __radd__(self, other: TensorLike) -> "Tensor":
-        return self.apply("add", *self._with(other)[::-1])
+        return self.apply("add", *self._operands(other)[::-1])
 
     def __sub__(self, other: TensorLike) -> "Tensor":
-        return self.apply("subtract", *self._with(other))
+        return self.apply("subtract", *self._operands(other))
 
     def __rsub__(self, other: TensorLike) -> "Tensor":
-        return self.apply("subtract", *self._with(other)[::-1])
+        return self.apply("subtract", *self._operands(other)[::-1])
 
     def __mul__(self, other: TensorLike) -> "Tensor":
-        return self.apply("multiply", *self._with(other))
+        return self.apply("multiply", *self._operands(other))
 
     def __rmul__(self, other: TensorLike) -> "Tensor":
-        return self.apply("multiply", *self._with(other)[::-1])
+        return self.apply("multiply", *self._operands(other)[::-1])
 
     def __truediv__(self, other: TensorLike) -> "Tensor":
-        return self.apply("divide", *self._floats_with(other))
+        return self.apply("divide", *self._float_operands(other))
 
     def __rtruediv__(self, other: TensorLike) -> "Tensor":
-        return self.apply("divide", *self._floats_with(other)[::-1])
+        return self.apply("divide", *self._float_operands(other)[::-1])
 
     def __iadd__(self, other: TensorLike) -> "Tensor":
         return self._updated(self + other)
@@ -128,7 +166,7 @@ class Tensor(GraphNode):
 
     def __matmul__(self, other: TensorLike) -> "Tensor":
         """The product with a matrix or a column, along this tensor's last axis."""
-        left, operand = self._floats_with(other)
+        left, operand = self._float_operands(other)
         right = operand if isinstance(operand, Tensor) else left.like(operand)
         if left.ndim == right.ndim == 2:
             return self.apply("matmul", left, right)
@@ -144,7 +182,7 @@ class Tensor(GraphNode):
 
     def _compared(self, other: TensorLike, *ops: str, swap: bool = False) -> "Tensor":
         """1 where one of the comparisons holds, else 0: as floats, so that no mask is taken for indices."""
-        own, operand = self.detach()._with(other.detach() if isinstance(other, Tensor) else other)
+        own, operand = self.detach()._operands(other.detach() if isinstance(other, Tensor) else other)
         first, *others = (self.apply(op, *((operand, own) if swap else (own, operand))) for op in ops)
         return sum(others, first).astype("float64" if own.dtype == "float64" else "float32")
 
@@ -176,10 +214,10 @@ class Tensor(GraphNode):
         """
         is_zero = mask.apply("equal", mask.detach(), 0)
         if isinstance(chosen, Tensor):
-            return mask.apply("where", is_zero, *chosen._with(otherwise)[::-1])
+            return mask.apply("where", is_zero, *chosen._operands(otherwise)[::-1])
         if not isinstance(otherwise, Tensor):  # The op needs one array, from which to take the dtype.
             otherwise = mask._as_floats().like(is_zero * 0) + otherwise
-        return mask.apply("where", is_zero, *otherwise._with(chosen))
+        return mask.apply("where", is_zero, *otherwise._operands(chosen))
 
     def clip(self, low: float = -math.inf, high: float = math.inf) -> "Tensor":
         """Each element, moved into the range from `low` to `high`."""
@@ -260,8 +298,8 @@ class Tensor(GraphNode):
         ops, values = self.backend, self.detach() if axis is not None else self.detach().reshape(-1)
         top, axis = values.max(axis or 0, keepdims=True), values._axis(axis or 0) or 0
         length = values.shape[axis]
-        places = Tensor.wrap(ops, ops.arange(length)).reshape(length, *[1] * (values.ndim - 1 - axis))
-        return Tensor.where((values == top) + (values != values), places, length).min(axis)
+        indices = Tensor.wrap(ops, ops.arange(length)).reshape(length, *[1] * (values.ndim - 1 - axis))
+        return Tensor.where((values == top) + (values != values), indices, length).min(axis)
 
     def exp(self) -> "Tensor":
         return self.apply("exp", self._as_floats())
@@ -273,7 +311,7 @@ class Tensor(GraphNode):
         return self.apply("sqrt", self._as_floats())
 
     def abs(self) -> "Tensor":
-        """|x|, whose slope at 0 is 0."""
+        """|x|, whose gradient at 0 is 0."""
         return self.relu() + (-self).relu()
 
     __abs__ = abs

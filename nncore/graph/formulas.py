@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nncore.autograd.rules import Call
+from nncore.autograd.rules import OpCall
 
 SUM, PRODUCT, POWER, ATOM = range(4)
 INFIX = {
@@ -13,21 +13,21 @@ INFIX = {
     "matmul": ("·", PRODUCT),
     "divide": ("/", PRODUCT),
 }
-LONGEST = 80
-"""Characters. A tensor that is used twice doubles a formula, so without a limit it could grow without end."""
+MAX_FORMULA_LENGTH = 80
+"""In characters. A tensor that is used twice doubles a formula's length, so growth can be exponential."""
 
 
 class Formula(NamedTuple):
-    """Some text, and how tightly its outermost operator binds."""
+    """A formula's text, and the precedence of its outermost operator."""
 
     text: str
-    binding: int = ATOM
+    precedence: int = ATOM
 
-    def at_least(self, binding: int) -> str:
-        return self.text if self.binding >= binding else f"({self.text})"
+    def at_least(self, precedence: int) -> str:
+        return self.text if self.precedence >= precedence else f"({self.text})"
 
 
-def formula_of(call: Call, operands: Sequence[Formula]) -> Formula:
+def formula_of(call: OpCall, operands: Sequence[Formula]) -> Formula:
     """The call, written in terms of the formulas of its arguments."""
     if call.op == "multiply" and operands[0] is operands[1]:
         formula = Formula(f"{operands[0].at_least(ATOM)}²", POWER)
@@ -42,14 +42,14 @@ def formula_of(call: Call, operands: Sequence[Formula]) -> Formula:
         formula = Formula(f"{call.op}({', '.join(operand.text for operand in operands)})")
     if call.op == "dense" and call.options["mask"] is not None:
         formula = Formula(f"dropout({formula.text})")
-    return formula if len(formula.text) <= LONGEST else Formula(f"{call.op}(…)")
+    return formula if len(formula.text) <= MAX_FORMULA_LENGTH else Formula(f"{call.op}(…)")
 
 
 def _infix(op: str, left: Formula, right: Formula) -> Formula:
-    sign, binding = INFIX[op]
-    return Formula(f"{left.at_least(binding)} {sign} {right.at_least(binding + 1)}", binding)
+    sign, precedence = INFIX[op]
+    return Formula(f"{left.at_least(precedence)} {sign} {right.at_least(precedence + 1)}", precedence)
 
 
-def _activated(call: Call, inside: Formula) -> Formula:
+def _activated(call: OpCall, inside: Formula) -> Formula:
     activation = call.options["activation"]
     return inside if activation == "linear" else Formula(f"{activation}({inside.text})")

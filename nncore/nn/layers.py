@@ -8,8 +8,9 @@ from typing import Any, get_args
 import numpy as np
 
 from nncore.autograd import Tensor, TensorLike
+from nncore.autograd.modes import step_mode
 from nncore.nn.module import Module, Seed, parameter, uniform
-from nncore.nn.training_step import current_precision, new_mask
+from nncore.nn.training_step import new_mask
 from nncore_spec import Activation, ArgumentError, Array, DType, Mask, ShapeError
 
 DROPOUT_WAS_OFF = "dropout was off; it acts only inside `with clock.step():`, where clock = nn.Clock()"
@@ -22,7 +23,7 @@ def _valid_rate(rate: float) -> float:
 
 
 def _warning_if_undropped(y: Tensor, rate: float, mask: Mask | None) -> Tensor:
-    """Outside a step there is no mask. That suits inference, but a `backward` from here means training."""
+    """Make `backward` warn if dropout was skipped: that is right for inference, but a mistake in training."""
     if rate and mask is None:
         y.warning = DROPOUT_WAS_OFF
     return y
@@ -63,9 +64,8 @@ class Dense(Module):
         x = self.weight.like(x)
         rows, weight, activation = _rows_for(self, self.weight, x), self.weight, self.activation
         mask = new_mask(self.dropout, math.prod(x.shape[1:-1])) if self.dropout else None
-        y = x.apply(
-            "dense", rows, weight, self.bias, activation=activation, mask=mask, precision=current_precision()
-        )
+        precision = step_mode.get().precision
+        y = x.apply("dense", rows, weight, self.bias, activation=activation, mask=mask, precision=precision)
         y = _warning_if_undropped(y, self.dropout, mask)
         return y if rows is x else y.reshape(*x.shape[:-1], weight.shape[1])
 

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from nncore.autograd.modes import StepMode, step_mode
 from nncore.registry import get_backend
 from nncore_spec import Array, Backend, Mask, Precision
 
@@ -21,8 +22,6 @@ class Step:
     precision: Precision
     first_row: int = 0
     """Where this process's rows start in the whole minibatch, when several processes share it."""
-    is_replayed: bool = False
-    """Whether the step's ops may be recorded, so that nothing in it can look at a value."""
     streams_taken: int = 0
 
     def new_stream(self) -> int:
@@ -60,28 +59,17 @@ class Clock:
     @contextmanager
     def step(self, first_row: int = 0, is_replayed: bool = False) -> Iterator[Step]:
         """Begin the next step. Inside it, layers draw new masks and multiply at the clock's precision."""
-        step = Step(self.backend.tick(self.array), self.precision, first_row, is_replayed)
-        token = _current.set(step)
+        step = Step(self.backend.tick(self.array), self.precision, first_row)
+        token, mode_token = _current.set(step), step_mode.set(StepMode(self.precision, is_replayed))
         try:
             yield step
         finally:
             _current.reset(token)
-
-
-def current_precision() -> Precision:
-    """The precision of the step under way. Outside training it is float32."""
-    step = _current.get()
-    return "float32" if step is None else step.precision
-
-
-def is_replayed() -> bool:
-    """Whether a step is under way whose ops may be recorded."""
-    step = _current.get()
-    return step is not None and step.is_replayed
+            step_mode.reset(mode_token)
 
 
 def new_mask(rate: float, rows_per_example: int = 1) -> Mask | None:
-    """A dropout mask of its own for the caller, or None if nothing is to be dropped."""
+    """A dropout mask on a new random stream, or None outside a step or at rate 0."""
     step = _current.get()
     if step is None or rate == 0:
         return None
