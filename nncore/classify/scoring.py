@@ -1,22 +1,24 @@
-"""Turns a classifier's inputs into probabilities: a block at a time, or one text with little Python."""
+"""Turns a classifier's inputs into probabilities: a block at a time, or one text by replaying ops."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
-
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from nncore.classify.features.known import KnownFeatures, empty_bags
 from nncore.classify.network import Batch, ClassifierNet
 from nncore.labels.calibration import Calibration
 from nncore.labels.ranking import Top
 from nncore.labels.tasks import Task
+from nncore.nn.recording import RecordingPool
 from nncore.text.tokenizers import Tokenizer
 from nncore_spec import Array, Bags, TopK
 
-LONGEST_LINE, ROOMS = 1 << 14, (128, 512, 2048, 8192)
-"""The most bytes that a replayed text may have, and the numbers of entries that its bag is padded to."""
+MAX_LINE_BYTES = 1 << 14
+"""A longer text is scored as a block."""
+CAPACITIES = (128, 512, 2048, 8192)
+"""A text's bag is padded to one of these numbers of entries, so that few shapes need a recording."""
+BYTES_PER_ENTRY = 4
+"""For a first guess at the capacity that a text needs."""
 
 
 class Scored(NamedTuple):
@@ -27,7 +29,7 @@ class Scored(NamedTuple):
 
 
 class Scorer:
-    """A net with its calibration."""
+    """A net with its calibration: from a batch to (examples, labels) scores and probabilities."""
 
     def __init__(self, net: ClassifierNet, calibration: Calibration, task: Task) -> None:
         self.ops, self._net, self._task = net.output_bias.backend, net, task
@@ -36,60 +38,60 @@ class Scorer:
     def score(self, batch: Batch) -> Scored:
         ops, scores = self.ops, self._net(batch).array
         if self._task == "multi-label":
-            return Scored(scores, lambda some: ops.activate(self._logits(some), "sigmoid"))
+            return Scored(scores, lambda columns: ops.activate(self._logits(columns), "sigmoid"))
         logits = self._logits(scores)
         if self._task == "binary":
             logits = ops.concatenate([ops.full(logits.shape, 0), logits], 1)
         log_total = ops.reshape(ops.logsumexp(logits), (scores.shape[0], 1))
         # Hard tanh keeps rounding from giving a probability above 1.
-        return Scored(logits, lambda some: ops.activate(ops.exp(ops.subtract(some, log_total)), "hard-tanh"))
+        return Scored(
+            logits, lambda columns: ops.activate(ops.exp(ops.subtract(columns, log_total)), "hard-tanh")
+        )
 
-    def top(self, scored: Scored, places: int) -> TopK:
-        """The best labels by score, since probabilities near 1 would tie, with their probabilities."""
-        best = self.ops.top_k(scored.scores, places)
+    def top(self, scored: Scored, k: int) -> TopK:
+        """The (examples, k) top labels and probabilities. Scores rank them: probabilities near 1 tie."""
+        best = self.ops.top_k(scored.scores, k)
         return TopK(scored.probabilities_of(best.values), best.indices)
 
-    def top_on_host(self, scored: Scored, places: int) -> Top:
-        return [self.ops.to_numpy(part) for part in self.top(scored, places)]
-
-
-class _Recording(NamedTuple):
-    bags: Bags
-    run: Callable[..., list[NDArray[Any]]]
+    def top_on_host(self, scored: Scored, k: int) -> Top:
+        return [self.ops.to_numpy(part) for part in self.top(scored, k)]
 
 
 class Replay:
-    """Scores one text by replaying recorded ops. A call borrows its recording, so threads may share this."""
+    """Scores one text by replaying recorded ops. Threads may share it."""
 
     def __init__(self, features: KnownFeatures, lowercase: bool, scorer: Scorer) -> None:
         self._as_line = Tokenizer(lowercase=lowercase).spaced_line
-        self._fill, self._scorer = features.filler(LONGEST_LINE), scorer
-        self._idle: dict[tuple[int, int], list[_Recording]] = defaultdict(list)
+        self._run = RecordingPool(partial(_record, features, scorer)).run
 
-    def top(self, text: str, places: int) -> Top | None:
-        """The likeliest labels, or None if the text is too long for this."""
+    def top(self, text: str, k: int) -> Top | None:
+        """The (1, k) probabilities and numbers of the likeliest labels, or None if the text is too long."""
         line = self._as_line(text)
-        needed = len(line) // 4  # Only a first guess.
-        for room in ROOMS:
-            if needed > room or len(line) > LONGEST_LINE:
-                continue
-            idle = self._idle[room, places]
-            try:
-                recording = idle.pop()
-            except IndexError:
-                recording = self._record(room, places)
-            needed = self._fill(line, recording.bags)
-            top = recording.run(*recording.bags) if needed <= room else None
-            idle.append(recording)
-            if top is not None:
-                return top
+        if len(line) > MAX_LINE_BYTES:
+            return None
+        entries = len(line) // BYTES_PER_ENTRY
+        for capacity in CAPACITIES:
+            if entries <= capacity:
+                entries, top = self._run((1, capacity, k), line)
+                if top is not None:
+                    return top
         return None
 
-    def _record(self, room: int, places: int) -> _Recording:
-        scorer = self._scorer  # A recording that referred to `self` would keep a dropped model in memory.
 
-        def top(*bags: Array) -> TopK:
-            return scorer.top(scorer.score(Batch(Bags(*bags), None)), places)
+def _record(
+    features: KnownFeatures, scorer: Scorer, key: tuple[int, int, int], _line: bytes
+) -> Callable[[bytes], tuple[int, Top | None]]:
+    """A function from a line to its number of entries and, if those fit the capacity, its top k labels."""
+    _, capacity, k = key
+    # A filler writes to scratch arrays, so each recording has its own.
+    fill = features.filler(min(MAX_LINE_BYTES, BYTES_PER_ENTRY * (capacity + 1)))
+    ids, weights, offsets = bags = empty_bags(capacity, 1)
+    replay = scorer.ops.record_function(
+        lambda *arrays: scorer.top(scorer.score(Batch(Bags(*arrays), None)), k), *bags
+    )
 
-        bags = empty_bags(room, 1)
-        return _Recording(bags, scorer.ops.record_function(top, *bags))
+    def top(line: bytes) -> tuple[int, Top | None]:
+        entries = fill(line, bags)
+        return entries, replay(ids, weights, offsets) if entries <= capacity else None
+
+    return top
