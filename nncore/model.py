@@ -60,16 +60,18 @@ class Model(ABC):
         return model
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (self.contents(),)
+        contents = self.contents()
+        return restore, (contents.kind, contents.header, contents.arrays)
 
 
-def restore(contents: Contents) -> Model:
-    """The model that `contents` describes, on the backend in force."""
-    model: Model = _class_of(contents.kind).from_contents(contents)
+def restore(kind: str, header: dict[str, Any], arrays: dict[str, Any]) -> Model:
+    """The model with these `Contents`, on the backend in force. Pickles name this function: never move it."""
+    model: Model = class_of(kind).from_contents(Contents(kind, header, arrays))
     return model
 
 
-def _class_of(kind: str) -> Any:
+def class_of(kind: str) -> Any:
+    """The class that `KINDS` lists for a kind of model."""
     if kind not in KINDS:
         raise ValueError(f"this nncore has no model of kind {kind!r}")
     module, _, name = KINDS[kind].partition(":")
@@ -81,7 +83,7 @@ def load(path: PathLike, backend: str | Backend | None = None) -> Any:
     try:
         contents = model_file.read(path)
     except ModelFileError:
-        if not (count_model := _class_of("count-lm")).recognises(path):
+        if not (count_model := class_of("count-lm")).recognises(path):
             raise
         contents = None
     if contents is None:  # Outside the handler, so that a fault in the ARPA file is reported by itself.
@@ -90,7 +92,7 @@ def load(path: PathLike, backend: str | Backend | None = None) -> Any:
         raise ModelFileError(f"{path} holds {PARTS[contents.kind]}")
     with nullcontext() if backend is None else use_backend(backend):  # A count model needs none.
         try:
-            return restore(contents)
+            return restore(contents.kind, contents.header, contents.arrays)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise ModelFileError(f"{path} does not hold a valid model: {cause}") from error

@@ -25,7 +25,7 @@ STYLE: dict[str, Any] = {
 }
 
 
-class _Sectioned(TyperCommand):
+class _SectionedCommand(TyperCommand):
     """Plain help that keeps the options under the titles of their panels."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
@@ -40,8 +40,8 @@ class _Sectioned(TyperCommand):
                     formatter.write_dl(records)
 
 
-class _Lazy(TyperGroup):
-    """Holds a stand-in for each command, and swaps the real one in when it is called."""
+class _LazyGroup(TyperGroup):
+    """Lists a placeholder for each command, and imports the real one when it is called."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name, _, rest = super().resolve_command(ctx, args)
@@ -49,11 +49,11 @@ class _Lazy(TyperGroup):
         definition, holder = pkgutil.resolve_name(COMMANDS[name][0]), typer.Typer(**STYLE)
         if isinstance(definition, typer.Typer):
             for command in definition.registered_commands:
-                command.cls = _Sectioned
+                command.cls = _SectionedCommand
                 command.short_help = str(command.callback.__doc__).partition("\n\n")[0]  # Or it is cut off.
             holder.add_typer(definition, name=name)
         else:
-            holder.command(name, cls=_Sectioned)(definition)
+            holder.command(name, cls=_SectionedCommand)(definition)
         return name, typer.main.get_group(holder).commands[name], rest
 
 
@@ -65,7 +65,7 @@ def _print_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-app = typer.Typer(cls=_Lazy, no_args_is_help=True, **STYLE)
+app = typer.Typer(cls=_LazyGroup, no_args_is_help=True, **STYLE)
 for _name, (_, _summary) in COMMANDS.items():
     app.command(_name, short_help=_summary)(lambda: None)
 

@@ -28,10 +28,8 @@ def backends(as_json: JsonOption = False) -> None:
     else:
         width = max(len(status.name) for status in statuses)
         for status in statuses:
-            mark, state = (
-                "*" if status.name == selected else " ",
-                "ready" if status.available else "unavailable",
-            )
+            mark = "*" if status.name == selected else " "
+            state = "ready" if status.available else "unavailable"
             detail = status.detail.removeprefix(f"backend {status.name!r}: ")
             print(printable(f"{mark} {status.name:{width}}  {state:11}  {detail}"))
     if problem is not None:

@@ -5,7 +5,7 @@ import inspect
 from dataclasses import dataclass, is_dataclass
 from typing import Any
 
-from nncore.cli.options import BackendOption, Command, ThreadsOption, chosen_backend, taking
+from nncore.cli.options import BackendOption, Command, ThreadsOption, chosen_backend, with_signature
 from nncore_jit.threads import set_threads
 from nncore_spec import Backend
 
@@ -22,8 +22,10 @@ def with_groups(command: Command) -> Command:
             values[name] = group(**{member: values.pop(member) for member in members[name]})
         command(**values)
 
-    spelt_out = [p for name in own for p in members.get(name, {name: own[name]}).values()]
-    return taking(run, [p if p.kind is p.VAR_KEYWORD else p.replace(kind=p.KEYWORD_ONLY) for p in spelt_out])
+    expanded = [p for name in own for p in members.get(name, {name: own[name]}).values()]
+    return with_signature(
+        run, [p if p.kind is p.VAR_KEYWORD else p.replace(kind=p.KEYWORD_ONLY) for p in expanded]
+    )
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Hardware:
     threads: ThreadsOption = None
 
     def chosen(self) -> Backend | None:
-        """None if there is nothing to choose, so that a model which needs no backend starts none."""
+        """The backend asked for, or None if neither option was given, so that a count model starts none."""
         if self.backend is None and self.threads is None:
             set_threads(None)
             return None

@@ -29,7 +29,7 @@ app = typer.Typer(help="Train and use language models.", no_args_is_help=True)
 
 
 @app.command()
-@with_settings(LanguageModelSettings, "Settings (each overrides the preset)")
+@with_settings(LanguageModelSettings, "Settings (each overrides the preset)", show_defaults=True)
 @with_groups
 def train(
     corpus: Annotated[

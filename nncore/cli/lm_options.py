@@ -42,7 +42,7 @@ class TextFormat:
 
 @dataclass(frozen=True)
 class Records(TextFormat):
-    """Those of a file that is to be scored."""
+    """The options for reading a file that is to be scored."""
 
     document: DocumentOption = False
     on_error: Annotated[

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
@@ -54,7 +54,7 @@ def number_list(name: str, text: str, kind: Callable[[str], float]) -> tuple[flo
         raise SettingError(f"{name} must be numbers separated by commas, not {text!r}") from None
 
 
-def taking(command: Command, parameters: list[inspect.Parameter]) -> Command:
+def with_signature(command: Command, parameters: list[inspect.Parameter]) -> Command:
     """Make typer see these parameters in place of the command's own."""
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -73,7 +73,9 @@ def with_settings(
         kind, description = value_type(field), field.metadata["description"]
         if name in lists:
             kind, description = str, f"{description} Separate values with commas."
-        if show_defaults and field.default is not None:
+        if field.default is MISSING:
+            description += " Default: the preset's."
+        elif show_defaults and field.default is not None:
             description += f" Default: {field.default}."
         details = typer.Option(help=description, rich_help_panel=panel, show_default=False)
         annotation = Annotated[kind | None, details]  # type: ignore[valid-type]
@@ -93,6 +95,6 @@ def with_settings(
             command(**{name: parsed(name, value) for name, value in given.items()})
 
         own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
-        return taking(run, [*own, *map(option, declared)])
+        return with_signature(run, [*own, *map(option, declared)])
 
     return decorate

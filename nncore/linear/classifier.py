@@ -11,7 +11,7 @@ from nncore.autograd import Tensor, no_grad
 from nncore.autograd.graph_node import are_whole
 from nncore.errors import InputError, ModelFileError, SettingError
 from nncore.io.model_file import Contents, section
-from nncore.model import Model
+from nncore.model import Model, restore
 from nncore.registry import use_backend
 from nncore_spec import Backend, DType
 
@@ -35,7 +35,10 @@ class LinearClassifier(Model):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Unlike a file, a pickle may hold any labels, or an untrained classifier."""
-        return object.__new__, (type(self),), {**vars(self), "_backend": None}
+        if self._layer is None:
+            return restore, (self.kind, {"untrained_dtype": self.dtype, **self._training_header()}, {})
+        contents = self._contents(None if self.classes is None else list(range(len(self.classes))))
+        return restore, (self.kind, contents.header, contents.arrays), {"classes": self.classes}
 
     @property
     def layer(self) -> nn.Output:
@@ -69,21 +72,26 @@ class LinearClassifier(Model):
             "features": self._features,
             "classes": None if self.classes is None else self.classes.tolist(),
             "parameters": self.layer.parameter_count(),
-            "settings": self._training()["settings"],
+            "settings": self._training_header()["settings"],
         }
 
     def contents(self) -> Contents:
-        weights, classes = self.layer.weights(), None if self.classes is None else self.classes.tolist()
+        classes = None if self.classes is None else self.classes.tolist()
         if not _are_plain(classes or []):
             raise ModelFileError(f"a model file holds classes that are text or numbers, not {classes!r:.80}")
-        header = {"feature_count": self._features, "classes": classes, **self._training()}
-        return Contents(self.kind, header, section("weights", weights))
+        return self._contents(classes)
+
+    def _contents(self, classes: list[Any] | None) -> Contents:
+        header = {"feature_count": self._features, "classes": classes, **self._training_header()}
+        return Contents(self.kind, header, section("weights", self.layer.weights()))
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
         header, weights = contents.header, contents.section("weights")
+        if "untrained_dtype" in header:
+            return cls._from_training_header(header, header["untrained_dtype"])
         dtype: DType = "float64" if weights["bias"].dtype == np.float64 else "float32"
-        model, classes = cls._after_training(header, dtype), header["classes"]
+        model, classes = cls._from_training_header(header, dtype), header["classes"]
         if any(array.dtype != dtype for array in weights.values()):
             raise ValueError("the weights are not all float32 or all float64")
         if classes is not None and not (_are_plain(classes) and _classes(classes).tolist() == classes):
@@ -93,24 +101,24 @@ class LinearClassifier(Model):
         return model
 
     @abstractmethod
-    def _training(self) -> dict[str, Any]:
-        """The `settings` and the course of training, as plain values."""
+    def _training_header(self) -> dict[str, Any]:
+        """The `settings` and the training history, as plain values for the header."""
 
     @classmethod
     @abstractmethod
-    def _after_training(cls, training: dict[str, Any], dtype: DType) -> Self:
-        """The reverse of `_training`: a classifier that lacks only its layer."""
+    def _from_training_header(cls, training: dict[str, Any], dtype: DType) -> Self:
+        """The reverse of `_training_header`: a classifier that lacks only its layer."""
 
     def _logits(self, x: ArrayLike) -> Tensor:
         ops, inputs = self.layer.weight.backend, self._inputs(self._matrix(x, self._features))
         with no_grad():
             logits = self.layer(Tensor.wrap(ops, ops.from_numpy(inputs, copy=False)))
-        if not np.isfinite(logits.numpy()).all():  # They show a bad input, and are far fewer to check.
-            self._rows(x)
+        if not np.isfinite(logits.numpy()).all():  # Checking the logits is cheaper than checking x.
+            self._finite_matrix(x)
         return logits
 
     def _inputs(self, rows: NDArray[Any]) -> NDArray[Any]:
-        """What the layer reads."""
+        """The (examples, inputs) matrix that the layer reads, from (examples, features) rows."""
         return rows
 
     def _per_unit(self, array: NDArray[Any]) -> NDArray[Any]:
@@ -120,7 +128,7 @@ class LinearClassifier(Model):
         self, x: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None
     ) -> tuple[NDArray[Any], NDArray[np.int64]]:
         """Make a layer of zeros that suits these examples, and return its inputs and targets."""
-        rows = self._rows(x)
+        rows = self._finite_matrix(x)
         labels = _labels(y, len(rows))
         known = None if labels.ndim == 2 else _classes(labels if classes is None else classes)
         inputs, targets = self._inputs(rows), _targets(labels, known)
@@ -130,7 +138,7 @@ class LinearClassifier(Model):
         return inputs, targets
 
     def _build(self, features: int, classes: NDArray[Any] | None, labels: int) -> None:
-        """Make a layer without values, for these classes, or if there are none, for so many labels."""
+        """Make an unallocated layer for `classes` or, if that is None, for a matrix of `labels` columns."""
         inputs = self._inputs(np.zeros((0, features))).shape[1]
         with use_backend(self._backend), nn.shapes_only():
             if classes is None:
@@ -141,16 +149,16 @@ class LinearClassifier(Model):
                 self._layer = nn.MultiClassOutput(inputs, len(classes), dtype=self.dtype)
         self.classes, self._features = classes, features
 
-    def _more(self, x: ArrayLike, y: ArrayLike) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    def _further_examples(self, x: ArrayLike, y: ArrayLike) -> tuple[NDArray[Any], NDArray[np.int64]]:
         """The inputs and targets of further examples."""
-        rows = self._rows(x, self._features)
+        rows = self._finite_matrix(x, self._features)
         labels = _labels(y, len(rows))
         expected = (len(rows), *(self.layer.bias.shape if self.classes is None else ()))
         if labels.shape != expected:
             raise InputError(f"the labels have shape {labels.shape}, but earlier training needs {expected}")
         return self._inputs(rows), _targets(labels, self.classes)
 
-    def _rows(self, x: ArrayLike, features: int = 0) -> NDArray[Any]:
+    def _finite_matrix(self, x: ArrayLike, features: int = 0) -> NDArray[Any]:
         rows = self._matrix(x, features)
         if not np.isfinite(rows).all():
             raise InputError(f"the inputs must be finite {self.dtype} numbers")
@@ -197,7 +205,7 @@ def _classes(labels: ArrayLike) -> NDArray[Any]:
 def _targets(labels: NDArray[Any], classes: NDArray[Any] | None) -> NDArray[np.int64]:
     """Class numbers, or the matrix of labels as integers."""
     allowed = np.arange(2) if classes is None else classes
-    if (strange := labels[~np.isin(labels, allowed)]).size:
+    if (unknown := labels[~np.isin(labels, allowed)]).size:
         kind = "0 or 1, as those in a matrix must be" if classes is None else "one of the known classes"
-        raise InputError(f"the label {strange[:1].tolist()[0]!r} is not {kind}")
+        raise InputError(f"the label {unknown[:1].tolist()[0]!r} is not {kind}")
     return np.searchsorted(allowed, labels).astype(np.int64)

@@ -10,9 +10,12 @@ from nncore.linear.classifier import LinearClassifier
 from nncore.training import History, TrainingSettings, fit_arrays
 from nncore_spec import Backend, DType
 
-STEPS, FEWEST_EPOCHS = 200, 5
+MIN_STEPS, MIN_EPOCHS = 200, 5
+STEPS_PER_EPOCH, MIN_BATCH_SIZE, MAX_BATCH_SIZE = 8, 32, 256
+RATE_SCALE, MAX_RATE = 0.5, 0.1
+"""The default learning rate is `RATE_SCALE` / √features, up to `MAX_RATE`."""
 SAMPLED_ROWS = 4096
-"""Of a larger table, for its means and scales. They only speed the descent, and need not be exact."""
+"""Means and scales are estimated on at most this many rows. They only speed up the descent."""
 
 
 class LogisticRegression(LinearClassifier):
@@ -54,31 +57,32 @@ class LogisticRegression(LinearClassifier):
         """The probability of each class or label, in the shape of `scores`: for two classes, the larger's."""
         return self.layer.probabilities(self._logits(x)).numpy()
 
-    def _training(self) -> dict[str, Any]:
+    def _training_header(self) -> dict[str, Any]:
         return {"settings": self._given, "history": [] if self.history is None else self.history.to_records()}
 
     @classmethod
-    def _after_training(cls, training: dict[str, Any], dtype: DType) -> Self:
+    def _from_training_header(cls, training: dict[str, Any], dtype: DType) -> Self:
         model = cls(dtype=dtype, **training["settings"])
-        model.history = History.from_records(training["history"])
+        model.history = History.from_records(training["history"]) if training["history"] else None
         return model
 
     def _settings(self, examples: int, features: int) -> dict[str, Any]:
-        batch_size = min(examples, self._given.get("batch_size", min(max(examples // 8, 32), 256)))
+        default_size = min(max(examples // STEPS_PER_EPOCH, MIN_BATCH_SIZE), MAX_BATCH_SIZE)
+        batch_size = min(examples, self._given.get("batch_size", default_size))
         return {
             "batch_size": batch_size,
-            "epochs": max(FEWEST_EPOCHS, math.ceil(STEPS * batch_size / examples)),
-            "learning_rate": min(0.1, 0.5 / math.sqrt(features)),
+            "epochs": max(MIN_EPOCHS, math.ceil(MIN_STEPS * batch_size / examples)),
+            "learning_rate": min(MAX_RATE, RATE_SCALE / math.sqrt(features)),
             "precision": "float32",
             **self._given,
         }
 
 
 def _standardised(x: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    """(x − mean) / scale, the mean, and the scale.
+    """(x − mean) / scale for (examples, features) x, and the (features,) mean and scale.
 
-    That is the standard deviation, with the zeros left out of the count. A rare word's would be tiny, and
-    its weight would then grow far faster than the evidence for it.
+    The scale is the standard deviation, with the zeros left out of the count. Otherwise a rare word's
+    would be tiny, and its weight would grow far faster than the evidence for it.
     """
     sample = x if len(x) <= SAMPLED_ROWS else x[np.random.default_rng(0).integers(len(x), size=SAMPLED_ROWS)]
     mean = sample.mean(0, np.float64).astype(x.dtype)

@@ -75,17 +75,17 @@ class Perceptron(LinearClassifier):
         if self._layer is None:
             inputs, targets = self._begin(x, y, classes)
         elif classes is None or np.array_equal(np.unique(classes), np.asarray(self.classes)):
-            inputs, targets = self._more(x, y)
+            inputs, targets = self._further_examples(x, y)
         else:
             raise InputError("the classes differ from those of earlier training; call fit to start anew")
         self._learn(inputs, targets, [np.arange(len(inputs))])
         return self
 
-    def _training(self) -> dict[str, Any]:
+    def _training_header(self) -> dict[str, Any]:
         return {"settings": asdict(self.settings), "mistakes": self.mistakes}
 
     @classmethod
-    def _after_training(cls, training: dict[str, Any], dtype: DType) -> Self:
+    def _from_training_header(cls, training: dict[str, Any], dtype: DType) -> Self:
         perceptron = cls(dtype=dtype, **training["settings"])
         perceptron.mistakes = list(map(int, training["mistakes"]))
         return perceptron

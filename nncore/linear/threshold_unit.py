@@ -22,7 +22,7 @@ def mcculloch_pitts(x: TensorLike, threshold: float, weights: TensorLike | None 
     if not inputs.shape:
         raise ShapeError("a unit takes a list of inputs, not one number")
     if inputs.dtype == "int64":
-        inputs = inputs.apply("cast", inputs, dtype="float32")
+        inputs = inputs.astype("float32")
     if weights is not None:
         weights = inputs.like(weights)
         if weights.shape != inputs.shape[-1:]:
@@ -30,5 +30,4 @@ def mcculloch_pitts(x: TensorLike, threshold: float, weights: TensorLike | None 
                 f"there are {inputs.shape[-1]} inputs, but the weights have shape {weights.shape}"
             )
         inputs = inputs * weights
-    ops, total = inputs.backend, inputs.sum(-1)
-    return Tensor.wrap(ops, ops.cast(ops.less(float(threshold), total.array), total.dtype))
+    return inputs.sum(-1) > float(threshold)

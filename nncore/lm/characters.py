@@ -12,7 +12,7 @@ from nncore.text.sentences import Sentences
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN, Vocabulary, from_utf8
 
-WALK_TOKENS = 500
+SAMPLED_TOKENS = 500
 
 
 def splits_words(tokenizer: Tokenizer) -> bool:
@@ -37,36 +37,36 @@ def unseen_lengths(sentences: Sentences) -> NDArray[np.intp]:
 
 
 class Entropies(NamedTuple):
-    """What a character of a model's own text costs, in nats."""
+    """The entropy per character of the text that a model generates, in nats."""
 
-    alone: float
-    """To one who knows only how common each character is."""
-    in_context: float
-    """To the model."""
+    unigram: float
+    """Under the characters' frequencies alone."""
+    conditional: float
+    """Under the model."""
 
 
 def entropies(model: LanguageModel) -> Entropies:
-    """Estimated from the next-token distributions along a seeded walk through the model's own text.
+    """Estimate both from the next-token distributions in a seeded sample of generated text.
 
     Its distribution with no context would not do: Kneser-Ney's is far flatter than the text.
     """
     generator, frequencies, cost = np.random.default_rng(0), np.zeros(len(model.vocabulary)), 0.0
     prefix: list[int] = []
-    for _ in range(WALK_TOKENS):
-        chances = np.exp(model.next_log_probs(np.array(prefix, np.int64)))
-        frequencies += chances
-        cost += _entropy(chances)
-        token = draw(chances, GenerationSettings(), generator.random())
+    for _ in range(SAMPLED_TOKENS):
+        probabilities = np.exp(model.next_log_probs(np.array(prefix, np.int64)))
+        frequencies += probabilities
+        cost += _entropy(probabilities)
+        token = draw(probabilities, GenerationSettings(), generator.random())
         prefix = [] if token == END else [*prefix, token]
     totals: dict[str, float] = defaultdict(float)
     texts = ["", "\n", *model.vocabulary.words[len(SPECIAL_WORDS) :]]
-    for spelt, frequency in zip(texts, frequencies.tolist(), strict=True):
-        for character in spelt:
+    for text, frequency in zip(texts, frequencies.tolist(), strict=True):
+        for character in text:
             totals[character] += frequency
     counts = np.array(list(totals.values()))
     return Entropies(_entropy(counts / counts.sum()), cost / float(counts.sum()))
 
 
-def _entropy(chances: NDArray[np.floating]) -> float:
-    possible = chances[chances > 0]
+def _entropy(probabilities: NDArray[np.floating]) -> float:
+    possible = probabilities[probabilities > 0]
     return -float((possible * np.log(possible)).sum())

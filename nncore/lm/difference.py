@@ -1,6 +1,16 @@
-"""The cross-entropy difference that selection ranks by, corrected for small models and for gibberish.
+"""The cross-entropy difference that selection ranks by, with corrections. `lm/tuning.py` has their constants.
 
-The constants were fitted on validation text, over pairs of models of every kind.
+A record's difference is the sum of these terms, divided by its number of in-domain tokens:
+
+- Each token that the in-domain model knows adds log P_general − log P_in-domain.
+- Each unknown token adds −log P_in-domain(`<unk>`), and at least `UNKNOWN_COST` · (unknown share)².
+  Without that least gibberish would rank well, since a model expects one unknown word after another.
+- A much larger general model is better at any text, so an allowance is subtracted. With the `_size_gap` g,
+  it is `WORD_ALLOWANCE` · g for each known word. For a model of letters it is a share `LETTER_ALLOWANCE` · g
+  of the general model's gain over noise, where noise has a fixed cost for each character.
+
+If tokens are parts of words, a record on which neither model gains over noise costs at least a nat for each
+character. Blank lines add nothing.
 """
 
 import math
@@ -10,86 +20,63 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.lm import tuning
 from nncore.lm.characters import entropies, splits_words, token_lengths, unseen_lengths
 from nncore.lm.count.model import CountModel
 from nncore.lm.mixture import MixedModel
 from nncore.lm.model import LanguageModel
-from nncore.lm.neural.model import NeuralModel
 from nncore.lm.scoring import ScoredBlock
 from nncore.text.spelling import SpellingModel
 from nncore.text.vocabulary import END, UNKNOWN
 
-Values: TypeAlias = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.float64]
 Counts: TypeAlias = NDArray[np.intp]
-
-JUNK_COST = 5.0
-"""Times the squared share of a record that the in-domain model lacks, the least that an unknown token costs.
-
-A model comes to expect one unknown word after another, and would favour gibberish.
-"""
-NOISE_MARGIN = 1.1
-"""Noise costs at least this many times what the in-domain model expects of its own text."""
-MAX_LETTER_ENTROPY = 4.5
-"""Characters that hold more nats than this, as Chinese ones do, are more like words than letters."""
-
-FAIR_RATIO = 7
-"""A general model spreads itself over many domains, so it has no edge until it is this many times larger."""
-LARGEST_SIZE = 1_000_000
-"""The allowance was fitted up to here. Growing on, it would end by keeping any real text."""
-CHARACTERS_IN_WORD = 5
-ALLOWANCE_SHARE = 4.0
-"""Times `_handicap`, the share of its lead over noise that the general model gives up to one of letters."""
-ALLOWANCE_NATS, ALIGNED_ALLOWANCE_NATS = 20.0, 5.5
-"""Times `_handicap`, what a model of words is forgiven for each word that it knows.
-
-Compared token by token it needs less, since its unknown words take most of the handicap away with them.
-"""
 
 
 class Difference:
     """The in-domain model's cross-entropy less the general one's, for each token of the in-domain model."""
 
     def __init__(self, in_domain: LanguageModel, general: LanguageModel) -> None:
-        self._model, self._is_aligned = in_domain, in_domain.tokenizer == general.tokenizer
-        self._handicap = _handicap(in_domain, general)
+        self._model, self._same_tokenizer = in_domain, in_domain.tokenizer == general.tokenizer
+        self._size_gap = _size_gap(in_domain, general)
         self._splits_words, self._reads_letters = splits_words(in_domain.tokenizer), False
-        is_spelt = self._splits_words or not self._is_aligned
-        self._spellings = [_missing_spelling(model) for model in (in_domain, general) if is_spelt]
+        needs_spelling = self._splits_words or not self._same_tokenizer
+        self._spellings = [_fallback_spelling(model) for model in (in_domain, general) if needs_spelling]
         if self._splits_words:
-            alone, in_context = entropies(in_domain)
-            self._reads_letters = alone <= MAX_LETTER_ENTROPY
-            self._noise_cost = max(alone, NOISE_MARGIN * in_context)
+            unigram, conditional = entropies(in_domain)
+            self._reads_letters = unigram <= tuning.MAX_LETTER_ENTROPY
+            self._noise_cost = max(unigram, tuning.NOISE_MARGIN * conditional)
             self._lengths = token_lengths(in_domain.tokenizer, in_domain.vocabulary)
 
-    def __call__(self, own: ScoredBlock, other: ScoredBlock) -> Values:
-        """The difference of each record of a block, as the two models scored it.
+    def __call__(self, own: ScoredBlock, other: ScoredBlock) -> Floats:
+        """(records,) differences, from one block's scores under the in-domain and the general model.
 
         It is NaN for a skipped record, and infinite for one with no words.
         """
         own, other = _without_blank_lines(own), _without_blank_lines(other)
-        known, unknown = self._amounts(own)
+        known, unknown = self._known_and_unknown(own)
         unknown_shares = unknown / np.maximum(known + unknown, 1)
-        spelt = [_spelt(*pair) for pair in zip((own, other), self._spellings, strict=False)]
-        if self._is_aligned:
-            sums = _by_token(own, other)
-        else:  # What the known tokens add cannot be told apart, so they take an even share.
-            sums = (spelt[1].log_probs - spelt[0].log_probs) * (1 - unknown_shares)
+        with_spelling = [_with_spelling(*pair) for pair in zip((own, other), self._spellings, strict=False)]
+        if self._same_tokenizer:
+            sums = _known_token_differences(own, other)
+        else:  # Tokens cannot be paired, so scale the whole difference by the known share.
+            sums = (with_spelling[1].log_probs - with_spelling[0].log_probs) * (1 - unknown_shares)
         sums += self._unknown_costs(own, unknown_shares)
         if not self._reads_letters:
-            sums -= (ALIGNED_ALLOWANCE_NATS if self._is_aligned else ALLOWANCE_NATS) * self._handicap * known
+            allowance = tuning.SAME_TOKENIZER_ALLOWANCE if self._same_tokenizer else tuning.WORD_ALLOWANCE
+            sums -= allowance * self._size_gap * known
         if self._splits_words:
-            own_lead, other_lead = self._leads_over_noise(known, unknown, *spelt)
+            own_gain, other_gain = self._gains_over_noise(known, unknown, *with_spelling)
             if self._reads_letters:
-                sums -= min(1, ALLOWANCE_SHARE * self._handicap) * np.maximum(other_lead, 0)
-            # The less a model knows, the less noise surprises it, so the difference alone would favour noise.
-            # A nat for each character puts it behind most text of other domains too.
-            np.maximum(sums, known + unknown + 1, out=sums, where=np.maximum(own_lead, other_lead) < 0)
+                sums -= min(1, tuning.LETTER_ALLOWANCE * self._size_gap) * np.maximum(other_gain, 0)
+            # Noise surprises a small model less than a large one, so the plain difference would favour it.
+            np.maximum(sums, known + unknown + 1, out=sums, where=np.maximum(own_gain, other_gain) < 0)
         sums[own.tokens == own.block.sentence_counts] = np.inf
         sums[own.block.skipped] = np.nan
         return np.asarray(sums / np.maximum(own.tokens, 1))
 
-    def _amounts(self, own: ScoredBlock) -> tuple[Counts, Counts]:
-        """How many words of each record the model knows and lacks, or characters if it splits words."""
+    def _known_and_unknown(self, own: ScoredBlock) -> tuple[Counts, Counts]:
+        """(records,) counts of known and of unknown words, or of characters if tokens are parts of words."""
         sentences = own.block.sentence_counts
         if not self._splits_words:
             return own.tokens - sentences - own.oov, own.oov
@@ -98,40 +85,37 @@ class Difference:
         unknown[own.sentences.unseen_positions] = unseen_lengths(own.sentences)
         return _record_sums(own, self._lengths[tokens]) - sentences, _record_sums(own, unknown)
 
-    def _unknown_costs(self, own: ScoredBlock, unknown_shares: Values) -> Values:
-        """For each record, what its unknown tokens add: the in-domain model's surprise at meeting one.
-
-        That is small for a model of little text, which lacks many words of its own domain.
-        """
+    def _unknown_costs(self, own: ScoredBlock, unknown_shares: Floats) -> Floats:
+        """(records,) sums of −log P(`<unk>`), each with its floor, over the unknown tokens."""
         costs = -own.class_log_probs.astype(np.float64)
-        if self._model.spelling is None:  # A count model's `<unk>` is only one word's share of the rest.
+        if self._model.spelling is None:  # A count model's P(`<unk>`) is for one word, and not for the class.
             costs -= np.log(len(self._model.vocabulary))
-        least = np.repeat(JUNK_COST * unknown_shares**2, np.diff(own.bounds))
-        return _record_sums(own, np.where(own.sentences.tokens == UNKNOWN, np.maximum(costs, least), 0))
+        floor = np.repeat(tuning.UNKNOWN_COST * unknown_shares**2, np.diff(own.bounds))
+        return _record_sums(own, np.where(own.sentences.tokens == UNKNOWN, np.maximum(costs, floor), 0))
 
-    def _leads_over_noise(
+    def _gains_over_noise(
         self, known: Counts, unknown: Counts, own: ScoredBlock, other: ScoredBlock
-    ) -> list[Values]:
-        """By how many nats each model predicts each record better than a fixed cost for each character.
+    ) -> list[Floats]:
+        """For each model, (records,) log P(record) − log P(record as noise).
 
-        That cost is double for an unknown character. Real text in a large alphabet has many, so there the
-        in-domain model does not answer for them.
+        Real text in a large alphabet has many unknown characters, so there the in-domain gain omits them.
         """
         filled_lines = own.block.sentence_counts - _record_sums(own, _is_blank(own) * 1)
-        of_known = self._noise_cost * (known + filled_lines)
-        of_all = of_known + 2 * self._noise_cost * unknown
+        known_noise = self._noise_cost * (known + filled_lines)
+        all_noise = known_noise + tuning.UNKNOWN_NOISE_FACTOR * self._noise_cost * unknown
         if self._reads_letters:
-            return [own.log_probs + of_all, other.log_probs + of_all]
+            return [own.log_probs + all_noise, other.log_probs + all_noise]
         own_log_probs = _record_sums(own, np.where(own.sentences.tokens == UNKNOWN, 0, own.token_log_probs))
-        return [own_log_probs + of_known, other.log_probs + of_all]
+        return [own_log_probs + known_noise, other.log_probs + all_noise]
 
 
-def _handicap(in_domain: LanguageModel, general: LanguageModel) -> float:
-    """How far the in-domain model lags for want of text. Cross-entropy falls as a small power of size."""
+def _size_gap(in_domain: LanguageModel, general: LanguageModel) -> float:
+    """How much higher the in-domain cross-entropy is for lack of training text, by a power law."""
     own, other = _size(in_domain), _size(general)
     if not (own and other):
         return 0
-    return max(0, math.pow(own, -0.1) - math.pow(min(other, LARGEST_SIZE) / FAIR_RATIO, -0.1))
+    fair_size = min(other, tuning.MAX_GENERAL_SIZE) / tuning.FAIR_SIZE_RATIO
+    return max(0, math.pow(own, tuning.SIZE_POWER) - math.pow(fair_size, tuning.SIZE_POWER))
 
 
 def _size(model: LanguageModel) -> float | None:
@@ -141,22 +125,18 @@ def _size(model: LanguageModel) -> float | None:
     """
     if isinstance(model, CountModel):
         return max(model.trie.sizes)
-    if isinstance(model, NeuralModel) and model.training_characters is not None:
-        if model.tokenizer.kind == "chars":  # Such a net needs little text, and gains less from more.
-            return math.pow(model.training_characters, 0.8)
-        return model.training_characters / CHARACTERS_IN_WORD
     if isinstance(model, MixedModel):
         sizes = [_size(part.model) for part in model.parts]
         return None if None in sizes else max(filter(None, sizes))
-    return None
+    return model.training_words()
 
 
-def _by_token(own: ScoredBlock, other: ScoredBlock) -> Values:
-    """Each record's summed difference over the tokens that `own` knows, where the models split text alike."""
+def _known_token_differences(own: ScoredBlock, other: ScoredBlock) -> Floats:
+    """(records,) sums of the difference over the tokens that `own` knows. The tokenizers are the same."""
     tokens = own.sentences.tokens
     is_unknown = tokens == UNKNOWN
     differences = np.where(is_unknown, 0, other.token_log_probs - own.token_log_probs)
-    # It is not to a line's credit that it ends after an unknown word.
+    # A `</s>` after an unknown word may not lower the difference.
     np.maximum(differences, 0, out=differences, where=np.roll(is_unknown, 1) & (tokens == END))
     return _record_sums(own, differences)
 
@@ -168,7 +148,7 @@ def _is_blank(scored: ScoredBlock) -> NDArray[np.bool_]:
 
 
 def _without_blank_lines(scored: ScoredBlock) -> ScoredBlock:
-    """The scores with blank lines free. They have no domain, yet surprise a small model the less."""
+    """The scores with 0 for blank lines, which have no domain but would favour the smaller model."""
     is_blank = _is_blank(scored)
     if not is_blank.any():
         return scored
@@ -179,12 +159,12 @@ def _record_sums(scored: ScoredBlock, of_tokens: NDArray[Any]) -> NDArray[Any]:
     return np.add.reduceat(of_tokens, scored.bounds[:-1])
 
 
-def _missing_spelling(model: LanguageModel) -> SpellingModel | None:
-    """None if the model has its own, since its scores then include spelling already."""
+def _fallback_spelling(model: LanguageModel) -> SpellingModel | None:
+    """A spelling model for a language model that has none, or None if its scores include spelling."""
     return SpellingModel.estimate(model.vocabulary.words) if model.spelling is None else None
 
 
-def _spelt(scored: ScoredBlock, spelling: SpellingModel | None) -> ScoredBlock:
+def _with_spelling(scored: ScoredBlock, spelling: SpellingModel | None) -> ScoredBlock:
     """The scores with the spelling of unseen words, which a count model leaves out."""
     if spelling is None:
         return scored

@@ -13,13 +13,13 @@ from nncore.settings import Settings, setting
 from nncore.text.vocabulary import END
 from nncore_jit.host import kernel
 
-COLDEST = 1e-6
+MIN_TEMPERATURE = 1e-6
 """A lower temperature counts as 0."""
-MAX_SENTENCES, MAX_CHANCES = 64, 1 << 21
+MAX_SENTENCES, MAX_WEIGHTS = 64, 1 << 21
 """How many sentences are made side by side, and how many numbers their distributions may hold."""
 
-Chances: TypeAlias = Callable[[Sequence[Sequence[int]], float], NDArray[np.floating]]
-"""From prefixes and a temperature, a row for each prefix in proportion to which its next word is drawn."""
+SamplingWeights: TypeAlias = Callable[[Sequence[Sequence[int]], float], NDArray[np.floating]]
+"""(prefixes, temperature) → (prefixes, words) unnormalised probabilities of the next word."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,23 +44,27 @@ class _Sentence:
 
 
 def continuations(
-    chances: Chances, words: int, prefix: Sequence[int], count: int | None, settings: GenerationSettings
+    weights_of: SamplingWeights,
+    words: int,
+    prefix: Sequence[int],
+    count: int | None,
+    settings: GenerationSettings,
 ) -> Iterator[list[int]]:
-    """`count` draws of the tokens between `prefix` and `</s>`, from a vocabulary of so many `words`.
+    """Draw `count` continuations of `prefix`, each without its `</s>`. `words` is the vocabulary's size.
 
-    A net is faster on a batch, so sentences are made side by side, and a new one takes the place of each
+    A net is faster on a batch, so sentences are made side by side, and a new one takes the index of each
     that ends.
     """
     seeds, longest = np.random.SeedSequence(settings.seed), len(prefix) + settings.max_tokens
-    temperature = 1.0 if settings.temperature < COLDEST else settings.temperature
-    batch = max(1, min(MAX_SENTENCES, MAX_CHANCES // words))
+    temperature = 1.0 if settings.temperature < MIN_TEMPERATURE else settings.temperature
+    batch = max(1, min(MAX_SENTENCES, MAX_WEIGHTS // words))
     turns = itertools.count() if count is None else range(count)
     unstarted = (_Sentence(list(prefix), np.random.default_rng(seeds.spawn(1)[0])) for _ in turns)
     in_order: deque[_Sentence] = deque()
     growing: list[_Sentence] = []
     while started := [*growing, *itertools.islice(unstarted, batch - len(growing))]:
         in_order += started[len(growing) :]
-        rows = chances([sentence.tokens for sentence in started], temperature)
+        rows = weights_of([sentence.tokens for sentence in started], temperature)
         for sentence, row in zip(started, rows, strict=True):
             token = draw(row, settings, sentence.generator.random())
             sentence.is_finished = token == END or len(sentence.tokens) == longest
@@ -71,29 +75,29 @@ def continuations(
             yield in_order.popleft().tokens[len(prefix) :]
 
 
-def draw(chances: NDArray[np.floating], settings: GenerationSettings, share: float) -> int:
-    """The word that a random `share` from 0 to 1 picks. The temperature has acted; top-k does, then top-p."""
-    if settings.temperature < COLDEST:
-        return int(chances.argmax())
+def draw(weights: NDArray[np.floating], settings: GenerationSettings, fraction: float) -> int:
+    """Sample from (words,) `weights`, after top-k and then top-p. `fraction` is uniform from 0 to 1."""
+    if settings.temperature < MIN_TEMPERATURE:
+        return int(weights.argmax())
     if settings.top_k is None and settings.top_p == 1:
-        return _reached(chances, share)
+        return _quantile(weights, fraction)
     # A rank is drawn and then its word is found, since sorting values is far faster than sorting words.
-    falling = np.sort(chances)[::-1][: settings.top_k].copy()
-    kept = falling[: _reached(falling, settings.top_p) + 1]
-    rank = _reached(kept, share)
-    return int(np.flatnonzero(chances == kept[rank])[rank - np.count_nonzero(kept > kept[rank])])
+    descending = np.sort(weights)[::-1][: settings.top_k].copy()
+    kept = descending[: _quantile(descending, settings.top_p) + 1]
+    rank = _quantile(kept, fraction)
+    return int(np.flatnonzero(weights == kept[rank])[rank - np.count_nonzero(kept > kept[rank])])
 
 
 @kernel(reorder=True)
-def _reached(chances: NDArray[np.floating], share: float) -> int:
-    """The first place with a chance at which the running sum reaches this share of the whole."""
+def _quantile(weights: NDArray[np.floating], fraction: float) -> int:
+    """The first index with a positive weight at which the cumulative sum reaches `fraction` of the total."""
     total = 0.0
-    for i in range(len(chances)):
-        total += chances[i]
-    rest, place = share * total, 0
-    for i in range(len(chances)):
-        if chances[i] > 0:
-            rest, place = rest - chances[i], i
+    for i in range(len(weights)):
+        total += weights[i]
+    rest, index = fraction * total, 0
+    for i in range(len(weights)):
+        if weights[i] > 0:
+            rest, index = rest - weights[i], i
             if rest <= 0:
                 break
-    return place
+    return index

@@ -1,28 +1,23 @@
 """Scores text one token at a time from a small state, as a decoder needs."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
 
 from nncore.lm.count.model import CountModel
 from nncore.lm.count.trie import LN_10
 from nncore.lm.mixture import MixedModel, log_sum
-from nncore.lm.model import LanguageModel
-from nncore.lm.neural.model import NeuralModel
+from nncore.lm.model import LanguageModel, Predictor
 from nncore.text.vocabulary import END, START, UNKNOWN
 
 State: TypeAlias = tuple[int, ...]
 """The numbers of the last words that still matter. Hypotheses with equal states have equal futures."""
 
 CACHED_WORDS = 1 << 16
-CACHED_LOG_PROBS = 1 << 24
-"""How many values a neural model keeps from its latest distributions: 64 MB."""
 
 
-class Step(NamedTuple):
+class ScoredToken(NamedTuple):
+    """What `IncrementalScorer.step` returns."""
+
     log_prob: float
     """It includes the spelling of an unseen word, as `LanguageModel.log_prob` does."""
     state: State
@@ -57,36 +52,31 @@ class IncrementalScorer:
         """The state after `<s>`, or without `bos` the state in which nothing is known of earlier words."""
         return (START,) if bos else ()
 
-    def step(self, state: State, token: str) -> Step:
+    def step(self, state: State, token: str) -> ScoredToken:
         """Score one token, as the model's tokenizer would give it. `<s>` starts afresh and costs nothing."""
         if token == "<s>":
-            return Step(0.0, self.start(), 1, False)
+            return ScoredToken(0.0, self.start(), 1, False)
         number, spelling = self._look_up(token)
         log_prob, length, needed = self._predict(state, number)
         if number == END and not state:
             state = (UNKNOWN,)  # `</s>` has the number of `<s>`, and alone would read as a document's start.
         following = (*state, number)[-needed:] if needed else ()
-        return Step(log_prob + spelling, following, length, number == UNKNOWN)
+        return ScoredToken(log_prob + spelling, following, length, number == UNKNOWN)
 
-    def end(self, state: State) -> Step:
+    def end(self, state: State) -> ScoredToken:
         """Score `</s>`. The new state starts the next sentence, of the same document if there is one."""
         return self.step(state, "</s>")
 
-    def step_word(self, state: State, word: str, first: bool = False) -> Step:
+    def step_word(self, state: State, word: str, first: bool = False) -> ScoredToken:
         """Score a word of raw text, which the model's tokenizer may change or split into several tokens.
 
         A model of characters scores the space before it too, unless it follows `<s>` or is `first`.
         """
         log_prob, length, oov = 0.0, 0, False
         for token in self.tokens_of(word, first or state[-1:] == (START,)):
-            step = self.step(state, token)
-            log_prob, state, length, oov = (
-                log_prob + step.log_prob,
-                step.state,
-                step.ngram_length,
-                oov or step.oov,
-            )
-        return Step(log_prob, state, length, oov)
+            token_log_prob, state, length, is_oov = self.step(state, token)
+            log_prob, oov = log_prob + token_log_prob, oov or is_oov
+        return ScoredToken(log_prob, state, length, oov)
 
     def tokens_of(self, word: str, first: bool = True) -> list[str]:
         """The tokens of a word. Unless it is the `first` of its sentence, a token for the space may lead."""
@@ -106,26 +96,17 @@ class IncrementalScorer:
         return UNKNOWN, float(spelling.log_probs([token]).sum())
 
 
-class _Predictor(NamedTuple):
-    order: int
-    predict: Callable[[State, int], tuple[float, int, int]]
-    """From a context and a word: log P, the n-gram's length, and how many last words matter afterwards.
-
-    The context may be longer than this model needs, when it is part of a mixture.
-    """
-
-
-def _predictor(model: LanguageModel) -> _Predictor:
+def _predictor(model: LanguageModel) -> Predictor:
     if isinstance(model, CountModel):
         return _count_predictor(model)
-    if isinstance(model, NeuralModel):
-        return _neural_predictor(model)
     if isinstance(model, MixedModel):
         return _mixed_predictor(model)
+    if isinstance(model, LanguageModel):
+        return model.predictor()
     raise TypeError(f"incremental scoring needs a language model, not {type(model).__name__}")
 
 
-def _count_predictor(model: CountModel) -> _Predictor:
+def _count_predictor(model: CountModel) -> Predictor:
     step, order = model.trie.step, model.trie.order
 
     def predict(context: State, word: int) -> tuple[float, int, int]:
@@ -133,29 +114,10 @@ def _count_predictor(model: CountModel) -> _Predictor:
         log10_prob, length, needed = step(context[-order:], word)
         return log10_prob * LN_10, length, 1 if word == END else needed
 
-    return _Predictor(order, predict)
+    return Predictor(order, predict)
 
 
-def _neural_predictor(model: NeuralModel) -> _Predictor:
-    width = model.settings.window
-
-    # A decoder tries many words after one state, and the softmax needs them all anyway.
-    @lru_cache(max(1, CACHED_LOG_PROBS // len(model.vocabulary)))
-    def log_probs_after(context: State) -> NDArray[np.floating]:
-        padding = START if context[:1] == (START,) else UNKNOWN
-        return model.replay.log_probs((padding,) * (width - len(context)) + context)
-
-    def predict(context: State, word: int) -> tuple[float, int, int]:
-        context = context[-width:]
-        while not model.reach and START in context[1:]:
-            context = context[1:]
-        needed = 1 if word == END and not model.reach else width
-        return log_probs_after(context).item(word), len(context) + 1, needed
-
-    return _Predictor(width + 1, predict)
-
-
-def _mixed_predictor(model: MixedModel) -> _Predictor:
+def _mixed_predictor(model: MixedModel) -> Predictor:
     predictors = [_predictor(part.model) for part in model.parts]
     numbers = [part.numbers.tolist() for part in model.parts]
 
@@ -170,4 +132,4 @@ def _mixed_predictor(model: MixedModel) -> _Predictor:
         shared = [value + part.log_shares[word] for value, part in zip(log_probs, model.parts, strict=True)]
         return float(log_sum(shared)), max(lengths), max(needed)
 
-    return _Predictor(max(predictor.order for predictor in predictors), predict)
+    return Predictor(max(predictor.order for predictor in predictors), predict)

@@ -13,9 +13,7 @@ from nncore.io.blocks import Reading, read_records
 from nncore.io.lines import Text, name_of
 from nncore.io.model_file import Contents, section
 from nncore.lm.model import LanguageModel
-from nncore.lm.neural.model import NeuralModel
 from nncore.lm.results import perplexity
-from nncore.lm.scoring import Scorer
 from nncore.model import restore
 from nncore.text.spelling import SpellingModel
 from nncore.text.vectors import Vectors
@@ -33,7 +31,7 @@ class Part(NamedTuple):
     numbers: NDArray[np.int64]
     """The word's number in this model."""
     log_shares: NDArray[np.float64]
-    """The model's weight, times the word's share of P(`<unk>`) if that is its number."""
+    """The log of the model's weight. For a word that it lacks, plus the log of its share of P(`<unk>`)."""
 
 
 class MixedModel(LanguageModel):
@@ -80,7 +78,7 @@ class MixedModel(LanguageModel):
         cls(models)  # Refuses models that do not go together, before any text is read.
         blocks = list(read_records(valid, how))
         for weights in np.eye(len(models)):
-            scorer = Scorer(cls(models, weights), document=how.document)
+            scorer = cls(models, weights).block_scorer(document=how.document)
             scored = [scorer.score(block) for block in blocks]
             if not any((one.sentences.tokens >= len(SPECIAL_WORDS)).any() for one in scored):
                 raise InputError(f"{name_of(valid)} has no known words to fit the weights on")
@@ -123,8 +121,9 @@ class MixedModel(LanguageModel):
     def word_vectors(self) -> Vectors:
         """Those of the first neural model."""
         for model in self.models:
-            if isinstance(model, NeuralModel):
-                return model.word_vectors()
+            if hasattr(model, "word_vectors") and not isinstance(model, MixedModel):
+                vectors: Vectors = model.word_vectors()
+                return vectors
         raise SettingError("a mixture with no neural model has no word vectors")
 
     def describe(self) -> dict[str, Any]:
@@ -151,7 +150,7 @@ class MixedModel(LanguageModel):
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
         models: list[Any] = [
-            restore(Contents(part["kind"], part["header"], contents.section(f"parts.{i}")))
+            restore(part["kind"], part["header"], contents.section(f"parts.{i}"))
             for i, part in enumerate(contents.header["parts"])
         ]
         mixture = cls(models, contents.header["weights"])
@@ -184,7 +183,7 @@ def _scaled(weights: ArrayLike, count: int) -> tuple[float, ...]:
 
 
 def likeliest_weights(log_probs: NDArray[np.floating]) -> NDArray[np.float64]:
-    """Expectation maximisation over (models, tokens). The likelihood is concave, so there is one summit.
+    """(models,) weights for (models, tokens) log probabilities, by EM. The likelihood is concave.
 
     >>> likeliest_weights(np.log([[0.5, 0.5, 0.5, 1e-9], [1e-9, 1e-9, 1e-9, 0.5]])).round(3).tolist()
     [0.75, 0.25]

@@ -3,40 +3,42 @@
 import math
 import operator
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import starmap
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
-from nncore.io.blocks import Format, Reading, read_records
+from nncore.io.blocks import Reading, read_records
 from nncore.io.lines import Text, name_of
-from nncore.lm.documents import sentence_by_sentence
 from nncore.lm.generation import GenerationSettings, continuations
-from nncore.lm.neural.presets import Preset
-from nncore.lm.neural.windowed import Windowed
-from nncore.lm.results import Evaluation, NextWord, Score, TokenScore, UnnormalisedScore, perplexity
-from nncore.lm.scoring import ScoredBlock, Scorer, score_blocks
-from nncore.model import Model
-from nncore.registry import use_backend
+from nncore.lm.results import NextWord, PerplexityReport, Score, TokenScore, UnnormalisedScore, perplexity
+from nncore.lm.scoring import BlockScorer, ScoredBlock, TokenScorer, score_blocks
+from nncore.model import Model, class_of
 from nncore.text.sentences import encode
 from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.top_k import highest
 from nncore.text.vocabulary import UNKNOWN, Vocabulary
-from nncore.training import ProgressCallback
-from nncore_spec import Backend
-
-if TYPE_CHECKING:
-    from nncore.lm.neural.model import NeuralModel
 
 TABLE_BLOCK_SCALE = 4
+"""Unnormalised scoring takes larger blocks, since reading text evicts its tables from the CPU's cache."""
 
 
-class LanguageModel(Model):
+class Predictor(NamedTuple):
+    """A model's way to score one word at a time, for `IncrementalScorer`."""
+
+    order: int
+    predict: Callable[[tuple[int, ...], int], tuple[float, int, int]]
+    """(context, word) → (log P, the n-gram's length, how many last words the next context needs).
+
+    The context may be longer than the model needs, when it is part of a mixture.
+    """
+
+
+class LanguageModel(Model, TokenScorer):
     """Gives probabilities to sentences. One line is one sentence, `</s>` counts, and logs are natural.
 
     >>> lines = ["the cat sat", "the dog ran"] * 20
@@ -50,78 +52,35 @@ class LanguageModel(Model):
     tokenizer: Tokenizer
     vocabulary: Vocabulary
     spelling: SpellingModel | None
-    reach: int = 0
-    """How many tokens of a document's earlier lines the model reads."""
-    scores_on_host = True
-    """Whether blocks of text are best scored on several threads, as no backend does that for them."""
 
     @classmethod
-    def train(
-        cls,
-        corpus: Text,
-        valid: Text | None = None,
-        *,
-        preset: Preset = "default",
-        vocabulary: Text | None = None,
-        sentencepiece: Path | None = None,
-        vectors: Path | None = None,
-        start_from: "NeuralModel | Path | None" = None,
-        encoding: str = "utf-8",
-        format: Format = "auto",
-        field: str | None = None,
-        backend: str | Backend | None = None,
-        progress: ProgressCallback | bool = False,
-        **settings: Any,
-    ) -> "NeuralModel":
-        """Train a neural model on a `Path` or on lines.
-
-        `settings` change the preset; `LanguageModelSettings` lists them. Without `valid`, some of
-        the corpus is held out. `progress` is True for a progress bar, or a callback.
-
-        `vocabulary` lists the words to know, `sentencepiece` is a model to split text with, and `vectors`
-        is a file that the embeddings start from. `start_from` is a model to train further, which itself
-        stays as it is. `encoding`, `format` and `field` are as in `Reading`.
-        """
-        from nncore.lm.neural.model import NeuralModel
-        from nncore.lm.neural.training import Sources, train
-
-        if not issubclass(NeuralModel, cls):
+    def train(cls, corpus: Text, valid: Text | None = None, **options: Any) -> Any:
+        """Train a neural model on a `Path` or on lines. `NeuralModel.train` describes the `options`."""
+        if not issubclass(neural := class_of("neural-lm"), cls):
             raise SettingError(
                 f"train makes a neural model, not a {cls.__name__}; use its estimate or fit method"
             )
-        if isinstance(start_from, LanguageModel) and not isinstance(start_from, NeuralModel):
-            raise SettingError("training can start only from a neural model")
-        if not isinstance(start_from, NeuralModel | None):
-            start_from = NeuralModel.load(start_from, backend)
-        reading = Reading(encoding=encoding, format=format, field=field)
-        sources = Sources(corpus, valid, vocabulary, sentencepiece, vectors, start_from, reading)
-        with use_backend(backend):
-            return train(sources, preset, settings, progress)
-
-    @abstractmethod
-    def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
-        """log P(token | the tokens before it in its sentence), for sentences that each end in `END`.
-
-        Without `bos`, what came before each sentence is unknown, rather than `<s>`.
-        """
+        return neural.train(corpus, valid, **options)
 
     @abstractmethod
     def next_log_probs(self, prefix: NDArray[np.int64]) -> NDArray[np.floating]:
-        """log P(word | `<s>` and the prefix) for every word of the vocabulary, as a new array."""
+        """(words,) log P(word | `<s>` and the prefix), as a new array."""
 
-    def document_log_probs(
-        self, tokens: NDArray[np.int64], starts: NDArray[np.intp], bos: bool = True
-    ) -> NDArray[np.floating]:
-        """`token_log_probs` for documents that begin at `starts`. A model with `reach` reads across lines."""
-        return sentence_by_sentence(self.token_log_probs, tokens, starts, bos)
+    def training_words(self) -> float | None:
+        """About how many words the model was trained on, or None if it does not know."""
+        return None
 
-    def unnormalised(self) -> Windowed:
-        """What scores word numbers without the softmax's sum."""
+    def predictor(self) -> Predictor:
+        """How to score one word at a time."""
+        raise TypeError(f"a {type(self).__name__} cannot score one token at a time")
+
+    def unnormalised(self) -> TokenScorer:
+        """A scorer that skips the softmax's sum."""
         raise SettingError(
             "only a self-normalised neural model can give unnormalised scores; train one with --preset fast"
         )
 
-    def evaluate(self, corpus: Text, **reading: Any) -> Evaluation:
+    def evaluate(self, corpus: Text, **reading: Any) -> PerplexityReport:
         """The perplexity of a corpus, which is read as a stream.
 
         Here and below, `reading` may hold `encoding`, `format`, `field`, `document` and `on_error`.
@@ -137,7 +96,7 @@ class LanguageModel(Model):
             tokens, oov = tokens + int(scored.tokens.sum()), oov + int(scored.oov.sum())
         if tokens == 0:
             raise InputError(f"{name_of(corpus)} has no lines to evaluate")
-        return Evaluation(
+        return PerplexityReport(
             perplexity(total, tokens),
             perplexity(total - of_unknown, tokens - oov),
             perplexity(total + of_spelling, tokens),
@@ -170,11 +129,21 @@ class LanguageModel(Model):
     def scored_blocks(
         self, texts: Text, reading: Reading, bos: bool = True, eos: bool = True, unnormalised: bool = False
     ) -> Iterator[ScoredBlock]:
-        """All of the above as arrays, for a few thousand records at a time."""
-        scorer = Scorer(self, bos, eos, reading.document, unnormalised)
-        # Tables leave the cache while text is read, so they are best used on more of it at once.
+        """The scores as arrays, for a few thousand records at a time."""
+        scorer = self.block_scorer(bos, eos, reading.document, unnormalised)
         blocks = read_records(texts, reading, scale=TABLE_BLOCK_SCALE if unnormalised else 1)
         return (scored for [scored] in score_blocks([scorer], blocks))
+
+    def block_scorer(
+        self, bos: bool = True, eos: bool = True, document: bool = False, unnormalised: bool = False
+    ) -> BlockScorer:
+        """A scorer for the blocks of one text."""
+        if document and not self.reach:
+            raise SettingError(
+                "this model reads each sentence by itself; leave out --document, or train a model with it"
+            )
+        scorer = self.unnormalised() if unnormalised else self
+        return BlockScorer(self.tokenizer, self.vocabulary, self.spelling, scorer, bos, eos, document)
 
     def log_probs(self, texts: Text, bos: bool = True, eos: bool = True, **reading: Any) -> list[float]:
         """The log probability of each text."""
@@ -211,17 +180,19 @@ class LanguageModel(Model):
         words, prefix = self.vocabulary.words, self.vocabulary.numbers(start).tolist()
         return (
             self.tokenizer.join([*start, *(words[token] for token in tokens)])
-            for tokens in continuations(self._chances, len(words), prefix, count, chosen)
+            for tokens in continuations(self._sampling_weights, len(words), prefix, count, chosen)
         )
 
     def _likeliest(self, prefix: list[str], k: int) -> tuple[list[int], list[float]]:
-        """The numbers and the probabilities behind `next_words`."""
+        """The numbers and the probabilities of the k likeliest words after `prefix`."""
         log_probs = self.next_log_probs(self.vocabulary.numbers(prefix))
         best = highest(log_probs, k)
         return best.tolist(), np.exp(np.minimum(log_probs[best], 0)).tolist()
 
-    def _chances(self, prefixes: Sequence[Sequence[int]], temperature: float) -> NDArray[np.floating]:
-        """For each prefix, a row in proportion to which generation draws the next word."""
+    def _sampling_weights(
+        self, prefixes: Sequence[Sequence[int]], temperature: float
+    ) -> NDArray[np.floating]:
+        """(prefixes, words) unnormalised probabilities of the next word, with 0 for `<unk>`."""
         rows = np.array([self.next_log_probs(np.array(prefix, np.int64)) for prefix in prefixes], np.float32)
         rows[:, UNKNOWN] = -np.inf
         rows -= rows.max(1, keepdims=True)
@@ -230,7 +201,7 @@ class LanguageModel(Model):
 
     def _prefix(self, text: str) -> list[str]:
         has_space = _checked(text)[-1:].isspace() and self.tokenizer.kind == "chars"
-        # A last letter keeps a final space from being dropped, where spaces are tokens.
+        # The tokenizer strips a final space, so add a letter after it and then drop that letter.
         return self.tokenizer.split(f"{text}x")[:-1] if has_space else self.tokenizer.split(text)
 
 

@@ -47,7 +47,7 @@ class NextWord(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class PerplexityReport:
     """How well a model predicts a corpus."""
 
     perplexity: float

@@ -1,23 +1,52 @@
 """Scores a stream of records, a block at a time and in constant memory."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.errors import SettingError
 from nncore.io.blocks import Block
 from nncore.lm.results import TokenScore
 from nncore.text.sentences import Sentences, encode
+from nncore.text.spelling import SpellingModel
+from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import END, UNKNOWN, Vocabulary
 from nncore_jit.host import kernel
 from nncore_jit.threads import in_threads, shared_property
 
-if TYPE_CHECKING:
-    from nncore.lm.model import LanguageModel
+
+class TokenScorer(ABC):
+    """Gives a log probability to each token of a text: (tokens,) word numbers → (tokens,) floats."""
+
+    reach: int = 0
+    """How many tokens of a document's earlier lines it reads."""
+    scores_on_host = True
+    """Whether to score blocks on several threads. It is False if a backend's own threads do the work."""
+
+    @abstractmethod
+    def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
+        """log P(token | the tokens before it in its sentence), for sentences that each end in `END`.
+
+        Without `bos`, what came before each sentence is unknown, rather than `<s>`.
+        """
+
+    def document_log_probs(
+        self, tokens: NDArray[np.int64], starts: NDArray[np.intp], bos: bool = True
+    ) -> NDArray[np.floating]:
+        """The same for documents that begin at `starts`. With `reach`, an override reads across lines.
+
+        `bos` applies only to a document's first sentence, since the others follow a `</s>`.
+        """
+        log_probs = self.token_log_probs(tokens, True)
+        if not bos:
+            is_end = tokens == END
+            sentences = is_end.cumsum() - is_end
+            is_first = np.isin(sentences, sentences[starts])
+            log_probs[is_first] = self.token_log_probs(tokens[is_first], False)
+        return log_probs
 
 
 @dataclass
@@ -79,57 +108,51 @@ class ScoredBlock:
         return self.sentences.words(self.vocabulary)
 
 
-class Scorer:
-    """Scores the blocks of one text. With `document`, the lines of plain text are one document."""
+@dataclass
+class BlockScorer:
+    """Tokenises and scores the blocks of one text. With `document`, its lines form one document."""
 
-    def __init__(
-        self,
-        model: "LanguageModel",
-        bos: bool = True,
-        eos: bool = True,
-        document: bool = False,
-        unnormalised: bool = False,
-    ) -> None:
-        if document and not model.reach:
-            raise SettingError(
-                "this model reads each sentence by itself; leave out --document, or train a model with it"
-            )
-        self._model, self._bos, self._eos, self._document = model, bos, eos, document
-        self._source = model.unnormalised() if unnormalised else model
-        self._earlier = np.zeros(0, np.int64)
-        # A backend has threads of its own, and a document's blocks each need the one before.
-        self.is_serial = document or not self._source.scores_on_host
+    tokenizer: Tokenizer
+    vocabulary: Vocabulary
+    spelling: SpellingModel | None
+    token_scorer: TokenScorer
+    bos: bool
+    eos: bool
+    document: bool
+
+    def __post_init__(self) -> None:
+        self._earlier_tokens = np.zeros(0, np.int64)
 
     def score(self, block: Block) -> ScoredBlock:
-        model = self._model
-        sentences = encode(block.sentences, model.tokenizer, model.vocabulary, compiled=True)
+        sentences = encode(block.sentences, self.tokenizer, self.vocabulary, compiled=True)
         spelling = (
             np.zeros(len(sentences.unseen_positions))
-            if model.spelling is None
-            else model.spelling.log_probs_of_text(sentences.unseen_text)
+            if self.spelling is None
+            else self.spelling.log_probs_of_text(sentences.unseen_text)
         )
         log_probs = self._log_probs(block, sentences)
-        return ScoredBlock(block, model.vocabulary, sentences, log_probs, spelling, self._eos)
+        return ScoredBlock(block, self.vocabulary, sentences, log_probs, spelling, self.eos)
 
     def _log_probs(self, block: Block, sentences: Sentences) -> NDArray[np.floating]:
-        source, tokens = self._source, sentences.tokens
-        if block.fields is not None and self._model.reach:
+        scorer, tokens = self.token_scorer, sentences.tokens
+        if block.fields is not None and scorer.reach:
             starts = np.append(0, sentences.ends[block.last_sentences[:-1]] + 1)
-            return source.document_log_probs(tokens, starts, self._bos)
-        if not self._document:
-            return source.token_log_probs(tokens, self._bos)
-        joined = np.concatenate([self._earlier, tokens])
-        self._earlier = joined[-self._model.reach :]
-        return source.document_log_probs(joined, np.zeros(1, np.intp), self._bos)[-len(tokens) :]
+            return scorer.document_log_probs(tokens, starts, self.bos)
+        if not self.document:
+            return scorer.token_log_probs(tokens, self.bos)
+        joined = np.concatenate([self._earlier_tokens, tokens])
+        self._earlier_tokens = joined[-scorer.reach :]
+        return scorer.document_log_probs(joined, np.zeros(1, np.intp), self.bos)[-len(tokens) :]
 
 
-def score_blocks(scorers: Sequence[Scorer], blocks: Iterable[Block]) -> Iterator[list[ScoredBlock]]:
-    """Each block as each of the scorers sees it."""
+def score_blocks(scorers: Sequence[BlockScorer], blocks: Iterable[Block]) -> Iterator[list[ScoredBlock]]:
+    """For each block, in order, its scores from each of the scorers."""
 
     def score(block: Block) -> list[ScoredBlock]:
         return [scorer.score(block) for scorer in scorers]
 
-    if any(scorer.is_serial for scorer in scorers):
+    # A document's blocks each need the one before, and a backend has threads of its own.
+    if any(scorer.document or not scorer.token_scorer.scores_on_host for scorer in scorers):
         return map(score, blocks)
     return in_threads(score, blocks, lambda block: block.before_pause)
 
@@ -144,7 +167,7 @@ def _add_up(
     sums: NDArray[np.float64],
     oov: NDArray[np.intp],
 ) -> None:
-    """Fill the last three arrays, for each record."""
+    """Sum (tokens,) log probabilities by record: fill (records + 1,) `bounds`, and `sums` and `oov`."""
     record = sentence = unknown = 0
     total = 0.0
     for i in range(len(tokens)):

@@ -11,7 +11,7 @@ from nncore.io.blocks import Reading, read_records
 from nncore.io.lines import Text
 from nncore.lm.difference import Difference
 from nncore.lm.model import LanguageModel
-from nncore.lm.scoring import Scorer, score_blocks
+from nncore.lm.scoring import score_blocks
 
 
 class Selected(NamedTuple):
@@ -44,26 +44,18 @@ def select(
         max_difference = 0 if keep is None else np.inf
     elif np.isnan(max_difference):
         raise SettingError("max_difference must be a number")
-    found = _within(in_domain, general, texts, Reading(**reading), max_difference, unnormalised)
+    limit, how = max_difference, Reading(**reading)
+
+    def within_limit() -> Iterator[Selected]:
+        models = in_domain, general
+        scorers = [model.block_scorer(document=how.document, unnormalised=unnormalised) for model in models]
+        difference = Difference(*models)
+        for own, other in score_blocks(scorers, read_records(texts, how)):
+            differences = difference(own, other)
+            for index in np.flatnonzero(differences <= limit).tolist():
+                yield Selected(own.block.lines[index], float(differences[index]))
+
     if keep is None:
-        return found
-    best = heapq.nsmallest(keep, enumerate(found), key=lambda numbered: numbered[1].difference)
+        return within_limit()
+    best = heapq.nsmallest(keep, enumerate(within_limit()), key=lambda numbered: numbered[1].difference)
     return (record for _, record in sorted(best))
-
-
-def _within(
-    in_domain: LanguageModel,
-    general: LanguageModel,
-    texts: Text,
-    reading: Reading,
-    limit: float,
-    unnormalised: bool,
-) -> Iterator[Selected]:
-    scorers = [
-        Scorer(model, document=reading.document, unnormalised=unnormalised) for model in (in_domain, general)
-    ]
-    difference = Difference(in_domain, general)
-    for own, other in score_blocks(scorers, read_records(texts, reading)):
-        differences = difference(own, other)
-        for index in np.flatnonzero(differences <= limit).tolist():
-            yield Selected(own.block.lines[index], float(differences[index]))

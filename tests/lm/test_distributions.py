@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nncore import CountModel, LanguageModel, MixedModel
-from nncore.lm.neural.presets import PRESETS
+from nncore.lm.tuning import PRESETS
 from nncore.text.vocabulary import END, UNKNOWN
 from tests.lm.tiny import CORPUS, FORMS, train, trained
 

@@ -6,7 +6,7 @@ import pytest
 
 from nncore import SettingError
 from nncore.io import lines as reading
-from nncore.lm.neural.batch_loss import ALONE_SHARE
+from nncore.lm.tuning import ALONE_SHARE
 from tests.lm.tiny import SUMS, train, trained
 
 TOPICS = ["cats", "dogs"]

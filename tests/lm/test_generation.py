@@ -24,16 +24,16 @@ SHARES = np.linspace(0, 1, 301).tolist()
     ],
 )
 def test_words_are_drawn_as_often_as_the_settings_say(settings, weights):
-    chances, chosen = np.float32([1, 4, 0, 3, 2]), GenerationSettings(**settings)
-    shares = np.bincount([draw(chances, chosen, share) for share in SHARES], minlength=5) / len(SHARES)
+    probabilities, chosen = np.float32([1, 4, 0, 3, 2]), GenerationSettings(**settings)
+    shares = np.bincount([draw(probabilities, chosen, share) for share in SHARES], minlength=5) / len(SHARES)
     assert shares == pytest.approx(np.divide(weights, sum(weights)), abs=0.01)
     assert np.array_equal(shares == 0, np.equal(weights, 0))
 
 
 def test_ties_go_to_the_earlier_word():
     assert highest(np.array([1.0, 2, 1, 2, 1]), 3).tolist() == [1, 3, 0]
-    chances, chosen = np.float32([1, 2, 1, 2, 1]), GenerationSettings(top_k=4)
-    assert {draw(chances, chosen, share) for share in SHARES} == {0, 1, 2, 3}
+    probabilities, chosen = np.float32([1, 2, 1, 2, 1]), GenerationSettings(top_k=4)
+    assert {draw(probabilities, chosen, share) for share in SHARES} == {0, 1, 2, 3}
 
 
 @pytest.mark.parametrize("temperature", [0.5, 2])
@@ -41,13 +41,13 @@ def test_ties_go_to_the_earlier_word():
 def test_sentences_made_side_by_side_follow_the_model(kind, temperature):
     model = trained("dense") if kind == "neural" else CountModel.estimate(CORPUS, order=2)
 
-    def chances(text):
+    def probabilities(text):
         found = {w: p ** (1 / temperature) for w, p in model.next_words(text, k=99) if w != "<unk>"}
-        return {word: chance / sum(found.values()) for word, chance in found.items()}
+        return {word: probability / sum(found.values()) for word, probability in found.items()}
 
     drawn = Counter(model.sentences(count=2000, seed=0, max_tokens=2, temperature=temperature))
     for first, second in (("the", "cat"), ("two", "cats"), ("a", "dog")):
-        expected = chances("")[first] * chances(first)[second]
+        expected = probabilities("")[first] * probabilities(first)[second]
         assert drawn[f"{first} {second}"] / 2000 == pytest.approx(expected, abs=0.035)
 
 

@@ -10,45 +10,43 @@ from nncore.autograd import Tensor
 from nncore.lm.neural.network import NgramNet
 from nncore.lm.neural.sampled_softmax import WordSampler
 from nncore.lm.neural.settings import LanguageModelSettings
+from nncore.lm.tuning import ALONE_SHARE
 from nncore.nn.training_step import Step
 from nncore.text.corpus import Corpus
 from nncore.text.passages import seen_once
 from nncore.text.vocabulary import DOCUMENT_END, END, SPECIAL_WORDS, START, UNKNOWN
 from nncore_spec import Array, Shape
 
-ALONE_SHARE = 0.05
-"""The share of a document's examples whose earlier lines are hidden, so that a lone line scores well too."""
 
+def word_dropout_rates(counts: NDArray[np.int64], seen_once: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """For each word, the probability that training replaces it by `<unk>`. Both arguments are (words,).
 
-def forgetting_rates(counts: NDArray[np.int64], seen_once: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """How often training shows each word as `<unk>`, so that `<unk>` gets the probability it deserves.
-
-    By Good-Turing, new text has about as many unseen words as the training text has words seen once.
-    A fixed vocabulary may know some of them. Whatever share of the rest the `<unk>` tokens lack is taken
-    from all words in equal amounts. A word that is `seen_once` has a higher count if its line is repeated.
+    By Good-Turing, new text has about as many unseen words as the training text has words seen once, less
+    those that a fixed vocabulary lists with a count of 0. If the corpus has fewer `<unk>` tokens than that,
+    each word supplies an equal part of the rest. `seen_once` ignores repeated lines, and `counts` does not.
 
     >>> counts = np.array([1, 9, 4, 2, 1, 1])
-    >>> forgetting_rates(counts, counts == 1).tolist()
+    >>> word_dropout_rates(counts, counts == 1).tolist()
     [0.0, 0.0, 0.125, 0.25, 0.5, 0.5]
     """
     words = counts[len(SPECIAL_WORDS) :]
-    lone = words[seen_once[len(SPECIAL_WORDS) :]]
-    copies = lone.mean() if len(lone) else 1
-    expected = copies * (max(0, len(lone) - int((words == 0).sum())) + 1)
+    singletons = words[seen_once[len(SPECIAL_WORDS) :]]
+    copies = singletons.mean() if len(singletons) else 1
+    expected = copies * (max(0, len(singletons) - int((words == 0).sum())) + 1)
     from_each = min(copies / 2, max(0, expected - counts[UNKNOWN]) / len(words))
     return np.concatenate([np.zeros(len(SPECIAL_WORDS)), np.minimum(0.5, from_each / np.maximum(words, 1))])
 
 
-class BatchLoss:
+class NextWordLoss:
     """The loss of predicting the tokens at some positions of the corpus, which it keeps on the backend."""
 
     def __init__(self, net: NgramNet, corpus: Corpus, settings: LanguageModelSettings) -> None:
         self._net, self._settings = net, settings
-        self._ops = ops = net.output_bias.backend
+        self._ops = ops = net.backend
         self._tokens = ops.from_numpy(corpus.tokens, copy=False)
 
-        rates = forgetting_rates(corpus.counts, seen_once(corpus.tokens, corpus.counts))
-        self._forgetting = ops.from_numpy(rates.astype(np.float32)) if rates.any() else None
+        rates = word_dropout_rates(corpus.counts, seen_once(corpus.tokens, corpus.counts))
+        self._word_dropout = ops.from_numpy(rates.astype(np.float32)) if rates.any() else None
         counts = np.maximum(corpus.counts * (1 - rates), 0.5)
         counts[UNKNOWN] += corpus.counts @ rates
         self.log_frequencies = np.log(counts / counts.sum())
@@ -58,7 +56,7 @@ class BatchLoss:
 
     def __call__(self, positions: Array, step: Step) -> Tensor:
         net, penalty = self._net, self._settings.self_normalisation
-        windows, targets = (self._forget(words, step) for words in self._examples(positions, step))
+        windows, targets = (self._drop_words(words, step) for words in self._examples(positions, step))
         hidden, sampler = net(windows), self._sampler
         output = hidden, net.output_weight, net.output_bias, targets
         if sampler is None:
@@ -84,11 +82,11 @@ class BatchLoss:
         windows = ops.where(is_alone, ops.where(ops.equal(alone, START), START, across), across)
         return windows, ops.where(ops.equal(targets, DOCUMENT_END), END, targets)
 
-    def _forget(self, words: Array, step: Step) -> Tensor:
+    def _drop_words(self, words: Array, step: Step) -> Tensor:
         ops = self._ops
-        if self._forgetting is not None:
-            chance = self._uniform(words.shape, step)
-            words = ops.where(ops.less(chance, ops.gather(self._forgetting, words)), UNKNOWN, words)
+        if self._word_dropout is not None:
+            draws = self._uniform(words.shape, step)
+            words = ops.where(ops.less(draws, ops.gather(self._word_dropout, words)), UNKNOWN, words)
         return Tensor.wrap(ops, words)
 
     def _uniform(self, shape: Shape, step: Step) -> Array:

@@ -1,7 +1,10 @@
 """A trained neural n-gram model."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -9,26 +12,34 @@ from numpy.typing import NDArray
 
 from nncore import nn
 from nncore.errors import SettingError
+from nncore.io.blocks import Format, Reading
+from nncore.io.lines import Text
 from nncore.io.model_file import Contents, section
-from nncore.lm.model import LanguageModel
+from nncore.lm import tuning
+from nncore.lm.model import LanguageModel, Predictor
+from nncore.lm.neural.inference import MAX_K, Inference, Window
 from nncore.lm.neural.network import DenseInput, NgramNet
-from nncore.lm.neural.replay import MAX_K, MAX_TOKENS, Replay, Window
+from nncore.lm.neural.parts import ModelParts
+from nncore.lm.neural.presets import Preset
 from nncore.lm.neural.settings import LanguageModelSettings
 from nncore.lm.neural.unnormalised import unnormalised
-from nncore.lm.neural.windowed import Windowed, through_net
+from nncore.lm.neural.windowed import Windowed
 from nncore.lm.results import perplexity
+from nncore.lm.scoring import TokenScorer
+from nncore.registry import use_backend
 from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vectors import Vectors
-from nncore.text.vocabulary import START, Vocabulary
-from nncore.training import History
+from nncore.text.vocabulary import END, START, UNKNOWN, Vocabulary
+from nncore.training import History, ProgressCallback
 from nncore_jit.threads import shared_property
+from nncore_spec import Backend
 
-SCORING_LOGITS = 1 << 22
-"""How many logits are worked on at once, on a backend that would hold them all."""
+CACHED_LOG_PROBS = 1 << 24
+"""How many values a predictor keeps from its latest distributions: 64 MB."""
 
 
-class NeuralModel(Windowed, LanguageModel):
+class NeuralModel(ModelParts, Windowed, LanguageModel):
     """What `LanguageModel.train` returns. It stays on the backend where it was trained or loaded.
 
     The weights of its `net` are not to be changed, since scoring keeps tables that are made from them.
@@ -37,38 +48,78 @@ class NeuralModel(Windowed, LanguageModel):
     kind = "neural-lm"
     spelling: SpellingModel
 
-    def __init__(
-        self,
-        settings: LanguageModelSettings,
-        tokenizer: Tokenizer,
-        vocabulary: Vocabulary,
-        spelling: SpellingModel,
-        net: NgramNet,
-        history: History,
-        pretrained_words: int = 0,
-        training_characters: int | None = None,
-    ) -> None:
-        self.settings, self.tokenizer = settings, tokenizer
-        self.vocabulary, self.spelling = vocabulary, spelling
-        self.net, self.history, self.pretrained_words = net, history, pretrained_words
-        self.training_characters = training_characters
-        """The length of all the text that it has been trained on, if its file tells."""
-        self.backend = net.output_bias.backend
-        self.reach = settings.window if settings.document else 0
-        self._rows: int | None = None
-        if not self.backend.implements("projection_log_probs"):
-            self._rows = max(1, SCORING_LOGITS // len(vocabulary))
+    def __init__(self, parts: ModelParts) -> None:
+        super().__init__(**vars(parts))
+        self.backend, self._inference = self.net.backend, Inference(self.net)
+        self.reach = self.settings.window if self.settings.document else 0
 
-    @shared_property
-    def replay(self) -> Replay:
-        return Replay(self.net)
+    @classmethod
+    def train(
+        cls,
+        corpus: Text,
+        valid: Text | None = None,
+        *,
+        preset: Preset = "default",
+        vocabulary: Text | None = None,
+        sentencepiece: Path | None = None,
+        vectors: Path | None = None,
+        start_from: "LanguageModel | Path | None" = None,
+        encoding: str = "utf-8",
+        format: Format = "auto",
+        field: str | None = None,
+        backend: str | Backend | None = None,
+        progress: ProgressCallback | bool = False,
+        **settings: Any,
+    ) -> Self:
+        """Train on a `Path` or on lines.
+
+        `settings` change the preset; `LanguageModelSettings` lists them. Without `valid`, some of
+        the corpus is held out. `progress` is True for a progress bar, or a callback.
+
+        `vocabulary` lists the words to know, `sentencepiece` is a model to split text with, and `vectors`
+        is a file that the embeddings start from. `start_from` is a model to train further, which itself
+        stays as it is. `encoding`, `format` and `field` are as in `Reading`.
+        """
+        from nncore.lm.neural.training import Sources, train  # Scoring starts faster without it.
+
+        if not isinstance(start_from, LanguageModel | None):
+            start_from = NeuralModel.load(start_from, backend)
+        if not isinstance(start_from, NeuralModel | None):
+            raise SettingError("training can start only from a neural model")
+        reading = Reading(encoding=encoding, format=format, field=field)
+        sources = Sources(corpus, valid, vocabulary, sentencepiece, vectors, start_from, reading)
+        with use_backend(backend):
+            return cls(train(sources, preset, settings, progress))
 
     def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
-        if 0 < len(tokens) <= min(MAX_TOKENS, self._rows or MAX_TOKENS):
-            return self.replay.window_log_probs(tokens, boundary, pad)
-        return through_net(self.net, self.net.log_probs, tokens, boundary, pad, self._rows)
+        return self._inference.window_log_probs(tokens, boundary, pad)
 
-    def unnormalised(self) -> Windowed:
+    def training_words(self) -> float | None:
+        if self.training_characters is None:
+            return None
+        if self.tokenizer.kind == "chars":  # Such a net needs little text, and gains less from more.
+            return math.pow(self.training_characters, tuning.CHARACTER_NET_POWER)
+        return self.training_characters / tuning.CHARACTERS_PER_WORD
+
+    def predictor(self) -> Predictor:
+        width = self.settings.window
+
+        # A decoder tries many words after one state, and the softmax needs them all anyway.
+        @lru_cache(max(1, CACHED_LOG_PROBS // len(self.vocabulary)))
+        def log_probs_after(context: tuple[int, ...]) -> NDArray[np.floating]:
+            padding = START if context[:1] == (START,) else UNKNOWN
+            return self._inference.log_probs((padding,) * (width - len(context)) + context)
+
+        def predict(context: tuple[int, ...], word: int) -> tuple[float, int, int]:
+            context = context[-width:]
+            while not self.reach and START in context[1:]:
+                context = context[1:]
+            needed = 1 if word == END and not self.reach else width
+            return log_probs_after(context).item(word), len(context) + 1, needed
+
+        return Predictor(width + 1, predict)
+
+    def unnormalised(self) -> TokenScorer:
         return self._unnormalised if self.settings.self_normalisation else super().unnormalised()
 
     @shared_property
@@ -82,16 +133,18 @@ class NeuralModel(Windowed, LanguageModel):
         return Vectors(list(self.vocabulary), self.net.input.embedding.table.numpy())
 
     def next_log_probs(self, prefix: NDArray[np.int64]) -> NDArray[np.floating]:
-        return self.replay.log_probs(self._window(prefix.tolist()))
+        return self._inference.log_probs(self._window(prefix.tolist()))
 
     def _likeliest(self, prefix: list[str], k: int) -> tuple[list[int], list[float]]:
         if k > MAX_K:
             return super()._likeliest(prefix, k)
         numbers = list(map(self.vocabulary.number, prefix[-self.net.window :]))
-        return self.replay.likeliest(self._window(numbers), k)
+        return self._inference.likeliest(self._window(numbers), k)
 
-    def _chances(self, prefixes: Sequence[Sequence[int]], temperature: float) -> NDArray[np.floating]:
-        return self.replay.chances([self._window(prefix) for prefix in prefixes], temperature)
+    def _sampling_weights(
+        self, prefixes: Sequence[Sequence[int]], temperature: float
+    ) -> NDArray[np.floating]:
+        return self._inference.probabilities([self._window(prefix) for prefix in prefixes], temperature)
 
     def _window(self, prefix: Sequence[int]) -> Window:
         width = self.net.window
@@ -126,7 +179,7 @@ class NeuralModel(Windowed, LanguageModel):
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
-        settings = LanguageModelSettings.from_mapping(contents.header["settings"])
+        settings = LanguageModelSettings.from_mapping(tuning.PLAIN | contents.header["settings"])
         vocabulary = Vocabulary.from_array(contents.arrays["vocabulary"])
         weights = contents.section("weights")
         if any(array.dtype != np.float32 for array in weights.values()):
@@ -137,7 +190,9 @@ class NeuralModel(Windowed, LanguageModel):
         history = History.from_records(contents.header["history"])
         tokenizer = Tokenizer.from_arrays(settings, contents.arrays)
         spelling = SpellingModel(contents.arrays["spelling"])
-        pretrained_words = int(contents.header.get("pretrained_words", 0))
+        pretrained = int(contents.header.get("pretrained_words", 0))
         stored = contents.header.get("training_characters")
         characters = None if stored is None else int(stored)
-        return cls(settings, tokenizer, vocabulary, spelling, net, history, pretrained_words, characters)
+        return cls(
+            ModelParts(settings, tokenizer, vocabulary, spelling, net, history, pretrained, characters)
+        )

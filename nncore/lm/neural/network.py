@@ -7,12 +7,10 @@ from numpy.typing import NDArray
 
 from nncore import nn
 from nncore.autograd import Tensor
-from nncore.lm.neural.network_settings import NetworkSettings
+from nncore.lm import tuning
+from nncore.lm.neural.settings import NetworkSettings
 from nncore.nn.module import uniform
-from nncore_spec import Array
-
-TIED_DEVIATION = 0.03
-"""Embeddings that are output weights too start small, so that the first predictions are near the bias."""
+from nncore_spec import Array, Backend
 
 
 class DenseInput(nn.Module):
@@ -21,7 +19,7 @@ class DenseInput(nn.Module):
     def __init__(self, words: int, settings: NetworkSettings, seed: nn.Seed) -> None:
         width, slots = settings.embedding_size, settings.context + len(settings.decays)
         dropout = settings.dropout if settings.input_dropout is None else settings.input_dropout
-        deviation = TIED_DEVIATION if settings.tied else 0.1
+        deviation = tuning.TIED_DEVIATION if settings.tied else tuning.EMBEDDING_DEVIATION
         self.embedding = nn.Embedding(words, width, dropout=dropout, deviation=deviation, seed=seed)
         self.dense = nn.Dense(
             slots * width, settings.hidden_size, settings.activation, dropout=settings.dropout, seed=seed
@@ -37,7 +35,7 @@ class DenseInput(nn.Module):
 
 
 def slot_weights(settings: NetworkSettings) -> NDArray[np.float32]:
-    """The weight of each word of the window, oldest first, in each input slot.
+    """(slots, window): the weight of each word of the window, oldest first, in each input slot.
 
     A decayed sum gives a word at distance d the weight αᵈ·√(1 − α²), which keeps the sum's variance near
     that of one embedding.
@@ -87,13 +85,14 @@ class NgramNet(nn.Module):
             self.layers.append(nn.Dense(width, settings.embedding_size, seed=seed))
             self.output_weight = self.input.embedding.table
         else:
-            self.output_weight = nn.parameter((words, width), uniform(0.5 * width**-0.5, seed))
+            self.output_weight = nn.parameter((words, width), uniform(tuning.OUTPUT_GAIN * width**-0.5, seed))
         self.output_bias = nn.parameter((words,), np.zeros)
-        self.direct = (
-            nn.parameter((settings.embedding_size,), partial(np.full, fill_value=0.5))
-            if settings.direct
-            else None
-        )
+        initial = partial(np.full, fill_value=tuning.DIRECT_WEIGHT)
+        self.direct = nn.parameter((settings.embedding_size,), initial) if settings.direct else None
+
+    @property
+    def backend(self) -> Backend:
+        return self.output_bias.backend
 
     def __call__(self, windows: Tensor) -> Tensor:
         if self.direct is None or not isinstance(self.input, DenseInput):
@@ -104,17 +103,21 @@ class NgramNet(nn.Module):
         return self._upper_layers(self.input.dense(x)) + last_sum * self.direct
 
     def hidden(self, windows: Array) -> Array:
-        """Calling the net, for backend arrays and with no graph kept."""
-        return self(Tensor.wrap(self.output_bias.backend, windows)).array
+        """h as a backend array, for (batch, window) word numbers. No graph is kept."""
+        return self(Tensor.wrap(self.backend, windows)).array
 
     def log_probs(self, windows: Array, targets: Array) -> Array:
-        """log P(target | window) for each row."""
+        """(batch,) log P(target | window), for (batch,) targets."""
         output = self.output_weight.array, self.output_bias.array
-        return self.output_bias.backend.projection_log_probs(self.hidden(windows), *output, targets)
+        return self.backend.projection_log_probs(self.hidden(windows), *output, targets)
 
-    def logits(self, windows: Array, targets: Array) -> Array:
-        """The same without the softmax's sum, for which the targets' rows of the output layer are enough."""
-        ops = self.output_bias.backend
+    def logits(self, windows: Array) -> Array:
+        """(batch, words) logits."""
+        return self.backend.project(self.hidden(windows), self.output_weight.array, self.output_bias.array)
+
+    def target_logits(self, windows: Array, targets: Array) -> Array:
+        """(batch,) logits of the targets. It reads only their rows of the output layer."""
+        ops = self.backend
         products = ops.multiply(self.hidden(windows), ops.gather(self.output_weight.array, targets))
         return ops.add(ops.sum(products, 1), ops.gather(self.output_bias.array, targets))
 

@@ -8,7 +8,7 @@ from typing import Literal
 from nncore import nn
 from nncore.errors import SettingError
 from nncore.lm.neural.network import DenseInput, NgramNet
-from nncore.lm.neural.network_settings import NetworkSettings
+from nncore.lm.neural.presets import from_preset
 from nncore_spec import Shape
 
 
@@ -42,9 +42,8 @@ def ngram_shapes(
     >>> shapes.hidden_weight, shapes.parameters
     ((50000, 300), 18010300)
     """
-    settings = NetworkSettings(
-        context=context, embedding_size=embedding_size, hidden_size=hidden_size, inputs=inputs
-    )
+    sizes = {"context": context, "embedding_size": embedding_size, "hidden_size": hidden_size}
+    settings = from_preset("lecture", {**sizes, "inputs": inputs})
     with nn.shapes_only():
         net = NgramNet(_positive("words", words), settings)
     output = net.output_weight.shape[::-1], net.output_bias.shape  # The net stores W₂ᵀ.

@@ -1,125 +1,87 @@
-"""The presets: recipes for a neural language model, sized to the corpus."""
+"""Turns a preset, the corpus's size and the user's changes into settings. `lm/tuning.py` has the numbers."""
 
 import math
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from nncore.errors import SettingError
+from nncore.lm import tuning
 from nncore.lm.neural.settings import LanguageModelSettings
+from nncore.lm.tuning import PRESETS, TUNED_TOKENS, Recipe
 
 Preset: TypeAlias = Literal["fast", "default", "best", "lecture"]
-Recipe: TypeAlias = dict[str, Any]
-
-TUNED_TOKENS = 1_000_000
-"""The recipes are written for a corpus of this size."""
-
-_TIED: Recipe = {
-    "max_vocabulary": 100_000,
-    "activation": "relu",
-    "tied": True,
-    "embedding_size": 128,
-    "hidden_size": 256,
-    "samples": 512,
-    "batch_size": 512,
-    "warmup_steps": 100,
-    "learning_rate": 0.005,
-    "weight_decay": 0.12,
-    "activation_penalty": 0.0005,
-    "self_normalisation": 0.05,
-}
-_SUMS: Recipe = {**_TIED, "context": 3, "decays": (0.7, 0.95), "direct": True, "skip_layers": 1}
-PRESETS: dict[Preset, Recipe] = {
-    "fast": {**_TIED, "context": 5, "epochs": 3, "self_normalisation": 0.15},
-    "default": {**_SUMS, "epochs": 2, "learning_rate": 0.006},
-    "best": {
-        **_SUMS,
-        "context": 4,
-        "history": 32,
-        "embedding_size": 256,
-        "hidden_size": 384,
-        "skip_layers": 2,
-        "samples": 1024,
-        "batch_size": 1024,
-        "epochs": 8,
-        "learning_rate": 0.006,
-        "weight_decay": 0.4,
-        "input_dropout": 0.2,
-        "activation_penalty": 0.001,
-    },
-    "lecture": {
-        "batch_size": 512,
-        "epochs": 3,
-        "warmup_steps": 100,
-        "learning_rate": 0.002,
-        "beta2": 0.99,
-        "weight_decay": 0.1,
-        "dropout": 0.1,
-    },
-}
 
 
 def from_preset(
-    preset: Preset, changes: Recipe, tokens: int | None = None, further: bool = False
+    preset: Preset, changes: Recipe, tokens: int | None = None, fine_tuning: bool = False
 ) -> LanguageModelSettings:
     """A preset with some settings changed, for a corpus of that many tokens. `lecture` is never resized.
 
-    `further` is for a net that has been trained already.
+    `fine_tuning` is for a net that has been trained already.
     """
     if preset not in PRESETS:
         raise SettingError(f"preset must be one of {', '.join(PRESETS)}, not {preset!r}")
     recipe = PRESETS[preset]
     if tokens is not None and preset != "lecture":
         recipe = recipe | _sized(recipe, tokens)
-    if tokens is not None and further:
-        recipe = recipe | _gentle(recipe, tokens)
+    if tokens is not None and fine_tuning:
+        recipe = recipe | _for_fine_tuning(recipe, tokens)
     return LanguageModelSettings.from_mapping(recipe | _implied(recipe, changes) | changes)
 
 
 def _sized(recipe: Recipe, tokens: int) -> Recipe:
-    """What changes with the amount of text."""
+    """The settings that change with the number of tokens."""
     size = tokens / TUNED_TOKENS
     # A small corpus gets smaller batches and more epochs, so that there are still enough steps.
-    batch_size = _within(32, 2 ** round(math.log2(recipe["batch_size"] * size**0.5)), 1024)
-    more_epochs = min(size**-0.25, 4) if size < 1 else min(1, (size / 4) ** -0.5)
-    epochs = max(1, round(recipe["epochs"] * more_epochs))
-    # Weight decay should forget at the same rate for each pass over the text.
+    batch_size = 2 ** round(math.log2(recipe["batch_size"] * size**tuning.BATCH_SIZE_POWER))
+    batch_size = _clamped(batch_size, *tuning.BATCH_SIZE_RANGE)
+    if size < 1:
+        epoch_factor = min(size**tuning.MORE_EPOCHS_POWER, tuning.MAX_EPOCH_FACTOR)
+    else:
+        epoch_factor = min(1, (tokens / tuning.FEWER_EPOCHS_TOKENS) ** tuning.FEWER_EPOCHS_POWER)
+    # Weight decay should shrink the weights by the same factor in each epoch.
     steps_per_epoch, tuned_steps = tokens / batch_size, TUNED_TOKENS / recipe["batch_size"]
-    weight_decay = _within(0.01, recipe["weight_decay"] * tuned_steps / steps_per_epoch, 1)
+    weight_decay = _clamped(
+        recipe["weight_decay"] * tuned_steps / steps_per_epoch, *tuning.WEIGHT_DECAY_RANGE
+    )
+    epochs = max(1, round(recipe["epochs"] * epoch_factor))
     sized = {"batch_size": batch_size, "epochs": epochs, "weight_decay": round(weight_decay, 3)}
-    if size < 0.05:
-        sized["input_dropout"] = 0.3
-    if size > 1.5:
-        sized["samples"] = 1024
-    if size > 5:
-        # With this much text the net cannot overfit, and updating every word's row would take most of a step.
-        sized |= {"optimiser": "sparse-adamw", "min_count": 2, "learning_rate": recipe["learning_rate"] / 2}
-        sized |= {"input_dropout": 0.0, "activation_penalty": recipe["activation_penalty"] / size}
+    if tokens < tuning.SMALL_TOKENS:
+        sized |= tuning.SMALL_CORPUS
+    if tokens > tuning.LARGE_TOKENS:
+        sized |= tuning.LARGE_CORPUS
+    if tokens > tuning.HUGE_TOKENS:
+        sized |= tuning.HUGE_CORPUS
+        sized["learning_rate"] = recipe["learning_rate"] * tuning.HUGE_RATE_FACTOR
+        sized["activation_penalty"] = recipe["activation_penalty"] / size
     return sized
 
 
-def _gentle(recipe: Recipe, tokens: int) -> Recipe:
-    """The less new text there is, the less it may undo of what a net knows."""
-    size = tokens / TUNED_TOKENS
+def _for_fine_tuning(recipe: Recipe, tokens: int) -> Recipe:
+    """Fewer epochs, and a learning rate and weight decay that are the lower, the less new text there is."""
+    size, (low, high) = tokens / TUNED_TOKENS, tuning.FINE_TUNING_RATE_RANGE
+    rate_factor = _clamped(high * size**tuning.FINE_TUNING_RATE_POWER, low, high)
+    weight_decay = recipe["weight_decay"] * min(size, 1) ** tuning.FINE_TUNING_DECAY_POWER
     return {
-        "epochs": min(recipe["epochs"], 2),
-        "learning_rate": round(recipe["learning_rate"] * _within(0.05, size**0.25 / 2, 0.5), 6),
-        "weight_decay": round(max(0.01, recipe["weight_decay"] * min(size, 1) ** 2), 3),
+        "epochs": min(recipe["epochs"], tuning.FINE_TUNING_EPOCHS),
+        "learning_rate": round(recipe["learning_rate"] * rate_factor, 6),
+        "weight_decay": round(_clamped(weight_decay, *tuning.WEIGHT_DECAY_RANGE), 3),
     }
 
 
 def _implied(recipe: Recipe, changes: Recipe) -> Recipe:
-    """What follows from the user's changes, unless they say otherwise."""
+    """The settings that the user's changes imply. The changes themselves override them."""
     implied: Recipe = {}
-    if changes.get("document") and recipe.get("decays"):
-        implied |= {"decays": (0.7, 0.93, 0.985), "history": 100}
+    if changes.get("document") and recipe["decays"]:
+        implied |= tuning.DOCUMENT
     if "dropout" in changes:
         implied["input_dropout"] = None
     if changes.get("inputs") == "one-hot":
         implied |= {"tied": False, "decays": ()}
     chosen = recipe | implied | changes
-    if not (chosen.get("tied") and chosen.get("decays")):
+    if not (chosen["tied"] and chosen["decays"]):
         implied["direct"] = False
     return implied
 
 
-def _within(low: float, value: float, high: float) -> float:
+def _clamped(value: float, low: float, high: float) -> float:
     return min(max(low, value), high)

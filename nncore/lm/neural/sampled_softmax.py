@@ -4,15 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.autograd import Tensor
+from nncore.lm.tuning import FREQUENCY_POWER
 from nncore.nn.training_step import Step
 from nncore_spec import Backend
 from nncore_spec.composites.batches import SAMPLE_UNIT
 
-FREQUENCY_POWER = 0.75
-
 
 class WordSampler:
-    """Draws `size` distinct words, each with a chance ∝ frequency^0.75, capped at 1."""
+    """Draws `size` distinct words, each with a probability ∝ frequency^`FREQUENCY_POWER`, capped at 1."""
 
     def __init__(self, backend: Backend, counts: NDArray[np.float64], size: int) -> None:
         inclusion = inclusion_probabilities(counts**FREQUENCY_POWER, size)
@@ -33,8 +32,8 @@ def inclusion_probabilities(weights: NDArray[np.float64], size: int) -> NDArray[
     >>> inclusion_probabilities(np.array([8.0, 1.0, 1.0]), 2).tolist()
     [1.0, 0.5, 0.5]
     """
-    falling = np.sort(weights)[::-1]
+    descending = np.sort(weights)[::-1]
     # The factor c, if the 0, 1, 2, … heaviest words are certain. The first that fits is the answer.
-    factors = (size - np.arange(size)) / falling[::-1].cumsum()[::-1][:size]
-    factor: float = factors[np.argmax(factors * falling[:size] <= 1)]
+    factors = (size - np.arange(size)) / descending[::-1].cumsum()[::-1][:size]
+    factor: float = factors[np.argmax(factors * descending[:size] <= 1)]
     return np.minimum(1, factor * weights)

@@ -15,41 +15,41 @@ from nncore.lm.neural.windowed import Windowed
 from nncore_jit.host import kernel, prefetch
 from nncore_jit.threads import in_threads
 
-LARGEST = np.iinfo(np.int16).max
+INT16_MAX = np.iinfo(np.int16).max
 BAND = 128
 CACHE_LINE_BYTES, TOKENS_AHEAD = 64, 6
 COMMON_WORDS = 1000
-"""Words are numbered by frequency. The first are near enough that fetching them ahead does not pay."""
+"""Words are numbered by frequency. The rows of the first ones stay in the cache, and need no prefetch."""
 CHUNK_WORDS = 256
 TINY = 1e-20
 
 
-class Tables(Windowed):
+class LookupTables(Windowed):
     """For a net that `unnormalised.suits_tables`. Its rows are (bands, words, slots and the output, BAND)."""
 
     scores_on_host = True
 
     def __init__(self, net: NgramNet, reach: int) -> None:
         assert isinstance(net.input, DenseInput)
-        self.reach, self._slots, ops = reach, (0,) * net.window, net.output_bias.backend
+        self.reach, self._slots, ops = reach, (0,) * net.window, net.backend
 
         def times(rows: NDArray[np.float32], matrix: NDArray[np.float32]) -> NDArray[np.float32]:
             operands = ops.from_numpy(rows, copy=False), ops.from_numpy(matrix, copy=False)
             return ops.to_numpy(ops.matmul(*operands))
 
-        embeddings, bias = net.input.embedding.table.numpy(), _widened(net.input.dense.bias.numpy())
+        embeddings, bias = net.input.embedding.table.numpy(), _padded(net.input.dense.bias.numpy())
         (words, width), context, bands = embeddings.shape, net.window, len(bias) // BAND
-        slots = _widened(net.input.dense.weight.numpy()).reshape(context, width, -1)
+        slots = _padded(net.input.dense.weight.numpy()).reshape(context, width, -1)
         # By Cauchy-Schwarz, no hidden unit can exceed this. Rounding adds at most 1 for each slot.
         bound = np.linalg.norm(embeddings, axis=1).max() * np.linalg.norm(slots, axis=1).sum(0) + np.abs(bias)
-        unit = np.maximum(bound, TINY) / np.float32(LARGEST - context)
+        unit = np.maximum(bound, TINY) / np.float32(INT16_MAX - context)
         side_by_side = np.concatenate(slots / unit, axis=1)
 
         outputs, self._biases = net.output_weight.numpy(), net.output_bias.numpy()
         projection = next((layer for layer in net.layers if isinstance(layer, nn.Dense)), None)
         if projection is not None:
             self._biases += times(outputs, projection.bias.numpy()[:, None])[:, 0]
-            backwards = np.ascontiguousarray(projection.weight.numpy().T)
+            transposed = np.ascontiguousarray(projection.weight.numpy().T)
 
         self._rows, self._scales = _aligned((bands, words, context + 1, BAND)), np.empty(words, np.float32)
 
@@ -57,8 +57,8 @@ class Tables(Windowed):
             chunk = slice(start, start + CHUNK_WORDS)
             terms = times(embeddings[chunk], side_by_side).reshape(-1, context, len(bias))
             terms[:, 0] += bias / unit
-            weights = unit * _widened(
-                outputs[chunk] if projection is None else times(outputs[chunk], backwards)
+            weights = unit * _padded(
+                outputs[chunk] if projection is None else times(outputs[chunk], transposed)
             )
             self._scales[chunk] = _output_scales(weights)
             _store(terms, weights / self._scales[chunk, None], self._rows, start)
@@ -66,10 +66,8 @@ class Tables(Windowed):
         list(in_threads(fill, range(0, words, CHUNK_WORDS)))
 
     def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
-        stream, starts = (
-            np.empty(len(tokens) * (len(self._slots) + 1), np.uint32),
-            np.empty(len(tokens), np.uint64),
-        )
+        stream = np.empty(len(tokens) * (len(self._slots) + 1), np.uint32)
+        starts = np.empty(len(tokens), np.uint64)
         if not _lay_out(tokens, boundary, pad, len(self._slots), len(self._biases), stream, starts):
             raise IndexError("a word number is outside the vocabulary")
         totals, logits = np.zeros(len(tokens), np.int32), np.empty(len(tokens), np.float32)
@@ -77,16 +75,16 @@ class Tables(Windowed):
         return logits
 
 
-def _widened(values: NDArray[np.float32]) -> NDArray[np.float32]:
-    """With hidden units of weight 0 added, to fill the last band."""
+def _padded(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """`values` with zeros added along the last axis, up to a multiple of `BAND`."""
     return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % BAND)])
 
 
 def _output_scales(weights: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The finest step at which each row fits 16 bits, and its product with any hidden vector fits 32."""
+    """(words,) quantisation steps: the smallest at which a row fits 16 bits, and its dot product 32."""
     sizes = np.abs(weights)
     scales: NDArray[np.float32] = np.maximum(
-        sizes.max(1) / (LARGEST - 1), sizes.sum(1) / (2 * LARGEST - weights.shape[1])
+        sizes.max(1) / (INT16_MAX - 1), sizes.sum(1) / (2 * INT16_MAX - weights.shape[1])
     )
     return np.maximum(scales, TINY)
 
@@ -150,7 +148,7 @@ def _logits(
     totals: NDArray[np.int32],
     logits: NDArray[np.float32],
 ) -> None:
-    """Only the length of `slots` matters. It is part of its type, so the loops over slots are unrolled."""
+    """Fill (tokens,) `logits`. `slots` only gives a length at compile time, so its loops are unrolled."""
     context, row_size = np.uint64(len(slots)), (len(slots) + 1) * BAND
     for band in range(len(rows)):
         table = rows[band]

@@ -15,9 +15,10 @@ from nncore.io.blocks import Reading, read_records
 from nncore.io.lines import Text, name_of
 from nncore.lm.characters import token_lengths
 from nncore.lm.neural import warm_start
-from nncore.lm.neural.batch_loss import BatchLoss
-from nncore.lm.neural.model import NeuralModel
+from nncore.lm.neural.batch_loss import NextWordLoss
+from nncore.lm.neural.inference import Inference
 from nncore.lm.neural.network import DenseInput, NgramNet
+from nncore.lm.neural.parts import ModelParts
 from nncore.lm.neural.presets import Preset, from_preset
 from nncore.lm.neural.settings import LanguageModelSettings
 from nncore.text.corpus import Corpus, encode_like, has_words, read_corpus
@@ -35,13 +36,13 @@ class Sources:
     vocabulary: Text | None
     sentencepiece: Path | None
     vectors: Path | None
-    start_from: NeuralModel | None
+    start_from: ModelParts | None
     reading: Reading
 
 
 def train(
     sources: Sources, preset: Preset, changes: dict[str, Any], progress: training.ProgressCallback | bool
-) -> NeuralModel:
+) -> ModelParts:
     """Read the text, and fit a net to it on the backend in force."""
     changes, earlier = _with_implied(sources, changes), sources.start_from
     corpus = _read(sources, from_preset(preset, changes), lambda tokens: from_preset(preset, changes, tokens))
@@ -50,19 +51,17 @@ def train(
         vectors = warm_start.vectors_for(corpus, sources.vectors, changes.get("embedding_size"))
         changes = {**changes, "embedding_size": vectors.matrix.shape[1]}
     settings = training.with_resolved_precision(
-        from_preset(preset, changes, len(corpus.tokens), further=earlier is not None)
+        from_preset(preset, changes, len(corpus.tokens), fine_tuning=earlier is not None)
     )
 
     words = len(corpus.vocabulary)
     net = training.build_if_it_fits(
         lambda: NgramNet(words, settings), settings, _batch_floats(settings, words, len(corpus.tokens))
     )
-    loss = BatchLoss(net, corpus, settings)
+    loss = NextWordLoss(net, corpus, settings)
     if earlier is None:
         # The untrained net is then the unigram model, which saves the first few hundred steps.
-        net.output_bias.backend.assign(
-            net.output_bias.array, net.output_bias.like(loss.log_frequencies).array
-        )
+        net.output_bias.assign(loss.log_frequencies)
         spelling, pretrained = SpellingModel.estimate(corpus.seen_words), len(vectors.words) if vectors else 0
     else:
         net.load_weights(earlier.net.weights())
@@ -72,39 +71,42 @@ def train(
         if vectors is not None:
             warm_start.copy_vectors(vectors, net.input.embedding.table, corpus.vocabulary)
 
-    history, characters = training.History(()), _characters(corpus, earlier)
-    model = NeuralModel(
-        settings, corpus.tokenizer, corpus.vocabulary, spelling, net, history, pretrained, characters
+    inference, held_out, boundary = (
+        Inference(net),
+        corpus.held_out,
+        DOCUMENT_END if settings.document else END,
     )
-    held_out, boundary = corpus.held_out, DOCUMENT_END if settings.document else END
     validate = (
         None
         if held_out is None
-        else lambda: -float(model.window_log_probs(held_out, boundary, START).mean(dtype=np.float64))
+        else lambda: -float(inference.window_log_probs(held_out, boundary, START).mean(dtype=np.float64))
     )
-    data = _data(corpus, net if earlier or vectors else None)
-    model.history = training.fit(
+    data = _fingerprinted(corpus, net if earlier or vectors else None)
+    history = training.fit(
         net, loss, len(corpus.tokens), settings, validate, progress, data, pretrained=earlier is not None
     )
-    return model
+    characters = _characters(corpus, earlier)
+    return ModelParts(
+        settings, corpus.tokenizer, corpus.vocabulary, spelling, net, history, pretrained, characters
+    )
 
 
-def _characters(corpus: Corpus, earlier: NeuralModel | None) -> int | None:
-    """How much text the net will have learnt from."""
+def _characters(corpus: Corpus, earlier: ModelParts | None) -> int | None:
+    """How many characters the net has been trained on, in this run and any before it."""
     before = 0 if earlier is None else earlier.training_characters
     lengths = token_lengths(corpus.tokenizer, corpus.vocabulary)
     return None if before is None else before + int(corpus.counts @ lengths)
 
 
-def _data(corpus: Corpus, started: NgramNet | None) -> Iterator[NDArray[Any]]:
-    """What a resumed run must share with its checkpoint. `started` is the net, if it has a head start."""
+def _fingerprinted(corpus: Corpus, pretrained: NgramNet | None) -> Iterator[NDArray[Any]]:
+    """The arrays that a resumed run must share with its checkpoint, the weights of a warm start included."""
     yield corpus.tokens
     yield corpus.vocabulary.to_array()
     yield from corpus.tokenizer.to_arrays().values()
     if corpus.held_out is not None:
         yield corpus.held_out
-    if started is not None:
-        yield from started.weights().values()
+    if pretrained is not None:
+        yield from pretrained.weights().values()
 
 
 def _with_implied(sources: Sources, changes: dict[str, Any]) -> dict[str, Any]:

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.lm.neural.network import NgramNet
-from nncore.lm.neural.network_settings import NetworkSettings
-from nncore.lm.neural.tables import BAND, Tables
+from nncore.lm.neural.settings import NetworkSettings
+from nncore.lm.neural.tables import BAND, LookupTables
 from nncore.lm.neural.windowed import Windowed, through_net
 
 MAX_TABLE_BYTES = 1 << 30
@@ -16,7 +16,9 @@ MAX_TABLE_CONTEXT = 16
 
 def unnormalised(net: NgramNet, settings: NetworkSettings, reach: int) -> Windowed:
     """The fastest way to get this net's logits."""
-    return Tables(net, reach) if suits_tables(settings, net.output_bias.shape[0]) else Logits(net, reach)
+    return (
+        LookupTables(net, reach) if suits_tables(settings, net.output_bias.shape[0]) else Logits(net, reach)
+    )
 
 
 def suits_tables(settings: NetworkSettings, words: int) -> bool:
@@ -37,4 +39,4 @@ class Logits(Windowed):
         self._net, self.reach = net, reach
 
     def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
-        return through_net(self._net, self._net.logits, tokens, boundary, pad)
+        return through_net(self._net, self._net.target_logits, tokens, boundary, pad)

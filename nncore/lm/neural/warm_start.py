@@ -15,7 +15,7 @@ from nncore.text.vectors import Vectors, read_vectors
 from nncore.text.vocabulary import SPECIAL_WORDS, Vocabulary
 from nncore.training import TrainingSettings
 
-RECIPE = {
+FROM_PRESET = {
     "dropout",
     "input_dropout",
     "activation_penalty",
@@ -23,15 +23,15 @@ RECIPE = {
     "holdout",
     *(declared.name for declared in fields(TrainingSettings)),
 }
-"""The settings that further training takes from its preset, and not from the finished model."""
+"""The settings that fine-tuning takes from its preset, and not from the finished model."""
 CHANGEABLE = {"self_normalisation", "document", "freeze_embeddings"}
 """Those that it takes from the model unless they are given. The rest are built into the model."""
 
 
 def inherited(earlier: LanguageModelSettings, changes: dict[str, Any]) -> dict[str, Any]:
-    """The changes to a preset that go on from a model with the `earlier` settings."""
-    kept = {name: value for name, value in asdict(earlier).items() if name not in RECIPE}
-    wanted = LanguageModelSettings.from_mapping({**kept, **changes})
+    """The user's `changes`, with the settings that fine-tuning takes from the `earlier` model."""
+    kept = {name: value for name, value in asdict(earlier).items() if name not in FROM_PRESET}
+    wanted = LanguageModelSettings.from_mapping(asdict(earlier) | changes)
     for name, value in kept.items():
         if name not in CHANGEABLE and getattr(wanted, name) != value:
             raise SettingError(f"the model to start from has {name} = {value}, which training cannot change")
@@ -49,8 +49,8 @@ def vectors_for(corpus: Corpus, path: Path, width: int | None) -> Vectors:
 
 
 def copy_vectors(vectors: Vectors, table: Tensor, vocabulary: Vocabulary) -> None:
-    """Words with no vector keep their random ones, scaled to be about as long as the others."""
+    """Write the vectors into the (words, width) table. Other rows stay random, scaled to a like length."""
     values = table.numpy()
     values *= np.sqrt(np.mean(vectors.matrix**2) / np.mean(values**2))
     values[vocabulary.numbers(vectors.words)] = vectors.matrix
-    table.backend.assign(table.array, table.like(values).array)
+    table.assign(values)

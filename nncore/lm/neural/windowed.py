@@ -1,13 +1,13 @@
-"""What scoring by a window of earlier words has in common, with or without the softmax."""
+"""Scores each token from a fixed window of earlier ones, with or without the softmax."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.lm.documents import sentence_by_sentence
 from nncore.lm.neural.network import NgramNet
+from nncore.lm.scoring import TokenScorer
 from nncore.text.vocabulary import DOCUMENT_END, END, START, UNKNOWN
 from nncore.text.word_table import SPREAD
 from nncore_jit.host import kernel
@@ -16,17 +16,16 @@ from nncore_spec import Array
 EMPTY = -1
 
 
-class Windowed(ABC):
+class Windowed(TokenScorer):
     """Scores sentences and documents alike: they differ only in the token at which the window stops."""
 
-    reach: int
     scores_on_host = False
 
     @abstractmethod
     def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
-        """The score of each token, given those before it. A `boundary` and all before it read as `pad`.
+        """(tokens,) scores. In a window, a `boundary` token and all before it are replaced by `pad`.
 
-        As a target, `DOCUMENT_END` is `END`.
+        `DOCUMENT_END` is scored as `END`.
         """
 
     def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
@@ -36,7 +35,7 @@ class Windowed(ABC):
         self, tokens: NDArray[np.int64], starts: NDArray[np.intp], bos: bool = True
     ) -> NDArray[np.floating]:
         if not self.reach:
-            return sentence_by_sentence(self.token_log_probs, tokens, starts, bos)
+            return super().document_log_probs(tokens, starts, bos)
         marked = tokens.copy()
         marked[starts[1:] - 1] = DOCUMENT_END
         return self.window_log_probs(marked, DOCUMENT_END, START if bos else UNKNOWN)
@@ -52,9 +51,9 @@ def through_net(
 ) -> NDArray[np.floating]:
     """`score(windows, targets)` for all tokens, at most `rows` at a time, on the net's backend.
 
-    A start that sentences share, as a decoder's hypotheses do, is scored once.
+    A prefix that sentences share, as a decoder's hypotheses do, is scored once.
     """
-    ops = net.output_bias.backend
+    ops = net.backend
     rows = min(ops.scoring_rows, rows or ops.scoring_rows)
     numbers, firsts = np.empty(len(tokens), np.int64), np.empty(len(tokens), np.int64)
     slots = np.full(2 << len(tokens).bit_length(), EMPTY, np.int32)

@@ -11,8 +11,7 @@ import pytest
 
 import nncore
 from nncore.lm.neural import model as neural
-from nncore.lm.neural import replay
-from nncore.lm.neural.replay import MAX_TOKENS
+from nncore.lm.neural.inference import MAX_TOKENS
 from nncore.text.sentences import Sentences
 from nncore.text.vocabulary import START
 from tests.lm.tiny import FORMS, SENTENCES, trained
@@ -63,24 +62,6 @@ def test_threads_may_share_a_model():
     model, texts = trained("dense"), [sentence[:cut] for sentence in SENTENCES for cut in (3, 7, 12)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(model.next_words, texts)) == list(map(model.next_words, texts))
-
-
-def test_a_burst_of_threads_leaves_few_recordings(monkeypatch):
-    monkeypatch.setattr(replay, "IDLE_ROWS", 2)
-    net, together, made = trained("dense").net, threading.Barrier(8), []
-    record = net.output_bias.backend.record_function
-
-    def record_together(*given):
-        together.wait(30)
-        made.append(weakref.ref(recording := record(*given)))
-        return recording
-
-    monkeypatch.setitem(vars(net.output_bias.backend), "record_function", record_together)
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map((shared := replay.Replay(net)).log_probs, [[START] * net.window] * 8))
-    assert sum(recording() is not None for recording in made) < 8
-    shared.log_probs([START] * net.window)
-    assert len(made) == 8
 
 
 @pytest.mark.usefixtures("on_numpy")

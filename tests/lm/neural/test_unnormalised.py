@@ -5,7 +5,7 @@ import pytest
 
 from nncore import SettingError
 from nncore.lm.neural import tables, unnormalised
-from nncore.lm.neural.tables import Tables
+from nncore.lm.neural.tables import LookupTables
 from nncore.lm.neural.unnormalised import Logits
 from nncore.text.vocabulary import END
 from tests.lm.tiny import FAST, SENTENCES, SUMS, train, trained
@@ -21,7 +21,7 @@ def test_tables_give_the_nets_logits(changes, monkeypatch):
     model = train(**{**FAST, **changes}, max_steps=15)
     tokens, tabulated = random_tokens(model), model.unnormalised()
     starts = np.append(0, np.flatnonzero(tokens == END)[:-1:3] + 1)
-    assert isinstance(tabulated, Tables)
+    assert isinstance(tabulated, LookupTables)
     for bos in (True, False):
         expected = Logits(model.net, model.reach).document_log_probs(tokens, starts, bos)
         assert tabulated.document_log_probs(tokens, starts, bos) == pytest.approx(expected, abs=0.02)

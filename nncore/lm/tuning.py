@@ -1,0 +1,129 @@
+"""Every tuned number of the language models. All were chosen on validation text."""
+
+from typing import Any, TypeAlias
+
+Recipe: TypeAlias = dict[str, Any]
+"""Values of `LanguageModelSettings`, by name."""
+
+# The presets, for a corpus of `TUNED_TOKENS`.
+
+TUNED_TOKENS = 1_000_000
+PLAIN: Recipe = {
+    "epochs": 10.0,
+    "batch_size": 32,
+    "optimiser": "adamw",
+    "learning_rate": 0.001,
+    "warmup_steps": 0,
+    "beta2": 0.999,
+    "weight_decay": 0.0,
+    "context": 5,
+    "decays": (),
+    "history": 24,
+    "embedding_size": 300,
+    "hidden_size": 300,
+    "activation": "tanh",
+    "skip_layers": 0,
+    "tied": False,
+    "direct": False,
+    "input_dropout": None,
+    "dropout": 0.0,
+    "samples": 0,
+    "self_normalisation": 0.0,
+    "activation_penalty": 0.0,
+    "min_count": 1,
+    "max_vocabulary": None,
+}
+"""Each setting that presets decide, with what it means in a model file that omits it. Never retune these."""
+_TIED: Recipe = {
+    **PLAIN,
+    "max_vocabulary": 100_000,
+    "activation": "relu",
+    "tied": True,
+    "embedding_size": 128,
+    "hidden_size": 256,
+    "samples": 512,
+    "batch_size": 512,
+    "warmup_steps": 100,
+    "learning_rate": 0.005,
+    "weight_decay": 0.12,
+    "activation_penalty": 0.0005,
+    "self_normalisation": 0.05,
+}
+_SUMS: Recipe = {**_TIED, "context": 3, "decays": (0.7, 0.95), "direct": True, "skip_layers": 1}
+PRESETS: dict[str, Recipe] = {
+    "fast": {**_TIED, "epochs": 3, "self_normalisation": 0.15},
+    "default": {**_SUMS, "epochs": 2, "learning_rate": 0.006},
+    "best": {
+        **_SUMS,
+        "context": 4,
+        "history": 32,
+        "embedding_size": 256,
+        "hidden_size": 384,
+        "skip_layers": 2,
+        "samples": 1024,
+        "batch_size": 1024,
+        "epochs": 8,
+        "learning_rate": 0.006,
+        "weight_decay": 0.4,
+        "input_dropout": 0.2,
+        "activation_penalty": 0.001,
+    },
+    "lecture": {
+        **PLAIN,
+        "batch_size": 512,
+        "epochs": 3,
+        "warmup_steps": 100,
+        "learning_rate": 0.002,
+        "beta2": 0.99,
+        "weight_decay": 0.1,
+        "dropout": 0.1,
+    },
+}
+DOCUMENT: Recipe = {"decays": (0.7, 0.93, 0.985), "history": 100}
+"""With `document`, the decayed sums reach further back."""
+
+# Resizing a preset. A power applies to the corpus's size, as a multiple of `TUNED_TOKENS`.
+
+BATCH_SIZE_POWER, BATCH_SIZE_RANGE = 0.5, (32, 1024)
+MORE_EPOCHS_POWER, MAX_EPOCH_FACTOR = -0.25, 4
+FEWER_EPOCHS_TOKENS, FEWER_EPOCHS_POWER = 4_000_000, -0.5
+"""This power applies to the size as a multiple of `FEWER_EPOCHS_TOKENS`."""
+WEIGHT_DECAY_RANGE = 0.01, 1
+SMALL_TOKENS, SMALL_CORPUS = 50_000, {"input_dropout": 0.3}
+LARGE_TOKENS, LARGE_CORPUS = 1_500_000, {"samples": 1024}
+HUGE_TOKENS, HUGE_RATE_FACTOR = 5_000_000, 0.5
+HUGE_CORPUS: Recipe = {"optimiser": "sparse-adamw", "min_count": 2, "input_dropout": 0.0}
+"""With this much text the net cannot overfit, and updating every word's row would take most of a step."""
+
+# Fine-tuning with `start_from`. The learning rate's range is a multiple of the preset's rate.
+
+FINE_TUNING_EPOCHS, FINE_TUNING_DECAY_POWER = 2, 2
+FINE_TUNING_RATE_POWER, FINE_TUNING_RATE_RANGE = 0.25, (0.05, 0.5)
+
+# The initial weights and the loss.
+
+EMBEDDING_DEVIATION, TIED_DEVIATION = 0.1, 0.03
+"""Embeddings that are output weights too start small, so that the first predictions are near the bias."""
+OUTPUT_GAIN, DIRECT_WEIGHT = 0.5, 0.5
+"""Untied output weights start with a deviation of `OUTPUT_GAIN` / √hidden_size."""
+FREQUENCY_POWER = 0.75
+"""The sampled softmax draws words in proportion to this power of their frequency."""
+ALONE_SHARE = 0.05
+"""The share of a document's examples whose earlier lines are hidden, so that a lone line scores well too."""
+
+# Selection. `lm/difference.py` gives the formulas. Costs are in nats.
+
+UNKNOWN_COST = 5.0
+"""The least cost of an unknown token, in a record in which every token is unknown."""
+NOISE_MARGIN, UNKNOWN_NOISE_FACTOR = 1.1, 2
+"""A character of noise costs at least 1.1 times one of in-domain text, and an unknown one twice that."""
+MAX_LETTER_ENTROPY = 4.5
+"""Characters with more entropy than this, such as Chinese ones, are treated as words and not as letters."""
+SIZE_POWER, CHARACTERS_PER_WORD, CHARACTER_NET_POWER = -0.1, 5, 0.8
+"""Cross-entropy follows words^-0.1. A character net counts as trained on characters^0.8 words."""
+FAIR_SIZE_RATIO = 7
+"""A general model covers many domains, so it has no advantage until it is this many times larger."""
+MAX_GENERAL_SIZE = 1_000_000
+"""The allowance was fitted up to this size. If it grew further, any real text would be kept."""
+WORD_ALLOWANCE, SAME_TOKENIZER_ALLOWANCE, LETTER_ALLOWANCE = 20.0, 5.5, 4.0
+"""Factors of the size gap. With one tokenizer, leaving out unknown tokens closes most of the gap already."""
