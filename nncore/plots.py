@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from nncore.labels.metrics import Evaluation
 
 FORMATS = ("png", "svg", "pdf")
-MOST_LABELS, LONGEST_LABEL = 30, 32
+MAX_LABELS, MAX_LABEL_LENGTH = 30, 32
 SHARE_TICKS = (0, 0.01, 0.05, 0.1, 0.25, 0.5, 1)
 
 
@@ -56,7 +56,7 @@ def confusion_matrix(evaluation: "Evaluation", path: PathLike | None = None) -> 
         totals[true] += examples
         for label in (true, predicted):
             mistakes[label] += examples * (true != predicted)
-    labels = sorted(label for label, _ in mistakes.most_common(MOST_LABELS))
+    labels = sorted(label for label, _ in mistakes.most_common(MAX_LABELS))
     counts = np.zeros((len(labels), len(labels)), int)
     for true, predicted, examples in evaluation.matrix:
         if true in labels and predicted in labels:
@@ -65,7 +65,7 @@ def confusion_matrix(evaluation: "Evaluation", path: PathLike | None = None) -> 
 
     side = 4.5 + 0.25 * len(labels)
     axes = _new_axes(side + 1, side)
-    # On a square-root scale the small shares, which are the mistakes, can be told from none.
+    # On a square-root scale a small share of mistakes still looks different from 0.
     image = axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)
     bar = axes.figure.colorbar(image, shrink=0.7, label="share of the true label")
     bar.set_ticks(np.sqrt(SHARE_TICKS), labels=[f"{share:.0%}" for share in SHARE_TICKS])
@@ -86,8 +86,8 @@ def confusion_matrix(evaluation: "Evaluation", path: PathLike | None = None) -> 
 
 def _legible(label: str) -> str:
     """Printable and short. Both ends are kept, because long labels often begin alike."""
-    label, half = "".join(letter if letter.isprintable() else " " for letter in label), LONGEST_LABEL // 2
-    return label if len(label) <= LONGEST_LABEL else f"{label[: half - 1]}…{label[-half:]}"
+    label, half = "".join(letter if letter.isprintable() else " " for letter in label), MAX_LABEL_LENGTH // 2
+    return label if len(label) <= MAX_LABEL_LENGTH else f"{label[: half - 1]}…{label[-half:]}"
 
 
 def _new_axes(width: float, height: float) -> Any:

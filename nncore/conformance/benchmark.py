@@ -22,7 +22,7 @@ ROUNDS = 5
 
 @dataclass(frozen=True)
 class Timing:
-    """One op's time for a call. `rate` counts the arithmetic, or else each array's bytes once each way."""
+    """One op's time per call. `rate` is its arithmetic per second, or else its bytes read and written."""
 
     op: str
     case: str

@@ -1,4 +1,4 @@
-"""One thing to verify of a backend, and the ways in which that can end."""
+"""One check of a backend, and the exceptions that fail or skip it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ def skip_if_pure_python(backend: Backend) -> None:
 
 
 def oracle_for(backend: Backend, large: bool = False) -> Backend:
-    """The backend that says what is right. For a small case it is never the one under test."""
+    """The backend that gives the expected values. For a small case it is never the one under test."""
     if not large:
         return get_backend("numpy" if backend.name == "reference" else "reference")
     skip_if_pure_python(backend)

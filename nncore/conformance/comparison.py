@@ -13,7 +13,7 @@ from nncore_spec.tolerances import MARGIN
 
 
 def download(backend: Primitives, name: str, array: Array) -> NDArray[Any]:
-    """The array on the host, once it is known that the backend describes it truly."""
+    """Copy the array to the host, and check that the backend reports its dtype and shape correctly."""
     found = backend.to_numpy(array)
     require(isinstance(found, np.ndarray), f"to_numpy of {name} gave a {type(found).__name__}")
     dtype = backend.dtype(array)
@@ -26,7 +26,7 @@ def download(backend: Primitives, name: str, array: Array) -> NDArray[Any]:
 
 
 def compare(name: str, found: NDArray[Any], expected: Estimate) -> None:
-    """Raise unless each element is within its allowance. NaN matches NaN and nothing else."""
+    """Raise unless each element is within its tolerance. NaN matches NaN and nothing else."""
     require(found.shape == expected.shape, f"{name} has shape {found.shape}, not {expected.shape}")
     if found.dtype != expected.dtype:
         raise Mismatch(f"{name} is {found.dtype}, not {expected.dtype}")

@@ -23,7 +23,7 @@ from nncore_spec.tolerances import FINITE_DIFFERENCE_STEP, FINITE_DIFFERENCE_TOL
 
 
 @dataclass(frozen=True)
-class Use:
+class OpUsage:
     """How a graph calls an op. A rule that has no entry below is checked on its op's typical sample."""
 
     settings: list[dict[str, Any]] = field(default_factory=lambda: [{}])
@@ -33,50 +33,50 @@ class Use:
     """Other float arrays that have no gradient."""
 
 
-BROADCASTS = Use(
+BROADCASTS = OpUsage(
     [{"operands": pair} for pair in [((2, 3), (2, 3)), ((2, 1, 3), (4, 1)), ((), (3,)), (2, (3,))]]
 )
-POSITIVE = Use([{"span": (0.5, 3)}])
-REDUCTIONS = Use([{"axis": axis, "keepdims": keep} for axis in (None, 0, 1) for keep in (False, True)])
-USES = {
+POSITIVE = OpUsage([{"span": (0.5, 3)}])
+REDUCTIONS = OpUsage([{"axis": axis, "keepdims": keep} for axis in (None, 0, 1) for keep in (False, True)])
+USAGES = {
     **dict.fromkeys(["add", "subtract", "multiply", "divide"], BROADCASTS),
     **dict.fromkeys(["log", "sqrt"], POSITIVE),
     **dict.fromkeys(["sum", "max"], REDUCTIONS),
-    "where": Use([{}, {"condition": (5, 1), "operands": (0, (9,))}]),
-    "matmul": Use([{"rows": 2, "depth": 3, "columns": 4}, {"rows": 3, "depth": 3, "columns": 3}]),
-    "gather": Use([{}, {"indices": (2, 3), "rows": "same"}]),
-    "activate": Use([{"activation": activation} for activation in ACTIVATIONS]),
-    "dense": Use(
+    "where": OpUsage([{}, {"condition": (5, 1), "operands": (0, (9,))}]),
+    "matmul": OpUsage([{"rows": 2, "depth": 3, "columns": 4}, {"rows": 3, "depth": 3, "columns": 3}]),
+    "gather": OpUsage([{}, {"indices": (2, 3), "rows": "same"}]),
+    "activate": OpUsage([{"activation": activation} for activation in ACTIVATIONS]),
+    "dense": OpUsage(
         [
             {"inputs": 2, "outputs": 3, "activation": g, "rate": rate}
             for g in ACTIVATIONS
             for rate in (None, 0.3)
         ]
     ),
-    "embed": Use([{}, {"slots": None, "rate": None}], options=("mixing",)),
-    "embedding_bag": Use(options=("weights", "offsets")),
-    "projection_loss": Use([{"width": 3, "penalty": penalty} for penalty in (0.0, 0.1)]),
-    "sampled_projection_loss": Use(
+    "embed": OpUsage([{}, {"slots": None, "rate": None}], options=("mixing",)),
+    "embedding_bag": OpUsage(options=("weights", "offsets")),
+    "projection_loss": OpUsage([{"width": 3, "penalty": penalty} for penalty in (0.0, 0.1)]),
+    "sampled_projection_loss": OpUsage(
         [{"width": 3, "penalty": p} for p in (0.0, 0.1)], constants=("log_inclusion",)
     ),
 }
 FIXED_OPTIONS = ("transpose_a", "transpose_b")
-"""A graph transposes with the op of that name."""
+"""A graph never passes these options: it calls the `transpose` op."""
 
 
 def gradient_checks() -> Iterator[Check]:
     for op in RULES:
-        use = USES.get(op, Use())
-        for settings in use.settings:
+        usage = USAGES.get(op, OpUsage())
+        for settings in usage.settings:
             case = Case(OPS[op], "float64", settings)
-            yield Check("gradients", f"{op},{case.name}", partial(_verify, case, use))
+            yield Check("gradients", f"{op},{case.name}", partial(_verify, case, usage))
 
 
-def _verify(case: Case, use: Use, backend: Backend) -> None:
-    operands, options = _split(case, use)
+def _verify(case: Case, usage: OpUsage, backend: Backend) -> None:
+    operands, options = _split(case, usage)
     options = converted(options, backend.from_numpy)
     arrays = {name: x for name, x in operands.items() if isinstance(x, np.ndarray)}
-    variables = [name for name, x in arrays.items() if x.dtype.kind == "f" and name not in use.constants]
+    variables = [name for name, x in arrays.items() if x.dtype.kind == "f" and name not in usage.constants]
     require(bool(variables), f"the sample of {case.op.name} has nothing to differentiate")
 
     def output() -> tuple[Tensor, dict[str, Tensor]]:
@@ -85,41 +85,45 @@ def _verify(case: Case, use: Use, backend: Backend) -> None:
         }
         return tensors[variables[0]].apply(case.op.name, *(operands | tensors).values(), **options), tensors
 
-    # Uneven weights make each element of the output count, each in its own way.
+    # With random weights, errors in different elements of the output cannot cancel.
     result, tensors = output()
     weights = np.random.default_rng(0).uniform(0.5, 2, result.shape)
     (result * weights).sum().backward()
     for name in variables:
-        slopes = np.zeros_like(arrays[name])
-        for place in np.ndindex(slopes.shape):
-            centre, moved = arrays[name][place], []
+        numerical = np.zeros_like(arrays[name])
+        for index in np.ndindex(numerical.shape):
+            centre, moved = arrays[name][index], []
             for side in (1, -1):
-                arrays[name][place] = centre + side * FINITE_DIFFERENCE_STEP
+                arrays[name][index] = centre + side * FINITE_DIFFERENCE_STEP
                 moved.append(output()[0].numpy())
-            arrays[name][place] = centre
-            slopes[place] = ((moved[0] - moved[1]) * weights).sum() / (2 * FINITE_DIFFERENCE_STEP)
-        require(bool(np.isfinite(slopes).all()), f"{case.op.name}: a slope along {name} is not a number")
-        _compare(f"{case.op.name}: the gradient of {name}", tensors[name], slopes)
-        if result.shape == ():  # A rule may take a short cut when its result is where backward starts.
+            arrays[name][index] = centre
+            numerical[index] = ((moved[0] - moved[1]) * weights).sum() / (2 * FINITE_DIFFERENCE_STEP)
+        require(bool(np.isfinite(numerical).all()), f"{case.op.name}: a slope along {name} is not a number")
+        _compare(f"{case.op.name}: the gradient of {name}", tensors[name], numerical)
+        if result.shape == ():  # A rule may take a shortcut when its result is where backward starts.
             root, sources = output()
             root.backward()
-            _compare(f"{case.op.name}, at the root: the gradient of {name}", sources[name], slopes / weights)
+            _compare(
+                f"{case.op.name}, at the root: the gradient of {name}", sources[name], numerical / weights
+            )
 
 
-def _split(case: Case, use: Use) -> tuple[dict[str, Any], dict[str, Any]]:
+def _split(case: Case, usage: OpUsage) -> tuple[dict[str, Any], dict[str, Any]]:
     """The sample as `Tensor.apply` takes it: operands in the op's order, made finite, and options."""
     options = {name: value for name, value in case.arguments().items() if name not in FIXED_OPTIONS}
     if "arrays" in options:
         operands = {f"arrays[{i}]": x for i, x in enumerate(options.pop("arrays"))}
     else:
         names = list(inspect.signature(getattr(Backend, case.op.name)).parameters)[1:]
-        arrays = [name for name in names if name in (*case.op.takes, "a", "b") and name not in use.options]
+        arrays = [name for name in names if name in (*case.op.takes, "a", "b") and name not in usage.options]
         operands = {name: options.pop(name) for name in arrays}
     return converted(operands, lambda x: np.asarray(np.nan_to_num(x, posinf=1, neginf=-1))), options
 
 
-def _compare(name: str, tensor: Tensor, slopes: NDArray[Any]) -> None:
+def _compare(name: str, tensor: Tensor, numerical: NDArray[Any]) -> None:
     found = tensor.grad
     require(found is not None, f"{name} is missing")
-    spread = FINITE_DIFFERENCE_TOLERANCE * np.abs(slopes).max(initial=1) / MARGIN
-    compare(name, np.asarray(found), Estimate(np.asarray(slopes), np.full(slopes.shape, spread), "float64"))
+    spread = FINITE_DIFFERENCE_TOLERANCE * np.abs(numerical).max(initial=1) / MARGIN
+    compare(
+        name, np.asarray(found), Estimate(np.asarray(numerical), np.full(numerical.shape, spread), "float64")
+    )

@@ -1,4 +1,4 @@
-"""Holds one op of a backend to its record, on one case."""
+"""Checks one op of a backend against its record, on one case."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -20,7 +20,7 @@ from nncore_spec.records import OPS
 RUNS, LARGE_RUNS = (1, 3, 0, 1), (1, 2)
 """How many steps each run of a recording takes. The arguments change between runs."""
 
-SCRIBBLE = 12345
+SENTINEL = 12345
 
 
 def op_checks(op: str) -> Iterator[Check]:
@@ -58,7 +58,7 @@ def _verify_call(case: Case, backend: Backend) -> None:
     if op.name == "reshape":
         return
     for result in second.results().values():
-        backend.assign(result, backend.from_numpy(np.full(result.shape, SCRIBBLE, backend.dtype(result))))
+        backend.assign(result, backend.from_numpy(np.full(result.shape, SENTINEL, backend.dtype(result))))
     second.require_inputs_intact("shares memory with the result")
     for path, later in (first.read(first.results()) | second.read(second.inputs(changed=True))).items():
         require(identical(later, found[path]), f"{path} shares memory with another array")
@@ -110,10 +110,14 @@ def _verify_runs(case: Case, backend: Backend) -> None:
 def _verify_refusal(case: Case, backend: Backend) -> None:
     assert case.refusal is not None
     error, argument, fault = case.refusal.error, case.refusal.argument, case.refusal.fault
-    attempt = _spoilt_replay(case, backend) if case.manner == "replayed" else partial(_call, case, backend)
+    attempt = (
+        _replay_on_bad_arguments(case, backend)
+        if case.manner == "replayed"
+        else partial(_call, case, backend)
+    )
     try:
         attempt()
-        backend.to_numpy(backend.arange(1))  # A device may keep a bad index to itself until now.
+        backend.to_numpy(backend.arange(1))  # A device may raise only at a transfer to the host.
     except error:
         require(backend.to_numpy(backend.arange(2)).tolist() == [0, 1], "the backend does not recover")
     else:
@@ -124,8 +128,8 @@ def _call(case: Case, backend: Backend) -> None:
     Trial(backend, case.op, case.arguments()).call()
 
 
-def _spoilt_replay(case: Case, backend: Backend) -> Callable[[], None]:
-    """The next run of a recording that was made and run on sound arguments, which are now spoilt."""
+def _replay_on_bad_arguments(case: Case, backend: Backend) -> Callable[[], None]:
+    """Record and run the op on valid arguments, overwrite them with the case's, and return the next run."""
     trial = Trial(backend, case.op, replace(case, refusal=None).arguments())
 
     def step() -> None:
@@ -133,7 +137,7 @@ def _spoilt_replay(case: Case, backend: Backend) -> Callable[[], None]:
 
     run = backend.record(step)
     run(2)
-    backend.to_numpy(backend.arange(1))  # An error so far must not pass for the one that is wanted.
+    backend.to_numpy(backend.arange(1))  # Raise any earlier error here, where it counts as a failure.
     trial.refill(case.arguments())
     return partial(run, 1)
 
@@ -150,7 +154,7 @@ def _verify_transfer(case: Case, backend: Backend) -> None:
     require(identical(flat, host.ravel()), "the array's elements are not in row-major order")
     if copy:
         if case.op.name == "to_numpy":
-            backend.to_numpy(array)[...] = SCRIBBLE
+            backend.to_numpy(array)[...] = SENTINEL
         elif host.flags.writeable:
-            host[...] = SCRIBBLE
+            host[...] = SENTINEL
         compare("after a write on the host, the array", backend.to_numpy(array), expected)

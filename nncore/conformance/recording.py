@@ -14,7 +14,7 @@ from nncore_spec.error_model import exact
 ROWS, COLUMNS, THREADS = 5, 7, 4
 
 
-class Carousel:
+class RotatingTable:
     """A recorded step that moves the rows of a table on by one, adds 1 to them, and keeps two totals.
 
     It goes wrong if a replay reorders its ops, loses a view, or does not clear its scratch space. All its
@@ -26,19 +26,19 @@ class Carousel:
         self.ops = ops
         self.expected = {"table": table, "before": np.zeros(table.size, "float32"), "after": table * 0}
         self.arrays = {name: ops.from_numpy(array) for name, array in self.expected.items()}
-        self._places = ops.from_numpy(np.roll(np.arange(ROWS), -1))
+        self._destinations = ops.from_numpy(np.roll(np.arange(ROWS), -1))
         self._run = ops.record(self._step)
 
     def _step(self) -> None:
         ops, (table, before, after) = self.ops, self.arrays.values()
         ops.accumulate(before, ops.reshape(table, (ROWS * COLUMNS,)))
         scratch = ops.full((ROWS, COLUMNS), 0)
-        ops.scatter_add(scratch, self._places, table)
+        ops.scatter_add(scratch, self._destinations, table)
         ops.assign(table, ops.add(scratch, 1))
         ops.accumulate(after, table)
 
-    def turn(self, times: int) -> None:
-        """Run the recording, and raise unless it has had the effect of so many steps."""
+    def run_and_check(self, times: int) -> None:
+        """Run the recording, and raise unless it has had the effect of that many steps."""
         self._run(times)
         table, before, after = self.expected.values()
         for _ in range(times):
@@ -61,17 +61,17 @@ def recording_checks() -> Iterator[Check]:
 
 
 def _verify_long_runs(backend: Backend, first: int = 0, runs: tuple[int, ...] = (0, 67, 1, 256, 2)) -> None:
-    carousel = Carousel(backend, first)
+    table = RotatingTable(backend, first)
     for times in runs:
-        carousel.turn(times)
+        table.run_and_check(times)
 
 
 def _verify_two_at_once(backend: Backend) -> None:
     """Recordings share no memory with each other, or with the arrays that are made between their runs."""
-    carousels, others = [Carousel(backend, 0), Carousel(backend, 100)], []
+    tables, others = [RotatingTable(backend, 0), RotatingTable(backend, 100)], []
     for times in (1, 2, 3):
-        for carousel in carousels:
-            carousel.turn(times)
+        for table in tables:
+            table.run_and_check(times)
             others += [backend.full((ROWS, COLUMNS), -1) for _ in range(3)]
     intact = all((backend.to_numpy(array) == -1).all() for array in others)
     require(intact, "a run wrote to an array that was made after its recording")
@@ -83,11 +83,11 @@ def _verify_one_in_each_thread(backend: Backend) -> None:
 
 
 def _verify_handed_over(backend: Backend) -> None:
-    carousel = Carousel(backend, 0)
-    carousel.turn(1)
+    table = RotatingTable(backend, 0)
+    table.run_and_check(1)
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(carousel.turn, 2).result()
-    carousel.turn(1)
+        pool.submit(table.run_and_check, 2).result()
+    table.run_and_check(1)
 
 
 def _verify_function(backend: Backend) -> None:

@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-Outcome = Literal["passed", "failed", "skipped"]
+Verdict = Literal["passed", "failed", "skipped"]
 Implementation = Literal["native", "composed", "missing", "system"]
-"""The backend's own code, the specification's definition, `NotImplementedError`, or not one op."""
+"""What ran: the backend's own code, the specification's definition, a missing op, or several ops."""
 
-OUTCOMES: tuple[Outcome, ...] = ("passed", "failed", "skipped")
+VERDICTS: tuple[Verdict, ...] = ("passed", "failed", "skipped")
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Result:
     op: str
     case: str
     implementation: Implementation
-    outcome: Outcome
+    outcome: Verdict
     detail: str = ""
 
     @property
@@ -32,8 +32,8 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Tally:
-    """The results of one op, counted."""
+class OpSummary:
+    """How many cases of one op passed, failed and were skipped."""
 
     op: str
     implementation: Implementation
@@ -51,18 +51,20 @@ class Report:
     results: list[Result]
     seconds: float
 
-    def having(self, outcome: Outcome) -> list[Result]:
+    def having(self, outcome: Verdict) -> list[Result]:
         return [result for result in self.results if result.outcome == outcome]
 
     @property
     def failures(self) -> list[Result]:
         return self.having("failed")
 
-    def tallies(self) -> list[Tally]:
+    def tallies(self) -> list[OpSummary]:
         counts = Counter((result.op, result.outcome) for result in self.results)
         kinds = {result.op: result.implementation for result in self.results}
         kinds |= {result.op: "missing" for result in self.results if result.implementation == "missing"}
-        return [Tally(op, kind, *(counts[op, outcome] for outcome in OUTCOMES)) for op, kind in kinds.items()]
+        return [
+            OpSummary(op, kind, *(counts[op, outcome] for outcome in VERDICTS)) for op, kind in kinds.items()
+        ]
 
     def skip_reasons(self) -> Counter[str]:
         return Counter(result.detail for result in self.having("skipped"))
@@ -72,7 +74,7 @@ class Report:
             "backend": self.backend,
             "device": self.device,
             "seconds": round(self.seconds, 2),
-            **{outcome: len(self.having(outcome)) for outcome in OUTCOMES},
+            **{outcome: len(self.having(outcome)) for outcome in VERDICTS},
             "ops": [asdict(tally) for tally in self.tallies()],
             "skip_reasons": dict(self.skip_reasons()),
             "failures": [

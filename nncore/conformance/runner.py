@@ -10,7 +10,7 @@ from nncore.conformance.check import Check, Mismatch, Skipped
 from nncore.conformance.gradients import gradient_checks
 from nncore.conformance.ops import op_checks
 from nncore.conformance.recording import recording_checks
-from nncore.conformance.report import Implementation, Outcome, Report, Result
+from nncore.conformance.report import Implementation, Report, Result, Verdict
 from nncore.conformance.systems import lecture_checks, random_vector_checks, thread_checks
 from nncore.conformance.training import training_checks
 from nncore.errors import SettingError
@@ -77,7 +77,7 @@ def _run(backend: Backend, check: Check) -> Result:
     implementation: Implementation = "system"
     if check.subject in OPS:
         implementation = "native" if backend.implements(check.subject) else "composed"
-    outcome: Outcome = "failed"
+    outcome: Verdict = "failed"
     try:
         check.verify(backend)
         outcome, detail = "passed", ""
@@ -91,8 +91,8 @@ def _run(backend: Backend, check: Check) -> Result:
         detail = f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
         if isinstance(error, NotImplementedError):
             # The check also calls other ops, so the one that is missing need not be its subject.
-            if (stub := frames[-1].name) in OPS:
-                detail = f"{stub} is not implemented"
-            if implementation == "native" and (stub == check.subject or stub not in OPS):
+            if (raiser := frames[-1].name) in OPS:
+                detail = f"{raiser} is not implemented"
+            if implementation == "native" and (raiser == check.subject or raiser not in OPS):
                 implementation = "missing"
     return Result(backend.name, check.subject, check.case, implementation, outcome, detail)

@@ -32,7 +32,7 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 
 
-class Net(nn.Module):
+class TinyNet(nn.Module):
     """Embeddings, a tanh layer and a gated skip layer, with dropout and tied output weights."""
 
     def __init__(self, dtype: DType) -> None:
@@ -64,10 +64,10 @@ def _expected_curve(oracle: Backend, optimiser: str) -> NDArray[np.float64]:
 
 
 def loss_curve(ops: Backend, optimiser: str, variant: Variant) -> NDArray[np.float64]:
-    """The loss of each step. With sparse AdamW the softmax is sampled, so that all of it stays sparse."""
+    """(steps,) losses. With sparse AdamW the softmax is sampled, so that all of it stays sparse."""
     dtype: DType = "float64" if variant == "float64" else "float32"
     with use_backend(ops):
-        net = Net(dtype)
+        net = TinyNet(dtype)
         log_inclusion = Tensor(np.full(WORDS, np.log(SAMPLES / WORDS)), dtype=dtype)
     tokens, curve = ops.from_numpy(TOKENS), ops.full((STEPS,), 0, "float64")
     cumulative = ops.from_numpy(np.arange(1, WORDS + 1) * SAMPLES * SAMPLE_UNIT // WORDS)
@@ -86,12 +86,6 @@ def loss_curve(ops: Backend, optimiser: str, variant: Variant) -> NDArray[np.flo
         return loss
 
     precision = "reduced" if variant == "reduced" else "float32"
-    settings = {
-        "max_steps": STEPS,
-        "batch_size": 9,
-        "optimiser": optimiser,
-        "precision": precision,
-        "seed": 7,
-    }
-    fit(net, batch_loss, len(TOKENS), TrainingSettings.from_mapping(settings | RECIPES[optimiser]))
+    shared = {"max_steps": STEPS, "batch_size": 9, "optimiser": optimiser, "precision": precision, "seed": 7}
+    fit(net, batch_loss, len(TOKENS), TrainingSettings.from_mapping(shared | RECIPES[optimiser]))
     return ops.to_numpy(curve)

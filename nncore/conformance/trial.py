@@ -35,7 +35,7 @@ class Trial:
         return self
 
     def call_by_position(self) -> "Trial":
-        """As models mostly call: without names, and without the last arguments if those are the defaults."""
+        """Call with positional arguments, leaving out trailing defaults, as models mostly do."""
         parameters = _parameters(self.op.name)
         values = [self.arguments.get(parameter.name, parameter.default) for parameter in parameters]
         while _is_default(values[-1], parameters[len(values) - 1].default):

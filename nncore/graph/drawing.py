@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nncore.autograd import Tensor
 from nncore.errors import SettingError
-from nncore.graph.tracing import MOST_NUMBERS, Edge, Graph, Node, trace_graph
+from nncore.graph.tracing import MAX_ELEMENTS, Edge, Graph, Node, trace_graph
 from nncore_spec import Shape
 
 DOT_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
@@ -93,20 +93,20 @@ def _node_lines(node: Node, graph: Graph) -> list[str]:
 def _edge_lines(edge: Edge) -> list[str]:
     if edge.derivative is None:
         return []
-    size, lead = math.prod(edge.target.shape), f"∂{edge.target.name}/∂{edge.source.name} ="
+    size, prefix = math.prod(edge.target.shape), f"∂{edge.target.name}/∂{edge.source.name} ="
     jacobian = edge.derivative.reshape(size, -1)
     if size > 1 and np.array_equal(jacobian, np.diag(jacobian.diagonal())):
-        return _rows(f"{lead} diag", jacobian.diagonal())
-    if jacobian.size <= MOST_NUMBERS:
-        return _rows(lead, jacobian.squeeze())
-    return [f"{lead} a {_size(jacobian.shape)} matrix"]
+        return _rows(f"{prefix} diag", jacobian.diagonal())
+    if jacobian.size <= MAX_ELEMENTS:
+        return _rows(prefix, jacobian.squeeze())
+    return [f"{prefix} a {_size(jacobian.shape)} matrix"]
 
 
-def _rows(lead: str, array: NDArray[Any]) -> list[str]:
-    """The numbers after `lead`. A matrix gets a line for each row, which keeps the drawing narrow."""
+def _rows(prefix: str, array: NDArray[Any]) -> list[str]:
+    """The numbers after `prefix`. A matrix gets a line for each row, which keeps the drawing narrow."""
     if array.ndim > 1 and len(array) > 1:
-        return [lead, *map(_numbers, array)]
-    return [f"{lead} {_numbers(array)}"]
+        return [prefix, *map(_numbers, array)]
+    return [f"{prefix} {_numbers(array)}"]
 
 
 def _numbers(array: NDArray[Any]) -> str:

@@ -15,7 +15,7 @@ from nncore.autograd.engine import as_array, backpropagate, topological_order
 from nncore.graph.formulas import Formula, formula_of
 from nncore_spec import Shape
 
-MOST_NUMBERS = 16
+MAX_ELEMENTS = 16
 """Of a larger tensor only the shape is read, so the graph of a large net is quick to trace."""
 
 
@@ -40,7 +40,7 @@ class Edge:
     source: Node
     target: Node
     derivative: NDArray[Any] | None
-    """∂target/∂source with the other nodes held still, in shape (*target.shape, *source.shape).
+    """∂target/∂source with the other nodes held constant, in shape (*target.shape, *source.shape).
 
     None if either is large, or the source needs no gradient.
     """
@@ -76,24 +76,21 @@ def trace_graph(
     spare_names = (name for number in count(1) if (name := f"t{number}") not in taken)
     gradients = _gradients(result) if math.prod(result.shape) == 1 else {}
 
-    # A copy of the graph is cut at every node, so backpropagation in it reaches only the nodes before.
+    # In this copy each node's inputs are leaves, so backpropagation gives its local derivatives.
     copies: dict[Tensor, Tensor] = {}
     nodes: dict[Tensor, Node] = {}
     formulas: dict[Tensor, Formula] = {}
     edges: list[Edge] = []
     for tensor in order:
-        step, formula = _cut(tensor), None
+        step, formula = _as_leaf(tensor), None
         if tensor.call is not None:
             step.call = tensor.call
             step.inputs = tuple(None if source is None else copies[source] for source in tensor.inputs)
             operands = zip(tensor.inputs, tensor.call.arguments, strict=True)
-            formula = formula_of(
-                tensor.call,
-                [
-                    Formula(f"{number:g}") if source is None else formulas[source]
-                    for source, number in operands
-                ],
-            )
+            texts = [
+                Formula(f"{value:g}") if source is None else formulas[source] for source, value in operands
+            ]
+            formula = formula_of(tensor.call, texts)
         if named_only and formula is not None and tensor not in given and tensor is not result:
             copies[tensor], formulas[tensor] = step, formula
             continue
@@ -110,17 +107,17 @@ def trace_graph(
             for source in topological_order(step)
             if source in nodes
         )
-        copies[tensor], formulas[tensor] = _cut(tensor), Formula(node.name)
+        copies[tensor], formulas[tensor] = _as_leaf(tensor), Formula(node.name)
         nodes[copies[tensor]] = node
     return Graph(tuple(nodes.values()), tuple(edges))
 
 
-def _cut(tensor: Tensor) -> Tensor:
+def _as_leaf(tensor: Tensor) -> Tensor:
     return Tensor.wrap(tensor.backend, tensor.array, tensor.requires_grad)
 
 
 def _is_small(tensor: Tensor) -> bool:
-    return math.prod(tensor.shape) <= MOST_NUMBERS
+    return math.prod(tensor.shape) <= MAX_ELEMENTS
 
 
 def _gradients(number: Tensor) -> dict[Tensor, NDArray[Any]]:
@@ -136,7 +133,7 @@ def _gradients(number: Tensor) -> dict[Tensor, NDArray[Any]]:
 def _jacobians(output: Tensor) -> dict[Tensor, NDArray[Any]]:
     """∂output/∂t for each small source t, from one backward pass for each element of a small output."""
     size = math.prod(output.shape)
-    if output.call is None or not 0 < size <= MOST_NUMBERS:
+    if output.call is None or not 0 < size <= MAX_ELEMENTS:
         return {}
     rows = [_gradients(output.reshape(size).rows(element)) for element in range(size)]
     return {

@@ -1,4 +1,4 @@
-"""Holds a computed value to an example's exact value, and to the digits on its slide."""
+"""Compares a computed value with an example's exact value, and with the digits on its slide."""
 
 import json
 from decimal import Decimal
@@ -27,7 +27,7 @@ def matches_printed(computed: float, printed: Decimal, dtype: DType) -> bool:
     """Whether a number is within one unit of the printed one's last decimal, inclusive.
 
     The slides cut digits off instead of rounding. They print whole numbers only where nothing was cut,
-    so those are held to as exact ones are.
+    so those get the tolerance of exact values.
 
     >>> matches_printed(1.0, Decimal("0.99"), "float32"), matches_printed(-3.0, Decimal("-4"), "float32")
     (True, False)
@@ -58,10 +58,10 @@ def disagreement(example: Example, computed: Any, dtype: DType) -> str | None:
     return None
 
 
-def _within(computed: float, wanted: Decimal, allowance: Decimal) -> bool:
-    """Compared in decimal, where 1.0 − 0.99 is 0.01 and no more. NaN is within nothing."""
+def _within(computed: float, wanted: Decimal, tolerance: Decimal) -> bool:
+    """Compared in decimal, where 1.0 − 0.99 is 0.01 and no more. NaN never matches."""
     value = Decimal(computed)
-    return value.is_finite() and abs(value - wanted) <= allowance
+    return value.is_finite() and abs(value - wanted) <= tolerance
 
 
 def _decimals(text: str) -> np.ndarray[Any, Any]:

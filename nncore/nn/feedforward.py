@@ -75,14 +75,14 @@ class Highway(Module):
         self.gate = Dense(inputs, outputs, "sigmoid", seed=generator, dtype=dtype) if gated else None
 
     def forward(self, x: TensorLike) -> Tensor:
-        changed = self.body(x)
-        carried = changed.like(x) if self.carry is None else self.carry(x)
-        if changed.shape != carried.shape:
+        transformed = self.body(x)
+        carried = transformed.like(x) if self.carry is None else self.carry(x)
+        if transformed.shape != carried.shape:
             raise ShapeError(
-                f"the body gives shape {changed.shape}, but the highway carries {carried.shape}; "
+                f"the body gives shape {transformed.shape}, but the highway carries {carried.shape}; "
                 "give the body's width as `outputs`"
             )
         if self.gate is None:
-            return changed + carried
-        share = self.gate(x)
-        return share * changed + (1 - share) * carried
+            return transformed + carried
+        gate = self.gate(x)
+        return gate * transformed + (1 - gate) * carried

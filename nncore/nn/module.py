@@ -116,8 +116,8 @@ class Module:
         for name in own.keys() & results:
             if name not in weights or np.shape(weights[name]) != own[name].shape:
                 del own[name]
-        if odd := (own.keys() ^ weights.keys()) - results:
-            raise ArgumentError(f"these weights are missing or unexpected: {', '.join(sorted(odd))}")
+        if mismatched := (own.keys() ^ weights.keys()) - results:
+            raise ArgumentError(f"these weights are missing or unexpected: {', '.join(sorted(mismatched))}")
         arrays = {name: np.asarray(weights[name]) for name in own}
         for name, tensor in own.items():
             if arrays[name].shape != tensor.shape:
@@ -139,9 +139,9 @@ class Module:
         contents = model_file.read(path)
         if contents.kind != KIND:
             raise ModelFileError(f"{path} holds a {contents.kind}, not the weights of a net")
-        spare = set(contents.header.get("results", ())) - self.named_weights().keys()
+        unused = set(contents.header.get("results", ())) - self.named_weights().keys()
         try:
-            self.load_weights({name: array for name, array in contents.arrays.items() if name not in spare})
+            self.load_weights({name: array for name, array in contents.arrays.items() if name not in unused})
         except ArgumentError as error:
             raise ModelFileError(f"{path} holds the weights of a different net: {error}") from error
         return self
@@ -149,8 +149,8 @@ class Module:
     def _results(self) -> set[str]:
         """The paths of the tensors that were computed from others, and are not trained.
 
-        One may be state that is worth saving, or an activation that the last call has left behind. So it is
-        saved if it is outside a graph, but neither side of a load has to have it.
+        One may be state, such as a running mean, or an activation left by the last call. So it is saved if
+        it is outside a graph, and loading accepts its absence from the file or from the net.
         """
         held = _tensors(self, "", set())
         return {name for name, t in held if t.is_result and (t.call is not None or not t.requires_grad)}

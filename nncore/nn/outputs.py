@@ -17,7 +17,7 @@ from nncore_spec import ArgumentError, DType
 
 
 def _without_nan(logits: Tensor) -> NDArray[Any]:
-    """The logits on the host. A prediction could not show that it came from NaN."""
+    """The logits on the host. NaN is refused, since it would give a prediction that looks valid."""
     values = logits.numpy()
     if np.isnan(values).any():
         raise ArgumentError("the logits hold NaN, so the net's input or its weights do")

@@ -1,4 +1,4 @@
-"""What layers need to know about the training step that they are in: its random numbers and precision."""
+"""The training step in progress, which gives layers their random numbers, and the clock that counts steps."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
