@@ -83,7 +83,7 @@ def sampled_cross_entropy(
 ) -> Tensor:
     """An estimate of `projection_cross_entropy` that looks only at the targets and at `samples`.
 
-    `samples` holds distinct classes, and `log_inclusion` the log of each class's inclusion probability.
+    `samples` holds distinct classes, and `log_inclusion` each class's log probability of being among them.
     """
     classes = hidden.like(targets, "int64"), hidden.like(samples, "int64"), hidden.like(log_inclusion)
     operands, precision = (hidden, weight, bias, *classes), step_mode.get().precision

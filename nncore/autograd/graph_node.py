@@ -91,7 +91,7 @@ class GraphNode:
         return tensor
 
     def apply(self, op: str, *operands: Self | float, **options: Any) -> Self:
-        """OpCall a spec op of this tensor's backend on the operands, and note the call for `backward`."""
+        """Call a spec op of this tensor's backend on the operands, and note the call for `backward`."""
         backend, is_tracked = self.backend, False
         arguments: list[Any] = []
         inputs: list[Self | None] = []

@@ -4,7 +4,7 @@ A record's difference is the sum of these terms, divided by its number of in-dom
 
 - Each token that the in-domain model knows adds log P_general − log P_in-domain.
 - Each unknown token adds −log P_in-domain(`<unk>`), and at least `UNKNOWN_COST` · (unknown share)².
-  Without that least gibberish would rank well, since a model expects one unknown word after another.
+  Without that floor, gibberish would rank well, since a model expects one unknown word after another.
 - A much larger general model is better at any text, so an allowance is subtracted. With the `_size_gap` g,
   it is `WORD_ALLOWANCE` · g for each known word. For a model of letters it is a share `LETTER_ALLOWANCE` · g
   of the general model's gain over noise, where noise has a fixed cost for each character.

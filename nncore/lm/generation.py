@@ -52,7 +52,7 @@ def continuations(
 ) -> Iterator[list[int]]:
     """Draw `count` continuations of `prefix`, each without its `</s>`. `words` is the vocabulary's size.
 
-    A net is faster on a batch, so sentences are made side by side, and a new one takes the index of each
+    A net is faster on a batch, so sentences are made side by side, and a new one takes the place of each
     that ends.
     """
     seeds, longest = np.random.SeedSequence(settings.seed), len(prefix) + settings.max_tokens
