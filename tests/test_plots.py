@@ -19,7 +19,7 @@ def test_the_learning_curve_shows_the_history():
 
 @pytest.mark.slow
 def test_the_matrix_shows_the_most_confused_labels_as_plain_text(tmp_path, monkeypatch):
-    monkeypatch.setattr(plots, "MOST_LABELS", 2)
+    monkeypatch.setattr(plots, "MAX_LABELS", 2)
     odd = r"$\nosuch$ <b>字"
     found = TextClassifier.train(pairs(), epochs=5).evaluate([*pairs(9), ("bread soup", odd)])
     axes = plots.confusion_matrix(found, tmp_path / "matrix.png").axes[0]
