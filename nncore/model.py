@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self
 
 from nncore.errors import ModelFileError
 from nncore.io import model_file
-from nncore.io.model_file import Contents, PathLike
+from nncore.io.atomic import PathLike
+from nncore.io.model_file import Contents
 from nncore.registry import use_backend
 from nncore_spec import Backend
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nncore.errors import SettingError
-from nncore.io.model_file import PathLike, check_output, replacing
+from nncore.io.atomic import PathLike, check_output, replacing
 from nncore.training import History
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeVar, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nncore.autograd.modes import active_trace, builds_graph, note_transfer, timestamps, transcribing
+from nncore.autograd.modes import active_trace, builds_graph, note_transfer, timestamps, tracing
 from nncore.autograd.rules import OpCall
 from nncore.registry import get_backend
 from nncore_spec import ArgumentError, Array, Backend, DType, Gradient, ProjectionLoss, Shape, ShapeError
@@ -223,7 +223,7 @@ class GraphNode:
 
 
 def _from_nested(numbers: Any) -> NDArray[Any]:
-    with transcribing() as trace:
+    with tracing() as trace:
         values = np.asarray(numbers)
     if trace.touches_host:
         raise ArgumentError("tensors in a list would lose their gradients; join them with Tensor.stack")

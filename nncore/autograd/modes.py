@@ -26,7 +26,7 @@ class StepMode(NamedTuple):
 
 builds_graph: ContextVar[bool] = ContextVar("builds_graph", default=True)
 step_mode: ContextVar[StepMode] = ContextVar("step_mode", default=StepMode())  # noqa: B039
-active_trace: ContextVar["Transcript | None"] = ContextVar("trace", default=None)
+active_trace: ContextVar["Trace | None"] = ContextVar("trace", default=None)
 
 
 @contextmanager
@@ -57,7 +57,7 @@ class Traceable(Protocol):
     def shape(self) -> Shape: ...
 
 
-class Transcript:
+class Trace:
     """A trace of the ops that some Python code called. It shows whether that code may be replayed.
 
     Two runs that differ only in their tensors' values have equal `calls`.
@@ -98,9 +98,9 @@ class Transcript:
 
 
 @contextmanager
-def transcribing() -> Iterator[Transcript]:
+def tracing() -> Iterator[Trace]:
     """Trace the ops that this thread calls inside the block. On exit, every `assign` is undone."""
-    trace = Transcript()
+    trace = Trace()
     token = active_trace.set(trace)
     try:
         yield trace

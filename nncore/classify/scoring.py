@@ -28,7 +28,7 @@ class Scored(NamedTuple):
     probabilities_of: Callable[[Array], Array]
 
 
-class Scorer:
+class CalibratedNet:
     """A net with its calibration: from a batch to (examples, labels) scores and probabilities."""
 
     def __init__(self, net: ClassifierNet, calibration: Calibration, task: Task) -> None:
@@ -57,10 +57,10 @@ class Scorer:
         return [self.ops.to_numpy(part) for part in self.top(scored, k)]
 
 
-class Replay:
+class SingleTextScorer:
     """Scores one text by replaying recorded ops. Threads may share it."""
 
-    def __init__(self, features: KnownFeatures, lowercase: bool, scorer: Scorer) -> None:
+    def __init__(self, features: KnownFeatures, lowercase: bool, scorer: CalibratedNet) -> None:
         self._as_line = Tokenizer(lowercase=lowercase).spaced_line
         self._run = RecordingPool(partial(_record, features, scorer)).run
 
@@ -79,7 +79,7 @@ class Replay:
 
 
 def _record(
-    features: KnownFeatures, scorer: Scorer, key: tuple[int, int, int], _line: bytes
+    features: KnownFeatures, scorer: CalibratedNet, key: tuple[int, int, int], _line: bytes
 ) -> Callable[[bytes], tuple[int, Top | None]]:
     """A function from a line to its number of entries and, if those fit the capacity, its top k labels."""
     _, capacity, k = key

@@ -16,9 +16,9 @@ from nncore.classify.data.reader import ExampleReader, name_of
 from nncore.classify.data.values import Data, paired, refuse_bare
 from nncore.classify.network import Batch
 from nncore.classify.parts import ClassifierParts
-from nncore.classify.scoring import Replay, Scored, Scorer
+from nncore.classify.scoring import CalibratedNet, Scored, SingleTextScorer
 from nncore.errors import InputError
-from nncore.io.model_file import PathLike
+from nncore.io.atomic import PathLike
 from nncore.labels.metrics import Evaluation, Evaluator
 from nncore.labels.ranking import FIRST_GUESS, Prediction, Ranking, check_choice, rank
 from nncore.registry import use_backend
@@ -51,7 +51,7 @@ class TextClassifier(ClassifierParts):
 
     def __post_init__(self) -> None:
         self.task, self.backend = self.settings.task, self.net.output_bias.backend
-        self._scorer = Scorer(self.net, self.calibration, self.task)
+        self._scorer = CalibratedNet(self.net, self.calibration, self.task)
 
     @staticmethod
     def train(
@@ -199,7 +199,7 @@ class TextClassifier(ClassifierParts):
         return rank(partial(self._scorer.top_on_host, scored), len(self.labels), k, threshold)
 
     @shared_property
-    def _replay(self) -> Replay | None:
+    def _replay(self) -> SingleTextScorer | None:
         if self.features is None or self.scaling is not None:
             return None
-        return Replay(self.features, self.settings.lowercase, self._scorer)
+        return SingleTextScorer(self.features, self.settings.lowercase, self._scorer)

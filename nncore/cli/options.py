@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import MISSING, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
@@ -73,9 +73,7 @@ def with_settings(
         kind, description = value_type(field), field.metadata["description"]
         if name in lists:
             kind, description = str, f"{description} Separate values with commas."
-        if field.default is MISSING:
-            description += " Default: the preset's."
-        elif show_defaults and field.default is not None:
+        if show_defaults and field.default is not None:
             description += f" Default: {field.default}."
         details = typer.Option(help=description, rich_help_panel=panel, show_default=False)
         annotation = Annotated[kind | None, details]  # type: ignore[valid-type]

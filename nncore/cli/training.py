@@ -13,7 +13,7 @@ from nncore.cli import INTERRUPTED
 from nncore.cli.options import BackendOption, QuietOption, ThreadsOption, chosen_backend
 from nncore.cli.output import say
 from nncore.errors import DivergenceError, InputError
-from nncore.io.model_file import PathLike, check_output
+from nncore.io.atomic import PathLike, check_output
 from nncore.registry import use_backend
 from nncore.training.jobs import CHECKPOINT_SECONDS
 from nncore_jit.threads import thread_count

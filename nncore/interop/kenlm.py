@@ -25,7 +25,7 @@ from nncore_jit.threads import shared_property
 CACHED_WORDS = 1 << 18
 
 Result = TypeVar("Result")
-Context: TypeAlias = int | incremental.State
+Context: TypeAlias = int | incremental.DecoderState
 """A node of a count model's trie, or the last words for any other model. `ABSENT` is the null context."""
 
 LoadMethod = IntEnum("LoadMethod", "LAZY POPULATE_OR_LAZY POPULATE_OR_READ READ PARALLEL_READ", start=0)

@@ -14,10 +14,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from nncore.errors import ModelFileError
-from nncore.io.atomic import PathLike as PathLike
-from nncore.io.atomic import check_output as check_output
-from nncore.io.atomic import replacing as replacing
-from nncore.io.atomic import replacing_path
+from nncore.io.atomic import PathLike, replacing_path
 
 FORMAT_VERSION = 1
 METADATA_KEY = "nncore"

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from nncore.text.array_types import Integers, Keys
 from nncore.text.features import Terms
-from nncore.text.hashing import hash_factors as hash_factors
+from nncore.text.hashing import hash_factors
 from nncore_jit.host import kernel
 
 HASHED_AT_ONCE = 1 << 16

@@ -22,8 +22,6 @@ from numpy.typing import NDArray
 
 from nncore.lm import tuning
 from nncore.lm.characters import entropies, splits_words, token_lengths, unseen_lengths
-from nncore.lm.count.model import CountModel
-from nncore.lm.mixture import MixedModel
 from nncore.lm.model import LanguageModel
 from nncore.lm.scoring import ScoredBlock
 from nncore.text.spelling import SpellingModel
@@ -111,24 +109,11 @@ class Difference:
 
 def _size_gap(in_domain: LanguageModel, general: LanguageModel) -> float:
     """How much higher the in-domain cross-entropy is for lack of training text, by a power law."""
-    own, other = _size(in_domain), _size(general)
+    own, other = in_domain.training_words(), general.training_words()
     if not (own and other):
         return 0
     fair_size = min(other, tuning.MAX_GENERAL_SIZE) / tuning.FAIR_SIZE_RATIO
     return max(0, math.pow(own, tuning.SIZE_POWER) - math.pow(fair_size, tuning.SIZE_POWER))
-
-
-def _size(model: LanguageModel) -> float | None:
-    """About how many words of text a model has learnt from, if that is known.
-
-    For a count model it is the number of n-grams, which also stops growing when more text would not help.
-    """
-    if isinstance(model, CountModel):
-        return max(model.trie.sizes)
-    if isinstance(model, MixedModel):
-        sizes = [_size(part.model) for part in model.parts]
-        return None if None in sizes else max(filter(None, sizes))
-    return model.training_words()
 
 
 def _known_token_differences(own: ScoredBlock, other: ScoredBlock) -> Floats:

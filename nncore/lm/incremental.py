@@ -3,13 +3,10 @@
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from nncore.lm.count.model import CountModel
-from nncore.lm.count.trie import LN_10
-from nncore.lm.mixture import MixedModel, log_sum
-from nncore.lm.model import LanguageModel, Predictor
+from nncore.lm.model import LanguageModel
 from nncore.text.vocabulary import END, START, UNKNOWN
 
-State: TypeAlias = tuple[int, ...]
+DecoderState: TypeAlias = tuple[int, ...]
 """The numbers of the last words that still matter. Hypotheses with equal states have equal futures."""
 
 CACHED_WORDS = 1 << 16
@@ -20,7 +17,7 @@ class ScoredToken(NamedTuple):
 
     log_prob: float
     """It includes the spelling of an unseen word, as `LanguageModel.log_prob` does."""
-    state: State
+    state: DecoderState
     ngram_length: int
     """How many tokens the probability rests on, this one included."""
     oov: bool
@@ -29,6 +26,7 @@ class ScoredToken(NamedTuple):
 class IncrementalScorer:
     """The steps through a sentence and its `</s>` add up to `model.log_prob`. Threads may share a scorer.
 
+    >>> from nncore import CountModel
     >>> scorer = IncrementalScorer(model := CountModel.estimate(["the cat sat", "the dog ran"]))
     >>> first = scorer.step(scorer.start(), "the")
     >>> second = scorer.step(first.state, "cat")
@@ -38,8 +36,9 @@ class IncrementalScorer:
     """
 
     def __init__(self, model: LanguageModel) -> None:
-        self.model = model
-        predictor = _predictor(model)
+        if not isinstance(model, LanguageModel):
+            raise TypeError(f"incremental scoring needs a language model, not {type(model).__name__}")
+        self.model, predictor = model, model.predictor()
         self.order = predictor.order
         """The most tokens that a probability can rest on. A state is shorter than this, or one token."""
         self._predict = predictor.predict
@@ -48,11 +47,11 @@ class IncrementalScorer:
     def __reduce__(self) -> tuple[Any, ...]:
         return IncrementalScorer, (self.model,)
 
-    def start(self, bos: bool = True) -> State:
+    def start(self, bos: bool = True) -> DecoderState:
         """The state after `<s>`, or without `bos` the state in which nothing is known of earlier words."""
         return (START,) if bos else ()
 
-    def step(self, state: State, token: str) -> ScoredToken:
+    def step(self, state: DecoderState, token: str) -> ScoredToken:
         """Score one token, as the model's tokenizer would give it. `<s>` starts afresh and costs nothing."""
         if token == "<s>":
             return ScoredToken(0.0, self.start(), 1, False)
@@ -63,11 +62,11 @@ class IncrementalScorer:
         following = (*state, number)[-needed:] if needed else ()
         return ScoredToken(log_prob + spelling, following, length, number == UNKNOWN)
 
-    def end(self, state: State) -> ScoredToken:
+    def end(self, state: DecoderState) -> ScoredToken:
         """Score `</s>`. The new state starts the next sentence, of the same document if there is one."""
         return self.step(state, "</s>")
 
-    def step_word(self, state: State, word: str, first: bool = False) -> ScoredToken:
+    def step_word(self, state: DecoderState, word: str, first: bool = False) -> ScoredToken:
         """Score a word of raw text, which the model's tokenizer may change or split into several tokens.
 
         A model of characters scores the space before it too, unless it follows `<s>` or is `first`.
@@ -94,42 +93,3 @@ class IncrementalScorer:
         if token in vocabulary or spelling is None:
             return int(vocabulary.numbers([token])[0]), 0.0
         return UNKNOWN, float(spelling.log_probs([token]).sum())
-
-
-def _predictor(model: LanguageModel) -> Predictor:
-    if isinstance(model, CountModel):
-        return _count_predictor(model)
-    if isinstance(model, MixedModel):
-        return _mixed_predictor(model)
-    if isinstance(model, LanguageModel):
-        return model.predictor()
-    raise TypeError(f"incremental scoring needs a language model, not {type(model).__name__}")
-
-
-def _count_predictor(model: CountModel) -> Predictor:
-    step, order = model.trie.step, model.trie.order
-
-    def predict(context: State, word: int) -> tuple[float, int, int]:
-        # No n-gram goes on after `</s>`, so earlier sentences in the context drop out by themselves.
-        log10_prob, length, needed = step(context[-order:], word)
-        return log10_prob * LN_10, length, 1 if word == END else needed
-
-    return Predictor(order, predict)
-
-
-def _mixed_predictor(model: MixedModel) -> Predictor:
-    predictors = [_predictor(part.model) for part in model.parts]
-    numbers = [part.numbers.tolist() for part in model.parts]
-
-    def predict(context: State, word: int) -> tuple[float, int, int]:
-        log_probs, lengths, needed = zip(
-            *(
-                predictor.predict(tuple([own[earlier] for earlier in context]), own[word])
-                for predictor, own in zip(predictors, numbers, strict=True)
-            ),
-            strict=True,
-        )
-        shared = [value + part.log_shares[word] for value, part in zip(log_probs, model.parts, strict=True)]
-        return float(log_sum(shared)), max(lengths), max(needed)
-
-    return Predictor(max(predictor.order for predictor in predictors), predict)

@@ -12,7 +12,7 @@ from nncore.errors import InputError, SettingError
 from nncore.io.blocks import Reading, read_records
 from nncore.io.lines import Text, name_of
 from nncore.io.model_file import Contents, section
-from nncore.lm.model import LanguageModel
+from nncore.lm.model import LanguageModel, Predictor
 from nncore.lm.results import perplexity
 from nncore.model import restore
 from nncore.text.spelling import SpellingModel
@@ -117,6 +117,29 @@ class MixedModel(LanguageModel):
         top = np.max(rows, axis=0, initial=np.finfo(np.float32).min)
         with np.errstate(divide="ignore"):
             return np.asarray(top + np.log(np.exp(rows - top, dtype=np.float32).sum(0)))
+
+    def training_words(self) -> float | None:
+        sizes = [part.model.training_words() for part in self.parts]
+        return None if None in sizes else max(filter(None, sizes))
+
+    def predictor(self) -> Predictor:
+        predictors = [part.model.predictor() for part in self.parts]
+        numbers = [part.numbers.tolist() for part in self.parts]
+
+        def predict(context: tuple[int, ...], word: int) -> tuple[float, int, int]:
+            log_probs, lengths, needed = zip(
+                *(
+                    predictor.predict(tuple([own[earlier] for earlier in context]), own[word])
+                    for predictor, own in zip(predictors, numbers, strict=True)
+                ),
+                strict=True,
+            )
+            shared = [
+                value + part.log_shares[word] for value, part in zip(log_probs, self.parts, strict=True)
+            ]
+            return float(log_sum(shared)), max(lengths), max(needed)
+
+        return Predictor(max(predictor.order for predictor in predictors), predict)
 
     def word_vectors(self) -> Vectors:
         """Those of the first neural model."""

@@ -66,13 +66,13 @@ class LanguageModel(Model, TokenScorer):
     def next_log_probs(self, prefix: NDArray[np.int64]) -> NDArray[np.floating]:
         """(words,) log P(word | `<s>` and the prefix), as a new array."""
 
+    @abstractmethod
     def training_words(self) -> float | None:
         """About how many words the model was trained on, or None if it does not know."""
-        return None
 
+    @abstractmethod
     def predictor(self) -> Predictor:
         """How to score one word at a time."""
-        raise TypeError(f"a {type(self).__name__} cannot score one token at a time")
 
     def unnormalised(self) -> TokenScorer:
         """A scorer that skips the softmax's sum."""

@@ -8,34 +8,7 @@ Recipe: TypeAlias = dict[str, Any]
 # The presets, for a corpus of `TUNED_TOKENS`.
 
 TUNED_TOKENS = 1_000_000
-PLAIN: Recipe = {
-    "epochs": 10.0,
-    "batch_size": 32,
-    "optimiser": "adamw",
-    "learning_rate": 0.001,
-    "warmup_steps": 0,
-    "beta2": 0.999,
-    "weight_decay": 0.0,
-    "context": 5,
-    "decays": (),
-    "history": 24,
-    "embedding_size": 300,
-    "hidden_size": 300,
-    "activation": "tanh",
-    "skip_layers": 0,
-    "tied": False,
-    "direct": False,
-    "input_dropout": None,
-    "dropout": 0.0,
-    "samples": 0,
-    "self_normalisation": 0.0,
-    "activation_penalty": 0.0,
-    "min_count": 1,
-    "max_vocabulary": None,
-}
-"""Each setting that presets decide, with what it means in a model file that omits it. Never retune these."""
 _TIED: Recipe = {
-    **PLAIN,
     "max_vocabulary": 100_000,
     "activation": "relu",
     "tied": True,
@@ -69,7 +42,6 @@ PRESETS: dict[str, Recipe] = {
         "activation_penalty": 0.001,
     },
     "lecture": {
-        **PLAIN,
         "batch_size": 512,
         "epochs": 3,
         "warmup_steps": 100,

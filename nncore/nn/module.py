@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from nncore.autograd import Tensor
 from nncore.errors import ModelFileError
 from nncore.io import model_file
-from nncore.io.model_file import Contents, PathLike
+from nncore.io.atomic import PathLike
+from nncore.io.model_file import Contents
 from nncore.registry import get_backend
 from nncore_spec import ArgumentError, DType, Shape, ShapeError
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nncore.autograd import Tensor, no_grad
-from nncore.autograd.modes import Transcript, transcribing
+from nncore.autograd.modes import Trace, tracing
 from nncore.nn.module import Module
 from nncore_spec import ArgumentError, Array, DTypeError, ShapeError
 
@@ -70,8 +70,8 @@ def record(net: Module, example: ArrayLike) -> Callable[[ArrayLike], NDArray[Any
         with lock, no_grad():  # A net's `forward` may keep its results in attributes.
             return [net(Tensor.wrap(ops, x)).array]
 
-    def traced() -> Transcript:
-        with transcribing() as trace:
+    def traced() -> Trace:
+        with tracing() as trace:
             outputs(array)
         return trace
 

@@ -9,7 +9,8 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from nncore.errors import InputError
-from nncore.labels.duplicates import hash_factors, row_fingerprints
+from nncore.labels.duplicates import row_fingerprints
+from nncore.text.hashing import hash_factors
 from nncore.text.ragged import Ragged
 from nncore_jit.threads import shared_property
 from nncore_spec import Bags

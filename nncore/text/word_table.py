@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.text.array_types import Bytes, Integers, Keys
-from nncore.text.hashing import GOLDEN, hash_combine
+from nncore.text.hashing import hash_combine
 from nncore.text.key_table import ABSENT, KeyTable, find_slot, insert
 from nncore.text.splitting import SPACE
 from nncore_jit.host import kernel
@@ -16,7 +16,6 @@ UNSEEN, OPENING = -2, -1
 
 PACKED_BYTES = 15
 """A word of up to this many bytes is identified by its key and its tail, with no look at its spelling."""
-SPREAD = GOLDEN
 LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 

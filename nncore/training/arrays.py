@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nncore.autograd import Tensor, TensorLike
 from nncore.autograd.graph_node import are_whole
-from nncore.autograd.modes import transcribing
+from nncore.autograd.modes import tracing
 from nncore.errors import InputError
 from nncore.nn import Clock, Module
 from nncore.registry import use_backend
@@ -109,7 +109,7 @@ class _Dataset:
     def mean_loss(self) -> float:
         batches = np.split(np.arange(self.count), range(VALIDATION_ROWS, self.count, VALIDATION_ROWS))
         totals = (self.batch_loss(self.backend.from_numpy(rows)).item() * len(rows) for rows in batches)
-        with transcribing():  # Held-out examples must leave no trace in a net's running statistics.
+        with tracing():  # Held-out examples must leave no trace in a net's running statistics.
             return sum(totals) / self.count
 
     def extreme_batches(self, size: int) -> list[Array]:

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from nncore.errors import DivergenceError, SettingError
-from nncore.io import model_file
-from nncore.io.model_file import PathLike
+from nncore.io.atomic import PathLike, check_output
 from nncore.registry import get_backend
 from nncore.training.checkpoint import stored_precision
 from nncore.training.process_group import ProcessGroup
@@ -95,7 +94,7 @@ def job(
                 raise SettingError(
                     f"{path} holds an unfinished run; go on with --resume, or delete that file"
                 )
-            model_file.check_output(path)
+            check_output(path)
             if resume and not path.exists():
                 log.warning("there is no %s, so training starts from the beginning", path)
         try:

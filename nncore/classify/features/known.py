@@ -58,20 +58,9 @@ class KnownFeatures:
         """A quick function that puts one line of `as_lines`, of at most `longest` bytes, in `empty_bags`.
 
         It returns how many entries the line has; if that is over their capacity, the bags are incomplete.
-        Threads may share the function, as each call borrows its scratch arrays.
+        The function owns scratch arrays, so it serves one thread at a time.
         """
-        idle: list[Callable[[bytes, Bags], int]] = []
-
-        def fill(line: bytes, bags: Bags) -> int:
-            try:
-                bound = idle.pop()
-            except IndexError:
-                bound = _fill_bags.bind(self._workspace(longest), line, bags)
-            entries = bound(line, bags)
-            idle.append(bound)
-            return entries
-
-        return fill
+        return _fill_bags.bind(self._workspace(longest), b"", empty_bags(0, 0))
 
     def _workspace(self, longest: int) -> "_Workspace":
         settings = self._settings

@@ -17,11 +17,11 @@ from nncore.lm.count.arpa import has_arpa_name, is_ngram_file
 from nncore.lm.count.settings import CountSettings
 from nncore.lm.count.trie import LN_10, Trie
 from nncore.lm.count.trie_kernels import LineWorkspace, score_sentence
-from nncore.lm.model import LanguageModel
+from nncore.lm.model import LanguageModel, Predictor
 from nncore.text.corpus import encode_like, has_words, read_corpus
 from nncore.text.settings import with_implied_tokenizer
 from nncore.text.tokenizers import Tokenizer
-from nncore.text.vocabulary import START, Vocabulary
+from nncore.text.vocabulary import END, START, Vocabulary
 
 SENTENCE_BYTES = 1 << 16
 """The longest sentence that `log_prob` keeps scratch arrays for."""
@@ -156,6 +156,20 @@ class CountModel(LanguageModel):
     def next_log_probs(self, prefix: NDArray[np.int64]) -> NDArray[np.floating]:
         context = [START, *prefix[-self.trie.order :].tolist()]
         return np.multiply(self.trie.distribution(context), LN_10, dtype=np.float64)
+
+    def training_words(self) -> float:
+        """The number of n-grams, which also stops growing when more text would not help."""
+        return max(self.trie.sizes)
+
+    def predictor(self) -> Predictor:
+        step, order = self.trie.step, self.trie.order
+
+        def predict(context: tuple[int, ...], word: int) -> tuple[float, int, int]:
+            # No n-gram goes on after `</s>`, so earlier sentences in the context drop out by themselves.
+            log10_prob, length, needed = step(context[-order:], word)
+            return log10_prob * LN_10, length, 1 if word == END else needed
+
+        return Predictor(order, predict)
 
     def describe(self) -> dict[str, Any]:
         return {

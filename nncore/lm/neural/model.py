@@ -179,7 +179,7 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
-        settings = LanguageModelSettings.from_mapping(tuning.PLAIN | contents.header["settings"])
+        settings = LanguageModelSettings.from_mapping(contents.header["settings"])
         vocabulary = Vocabulary.from_array(contents.arrays["vocabulary"])
         weights = contents.section("weights")
         if any(array.dtype != np.float32 for array in weights.values()):

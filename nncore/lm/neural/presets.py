@@ -71,14 +71,14 @@ def _for_fine_tuning(recipe: Recipe, tokens: int) -> Recipe:
 def _implied(recipe: Recipe, changes: Recipe) -> Recipe:
     """The settings that the user's changes imply. The changes themselves override them."""
     implied: Recipe = {}
-    if changes.get("document") and recipe["decays"]:
+    if changes.get("document") and recipe.get("decays"):
         implied |= tuning.DOCUMENT
     if "dropout" in changes:
         implied["input_dropout"] = None
     if changes.get("inputs") == "one-hot":
         implied |= {"tied": False, "decays": ()}
     chosen = recipe | implied | changes
-    if not (chosen["tied"] and chosen["decays"]):
+    if not (chosen.get("tied") and chosen.get("decays")):
         implied["direct"] = False
     return implied
 

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 
 from nncore.lm.neural.network import NgramNet
 from nncore.lm.scoring import TokenScorer
+from nncore.text.hashing import splitmix64
+from nncore.text.key_table import ABSENT, KeyArrays, KeyTable, find_slot, insert
 from nncore.text.vocabulary import DOCUMENT_END, END, START, UNKNOWN
-from nncore.text.word_table import SPREAD
 from nncore_jit.host import kernel
 from nncore_spec import Array
-
-EMPTY = -1
 
 
 class Windowed(TokenScorer):
@@ -56,8 +55,10 @@ def through_net(
     ops = net.backend
     rows = min(ops.scoring_rows, rows or ops.scoring_rows)
     numbers, firsts = np.empty(len(tokens), np.int64), np.empty(len(tokens), np.int64)
-    slots = np.full(2 << len(tokens).bit_length(), EMPTY, np.int32)
-    firsts = firsts[: _number_prefixes(tokens, boundary, slots, numbers, firsts)]
+    table = KeyTable()
+    table.reserve(len(tokens))
+    _number_prefixes(tokens, boundary, table.arrays, numbers, firsts)
+    firsts = firsts[: len(table)]
     text, parts = ops.from_numpy(tokens, copy=False), []
     for start in range(0, len(firsts), rows):
         positions = firsts[start : start + rows]
@@ -70,30 +71,16 @@ def through_net(
 def _number_prefixes(
     tokens: NDArray[np.int64],
     boundary: int,
-    slots: NDArray[np.int32],
+    table: KeyArrays,
     numbers: NDArray[np.int64],
     firsts: NDArray[np.int64],
-) -> int:
-    """Number the distinct runs of tokens from a boundary up to each position, and return how many there are.
-
-    `firsts` gets the position at which each first ends. `slots` is a hash table of their numbers.
-    """
-    count, mask = 0, len(slots) - 1
+) -> None:
+    """Number each position's tokens since the last boundary. `firsts` gets each number's first position."""
     for i in range(len(tokens)):
-        shorter = _shorter_prefix(tokens, boundary, numbers, i)
-        slot = np.int64(np.uint64((shorter << 24) + tokens[i]) * SPREAD >> np.uint64(32)) & mask
-        while slots[slot] != EMPTY:
-            first = firsts[slots[slot]]
-            if tokens[first] == tokens[i] and _shorter_prefix(tokens, boundary, numbers, first) == shorter:
-                break
-            slot = (slot + 1) & mask
-        if slots[slot] == EMPTY:
-            slots[slot], firsts[count] = count, i
-            count += 1
-        numbers[i] = slots[slot]
-    return count
-
-
-@kernel(inline=True)
-def _shorter_prefix(tokens: NDArray[np.int64], boundary: int, numbers: NDArray[np.int64], at: int) -> int:
-    return EMPTY if at == 0 or tokens[at - 1] == boundary else int(numbers[at - 1])
+        shorter = ABSENT if i == 0 or tokens[i - 1] == boundary else numbers[i - 1]
+        key = splitmix64(np.uint64((shorter << 32) + tokens[i]))  # No two prefixes have the same key.
+        slot = find_slot(table.slots, table.keys, key, key, 0)
+        if table.slots[slot] == ABSENT:
+            firsts[table.size[0]] = i
+            insert(table, slot, key)
+        numbers[i] = table.slots[slot]
