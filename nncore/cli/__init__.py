@@ -10,9 +10,7 @@ from pathlib import Path
 import typer
 
 from nncore.cli.commands import app
-from nncore.cli.output import say
-
-INTERRUPTED = 130
+from nncore.cli.output import INTERRUPTED, say
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -9,6 +9,9 @@ from typing import Any
 
 CONTROL_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f]")
 
+INTERRUPTED = 130
+"""The exit status after Ctrl-C."""
+
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a user's text cannot steer the terminal or break a line.

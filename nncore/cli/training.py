@@ -9,9 +9,8 @@ from typing import Annotated, Protocol, TypeVar
 import typer
 
 from nncore import plots, training
-from nncore.cli import INTERRUPTED
 from nncore.cli.options import BackendOption, QuietOption, ThreadsOption, chosen_backend
-from nncore.cli.output import say
+from nncore.cli.output import INTERRUPTED, say
 from nncore.errors import DivergenceError, InputError
 from nncore.io.atomic import PathLike, check_output
 from nncore.registry import use_backend
