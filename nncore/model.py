@@ -11,6 +11,7 @@ from nncore.io import model_file
 from nncore.io.atomic import PathLike
 from nncore.io.model_file import Contents
 from nncore.registry import use_backend
+from nncore_jit.cache import compile_ahead
 from nncore_spec import Backend
 
 KINDS = {
@@ -33,6 +34,7 @@ class Model(ABC):
     """A trained model. It pickles by value, and binds to the backend in force where it arrives."""
 
     kind: ClassVar[str]
+    _is_warm = False
 
     @abstractmethod
     def contents(self) -> Contents:
@@ -59,6 +61,15 @@ class Model(ABC):
             wanted = re.sub("(?<=.)(?=[A-Z])", " ", cls.__name__).lower()
             raise ModelFileError(f"{path} holds a {model.kind}, not a {wanted}")
         return model
+
+    def _warm_up(self) -> None:
+        """At the first call, compile the kernels that later calls may need, so that no request waits."""
+        if not self._is_warm:
+            self._is_warm = True
+            compile_ahead(repr((type(getattr(self, "backend", None)), self.describe())), self._exercise)
+
+    def _exercise(self) -> None:  # noqa: B027
+        """Make calls that between them use every kernel: which ones run depends on an input's size."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         contents = self.contents()

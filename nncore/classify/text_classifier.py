@@ -85,6 +85,7 @@ class TextClassifier(ClassifierParts):
 
         With neither, that is the top label, or in a multi-label task all that reach the fitted threshold.
         """
+        self._warm_up()
         if (
             not options
             and isinstance(texts, list)
@@ -98,6 +99,7 @@ class TextClassifier(ClassifierParts):
 
     def likeliest(self, text: str, k: int | None, threshold: float | None) -> tuple[list[str], list[float]]:
         """`predict` for one text, with its labels and their probabilities apart."""
+        self._warm_up()
         limit, least = self._choice(k, threshold)
         places = min(len(self.labels), limit or FIRST_GUESS)
         if self._replay is not None and (top := self._replay.top(text, places)) is not None:
@@ -125,6 +127,7 @@ class TextClassifier(ClassifierParts):
 
     def probabilities(self, texts: Data, **options: Any) -> NDArray[np.float32]:
         """An (examples, labels) matrix, with its columns in the order of `labels`."""
+        self._warm_up()
 
         def of(block: Examples) -> NDArray[np.float32]:
             scores, probabilities_of = self._score(block)
@@ -135,6 +138,7 @@ class TextClassifier(ClassifierParts):
 
     def vectors(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """For each text, the weighted sum of its features' rows, which the first layer starts from."""
+        self._warm_up()
         if self.features is None or self.net.bag is None:
             raise InputError("the model reads no text")
         refuse_bare(texts)
@@ -172,6 +176,19 @@ class TextClassifier(ClassifierParts):
             message = "%s of the true labels, such as %r, are not the model's, and count as errors"
             log.warning(message, f"{count:,}", unseen[0])
         return result
+
+    def _exercise(self) -> None:
+        if not self.backend.implements("dense"):  # It has no kernels to choose between, and may be slow.
+            return
+        row = dict.fromkeys(self.columns.text_columns, "a") | dict.fromkeys(self.columns.number_columns, "0")
+        for rows in 1, 2, 8, SCORING_FLOATS // max((len(self.labels), *self.settings.hidden, 16)):
+            self.probabilities([row] * rows)
+            for k in 1, len(self.labels):
+                list(self.map_rankings(lambda found: found, [row] * rows, k, None, {}))
+        if self.scaling is None:
+            self.vectors(["a"])
+            for k in 1, len(self.labels):
+                self.likeliest("a", k, None)
 
     def _blocks(self, data: Data, options: Mapping[str, Any], labelled: bool) -> Iterator[Examples]:
         reader = ExampleReader(

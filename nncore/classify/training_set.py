@@ -24,7 +24,7 @@ from nncore.labels.label_sets import LabelNumbers, is_multi_label, single_label_
 from nncore.labels.tasks import Task
 from nncore.text.features import Terms
 from nncore.text.ragged import Ragged
-from nncore.training.memory import memory_limit
+from nncore_jit.processors import memory_limit
 from nncore_jit.threads import in_threads
 
 log = logging.getLogger(__name__)

@@ -109,6 +109,7 @@ class LanguageModel(Model, TokenScorer):
 
         Where a model reads across lines, `bos` is for the first line of each document only.
         """
+        self._warm_up()
         blocks = self.scored_blocks(texts, Reading(**reading), bos, eos)
         return (score for scored in blocks for score in starmap(Score, scored.totals()))
 
@@ -123,6 +124,7 @@ class LanguageModel(Model, TokenScorer):
         self, texts: Text, bos: bool = True, eos: bool = True, **reading: Any
     ) -> Iterator[list[TokenScore]]:
         """The score of each token of each record, as a stream."""
+        self._warm_up()
         blocks = self.scored_blocks(texts, Reading(**reading), bos, eos)
         return (scored.token_scores(i) for scored in blocks for i in range(len(scored.block.lines)))
 
@@ -151,6 +153,7 @@ class LanguageModel(Model, TokenScorer):
 
     def log_prob(self, text: str, bos: bool = True, eos: bool = True) -> float:
         """The log probability of one sentence."""
+        self._warm_up()
         sentence = encode([_checked(text)], self.tokenizer, self.vocabulary)
         total = math.fsum(self.token_log_probs(sentence.tokens, bos)[: None if eos else -1].tolist())
         if self.spelling is not None and sentence.unseen_text:
@@ -159,6 +162,7 @@ class LanguageModel(Model, TokenScorer):
 
     def next_words(self, text: str = "", k: int = 5) -> list[NextWord]:
         """The k likeliest tokens after the start of a sentence, `</s>` and `<unk>` among them."""
+        self._warm_up()
         if k < 1:
             raise SettingError(f"k must be at least 1, not {k}")
         words = self.vocabulary.words
@@ -170,6 +174,7 @@ class LanguageModel(Model, TokenScorer):
 
         `settings` are `temperature`, `top_k`, `top_p`, `max_tokens` and `seed`.
         """
+        self._warm_up()
         return next(self.sentences(prompt, 1, **settings))
 
     def sentences(self, prompt: str = "", count: int | None = None, **settings: Any) -> Iterator[str]:
@@ -182,6 +187,17 @@ class LanguageModel(Model, TokenScorer):
             self.tokenizer.join([*start, *(words[token] for token in tokens)])
             for tokens in continuations(self._sampling_weights, len(words), prefix, count, chosen)
         )
+
+    def _exercise(self) -> None:
+        texts = ["", "zq\u00e9 zq", "zq " * 200]
+        for text in texts:
+            self.log_prob(text)
+            self.log_probs([text])
+        for k in 1, len(self.vocabulary):
+            self.next_words(texts[1], k)
+        for count in 1, 8:
+            list(self.sentences(count=count, max_tokens=2, seed=0))
+            list(self.sentences(count=count, max_tokens=2, seed=0, top_k=2, top_p=0.5))
 
     def _likeliest(self, prefix: list[str], k: int) -> tuple[list[int], list[float]]:
         """The numbers and the probabilities of the k likeliest words after `prefix`."""

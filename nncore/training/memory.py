@@ -7,7 +7,7 @@ from nncore import nn
 from nncore.errors import SettingError
 from nncore.training.jobs import current_job
 from nncore.training.settings import TrainingSettings
-from nncore_jit.processors import cgroup_memory
+from nncore_jit.processors import memory_limit
 
 Net = TypeVar("Net", bound=nn.Module)
 
@@ -37,10 +37,3 @@ def build_if_it_fits(build: Callable[[], Net], settings: TrainingSettings, batch
             "choose a smaller vocabulary, narrower layers or a smaller batch"
         )
     return build()
-
-
-def memory_limit() -> float:
-    """The bytes of memory that this machine has, or that its container may use if that is less."""
-    import psutil
-
-    return min(psutil.virtual_memory().total, cgroup_memory())

@@ -17,7 +17,7 @@ from nncore.text.array_types import Integers, Keys
 from nncore.text.features import Terms, distinct_terms
 from nncore.text.key_table import KeyTable
 from nncore.text.ragged import GrowingRagged, Ragged
-from nncore.training.memory import memory_limit
+from nncore_jit.processors import memory_limit
 from nncore_spec import Bags
 
 BYTES_PER_TERM, BYTES_PER_PART, BYTES_PER_FEATURE = 16, 32, 120

@@ -19,8 +19,8 @@ from nncore.lm.count.sorting import bincount
 from nncore.lm.count.trie import LN_10, MAX_NGRAMS, Level, Trie
 from nncore.lm.count.trie_kernels import Floats, UInt32s
 from nncore.text.vocabulary import SPECIAL_WORDS
-from nncore.training.memory import memory_limit
 from nncore_jit.host import kernel
+from nncore_jit.processors import memory_limit
 
 Item = TypeVar("Item", bound=np.generic)
 Discounts = tuple[float, float, float]

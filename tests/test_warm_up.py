@@ -1,0 +1,79 @@
+"""After a model's first call, no other compiles anything."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from nncore import CountModel, LanguageModel, TextClassifier
+from nncore.lm.mixture import MixedModel
+
+pytestmark = pytest.mark.slow
+
+LINES = [" ".join(f"w{(7 * i + j) % 1500}" for j in range(9)) for i in range(600)] * 2
+TEXTS = "['', 'w1', 'unseen é', 'w1 w2 ' * 30, 'w1 zorb, ' * 2500]"
+LANGUAGE_MODEL = f"""
+for text in {TEXTS}:
+    model.log_prob(text), model.log_probs([text] * 3), list(model.token_scores([text]))
+    model.next_words(text), model.next_words(text, 500), model.generate(text[:50])
+model.log_probs(['w1 w2 w3'] * 9000), list(model.sentences(count=50, top_k=5, top_p=0.9))
+"""
+CLASSIFIER = f"""
+for text in {TEXTS}:
+    model.predict([text]), model.predict([text], k=200), model.vectors([text])
+for count in 2, 5, 50, 40_000:
+    texts = ['w1'] * count
+    model.predict(texts, k=2), model.predict(texts, k=200), model.probabilities(texts)
+"""
+NUMBERS = "[model.predict([[1, 2]] * count, k=2) for count in (2, 5, 50, 40_000)]"
+
+
+def neural(**settings):
+    return LanguageModel.train(LINES, epochs=1, hidden_size=16, embedding_size=8, **settings)
+
+
+def classifier(label, **settings):
+    return TextClassifier.train([(line, label(i)) for i, line in enumerate(LINES)], epochs=1, **settings)
+
+
+CASES = {
+    "neural": (neural, "model.log_prob('w1')", LANGUAGE_MODEL),
+    "words": (lambda: neural(preset="fast", tokenizer="words"), "model.next_words('w1')", LANGUAGE_MODEL),
+    "count": (lambda: CountModel.estimate(LINES), "model.log_prob('w1')", LANGUAGE_MODEL),
+    "mixture": (
+        lambda: MixedModel([CountModel.estimate(LINES), neural()]),
+        "model.log_probs(['w1'])",
+        LANGUAGE_MODEL,
+    ),
+    "binary": (lambda: classifier(lambda i: str(i % 2)), "model.predict(['w1'])", CLASSIFIER),
+    "multi-label": (
+        lambda: classifier(lambda i: [str(i % 7), str(i % 300)], task="multi-label"),
+        "model.predict(['w1'])",
+        CLASSIFIER,
+    ),
+    "numbers": (
+        lambda: TextClassifier.train([([i % 3, i], str(i % 3)) for i in range(60)], epochs=1),
+        "model.predict([[1, 2]])",
+        NUMBERS,
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", CASES)
+def test_the_first_call_loads_every_kernel(kind, tmp_path):
+    """Kernels come from the usual cache, but the record of having compiled ahead does not."""
+    train, first, later = CASES[kind]
+    train().save(tmp_path / "model.nnc")
+    script = f"""
+import sys, nncore, nncore.model, nncore_jit.cache as cache
+nncore.model.compile_ahead = lambda key, exercise: exercise()
+model = nncore.load(sys.argv[1])
+{first}
+loaded = set(cache._addresses)
+{later}
+print(sorted(set(cache._addresses) - loaded))
+"""
+    command = [sys.executable, "-c", script, tmp_path / "model.nnc"]
+    done = subprocess.run(command, env=os.environ | {"NNCORE_THREADS": "2"}, capture_output=True, text=True)
+    assert done.stdout == "[]\n", done.stderr
