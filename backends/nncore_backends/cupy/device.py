@@ -55,6 +55,8 @@ class Recording(Protocol):
 
 class _ThreadState(threading.local):
     recording: Recording | None = None
+    faults_before: int | None = None
+    """How many faults had been found at this thread's first launch since its last transfer."""
 
 
 def ceil_div(size: int, unit: int) -> int:
@@ -85,6 +87,7 @@ class Device(ABC):
 
     def __init__(self) -> None:
         self._fault = self.xp.zeros(3, "int64")
+        self._faults, self._last_fault, self._fault_lock = 0, "", threading.Lock()
         self._thread = _ThreadState()
 
     def empty(self, shape: Shape, dtype: Any) -> Array:
@@ -153,11 +156,19 @@ class Device(ABC):
         return cached
 
     def fetch(self, array: Array) -> NDArray[Any]:
-        """Copy an array to the host, or raise if an index has been out of range since the last transfer."""
-        raised, index, limit = self._download(self._fault)
-        if raised:
-            self._fault.fill(0)
-            raise IndexRangeError(f"index {index} is out of range for {limit} rows")
+        """Copy an array to the host, or raise if an index has been out of range since the last transfer.
+
+        All threads share one flag. So each that had work under way raises, the one that gave the index too.
+        """
+        before, self._thread.faults_before = self._thread.faults_before, None
+        with self._fault_lock:
+            raised, index, limit = self._download(self._fault)
+            if raised:
+                self._fault.fill(0)
+                self._last_fault = f"index {index} is out of range for {limit} rows"
+                self._faults += 1
+        if raised or before not in (None, self._faults):
+            raise IndexRangeError(self._last_fault)
         return self._download(array)
 
     @abstractmethod
@@ -198,9 +209,14 @@ class Device(ABC):
         low_priority: bool = False,
     ) -> None:
         if self._thread.recording is None:
+            self._note_launch()
             start()
         else:
             self._thread.recording.add(start, reads, writes, low_priority)
+
+    def _note_launch(self) -> None:
+        if self._thread.faults_before is None:
+            self._thread.faults_before = self._faults
 
     def _encode(self, value: Struct, reads: list[Array]) -> NDArray[np.void]:
         """The struct's bytes. Its arrays are added to `reads`."""

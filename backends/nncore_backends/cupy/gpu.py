@@ -112,6 +112,7 @@ class Gpu(Device):
             if self.is_recording:  # A capture can neither begin another nor launch a graph.
                 _repeat(step, times)
                 return
+            self._note_launch()
             together = steps_together() if times > 1 else 1
             for steps, launches in ((together, times // together), (1, times % together)):
                 for _ in range(launches):

@@ -1,6 +1,7 @@
 """Paths that small conformance cases do not reach, against NumPy in float64."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -162,3 +163,24 @@ def test_threads_record_and_compute_side_by_side(backend):
     with ThreadPoolExecutor(4) as pool:
         for amount, total in enumerate(pool.map(work, range(4))):
             assert (total == 50 * 8 * amount**2).all()
+
+
+@pytest.mark.parametrize("replayed", [False, True])
+def test_a_bad_index_is_raised_in_its_own_thread_though_another_saw_it_first(backend, replayed):
+    table, index, out = on(backend, normal(3, 2), np.array([0]), normal(1, 2))
+
+    def step():
+        backend.assign(out, backend.gather(table, index))
+
+    run = backend.record(step)
+    run(1)
+    backend.assign(index, *on(backend, np.array([3])))
+    backend.to_numpy(out)
+    with ThreadPoolExecutor(1) as guilty:
+        guilty.submit(partial(run, 1) if replayed else step).result()
+        with pytest.raises(IndexRangeError):
+            backend.to_numpy(table)
+        backend.to_numpy(backend.add(table, 1))
+        with pytest.raises(IndexRangeError, match="index 3 is out of range for 3 rows"):
+            guilty.submit(backend.to_numpy, out).result()
+        guilty.submit(backend.to_numpy, table).result()
