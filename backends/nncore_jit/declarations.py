@@ -3,7 +3,8 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from types import CodeType, ModuleType
+from enum import Enum
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -65,22 +66,22 @@ class Dependencies:
         self.functions: list[Any] = [kernel]
         self.facts: list[object] = []
         for callee in self.functions:  # `_describe` appends to the list.
-            declaration = declaration_of(callee) or Declaration(callee.py_func)
-            digest, names = _bytecode(declaration.function.__code__)
-            values = map(self._describe, _values_read(declaration.function, names))
-            self.facts.append((digest, declaration, *values))
+            function = _python_of(callee)
+            digest, names = _bytecode(function.__code__)
+            options = declaration_of(callee) or getattr(callee, "targetoptions", None)
+            self.facts.append((digest, options, *map(self._describe, _values_read(function, names))))
 
     def _describe(self, value: Any) -> object:
         """Something whose `repr` is the same in every process, and changes if the compiled code would."""
         if isinstance(value, tuple):
             return self._describe(type(value)), *map(self._describe, value)
-        if isinstance(value, int | float | complex | str | bytes | np.generic | np.dtype):
+        if isinstance(value, int | float | complex | str | bytes | slice | Enum | np.generic | np.dtype):
             return value
         if isinstance(value, np.ndarray):
             return value.dtype, value.shape, xxhash.xxh3_128_hexdigest(value.tobytes())
         if isinstance(value, type):
             return value, getattr(value, "_fields", None), getattr(value, "__members__", None)
-        if declaration_of(value) or hasattr(value, "py_func"):  # The second is a function under `numba.njit`.
+        if _python_of(value):
             if value not in self.functions:
                 self.functions.append(value)
             return "function", self.functions.index(value)
@@ -91,19 +92,28 @@ class Dependencies:
         return xxhash.xxh3_128_hexdigest(repr((self.facts, self._describe(others))).encode())
 
 
+def _python_of(value: Any) -> Any:
+    """The Python function that a call of `value` compiles, also under numba's own decorators, or None."""
+    if declaration := declaration_of(value):
+        return declaration.function
+    function = value if isinstance(value, FunctionType) else getattr(value, "__wrapped__", None)
+    is_numpys = str(getattr(function, "__module__", "")).split(".")[0] == "numpy"  # Numba has its own code.
+    return function if isinstance(function, FunctionType) and not is_numpys else None
+
+
 @functools.cache
 def _bytecode(code: CodeType) -> tuple[str, list[str]]:
     """A hash of a function's code, and its global and attribute names. Both cover its inner functions."""
     inner = [_bytecode(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
     constants = [constant for constant in code.co_consts if not isinstance(constant, CodeType)]
-    facts = code.co_code, code.co_exceptiontable, code.co_argcount, code.co_names, constants, inner
+    facts = code.co_code, code.co_exceptiontable, code.co_argcount, code.co_varnames, code.co_names
     names = set(code.co_names).union(*(names for _, names in inner))
-    return xxhash.xxh3_128_hexdigest(repr(facts).encode()), sorted(names)
+    return xxhash.xxh3_128_hexdigest(repr((facts, constants, inner)).encode()), sorted(names)
 
 
 def _values_read(function: Callable[..., Any], names: list[str]) -> Iterator[Any]:
-    """The function's closure, and the globals of these names, in its module and those that it names."""
-    values = [cell.cell_contents for cell in function.__closure__ or ()]
+    """The function's defaults and closure, and these globals of its module and of those that it names."""
+    values = [function.__defaults__, *(cell.cell_contents for cell in function.__closure__ or ())]
     values += [function.__globals__[name] for name in names if name in function.__globals__]
     modules = set()
     for value in values:

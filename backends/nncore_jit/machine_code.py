@@ -5,6 +5,7 @@ import functools
 import os
 import pickle
 import struct
+import sys
 from typing import NoReturn
 
 from llvmlite import binding
@@ -66,6 +67,8 @@ def raise_error(error: int) -> NoReturn:
         raise RuntimeError("a kernel failed")
     start, size = struct.unpack("Pi", ctypes.string_at(error, struct.calcsize("Pi")))
     exception, arguments, _ = pickle.loads(ctypes.string_at(start, size))
+    # A class of the main script is pickled by value, and no `except` there would match the copy.
+    exception = getattr(sys.modules.get(exception.__module__), exception.__qualname__, exception)
     raise exception(*arguments)
 
 

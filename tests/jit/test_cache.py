@@ -47,13 +47,30 @@ def test_the_key_covers_code_and_options(change):
         lambda n: (math.sin, math.cos)[n],
         lambda n: enum.Enum("Kind", {"size": n}),
         lambda n: kernel(lambda: n),
+        lambda n: enum.Enum("Kind", {"size": n}).size,
+        lambda n: slice(n),
         lambda n: numba.njit(lambda: n),
+        lambda n: numba.njit(lambda x=n: x),
+        lambda n: numba.njit(lambda: 0, fastmath=bool(n)),
+        lambda n: numba.njit((lambda a, b: a, lambda b, a: b)[n]),
+        lambda n: numba.vectorize(lambda x: n),
+        lambda n: numba.extending.register_jitable(lambda: n),
         module_with,
     ],
 )
 def test_the_key_covers_every_kind_of_global(make):
     first, again, other = (digest("lambda: VALUE.inner.size", make(n)) for n in (0, 0, 1))
     assert first == again != other
+
+
+def test_a_constant_that_changes_in_a_process_reaches_a_callee_compiled_before(tmp_path, monkeypatch):
+    """As when a notebook's cell is run again."""
+    monkeypatch.setenv("NNCORE_CACHE_DIR", str(tmp_path))
+    constants = module_with(2)
+    scaled = kernel(lambda x: x * constants.size)
+    assert kernel(lambda x: scaled(x) + 1)(10) == 21
+    constants.size = 3
+    assert kernel(lambda x: scaled(x) + 1)(10) == 31
 
 
 def test_compiling_ahead_is_done_once_for_each_key_if_it_succeeds(tmp_path, monkeypatch):
@@ -102,6 +119,25 @@ def test_errors_are_the_same_from_a_warm_cache(python):
     assert python(script, NUMBA_BOUNDSCHECK="1").stdout == errors + "False\n"
 
 
+def test_a_script_catches_its_own_exception_from_a_warm_cache(python):
+    script = """
+        from nncore_jit.host import kernel
+
+        class Refused(Exception):
+            pass
+
+        @kernel
+        def refuse():
+            raise Refused("no")
+
+        try:
+            refuse()
+        except Refused as error:
+            print(error)
+    """
+    assert [python(script).stdout for _ in range(2)] == ["no\n"] * 2
+
+
 def test_numbas_settings_are_left_to_the_users_own_code(python):
     script = """
         import numpy as np, nncore, numba
@@ -109,7 +145,9 @@ def test_numbas_settings_are_left_to_the_users_own_code(python):
         print(model.log_prob("the dog sat"), nncore.get_backend("numba").softmax(np.ones((1, 2))))
         print(numba.config.DISABLE_JIT)
     """
-    disabled, usual = python(script, NUMBA_DISABLE_JIT="1", NUMBA_DEBUGINFO="1"), python(script)
+    disabled = python(script, NUMBA_DISABLE_JIT="1", NUMBA_DEBUGINFO="1", NUMBA_DEBUG_JIT="1")
+    usual = python(script)
+    assert disabled.stdout.count("\n") == 2, disabled.stderr
     assert disabled.stdout.endswith("[[0.5 0.5]]\n1\n"), disabled.stderr
     assert (usual.stdout, usual.stderr) == (disabled.stdout[:-2] + "0\n", "")
 

@@ -13,11 +13,17 @@ from numba.core import config
 from numba.core.compiler_lock import global_compiler_lock
 
 from nncore_jit.compiler.entries import host_entry, numba_type, task_entry
-from nncore_jit.compiler.translation import make_callable, translate
+from nncore_jit.compiler.translation import prepare, translate
 from nncore_jit.declarations import Dependencies, Signature
 from nncore_jit.machine_code import target_machine
 
-NUMBA_SETTINGS = {"DISABLE_JIT": 0, "BOUNDSCHECK": None, "DEBUGINFO_DEFAULT": 0, "FULL_TRACEBACKS": 0}
+NUMBA_SETTINGS = {
+    "DISABLE_JIT": 0,
+    "BOUNDSCHECK": None,
+    "DEBUG_JIT": 0,
+    "DEBUGINFO_DEFAULT": 0,
+    "FULL_TRACEBACKS": 0,
+}
 """The environment's settings are meant for the user's own numba code, and must not reach the cache."""
 NUMBA_SYMBOLS = "numba_", "numba.dynamic", "NRT_", "PyExc_"
 """Symbols that are missing, or mean something else, in a process that has not imported numba."""
@@ -31,7 +37,7 @@ def compile_module(kernel: Any, signature: Signature, is_task: bool, name: str) 
     """The optimised LLVM code of the kernel and its callees, behind an entry point called `name`."""
     with global_compiler_lock, _own_settings():
         for function in Dependencies(kernel).functions:
-            make_callable(function)
+            prepare(function)
         translated = translate(kernel.declaration, tuple(map(numba_type, signature)))
         entry = (task_entry if is_task else host_entry)(name, translated)
         module = _optimise(entry, translated, vectorise=not is_task)  # Tasks are written with vectors.

@@ -9,12 +9,15 @@ from numba.core.registry import cpu_target
 
 from nncore_jit.compiler import operands, system, vectors
 from nncore_jit.compiler.rules import Code, Lowered, Type, Value, define
-from nncore_jit.declarations import Declaration, declaration_of
+from nncore_jit.declarations import Declaration, Dependencies, declaration_of
 
 PRIMITIVES = vars(operands) | vars(system) | vars(vectors)
 """The rule of each primitive, by its name."""
 REORDERING = {"reassoc", "contract", "nsz"}
 """Enough freedom to vectorise a sum. NaN and infinity keep their meaning."""
+
+_digests: dict[Any, str] = {}
+"""The digest that each function had when it was last prepared."""
 
 
 class Unoptimised(codegen.CPUCodeLibrary):  # type: ignore[misc]
@@ -43,12 +46,17 @@ def translate(declaration: Declaration, kinds: tuple[Type, ...]) -> Any:
     return compiler.compile_extra(typing, context, function, kinds, None, flags, {}, library=library)
 
 
-@functools.cache
-def make_callable(function: Any) -> None:
-    """Tell numba how to compile calls of a declared function."""
-    if (declaration := declaration_of(function)) is None:
-        return
+def prepare(function: Any) -> None:
+    """Let numba compile calls of a function, with the values that its constants have now."""
+    digest = Dependencies(function).digest()
+    if function not in _digests and (declaration := declaration_of(function)):
+        _define_calls(function, declaration)
+    if _digests.get(function, digest) != digest:  # Or old code would be stored under the new key.
+        translate.cache_clear()
+    _digests[function] = digest
 
+
+def _define_calls(function: Any, declaration: Declaration) -> None:
     def rule(*kinds: Type) -> Lowered:
         callee = translate(declaration, kinds)
 
