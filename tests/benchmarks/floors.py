@@ -5,8 +5,8 @@ import timeit
 import numpy as np
 
 import nncore
-from nncore_backends.numba.machine.peak import peak_rate
 from nncore_spec import Update
+from tests.benchmarks.peak import peak_rate
 
 
 def scoring(work):
