@@ -48,6 +48,13 @@ def share(task: int, tasks: int, count: int, unit: int) -> tuple[int, int]:
     return min(units * task // tasks * unit, count), min(units * (task + 1) // tasks * unit, count)
 
 
+@inline
+def share_range(task: int, tasks: int, count: int, step: int) -> range:
+    """One task's even share of `range(0, count, step)`."""
+    start, stop = share(task, tasks, count, step)
+    return range(start, stop, step)
+
+
 # Vectors
 
 

@@ -19,7 +19,7 @@ from nncore_backends.numba.machine.language import (
     load,
     routine,
     select,
-    share,
+    share_range,
     splat,
     store,
 )
@@ -50,8 +50,7 @@ def activated(x: Vector, activation: int) -> Vector:
 
 @kernel
 def activate_all(task: int, tasks: int, out: Array, x: Array, activation: int) -> None:
-    start, stop = share(task, tasks, len(x), lanes(x))
-    for j in range(start, stop, lanes(x)):
+    for j in share_range(task, tasks, len(x), lanes(x)):
         store(out, j, activated(load(x, j), activation))
 
 
@@ -60,8 +59,7 @@ def activation_gradient(
     task: int, tasks: int, out: Array, gradient: Array, y: Array, activation: int, gain: float
 ) -> None:
     """out ← gradient · g′(x), where y = gain · g(x)."""
-    start, stop = share(task, tasks, len(y), lanes(y))
-    for j in range(start, stop, lanes(y)):
+    for j in share_range(task, tasks, len(y), lanes(y)):
         delta, output = load(gradient, j), load(y, j)
         if gain != 1:
             output = output / gain
@@ -89,9 +87,8 @@ def drop(
     gain: float,
 ) -> None:
     """out ← gain · x where an element's random integer is at least `threshold`, and 0 elsewhere."""
-    start, stop = share(task, tasks, len(x), 2 * lanes(x))
     first, second = keys(clock[0], clock[1], stream)
-    for j in range(start, stop, 2 * lanes(x)):
+    for j in share_range(task, tasks, len(x), 2 * lanes(x)):
         after = min(j + lanes(x), len(x))
         both = join(load(x, j), load(x, after))
         numbers = uniform_integer(first, second, lane_numbers(both) + (offset + j))
@@ -102,9 +99,8 @@ def drop(
 
 @kernel
 def draw_uniform(task: int, tasks: int, out: Array, clock: Array, stream: int, offset: int) -> None:
-    start, stop = share(task, tasks, len(out), lanes(out))
     first, second = keys(clock[0], clock[1], stream)
-    for j in range(start, stop, lanes(out)):
+    for j in share_range(task, tasks, len(out), lanes(out)):
         integers = uniform_integer(first, second, lane_numbers(out) + (offset + j))
         store(out, j, convert(out, integers) * 2.0**-UNIFORM_BITS)
 
@@ -150,8 +146,7 @@ def scale(row: Array, factor: float) -> None:
 
 @kernel
 def normalise(task: int, tasks: int, out: Array, x: Array, form: int) -> None:
-    start, stop = share(task, tasks, len(x), 1)
-    for i in range(start, stop):
+    for i in share_range(task, tasks, len(x), 1):
         top, total = exponentiate(out[i] if form == SOFTMAX else out[i, :0], x[i])
         if form == SOFTMAX:
             for j in range(0, x.shape[1], lanes(x)):

@@ -11,6 +11,7 @@ from nncore_backends.numba.machine.language import (
     load,
     load_whole,
     share,
+    share_range,
     splat,
     store,
     store_whole,
@@ -27,17 +28,15 @@ MANY_BAGS = 512
 
 @kernel
 def sum_bags(task: int, tasks: int, out: Array, table: Array, bags: Bags) -> None:
-    start, stop = share(task, tasks, len(out), 1)
-    for bag in range(start, stop):
+    for bag in share_range(task, tasks, len(out), 1):
         first, last = bags.offsets[bag], bags.offsets[bag + 1]
         weighted_sum(out[bag], table, bags.ids[first:], bags.weights[first:last], True)
 
 
 @kernel
 def spread_bags(task: int, tasks: int, out: Array, gradient: Array, weights: Array, offsets: Array) -> None:
-    start, stop = share(task, tasks, len(out), 1)
     reached = 0
-    for i in range(start, stop):
+    for i in share_range(task, tasks, len(out), 1):
         while reached < len(offsets) and offsets[reached] <= i:
             reached += 1
         for j in range(0, out.shape[1], lanes(out)):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nncore_backends.numba.machine.language import fetch, kernel, lanes, share
+from nncore_backends.numba.machine.language import fetch, kernel, lanes, share, share_range
 from nncore_backends.numba.machine.tape import launch
 from nncore_backends.numba.ops.base import KernelOps, empty, tasks_for, writable
 from nncore_spec import Array
@@ -23,8 +23,7 @@ def advance(task: int, tasks: int, now: Array, clock: Array) -> None:
 
 @kernel
 def shuffle(task: int, tasks: int, out: Array, count: int, side: int, clock: Array, stream: int) -> None:
-    start, stop = share(task, tasks, len(out), 1)
-    for i in range(start, stop):
+    for i in share_range(task, tasks, len(out), 1):
         position = clock[1] * len(out) + i
         first, second = keys(clock[0], position // count, stream)
         place = scramble(first, second, position % count, side)

@@ -20,7 +20,7 @@ from nncore_backends.numba.machine.language import (
     lanes,
     load,
     select,
-    share,
+    share_range,
     splat,
     sqrt,
     store,
@@ -96,15 +96,13 @@ def choose(task: int, tasks: int, out: Array, condition: Array, a: Array, b: Arr
 
 @kernel
 def convert_all(task: int, tasks: int, out: Array, x: Array) -> None:
-    start, stop = share(task, tasks, len(x), lanes(x))
-    for j in range(start, stop, lanes(x)):
+    for j in share_range(task, tasks, len(x), lanes(x)):
         store(out, j, convert(out, load(x, j)))
 
 
 @kernel
 def evaluate(task: int, tasks: int, out: Array, x: Array, function: int) -> None:
-    start, stop = share(task, tasks, len(x), lanes(x))
-    for j in range(start, stop, lanes(x)):
+    for j in share_range(task, tasks, len(x), lanes(x)):
         some = load(x, j)
         store(out, j, exp(some) if function == EXP else log(some) if function == LOG else sqrt(some))
 

@@ -9,7 +9,7 @@ from nncore_backends.numba.machine.language import (
     lane_sum,
     lanes,
     load,
-    share,
+    share_range,
     splat,
     store,
 )
@@ -29,8 +29,7 @@ MIN_TRANSPOSED_BATCH = 256
 
 @kernel
 def add_bias_and_activate(task: int, tasks: int, y: Array, bias: Array, activation: int) -> None:
-    start, stop = share(task, tasks, len(y), 1)
-    for i in range(start, stop):
+    for i in share_range(task, tasks, len(y), 1):
         for j in range(0, len(bias), lanes(y)):
             store(y[i], j, activated(load(y[i], j) + load(bias, j), activation))
 
@@ -53,8 +52,7 @@ def _moments(row: Array) -> tuple[float, float]:
 
 @kernel
 def layer_norm_rows(task: int, tasks: int, out: Array, x: Array, weight: Array, bias: Array) -> None:
-    start, stop = share(task, tasks, len(x), 1)
-    for i in range(start, stop):
+    for i in share_range(task, tasks, len(x), 1):
         mean, factor = _moments(x[i])
         for j in range(0, len(weight), lanes(x)):
             store(out[i], j, fma((load(x[i], j) - mean) * factor, load(weight, j), load(bias, j)))
@@ -72,10 +70,9 @@ def layer_norm_rows_backward(
     weight: Array,
 ) -> None:
     """Each task adds up its rows' parts of the weight's and the bias's gradients in a row of its own."""
-    start, stop = share(task, tasks, len(x), 1)
     set_to(of_weight[task], 0)
     set_to(of_bias[task], 0)
-    for i in range(start, stop):
+    for i in share_range(task, tasks, len(x), 1):
         mean, factor = _moments(x[i])
         total, along = splat(x, 0), splat(x, 0)
         for j in range(0, len(weight), lanes(x)):

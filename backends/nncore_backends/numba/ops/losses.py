@@ -10,11 +10,9 @@ from nncore_backends.numba.machine.language import (
     fma,
     inline,
     kernel,
-    lane_sum,
     lanes,
     load,
-    share,
-    splat,
+    share_range,
     store,
 )
 from nncore_backends.numba.machine.tape import launch
@@ -30,7 +28,7 @@ from nncore_backends.numba.ops.functions import (
 )
 from nncore_backends.numba.ops.layers import finish_layer
 from nncore_backends.numba.ops.products import ProductKernels
-from nncore_backends.numba.ops.reductions import column_sums, sum_each_row
+from nncore_backends.numba.ops.reductions import column_sums, dot, sum_each_row
 from nncore_spec import Array, Precision, ProjectionLoss, RowGradient
 
 
@@ -44,8 +42,7 @@ def penalised_loss(target_logit: float, top: float, total: float, penalty: float
 
 @kernel
 def pick_log_probs(task: int, tasks: int, out: Array, logits: Array, targets: Array, sign: float) -> None:
-    start, stop = share(task, tasks, len(out), 1)
-    for i in range(start, stop):
+    for i in share_range(task, tasks, len(out), 1):
         top, total = exponentiate(out[:0], logits[i])
         out[i] = sign * (logits[i, targets[i]] - top - math.log(total))
 
@@ -54,27 +51,31 @@ def pick_log_probs(task: int, tasks: int, out: Array, logits: Array, targets: Ar
 def softmax_gradient(
     task: int, tasks: int, out: Array, gradient: Array, logits: Array, targets: Array
 ) -> None:
-    start, stop = share(task, tasks, len(out), 1)
-    for i in range(start, stop):
+    for i in share_range(task, tasks, len(out), 1):
         _, total = exponentiate(out[i], logits[i])
         probability = out[i, targets[i]] / total
         scale(out[i], gradient[i] / total)
         out[i, targets[i]] = (probability - 1) * gradient[i]
 
 
+@inline
+def _row_to_gradient(row: Array, target: int, penalty: float, batch: int) -> float:
+    """Return one example's loss, and replace its logits with the gradient of the batch's mean loss."""
+    target_logit = float(row[target])
+    top, total = exponentiate(row, row)
+    loss, of_log_z = penalised_loss(target_logit, top, total, penalty)
+    of_target = (row[target] * of_log_z / total - 1) / batch
+    scale(row, of_log_z / total / batch)
+    row[target] = of_target
+    return loss
+
+
 @kernel
 def logits_to_gradient(
     task: int, tasks: int, losses: Array, logits: Array, targets: Array, penalty: float
 ) -> None:
-    """Replace the logits with the gradient of the mean loss."""
-    start, stop = share(task, tasks, len(logits), 1)
-    for i in range(start, stop):
-        target_logit = float(logits[i, targets[i]])
-        top, total = exponentiate(logits[i], logits[i])
-        losses[i], of_log_z = penalised_loss(target_logit, top, total, penalty)
-        of_target = (logits[i, targets[i]] * of_log_z / total - 1) / len(logits)
-        scale(logits[i], of_log_z / total / len(logits))
-        logits[i, targets[i]] = of_target
+    for i in share_range(task, tasks, len(logits), 1):
+        losses[i] = _row_to_gradient(logits[i], targets[i], penalty, len(logits))
 
 
 @kernel
@@ -102,13 +103,10 @@ def sampled_logits_to_gradient(
     On entry it holds the samples' products without their biases. The last column is for the target.
     """
     hidden, weight, bias = layer
-    start, stop = share(task, tasks, len(logits), 1)
     count = len(samples)
-    for i in range(start, stop):
-        row, target, products = logits[i], targets[i], splat(hidden, 0)
+    for i in share_range(task, tasks, len(logits), 1):
+        row, target = logits[i], targets[i]
         fetch(weight[targets[min(i + 1, len(targets) - 1)]], 0, hidden.shape[1])
-        for j in range(0, hidden.shape[1], lanes(hidden)):
-            products = fma(load(hidden[i], j), load(weight[target], j), products)
         for j in range(0, count, lanes(row)):
             store(row, j, load(row, j) + load(sample_biases, j))
         for first in range(0, count, lanes(samples)):
@@ -116,13 +114,8 @@ def sampled_logits_to_gradient(
                 for j in range(first, min(first + lanes(samples), count)):
                     if samples[j] == target:
                         row[j] = -math.inf
-        row[count] = lane_sum(products) + bias[target]
-        target_logit = float(row[count])
-        top, total = exponentiate(row, row)
-        losses[i], of_log_z = penalised_loss(target_logit, top, total, penalty)
-        of_target = (row[count] * of_log_z / total - 1) / len(logits)
-        scale(row, of_log_z / total / len(logits))
-        row[count] = of_target
+        row[count] = dot(hidden[i], weight[target]) + bias[target]
+        losses[i] = _row_to_gradient(row, count, penalty, len(logits))
 
 
 @kernel
@@ -136,8 +129,7 @@ def add_target_gradients(
     targets: Array,
 ) -> None:
     of_hidden, of_weight, of_bias = gradients
-    start, stop = share(task, tasks, len(hidden), 1)
-    for i in range(start, stop):
+    for i in share_range(task, tasks, len(hidden), 1):
         of_bias[i] = of_logits[i]
         for j in range(0, hidden.shape[1], lanes(hidden)):
             store(of_hidden[i], j, fma(of_logits[i], load(weight[targets[i]], j), load(of_hidden[i], j)))
@@ -146,8 +138,7 @@ def add_target_gradients(
 
 @kernel
 def binary_losses(task: int, tasks: int, out: Array, logits: Array, targets: Array) -> None:
-    start, stop = share(task, tasks, len(out), lanes(out))
-    for j in range(start, stop, lanes(out)):
+    for j in share_range(task, tasks, len(out), lanes(out)):
         z = load(logits, j)
         store(out, j, maximum(z, 0.0) - z * load(targets, j) + log_one_plus(exp_negative(negative_abs(z))))
 
@@ -156,8 +147,7 @@ def binary_losses(task: int, tasks: int, out: Array, logits: Array, targets: Arr
 def binary_gradient(
     task: int, tasks: int, out: Array, gradient: Array, logits: Array, targets: Array
 ) -> None:
-    start, stop = share(task, tasks, len(out), lanes(out))
-    for j in range(start, stop, lanes(out)):
+    for j in share_range(task, tasks, len(out), lanes(out)):
         store(out, j, load(gradient, j) * (sigmoid(load(logits, j)) - load(targets, j)))
 
 

@@ -4,17 +4,15 @@ import numpy as np
 
 from nncore_backends.numba.machine.language import (
     fetch,
-    fma,
     kernel,
-    lane_sum,
     lanes,
     load,
     share,
-    splat,
     store,
 )
 from nncore_backends.numba.machine.tape import launch
 from nncore_backends.numba.ops.base import KernelOps, empty, tasks_for, writable
+from nncore_backends.numba.ops.reductions import dot
 from nncore_spec import Array
 
 EXAMPLES_AHEAD = 4
@@ -43,11 +41,9 @@ def learn_online(
         fetch(examples[order[min(i + EXAMPLES_AHEAD, len(order) - 1)]], 0, examples.shape[1])
         x = examples[row]
         for unit in range(start, stop):
-            w, products = weight[unit], splat(x, 0)
-            for j in range(0, len(x), lanes(x)):
-                products = fma(load(w, j), load(x, j), products)
+            w = weight[unit]
             should_fire = targets[row, unit] != 0
-            if (lane_sum(products) + bias[unit] > 0) != should_fire:
+            if (dot(x, w) + bias[unit] > 0) != should_fire:
                 change = rates[row] if should_fire else -rates[row]
                 for j in range(0, len(x), lanes(x)):
                     store(w, j, load(w, j) + load(x, j) * change)

@@ -1,6 +1,7 @@
 """Sums, and the largest elements of rows."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from nncore_backends.numba.machine.language import (
     lanes,
     load,
     share,
+    share_range,
     splat,
     store,
 )
@@ -43,10 +45,18 @@ def row_sum(row: Array) -> float:
     return total
 
 
+@inline
+def dot(a: Array, b: Array) -> Any:
+    """Σ a[j] · b[j], in the rows' own type."""
+    products = splat(a, 0)
+    for j in range(0, len(a), lanes(a)):
+        products = fma(load(a, j), load(b, j), products)
+    return lane_sum(products)
+
+
 @kernel
 def sum_each_row(task: int, tasks: int, out: Array, x: Array, factor: float) -> None:
-    start, stop = share(task, tasks, len(x), 1)
-    for i in range(start, stop):
+    for i in share_range(task, tasks, len(x), 1):
         out[i] = row_sum(x[i]) * factor
 
 
@@ -88,9 +98,8 @@ def column_sums(x: Array, out: Array | None = None, weights: Array | None = None
 @kernel
 def insert_largest(task: int, tasks: int, values: Array, indices: Array, x: Array) -> None:
     """Keep each row's largest elements in order, by insertion. `values` is (rows, k), with k ≥ 1."""
-    start, stop = share(task, tasks, len(x), 1)
     last = values.shape[1] - 1
-    for i in range(start, stop):
+    for i in share_range(task, tasks, len(x), 1):
         row, best, places = x[i], values[i], indices[i]
         for first in range(0, len(row), lanes(row)):
             may_enter = any_lane(load(row, first, -math.inf) > best[last]) or math.isnan(best[last])
