@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from llvmlite import binding
 
-from nncore_spec.errors import NncoreError
+from nncore_spec.errors import BackendUnavailableError
 
 RAISE_ERROR = "nncore_raise_error"
 """The symbol by which machine code finds the Python function `raise_error`."""
@@ -45,7 +45,7 @@ def require_executable_memory() -> None:
     try:
         binding.check_jit_execution()
     except OSError as error:
-        raise NncoreError(
+        raise BackendUnavailableError(
             "a security policy forbids executable memory, which the numba backend needs, as do language "
             "models and text classifiers on any backend; allow it "
             "(see MemoryDenyWriteExecute in systemd, or execmem in SELinux)"

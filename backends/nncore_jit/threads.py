@@ -56,25 +56,15 @@ def in_threads(
         return
     with ThreadPoolExecutor(threads, "nncore") as pool:
         pending: deque[Future[Result]] = deque()
-        for future, pauses in _submitted(pool, work, chunks, is_before_pause):
-            pending.append(future)
-            while len(pending) >= (1 if pauses else 2 * threads):
-                yield pending.popleft().result()
+        try:
+            for chunk in chunks:
+                pending.append(pool.submit(work, chunk))
+                most = 1 if is_before_pause and is_before_pause(chunk) else 2 * threads
+                while len(pending) >= most:
+                    yield pending[0].result()
+                    pending.popleft()
+        except Exception:  # Earlier results come first. If it was the oldest that failed, it raises again.
+            yield from map(Future.result, pending)
+            raise
         while pending:
             yield pending.popleft().result()
-
-
-def _submitted(
-    pool: ThreadPoolExecutor,
-    work: Callable[[Chunk], Result],
-    chunks: Iterable[Chunk],
-    is_before_pause: Callable[[Chunk], bool] | None,
-) -> Iterator[tuple[Future[Result], bool]]:
-    """A future for each chunk. If `chunks` itself fails, the last future holds that error."""
-    try:
-        for chunk in chunks:
-            yield pool.submit(work, chunk), is_before_pause is not None and is_before_pause(chunk)
-    except Exception as error:
-        failed: Future[Result] = Future()
-        failed.set_exception(error)
-        yield failed, False

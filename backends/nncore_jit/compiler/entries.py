@@ -3,9 +3,10 @@
 Numba's own entry points need numba loaded, which takes longer than most commands' work.
 """
 
+import contextlib
 import itertools
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import numba
@@ -85,9 +86,8 @@ def host_entry(name: str, callee: Any) -> ir.Module:
         places[0] = code.select(is_bound, cgutils.alloca_once_value(code.builder, bound), places[0])
     values = [_unbox(code, python, kind, code.load(place)) for kind, place in zip(kinds, places, strict=True)]
     fail_if(python.c_api_error())
-    leave = _enter(code, python, bound, is_bound)
-    result, failed, error = _call(code, callee, values)
-    leave()
+    with _locking(code, python, bound, is_bound):
+        result, failed, error = _call(code, callee, values)
     fail_if(failed, error)
     code.ret(python.from_native_value(callee.signature.return_type, result))
     return code.module
@@ -107,26 +107,22 @@ def _call(code: Code, callee: Any, values: list[Value]) -> tuple[Value, Value, V
     return result, status.is_error, error
 
 
-def _enter(code: Code, python: Any, bound: Value, is_bound: Value) -> Callable[[], None]:
-    """Emit code that releases the GIL, or for a bound call keeps other threads out. Return what undoes it."""
+@contextlib.contextmanager
+def _locking(code: Code, python: Any, bound: Value, is_bound: Value) -> Iterator[None]:
+    """The code emitted inside runs without the GIL, or in a bound call keeps other threads out."""
     thread = cgutils.alloca_once(code.builder, I8.as_pointer())
     section = cgutils.alloca_once(code.builder, I64, CRITICAL_SECTION_WORDS)
-    with code.if_else(is_bound) as (exclusive, concurrent):
-        with exclusive:
-            if IS_FREE_THREADED:
-                code.external("PyCriticalSection_Begin", ir.VoidType(), section, bound)
-        with concurrent:
-            code.store(python.save_thread(), thread)
-
-    def leave() -> None:
-        with code.if_else(is_bound) as (exclusive, concurrent):
-            with exclusive:
-                if IS_FREE_THREADED:
-                    code.external("PyCriticalSection_End", ir.VoidType(), section)
-            with concurrent:
-                python.restore_thread(code.load(thread))
-
-    return leave
+    with code.if_then(code.not_(is_bound)):
+        code.store(python.save_thread(), thread)
+    if IS_FREE_THREADED:
+        with code.if_then(is_bound):
+            code.external("PyCriticalSection_Begin", ir.VoidType(), section, bound)
+    yield
+    if IS_FREE_THREADED:
+        with code.if_then(is_bound):
+            code.external("PyCriticalSection_End", ir.VoidType(), section)
+    with code.if_then(code.not_(is_bound)):
+        python.restore_thread(code.load(thread))
 
 
 def _unbox(code: Code, python: Any, kind: Type, value: Value) -> Value:

@@ -1,5 +1,7 @@
 """Scratch memory, atomic operations and the state of the processor."""
 
+from functools import partial
+
 from llvmlite import ir
 from numba.core import cgutils, types
 
@@ -68,19 +70,15 @@ def atomic_load(kind: Type, _: Type) -> Lowered:
     return types.int64, lambda code, *place: code.load_atomic(code.address(kind, *place), "seq_cst", 8)
 
 
-def _atomic(operation: str, kind: Type) -> Lowered:
+def _atomic(operation: str, kind: Type, *_: Type) -> Lowered:
     def emit(code: Code, words: Value, index: Value, value: Value) -> Value:
         return code.atomic_rmw(operation, code.address(kind, words, index), value, "seq_cst")
 
     return types.int64, emit
 
 
-def atomic_swap(kind: Type, *_: Type) -> Lowered:
-    return _atomic("xchg", kind)
-
-
-def atomic_add(kind: Type, *_: Type) -> Lowered:
-    return _atomic("add", kind)
+atomic_swap = partial(_atomic, "xchg")
+atomic_add = partial(_atomic, "add")
 
 
 def atomic_replace(kind: Type, *_: Type) -> Lowered:

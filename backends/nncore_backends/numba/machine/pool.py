@@ -14,7 +14,7 @@ import functools
 import os
 import struct
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -176,15 +176,6 @@ def _immortal(words: list[int]) -> Array:
     return array
 
 
-@contextlib.contextmanager
-def _large_stacks() -> Iterator[None]:
-    size = threading.stack_size(STACK_BYTES)
-    try:
-        yield
-    finally:
-        threading.stack_size(size)
-
-
 class Pool:
     """Workers start when a program first has more than one task."""
 
@@ -226,7 +217,8 @@ class Pool:
         new_lock = _python_function("PyThread_allocate_lock", pointer)
         acquire = _python_function("PyThread_acquire_lock", ctypes.c_int, pointer, ctypes.c_int)
         start = _python_function("PyThread_start_new_thread", ctypes.c_long, pointer, pointer)
-        with self._lock, _large_stacks():
+        with self._lock, contextlib.ExitStack() as afterwards:
+            afterwards.callback(threading.stack_size, threading.stack_size(STACK_BYTES))
             while self._started < self._threads:
                 lock = new_lock()
                 acquire(lock, 0)
