@@ -110,22 +110,17 @@ def _verify_runs(case: Case, backend: Backend) -> None:
 def _verify_refusal(case: Case, backend: Backend) -> None:
     assert case.refusal is not None
     error, argument, fault = case.refusal.error, case.refusal.argument, case.refusal.fault
-    attempt = (
-        _replay_on_bad_arguments(case, backend)
-        if case.manner == "replayed"
-        else partial(_call, case, backend)
-    )
+    replay = _replay_on_bad_arguments(case, backend) if case.manner == "replayed" else None
     try:
-        attempt()
+        if replay:
+            replay()
+        else:
+            Trial(backend, case.op, case.arguments()).call()
         backend.to_numpy(backend.arange(1))  # A device may raise only at a transfer to the host.
     except error:
         require(backend.to_numpy(backend.arange(2)).tolist() == [0, 1], "the backend does not recover")
     else:
         raise Mismatch(f"no {error.__name__} was raised, though {argument} is {fault}")
-
-
-def _call(case: Case, backend: Backend) -> None:
-    Trial(backend, case.op, case.arguments()).call()
 
 
 def _replay_on_bad_arguments(case: Case, backend: Backend) -> Callable[[], None]:

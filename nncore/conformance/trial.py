@@ -70,17 +70,13 @@ class Trial:
             require(identical(found, np.asarray(originals[path])), f"{path} {otherwise}")
 
 
-def _error_model(backend: Backend, case: Case) -> ErrorModel:
-    """What the backend is compared with. Raises `Skipped` if there is nothing."""
+def expected_trial(backend: Backend, case: Case, round_: int = 0, times: int = 1) -> Trial:
+    """The op's definition on the error model, called `times` times on the arguments of that round."""
     oracle = oracle_for(backend, case.large)
     if oracle is backend and case.variant in ("float64", "int64"):
         raise Skipped("the numpy backend in 64 bits is itself the oracle of large cases")
-    return ErrorModel(oracle, "reduced" if case.variant == "reduced" else "float32")
-
-
-def expected_trial(backend: Backend, case: Case, round_: int = 0, times: int = 1) -> Trial:
-    """The op's definition on the error model, called `times` times on the arguments of that round."""
-    trial = Trial(_error_model(backend, case), case.op, case.arguments(round_))
+    model = ErrorModel(oracle, "reduced" if case.variant == "reduced" else "float32")
+    trial = Trial(model, case.op, case.arguments(round_))
     with np.errstate(all="ignore"):
         for _ in range(times if case.op.changes else 1):
             trial.call()

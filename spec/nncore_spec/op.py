@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 
 from nncore_spec.call import CallChecker
+from nncore_spec.samples.choices import FLOATS
 from nncore_spec.samples.draw import Arguments, Variant
 from nncore_spec.samples.refusals import Refusal
 from nncore_spec.samples.sweeps import Sweep
@@ -32,7 +33,7 @@ class Op:
     """The arguments that the op changes in place."""
     sample: Callable[..., Arguments]
     """`sample(draw, **settings)` gives the arguments of one call. Its defaults give a typical small one."""
-    variants: tuple[Variant, ...]
+    variants: tuple[Variant, ...] = FLOATS
     sweeps: Sequence[Sweep]
     refusals: Sequence[Refusal] = ()
     tolerance: Tolerance = INHERITED

@@ -1,6 +1,7 @@
 """Activations, softmax and dropout."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from nncore_spec import random
 from nncore_spec.errors import ArgumentError, ShapeError
 from nncore_spec.op import Op
 from nncore_spec.records.arrays import one_array
-from nncore_spec.samples.choices import ACTIVATIONS, EDGES, FLOATS, LARGE_SHAPES, LONG, SHAPES, TINY
+from nncore_spec.samples.choices import ACTIVATIONS, EDGES, LARGE_SHAPES, LONG, SHAPES, TINY
 from nncore_spec.samples.draw import Arguments, Draw, Values
 from nncore_spec.samples.refusals import Refusal, given, retyped, too_short
 from nncore_spec.samples.sweeps import crossed, large, small
@@ -18,10 +19,6 @@ from nncore_spec.samples.workloads import BATCH, CONTEXT, WIDTH, WORDS, timed
 from nncore_spec.types import Activation, Mask, Shape
 
 ANY_SHAPE = "float[*shape]"
-
-
-def _activate_sample(draw: Draw, activation: Activation = "tanh", **settings: Any) -> Arguments:
-    return one_array(draw, activation=activation, **settings)
 
 
 ACTIVATED = [
@@ -36,8 +33,7 @@ ACTIVATE = Op(
     "activate",
     takes={"x": ANY_SHAPE},
     returns=ANY_SHAPE,
-    sample=_activate_sample,
-    variants=FLOATS,
+    sample=partial(one_array, activation="tanh"),
     sweeps=ACTIVATED,
     refusals=[UNKNOWN_ACTIVATION, retyped("x", "int64")],
     workload=timed(shape=(BATCH, WIDTH)),
@@ -71,7 +67,6 @@ ACTIVATE_BACKWARD = Op(
     takes={"gradient": ANY_SHAPE, "y": ANY_SHAPE},
     returns=ANY_SHAPE,
     sample=_activate_backward_sample,
-    variants=FLOATS,
     sweeps=ACTIVATED,
     refusals=[UNKNOWN_ACTIVATION, too_short("y")],
     workload=timed(shape=(BATCH, WIDTH)),
@@ -104,7 +99,6 @@ def _over_rows(name: str, returns: str) -> Op:
         takes=ROWS,
         returns=returns,
         sample=logits_sample,
-        variants=FLOATS,
         sweeps=LOGITS,
         refusals=refusals,
         workload=ALL_LOGITS,
@@ -142,7 +136,6 @@ DROPOUT = Op(
     takes={"x": ANY_SHAPE},
     returns=ANY_SHAPE,
     sample=_dropout_sample,
-    variants=FLOATS,
     sweeps=[
         small(shape=SHAPES, first_row=[0, 3]),
         crossed(rate=[0.0, 0.1, 0.5, 0.99], values=["normal", "special"]),

@@ -203,7 +203,6 @@ def _function(name: str, tolerance: Tolerance) -> Op:
         takes={"x": "float[*shape]"},
         returns="float[*shape]",
         sample=_function_sample,
-        variants=FLOATS,
         sweeps=sweeps,
         refusals=[retyped("x", "int64")],
         tolerance=tolerance,

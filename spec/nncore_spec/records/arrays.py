@@ -1,6 +1,7 @@
 """Making and moving arrays."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from nncore_spec.samples.refusals import Refusal, given, retyped, too_short
 from nncore_spec.samples.sweeps import crossed, large, small
 from nncore_spec.samples.workloads import BATCH, CONTEXT, WIDTH, WORDS, timed
 from nncore_spec.tolerances import EXACT
-from nncore_spec.types import DType, Shape
+from nncore_spec.types import Shape
 
 
 def _from_numpy_rule(call: CallChecker) -> None:
@@ -84,17 +85,11 @@ DTYPE = Op(
 )
 
 
-def _cast_sample(
-    draw: Draw, shape: Shape = (5, 9), dtype: DType = "int64", values: Values = "wide"
-) -> Arguments:
-    return one_array(draw, shape, values, dtype=dtype)
-
-
 CAST = Op(
     "cast",
     takes={"x": "any[*shape]"},
     returns="dtype[*shape]",
-    sample=_cast_sample,
+    sample=partial(one_array, dtype="int64", values="wide"),
     variants=ALL_DTYPES,
     sweeps=[
         crossed(dtype=list(ALL_DTYPES), values=["wide", "ties", "huge"]),

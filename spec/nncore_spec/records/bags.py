@@ -8,7 +8,7 @@ from nncore_spec.call import CallChecker
 from nncore_spec.errors import ShapeError
 from nncore_spec.op import Op
 from nncore_spec.records.embeddings import TABLE
-from nncore_spec.samples.choices import BOTH, EDGES, FLOATS, ROW_KINDS
+from nncore_spec.samples.choices import BOTH, EDGES, ROW_KINDS
 from nncore_spec.samples.draw import Arguments, Draw, Rows, Values
 from nncore_spec.samples.refusals import given, out_of_range, too_short
 from nncore_spec.samples.sweeps import crossed, large, small
@@ -54,7 +54,6 @@ EMBEDDING_BAG = Op(
     takes={**TABLE, "ids": "int64[entries]", **BAGS},
     returns="float[edges − 1, width]",
     sample=_bag_sample,
-    variants=FLOATS,
     sweeps=[large(rows=70_001, entries=1025), *BAG_SWEEPS],
     refusals=[too_short("weights"), *BAD_IDS, *BAD_OFFSETS],
     workload=timed(rows=WORDS, **DOCUMENTS),
@@ -84,7 +83,6 @@ EMBEDDING_BAG_BACKWARD = Op(
     returns="float[entries, width]",
     rule=_edges_rule,
     sample=_bag_backward_sample,
-    variants=FLOATS,
     sweeps=BAG_SWEEPS,
     refusals=[too_short("offsets"), *BAD_OFFSETS],
     workload=timed(**DOCUMENTS),
@@ -117,7 +115,6 @@ GATHER_BAGS = Op(
     returns="int64[capacity], float[capacity], int64[count + 1]",
     rule=_gather_bags_rule,
     sample=_gather_bags_sample,
-    variants=FLOATS,
     sweeps=[
         crossed(entries=[0, 13], count=[0, 1, 6], capacity=[0, 1, 7, 70]),
         small(bags=0, count=0),
@@ -154,7 +151,6 @@ SCATTER_BAGS = Op(
     rule=_edges_rule,
     changes=("table",),
     sample=_scatter_bags_sample,
-    variants=FLOATS,
     sweeps=[
         large(rows=1031, width=[32, 193], bags=67, entries=10_007, ids=ROW_KINDS),
         large(rows=70_001, entries=1025),

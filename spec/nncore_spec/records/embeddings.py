@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from nncore_spec.call import CallChecker
 from nncore_spec.errors import ShapeError
 from nncore_spec.op import Op
-from nncore_spec.samples.choices import EDGES, FLOATS, RATES
+from nncore_spec.samples.choices import EDGES, RATES
 from nncore_spec.samples.draw import Arguments, Draw, Values
 from nncore_spec.samples.refusals import given, out_of_range
 from nncore_spec.samples.sweeps import crossed, large
@@ -53,7 +53,6 @@ EMBED = Op(
     takes={**TABLE, "ids": "int64[batch, words]", **MIXING},
     returns="float[batch, slots·width]",
     sample=_embed_sample,
-    variants=FLOATS,
     sweeps=[large(rows=70_001, batch=131), *EMBED_SWEEPS],
     refusals=[*out_of_range("ids", 11), *out_of_range("ids", 11, batch=1025, width=65, slots=None)],
     workload=timed(rows=WORDS, width=WIDTH, batch=BATCH, words=CONTEXT, slots=None, untouched="table"),
@@ -91,7 +90,6 @@ EMBED_BACKWARD = Op(
     returns="float[batch·words, width]",
     rule=_embed_backward_rule,
     sample=_embed_backward_sample,
-    variants=FLOATS,
     sweeps=EMBED_SWEEPS,
     refusals=[given(ShapeError, "width", 3), given(ShapeError, "width", 0)],
     workload=timed(width=WIDTH, batch=BATCH, words=CONTEXT, slots=None),

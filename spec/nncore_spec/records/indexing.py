@@ -181,7 +181,6 @@ TOP_K = Op(
     returns="float[rows, k], int64[rows, k]",
     rule=_top_k_rule,
     sample=_top_k_sample,
-    variants=FLOATS,
     sweeps=[
         crossed(k=[0, 1, 4, 9], values=[*SORTED, "masked"]),
         crossed(rows=[0, 2], columns=[0, 1], k=0),

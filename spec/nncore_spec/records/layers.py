@@ -6,7 +6,7 @@ import numpy as np
 
 from nncore_spec.op import Op
 from nncore_spec.records.activations import UNKNOWN_ACTIVATION, outputs_of, uniform_numbers
-from nncore_spec.samples.choices import ACTIVATIONS, EDGES, FEW, FLOATS, LONG, PRODUCTS, RATES, TINY
+from nncore_spec.samples.choices import ACTIVATIONS, EDGES, FEW, LONG, PRODUCTS, RATES, TINY
 from nncore_spec.samples.draw import Arguments, Draw, Values
 from nncore_spec.samples.refusals import retyped, too_short
 from nncore_spec.samples.sweeps import crossed, large, small
@@ -112,7 +112,6 @@ LAYER_NORM = Op(
     takes={**NORM, "bias": "float[width]"},
     returns="float[batch, width]",
     sample=_norm_sample,
-    variants=FLOATS,
     sweeps=NORM_SWEEPS,
     refusals=[too_short("weight"), too_short("bias")],
     workload=timed(batch=BATCH, width=WIDTH),
@@ -129,7 +128,6 @@ LAYER_NORM_BACKWARD = Op(
     takes={**NORM, "gradient": "float[batch, width]"},
     returns="float[batch, width], float[width], float[width]",
     sample=_norm_backward_sample,
-    variants=FLOATS,
     sweeps=NORM_SWEEPS,
     refusals=[too_short("gradient")],
     workload=timed(batch=BATCH, width=WIDTH),

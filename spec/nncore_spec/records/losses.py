@@ -6,7 +6,7 @@ import numpy as np
 
 from nncore_spec.op import Op
 from nncore_spec.records.activations import ALL_LOGITS, LOGITS, logits_sample
-from nncore_spec.samples.choices import FLOATS, LARGE_SHAPES, SHAPES
+from nncore_spec.samples.choices import LARGE_SHAPES, SHAPES
 from nncore_spec.samples.draw import Arguments, Draw, Values
 from nncore_spec.samples.refusals import out_of_range, retyped, too_short
 from nncore_spec.samples.sweeps import large, small
@@ -33,7 +33,6 @@ CROSS_ENTROPY = Op(
     takes=CLASSES,
     returns="float[batch]",
     sample=_classes_sample,
-    variants=FLOATS,
     sweeps=LOGITS,
     refusals=BAD_LOGIT_TARGETS,
     workload=ALL_LOGITS,
@@ -50,7 +49,6 @@ CROSS_ENTROPY_BACKWARD = Op(
     takes={**CLASSES, "gradient": "float[batch]"},
     returns="float[batch, classes]",
     sample=_classes_backward_sample,
-    variants=FLOATS,
     sweeps=LOGITS,
     refusals=BAD_LOGIT_TARGETS,
     workload=ALL_LOGITS,
@@ -75,7 +73,6 @@ BINARY_CROSS_ENTROPY = Op(
     takes=BINARY,
     returns="float[*shape]",
     sample=_binary_sample,
-    variants=FLOATS,
     sweeps=BINARY_SWEEPS,
     refusals=[too_short("targets"), retyped("targets", "int64")],
     workload=timed(shape=(BATCH, WIDTH)),
@@ -92,7 +89,6 @@ BINARY_CROSS_ENTROPY_BACKWARD = Op(
     takes={**BINARY, "gradient": "float[*shape]"},
     returns="float[*shape]",
     sample=_binary_backward_sample,
-    variants=FLOATS,
     sweeps=BINARY_SWEEPS,
     refusals=[too_short("gradient")],
     workload=timed(shape=(BATCH, WIDTH)),

@@ -9,7 +9,7 @@ from nncore_spec.call import CallChecker
 from nncore_spec.errors import ArgumentError, IndexRangeError, ShapeError
 from nncore_spec.op import Op
 from nncore_spec.records.indexing import match_rows, row_gradient, with_row
-from nncore_spec.samples.choices import BOTH, EDGES, FLOATS, LARGE_SHAPES, ROW_KINDS, SHAPES
+from nncore_spec.samples.choices import BOTH, EDGES, LARGE_SHAPES, ROW_KINDS, SHAPES
 from nncore_spec.samples.draw import Arguments, Draw, Rows, Values
 from nncore_spec.samples.refusals import Refusal, given, out_of_range, retyped
 from nncore_spec.samples.sweeps import Sweep, crossed, large, small
@@ -92,7 +92,6 @@ CLIP_SCALE = Op(
     returns="float64[]",
     rule=_clip_scale_rule,
     sample=_clip_sample,
-    variants=FLOATS,
     sweeps=[small(tensors=1, entries=0), small(max_norm=[1e6, math.inf]), *_sweeps()],
     refusals=[
         given(ArgumentError, "max_norm", 0.0),
@@ -169,7 +168,6 @@ SGD_STEP = Op(
     rule=_sgd_step_rule,
     changes=CHANGES,
     sample=_sgd_sample,
-    variants=FLOATS,
     sweeps=_sweeps(momentum=[0.0, 0.9], **STEP_OPTIONS),
     refusals=BAD_STEPS,
     workload=WHOLE_TABLE,
@@ -200,7 +198,6 @@ ADAMW_STEP = Op(
     rule=_adamw_step_rule,
     changes=CHANGES,
     sample=_adamw_sample,
-    variants=FLOATS,
     sweeps=[
         crossed(steps=0, entries=[None, 9], values=["ties", "wide"], sparse=BOTH),
         *_sweeps(sparse=False, **ADAMW_OPTIONS),

@@ -1,7 +1,7 @@
 """The perceptron's learning rule."""
 
 from nncore_spec.op import Op
-from nncore_spec.samples.choices import BOTH, EDGES, FLOATS
+from nncore_spec.samples.choices import BOTH, EDGES
 from nncore_spec.samples.draw import Arguments, Draw
 from nncore_spec.samples.refusals import out_of_range, too_short
 from nncore_spec.samples.sweeps import crossed, large
@@ -36,7 +36,6 @@ PERCEPTRON_PASS = Op(
     returns="int64[units]",
     changes=("weight", "bias"),
     sample=_pass_sample,
-    variants=FLOATS,
     sweeps=[
         crossed(units=[1, 3], features=[0, 1], count=[0, 24], learns_bias=BOTH),
         large(features=EDGES, units=[1, 2, 9]),
