@@ -34,6 +34,8 @@ SCORING_FLOATS = 1 << 20
 """How many numbers the widest layer holds at once."""
 FEW_TEXTS = 40
 """Up to this many are scored faster one by one than as a block."""
+MIN_WARM_UP_WIDTH = 16
+"""It limits the rows of a narrow net's largest warm-up block, since more would run no other kernel."""
 
 
 @dataclass(eq=False, repr=False)
@@ -180,11 +182,14 @@ class TextClassifier(ClassifierParts):
     def _exercise(self) -> None:
         if not self.backend.implements("dense"):  # It has no kernels to choose between, and may be slow.
             return
-        row = dict.fromkeys(self.columns.text_columns, "a") | dict.fromkeys(self.columns.number_columns, "0")
-        for rows in 1, 2, 8, SCORING_FLOATS // max((len(self.labels), *self.settings.hidden, 16)):
-            self.probabilities([row] * rows)
+        columns = len(self.columns.number_columns)
+        # The reader's blocks hold up to twice `SCORING_FLOATS` numbers.
+        widest = max(len(self.labels), *self.settings.hidden, columns // 2, MIN_WARM_UP_WIDTH)
+        for rows in 1, 2, 8, max(1, SCORING_FLOATS // widest):
+            scored = self._score(Examples(["a"] * rows, np.zeros((rows, columns))))
+            scored.probabilities_of(scored.scores)
             for k in 1, len(self.labels):
-                list(self.map_rankings(lambda found: found, [row] * rows, k, None, {}))
+                self._rank(scored, k, 0)
         if self.scaling is None:
             self.vectors(["a"])
             for k in 1, len(self.labels):

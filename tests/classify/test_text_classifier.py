@@ -160,3 +160,12 @@ def test_one_text_of_any_length_gets_what_a_block_gives_even_on_several_threads(
     ]
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(lambda text: several.predict([text], **choice)[0], texts * 2)) == expected * 2
+
+
+def test_the_warm_up_of_a_wide_table_scores_no_more_numbers_than_a_block_holds(monkeypatch):
+    rows, sizes = np.random.default_rng(0).normal(size=(8, 100)), []
+    classifier = TextClassifier.train(rows, labels=[0, 1] * 4, model="logistic", epochs=1, backend="numba")
+    score = classifier._score
+    monkeypatch.setattr(classifier, "_score", lambda block: sizes.append(block.numbers.size) or score(block))
+    classifier._exercise()
+    assert 1 << 20 < sum(sizes) < 1 << 22
