@@ -1,4 +1,4 @@
-"""What both estimators share: scikit-learn's conventions from_weights the classifier's net."""
+"""What both estimators share: scikit-learn's conventions around the classifier's net."""
 
 import math
 import warnings
@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,17 +29,16 @@ from nncore.labels.tasks import Task
 from nncore.registry import use_backend
 from nncore.sklearn.problem import Problem
 from nncore.sklearn.samples import Samples, as_bags
+from nncore.sklearn.solvers import Pass
 from nncore.text.ragged import Ragged
-from nncore.training.epochs import EarlyStopping, EpochLoop
+from nncore.training.epochs import EarlyStopping
 from nncore_spec import Bags
-
-Pass: TypeAlias = Callable[[NDArray[np.int64]], float]
-"""Trains on the samples with these indices, in order, and returns the sum of their losses."""
 
 SCORING_FLOATS = 1 << 18
 INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """Between calls the weights are NumPy arrays, `coefs_` and `intercepts_`, which belong to no backend."""
 
@@ -52,21 +51,18 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """For each numeric parameter, `check_scalar`'s min_val, max_val and include_boundaries."""
     _choices: ClassVar[dict[str, tuple[str | None, ...]]] = {}
 
-    max_iter: int
-    tol: float | None
-    n_iter_no_change: int
-    shuffle: bool
-    verbose: int
-    warm_start: bool
-    early_stopping: bool
-    validation_fraction: float
-    class_weight: Mapping[Any, float] | str | None
-    random_state: Any
-    backend: str | None
-    n_iter_: int
-    t_: int
-    loss_: float
-    best_validation_score_: float | None
+    alpha: float = 1e-4
+    max_iter: int = 200
+    tol: float | None = 1e-4
+    n_iter_no_change: int = 10
+    shuffle: bool = True
+    verbose: int = False
+    warm_start: bool = False
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    class_weight: Mapping[Any, float] | str | None = None
+    random_state: Any = None
+    backend: str | None = None
 
     @abstractmethod
     def _net_settings(self) -> NetSettings: ...
@@ -199,13 +195,33 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def _train_epochs(self, train_pass: Pass, problem: Problem, samples: Samples, is_partial: bool) -> None:
         """Pass over the samples until the loss levels off. Early stopping leaves the best weights."""
+        training, validation = self._split(samples)
+        patience = None if self.tol is None else np.floor(self.n_iter_no_change) + 1
+        stopping = EarlyStopping(patience, self.tol)
         self.n_iter_, self.best_validation_score_ = 0, None
         self.validation_scores_: list[float] = []
-        loop = _EstimatorLoop(self, train_pass, problem, samples, 1 if is_partial else self.max_iter)
-        loop.run()
-        if not (is_partial or self.tol is None or loop.stopping.is_due):
+        for _ in stopping.epochs(problem.net, lambda: not is_partial and self.n_iter_ < self.max_iter):
+            self._train_epoch(train_pass, training)
+            if not self.early_stopping:
+                stopping.update(self.loss_)
+            elif stopping.update(self._validate(problem, samples, validation), problem.net):
+                self.best_validation_score_ = self.validation_scores_[-1]
+            if stopping.is_due:
+                count = stopping.epochs_since_best
+                self._say(f"The loss has not improved by tol={self.tol} for {count} epochs.")
+                if self._lower_rate_on_plateau():
+                    stopping.epochs_since_best = 0
+        if not (is_partial or self.tol is None or stopping.is_due):
             self._warn(f"the loss was still falling after max_iter={self.max_iter} epochs")
         self.best_loss_ = None if self.early_stopping else min(self.loss_curve_)
+
+    def _train_epoch(self, train_pass: Pass, indices: NDArray[np.int64]) -> None:
+        self.n_iter_ += 1
+        loss = train_pass(self._random.permutation(indices) if self.shuffle else indices) / len(indices)
+        self._require_finite(math.isfinite(loss))
+        self.loss_, self.t_ = loss, self.t_ + len(indices)
+        self.loss_curve_.append(loss)
+        self._say(f"Iteration {len(self.loss_curve_)}, loss = {loss:.8f}")
 
     def _split(self, samples: Samples) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The indices of the training samples, and of those that early stopping holds out."""
@@ -218,16 +234,18 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             raise InputError("early stopping has no sample to hold out; raise validation_fraction")
         return indices[~is_held], indices[is_held]
 
-    def _accuracy(self, scores: NDArray[Any], samples: Samples, indices: NDArray[np.int64]) -> float:
-        """The weighted accuracy of the (len(indices), units) scores of these samples."""
+    def _validate(self, problem: Problem, samples: Samples, indices: NDArray[np.int64]) -> float:
+        """Add these samples' weighted accuracy to `validation_scores_`, and return their loss."""
+        loss, scores = problem.validate(indices)
         labels, decisions = samples.labels.take(indices), self._decisions(scores)
         if self._task == "multi-label":
             is_right = (decisions == labels.indicators(self.n_outputs_)).all(1)
         else:
             is_right = decisions == self.classes_[labels.ids]
-        return float(
-            np.average(is_right, weights=None if samples.weights is None else samples.weights[indices])
-        )
+        weights = None if samples.weights is None else samples.weights[indices]
+        self.validation_scores_.append(float(np.average(is_right, weights=weights)))
+        self._say(f"Validation score: {self.validation_scores_[-1]:f}")
+        return loss
 
     def _scores(self, X: Any, finish: Callable[[Tensor], Tensor] = Tensor.detach) -> NDArray[Any]:
         """(rows, units), in the float type of the X that was fitted."""
@@ -266,53 +284,3 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _require_finite(self, is_finite: bool) -> None:
         if not is_finite:
             raise DivergenceError("training diverged; try a lower learning rate, or scale the inputs down")
-
-
-@dataclass
-class _EstimatorLoop(EpochLoop):
-    """The shared epoch loop, with an estimator's parameters. It fills in `loss_curve_` and its relatives."""
-
-    estimator: NetEstimator
-    train_pass: Pass
-    problem: Problem
-    samples: Samples
-    epochs: int
-
-    def __post_init__(self) -> None:
-        estimator = self.estimator
-        patience = None if estimator.tol is None else np.floor(estimator.n_iter_no_change) + 1
-        self.net, self.stopping = self.problem.net, EarlyStopping(patience, estimator.tol)
-        self.training, self.validation = estimator._split(self.samples)
-
-    def has_epochs_left(self) -> bool:
-        return self.estimator.n_iter_ < self.epochs
-
-    def train_epoch(self) -> None:
-        estimator = self.estimator
-        order = estimator._random.permutation(self.training) if estimator.shuffle else self.training
-        estimator.n_iter_ += 1
-        loss = self.train_pass(order) / len(order)
-        estimator._require_finite(math.isfinite(loss))
-        estimator.loss_, estimator.t_ = loss, estimator.t_ + len(order)
-        estimator.loss_curve_.append(loss)
-        estimator._say(f"Iteration {len(estimator.loss_curve_)}, loss = {loss:.8f}")
-
-    def validation_loss(self) -> float | None:
-        if not len(self.validation):
-            return None
-        estimator, (loss, scores) = self.estimator, self.problem.validate(self.validation)
-        estimator.validation_scores_.append(estimator._accuracy(scores, self.samples, self.validation))
-        estimator._say(f"Validation score: {estimator.validation_scores_[-1]:f}")
-        return loss
-
-    def record_epoch(self, validation_loss: float | None, is_best: bool) -> None:
-        estimator, stopping = self.estimator, self.stopping
-        if validation_loss is None:  # Then the training loss decides when to stop.
-            stopping.update(estimator.loss_)
-        elif is_best:
-            estimator.best_validation_score_ = estimator.validation_scores_[-1]
-        if stopping.is_due:
-            count = stopping.epochs_since_best
-            estimator._say(f"The loss has not improved by tol={estimator.tol} for {count} epochs.")
-            if estimator._lower_rate_on_plateau():
-                stopping.epochs_since_best = 0

@@ -1,7 +1,8 @@
 """A multi-layer perceptron with scikit-learn's interface."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -16,9 +17,9 @@ from nncore.autograd import Tensor
 from nncore.classify.network import ClassifierNet
 from nncore.classify.settings import NetSettings
 from nncore.errors import SettingError
-from nncore.sklearn.estimator import NetEstimator, Pass
+from nncore.sklearn.estimator import NetEstimator
 from nncore.sklearn.samples import Samples
-from nncore.sklearn.solvers import MinibatchPass, lbfgs
+from nncore.sklearn.solvers import Pass, lbfgs, minibatch_pass
 from nncore_spec import Activation
 
 ACTIVATIONS: dict[str, Activation] = {
@@ -33,6 +34,7 @@ MOST_INVERSE_SCALING = 1e20
 """A rate divided by more would move no float32 weight, and its velocity could overflow."""
 
 
+@dataclass(eq=False, repr=False)
 class MLPClassifier(NetEstimator):
     """scikit-learn's parameters and defaults, plus `dropout`, `class_weight` and `backend`.
 
@@ -51,46 +53,21 @@ class MLPClassifier(NetEstimator):
         "learning_rate": ("constant", "invscaling", "adaptive"),
     }
 
-    def __init__(
-        self,
-        hidden_layer_sizes: int | Sequence[int] = (100,),
-        activation: str = "relu",
-        *,
-        solver: str = "adam",
-        alpha: float = 1e-4,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 1e-3,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: Any = None,
-        tol: float | None = 1e-4,
-        verbose: int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: int = 10,
-        max_fun: int = 15_000,
-        dropout: float = 0.0,
-        class_weight: Mapping[Any, float] | str | None = None,
-        backend: str | None = None,
-    ) -> None:
-        self.hidden_layer_sizes, self.activation, self.dropout = hidden_layer_sizes, activation, dropout
-        self.solver, self.alpha, self.batch_size, self.shuffle = solver, alpha, batch_size, shuffle
-        self.learning_rate, self.learning_rate_init, self.power_t = learning_rate, learning_rate_init, power_t
-        self.momentum, self.nesterovs_momentum = momentum, nesterovs_momentum
-        self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
-        self.max_iter, self.max_fun = max_iter, max_fun
-        self.tol, self.n_iter_no_change = tol, n_iter_no_change
-        self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
-        self.verbose, self.warm_start = verbose, warm_start
-        self.class_weight, self.random_state, self.backend = class_weight, random_state, backend
+    hidden_layer_sizes: int | Sequence[int] = (100,)
+    activation: str = "relu"
+    _: KW_ONLY
+    solver: str = "adam"
+    batch_size: int | str = "auto"
+    learning_rate: str = "constant"
+    learning_rate_init: float = 1e-3
+    power_t: float = 0.5
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    max_fun: int = 15_000
+    dropout: float = 0.0
 
     @available_if(lambda self: self.solver != "lbfgs")  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -147,12 +124,12 @@ class MLPClassifier(NetEstimator):
         kind, rule = self._update_rule()
         saved = self._optimiser_states.get(kind, {}) if is_partial else {}
         self._rate = self.learning_rate_init
-        optimiser = optim.Optimiser([optim.Group(problem.net.parameters(), rule)], self._rate)
+        # A velocity that was saved without a rate includes it.
+        last_rate = saved.get("rate", 1) if saved else self._rate
+        optimiser = optim.Optimiser([optim.Group(problem.net.parameters(), rule)], last_rate)
         if saved:
             optimiser.restore(saved)
-            if self.solver == "sgd":  # A velocity that was saved without a rate includes it.
-                _scale_velocities(optimiser, float(saved.get("rate", 1)) / self._rate)
-        train_pass = MinibatchPass(problem, optimiser, size, self._new_seed())
+        train_pass = minibatch_pass(problem, optimiser, size, self._new_seed())
         self._train_epochs(partial(self._pass_at_rate, optimiser, train_pass), problem, samples, is_partial)
         self._optimiser_states = {kind: optimiser.snapshot() | {"rate": np.array(optimiser.learning_rate)}}
         return problem.net
@@ -168,8 +145,10 @@ class MLPClassifier(NetEstimator):
         if (self.solver, self.learning_rate) == ("sgd", "invscaling"):
             self._rate = self.learning_rate_init / min((self.t_ + 1) ** self.power_t, MOST_INVERSE_SCALING)
         if (before := optimiser.learning_rate) != self._rate:
-            optimiser.learning_rate = self._rate
-            _scale_velocities(optimiser, before / self._rate)
+            ops, optimiser.learning_rate = optimiser.backend, self._rate
+            if self.solver == "sgd":  # In scikit-learn, a new rate leaves rate·velocity as it was.
+                for velocity, *_ in optimiser.state.values():
+                    ops.assign(velocity, ops.multiply(velocity, before / self._rate))
         return train_pass(order)
 
     def _lower_rate_on_plateau(self) -> bool:
@@ -178,10 +157,3 @@ class MLPClassifier(NetEstimator):
         self._rate /= ADAPTIVE_DIVISOR
         self._say(f"Setting the learning rate to {self._rate:f}")
         return True
-
-
-def _scale_velocities(optimiser: optim.Optimiser, factor: float) -> None:
-    """Multiply by old rate / new rate, since in scikit-learn a new rate leaves rate·velocity as it was."""
-    if factor != 1:
-        for velocity, *_ in optimiser.state.values():
-            optimiser.backend.assign(velocity, optimiser.backend.multiply(velocity, factor))

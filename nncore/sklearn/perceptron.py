@@ -1,7 +1,7 @@
 """The perceptron with scikit-learn's interface."""
 
 import math
-from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -13,15 +13,16 @@ from nncore import optim
 from nncore.autograd import Tensor
 from nncore.classify.network import ClassifierNet
 from nncore.classify.settings import NetSettings
-from nncore.sklearn.estimator import NetEstimator, Pass
+from nncore.sklearn.estimator import NetEstimator
 from nncore.sklearn.problem import Problem
 from nncore.sklearn.samples import Samples
-from nncore.sklearn.solvers import MinibatchPass
+from nncore.sklearn.solvers import Pass, minibatch_pass
 
 PENALTY_SHRINKAGE = 0.01
 """The penalty is applied in one go after as many samples as shrink the weights by about this much."""
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Perceptron(NetEstimator):
     """After each sample that a unit gets wrong, w ← w + eta0·y·x. Each class has a unit, but two share one.
 
@@ -31,32 +32,16 @@ class Perceptron(NetEstimator):
     _ranges: ClassVar = NetEstimator._ranges | {"eta0": (0, math.inf, "neither"), "l1_ratio": (0, 1, "both")}
     _choices: ClassVar = {"penalty": (None, "l2", "l1", "elasticnet")}
 
-    def __init__(
-        self,
-        *,
-        penalty: str | None = None,
-        alpha: float = 1e-4,
-        l1_ratio: float = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        shuffle: bool = True,
-        verbose: int = 0,
-        eta0: float = 1.0,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        class_weight: Mapping[Any, float] | str | None = None,
-        warm_start: bool = False,
-        backend: str | None = None,
-    ) -> None:
-        self.penalty, self.alpha, self.l1_ratio, self.fit_intercept = penalty, alpha, l1_ratio, fit_intercept
-        self.eta0, self.max_iter, self.tol, self.n_iter_no_change = eta0, max_iter, tol, n_iter_no_change
-        self.shuffle, self.verbose, self.n_jobs, self.warm_start = shuffle, verbose, n_jobs, warm_start
-        self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
-        self.class_weight, self.random_state, self.backend = class_weight, random_state, backend
+    penalty: str | None = None
+    l1_ratio: float = 0.15
+    fit_intercept: bool = True
+    eta0: float = 1.0
+    n_jobs: int | None = None
+    max_iter: int = 1000
+    tol: float | None = 1e-3
+    n_iter_no_change: int = 5
+    verbose: int = 0
+    random_state: Any = 0
 
     @property
     def coef_(self) -> NDArray[Any]:
@@ -125,7 +110,7 @@ class Perceptron(NetEstimator):
         weight, bias = problem.net.parameters()
         bias.requires_grad = bool(self.fit_intercept)
         groups = [optim.Group([bias], optim.Momentum(0)), optim.Group([weight], optim.PlainSGD())]
-        return MinibatchPass(problem, optim.Optimiser(groups, self.eta0), batch_size=1, seed=0)
+        return minibatch_pass(problem, optim.Optimiser(groups, self.eta0), batch_size=1, seed=0)
 
     def _with_penalty(self, train_pass: Pass, weight: Tensor, order: NDArray[np.int64]) -> float:
         ops, rate, mistakes = weight.backend, self.eta0 * self.alpha, 0.0

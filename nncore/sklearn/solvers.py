@@ -1,9 +1,9 @@
 """The ways to minimise an estimator's loss: passes of minibatch steps, and L-BFGS."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,47 +16,49 @@ from nncore.sklearn.problem import Problem
 from nncore.training.stepping import make_stepper
 from nncore_spec import Array
 
+Pass: TypeAlias = Callable[[NDArray[np.int64]], float]
+"""Trains on the samples with these indices, in order, and returns the sum of their losses."""
 
-class MinibatchPass:
-    """Runs the shared training step over samples in a given order. The last batch may be a short one."""
 
-    def __init__(self, problem: Problem, optimiser: Optimiser, batch_size: int, seed: int) -> None:
-        self._problem, self._optimiser, self._batch_size = problem, optimiser, batch_size
-        self._clock = Clock(seed, "float32", problem.ops, int(problem.ops.to_numpy(optimiser.steps)))
-        self._usual_capacity = cache(problem.inputs.usual_capacity)
-        self._stepper = cache(self._new_stepper)
+def minibatch_pass(problem: Problem, optimiser: Optimiser, batch_size: int, seed: int) -> Pass:
+    """A pass of the shared training step. Its last batch may be a short one."""
+    clock = Clock(seed, "float32", problem.ops, int(problem.ops.to_numpy(optimiser.steps)))
+    usual_capacity = cache(problem.inputs.usual_capacity)
+    fixed_pass = cache(partial(_fixed_pass, problem, optimiser, clock))
 
-    def __call__(self, order: NDArray[np.int64]) -> float:
-        """Train on the samples with these indices, and return the sum of their losses."""
-        whole, total = len(order) - len(order) % self._batch_size, 0.0
+    def train_pass(order: NDArray[np.int64]) -> float:
+        whole, total = len(order) - len(order) % batch_size, 0.0
         for part in filter(len, (order[:whole], order[whole:])):
-            size = min(len(part), self._batch_size)
-            capacity = map(max, self._usual_capacity(size), self._problem.inputs.capacity_for(part, size))
-            total += size * self._stepper(len(part) // size, size, *capacity)(part.reshape(-1, size))
+            size = min(len(part), batch_size)
+            capacity = map(max, usual_capacity(size), problem.inputs.capacity_for(part, size))
+            total += fixed_pass(len(part) // size, size, *capacity)(part)
         return total
 
-    def _new_stepper(self, steps: int, size: int, *capacity: int) -> Callable[[NDArray[np.int64]], float]:
-        """A function that takes a step for each row of (steps, size) indices, and sums their losses."""
-        problem, ops, loss_sum = self._problem, self._problem.ops, 0.0
-        batches, row = ops.full((steps, size), 0, "int64"), ops.full((), 0, "int64")
+    return train_pass
 
-        def next_batch(_: object) -> Array:
-            batch = ops.gather(batches, row)
-            ops.accumulate(row, 1)
-            return batch
 
-        take = make_stepper(
-            lambda batch, _: problem.loss(batch, capacity), next_batch, size, self._optimiser, self._clock
-        )
+def _fixed_pass(
+    problem: Problem, optimiser: Optimiser, clock: Clock, steps: int, size: int, *capacity: int
+) -> Pass:
+    """A recorded pass over exactly `steps` batches of `size` samples."""
+    ops, loss_sum = problem.ops, 0.0
+    batches, row = ops.full((steps, size), 0, "int64"), ops.full((), 0, "int64")
 
-        def train(indices: NDArray[np.int64]) -> float:
-            nonlocal loss_sum
-            ops.assign(batches, ops.from_numpy(indices, copy=False))
-            before, loss_sum = loss_sum, take(steps)
-            ops.accumulate(row, -steps)
-            return loss_sum - before
+    def next_batch(_: object) -> Array:
+        batch = ops.gather(batches, row)
+        ops.accumulate(row, 1)
+        return batch
 
-        return train
+    take = make_stepper(lambda batch, _: problem.loss(batch, capacity), next_batch, size, optimiser, clock)
+
+    def train_pass(order: NDArray[np.int64]) -> float:
+        nonlocal loss_sum
+        ops.assign(batches, ops.from_numpy(order.reshape(steps, size), copy=False))
+        before, loss_sum = loss_sum, take(steps)
+        ops.accumulate(row, -steps)
+        return size * (loss_sum - before)
+
+    return train_pass
 
 
 def lbfgs(problem: Problem, indices: NDArray[np.int64], **options: float) -> Any:

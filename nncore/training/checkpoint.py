@@ -20,22 +20,22 @@ from nncore.training.progress import Epoch, History
 from nncore.training.settings import TrainingSettings
 
 KIND = "checkpoint"
+STORED_NUMBERS = "step", "loss_sum", "loss_sum_at_last_epoch", "first_loss", "best_loss", "epochs_since_best"
 
 
 @dataclass
-class RunState:
+class RunState(EarlyStopping):
     """What the loop knows beyond the weights and the optimiser. Random numbers follow from the step."""
 
-    stopping: EarlyStopping
     step: int = 0
     loss_sum: float = 0.0
     loss_sum_at_last_epoch: float = 0.0
     first_loss: float = 0.0
-    epochs: list[Epoch] = field(default_factory=list)
+    history: list[Epoch] = field(default_factory=list)
 
     @property
     def step_at_last_epoch(self) -> int:
-        return self.epochs[-1].step if self.epochs else 0
+        return self.history[-1].step if self.history else 0
 
 
 def run_identity(net: Module, settings: TrainingSettings, data: Iterable[NDArray[Any]]) -> dict[str, Any]:
@@ -51,10 +51,9 @@ def save_checkpoint(
     path: Path, run: dict[str, Any], state: RunState, net: Module, optimiser: Optimiser
 ) -> None:
     """Write a checkpoint. `run` is the `run_identity`."""
-    numbers = {name: value for name, value in vars(state).items() if name not in ("epochs", "stopping")}
-    numbers |= {"best_loss": state.stopping.best_loss, "epochs_since_best": state.stopping.epochs_since_best}
-    header = {**run, "state": numbers, "history": History(tuple(state.epochs)).to_records()}
-    arrays = section("weights", net.weights()) | section("best", state.stopping.best_weights)
+    numbers = {name: getattr(state, name) for name in STORED_NUMBERS}
+    header = {**run, "state": numbers, "history": History(tuple(state.history)).to_records()}
+    arrays = section("weights", net.weights()) | section("best", state.best_weights)
     model_file.write(Contents(KIND, header, arrays | section("optimiser", optimiser.snapshot())), path)
 
 
@@ -69,10 +68,8 @@ def load_checkpoint(path: Path, run: dict[str, Any], net: Module, optimiser: Opt
         raise SettingError(f"cannot resume: {path} was trained on other data; {advice}")
     net.load_weights(contents.section("weights"))
     optimiser.restore(contents.section("optimiser"))
-    numbers = dict(header["state"])
-    best = {name: numbers.pop(name) for name in ("best_loss", "epochs_since_best")}
-    stopping = EarlyStopping(run["settings"]["patience"], **best, best_weights=contents.section("best"))
-    return RunState(stopping, **numbers, epochs=list(History.from_records(header["history"]).epochs))
+    history, best = list(History.from_records(header["history"]).epochs), contents.section("best")
+    return RunState(run["settings"]["patience"], **header["state"], best_weights=best, history=history)
 
 
 def stored_precision(path: Path) -> Any:

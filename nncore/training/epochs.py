@@ -1,6 +1,6 @@
-"""The epoch loop and early stopping, apart from how an epoch is trained."""
+"""When an epoch loop stops, and which weights it leaves, apart from how an epoch is trained."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,53 +25,25 @@ class EarlyStopping:
     def is_due(self) -> bool:
         return self.patience is not None and self.epochs_since_best >= self.patience
 
-    def update(self, loss: float) -> bool:
-        """Count an epoch with this loss, and return whether it is the lowest so far."""
+    def epochs(self, net: Module, has_epochs_left: Callable[[], bool]) -> Iterator[None]:
+        """Yield once, and on until stopping is due or no epochs are left. Then restore the best weights."""
+        yield
+        while has_epochs_left() and not self.is_due:
+            yield
+        self.restore_best(net)
+
+    def update(self, loss: float, net: Module | None = None) -> bool:
+        """Count an epoch, and return whether its loss is the lowest yet. If so, copy the weights of `net`."""
         best = self.best_loss
         is_best = best is None or loss < best
         improves = is_best if best is None or self.tolerance is None else loss <= best - self.tolerance
         self.epochs_since_best = 0 if improves else self.epochs_since_best + 1
         if is_best:
-            self.best_loss = loss
+            self.best_loss, self.best_weights = loss, {}  # Freed before the next copy is made.
+            if net is not None:
+                self.best_weights = net.weights()
         return is_best
 
-
-class EpochLoop(ABC):
-    """Trains and validates in turn, and leaves the net with the weights of the lowest validation loss."""
-
-    net: Module
-    stopping: EarlyStopping
-
-    @abstractmethod
-    def train_epoch(self) -> None: ...
-
-    @abstractmethod
-    def validation_loss(self) -> float | None:
-        """The net's present loss on held-out examples, or None if there are none."""
-
-    @abstractmethod
-    def record_epoch(self, validation_loss: float | None, is_best: bool) -> None:
-        """Log and report the epoch that has just ended."""
-
-    @abstractmethod
-    def has_epochs_left(self) -> bool: ...
-
-    def run(self) -> None:
-        """Train at least one epoch, and on until there are none left or early stopping is due."""
-        while True:
-            self.train_epoch()
-            self.close_epoch()
-            if self.stopping.is_due or not self.has_epochs_left():
-                return self.restore_best()
-
-    def close_epoch(self) -> None:
-        loss = self.validation_loss()
-        if is_best := loss is not None and self.stopping.update(loss):
-            self.stopping.best_weights = {}  # Freed before the next copy is made.
-            if self.has_epochs_left():
-                self.stopping.best_weights = self.net.weights()
-        self.record_epoch(loss, is_best)
-
-    def restore_best(self) -> None:
-        if self.stopping.best_weights:
-            self.net.load_weights(self.stopping.best_weights)
+    def restore_best(self, net: Module) -> None:
+        if self.best_weights:
+            net.load_weights(self.best_weights)

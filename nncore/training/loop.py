@@ -13,7 +13,6 @@ from nncore.autograd import no_grad
 from nncore.errors import DivergenceError, InputError, ModelFileError
 from nncore.nn import Clock, Module
 from nncore.training.checkpoint import RunState, load_checkpoint, run_identity, save_checkpoint
-from nncore.training.epochs import EarlyStopping, EpochLoop
 from nncore.training.jobs import current_job
 from nncore.training.progress import Epoch, History, Progress, ProgressCallback
 from nncore.training.settings import TrainingSettings
@@ -63,19 +62,21 @@ def fit(
         if pretrained and validate is not None and run.state.step == 0:
             run.close_epoch()
         try:
-            run.run()
+            for _ in run.state.epochs(net, run.has_epochs_left):
+                run.train_epoch()
+                run.close_epoch()
         except DivergenceError as error:
-            if not (job.keeps_best_on_failure and run.stopping.best_weights):
+            if not (job.keeps_best_on_failure and run.state.best_weights):
                 raise
             job.divergence = error
-            run.restore_best()
+            run.state.restore_best(net)
     job.interrupted = run.is_interrupted and run.state.step < run.steps
     for tensor in net.parameters():  # No loss has yet been computed from the last update.
         run.require_sane(tensor.detach().sum().item() * 0)
-    return History(tuple(run.state.epochs))
+    return History(tuple(run.state.history))
 
 
-class _FitLoop(EpochLoop):
+class _FitLoop:
     """Takes steps in bursts. Between them it checks the loss, reports progress and writes checkpoints."""
 
     def __init__(
@@ -92,7 +93,7 @@ class _FitLoop(EpochLoop):
     ) -> None:
         self.net, self.examples, self.settings, self.progress = net, examples, settings, progress
         self.batch_size, self.steps = size, _ = settings.plan(examples)
-        self.job, self.state = current_job(), RunState(EarlyStopping(settings.patience))
+        self.job, self.state = current_job(), RunState(settings.patience)
         self.optimiser = settings.make_optimiser(net, self.steps)
         ops, path, processes = self.optimiser.backend, self.job.checkpoint, self.job.process_group
         self.identity = run_identity(net, settings, data) if path or processes.size > 1 else {}
@@ -114,7 +115,7 @@ class _FitLoop(EpochLoop):
             self.state.loss_sum,
             may_replay,
         )
-        self.stopping, self.validate, self.sane_loss = self.state.stopping, validate, sane_loss
+        self.validate, self.sane_loss = validate, sane_loss
         self.burst, self.recent_loss, self.saved_at = 1, math.nan, time.monotonic()
         self.is_interrupted = self.save_failed = False
 
@@ -151,21 +152,19 @@ class _FitLoop(EpochLoop):
             if state.step < end:
                 self.report(None)
 
-    def validation_loss(self) -> float | None:
-        if self.validate is None:
-            return None
-        with no_grad():
-            return self.job.process_group.all_gather(self.require_sane(self.validate()))[0]
-
-    def record_epoch(self, validation_loss: float | None, is_best: bool) -> None:
-        state, loss = self.state, validation_loss
+    def close_epoch(self) -> None:
+        """Validate, and then record and report the epoch."""
+        state, loss = self.state, None
+        if self.validate is not None:
+            with no_grad():
+                loss = self.job.process_group.all_gather(self.require_sane(self.validate()))[0]
+            state.update(loss, self.net if self.has_epochs_left() else None)  # The last weights need no copy.
         steps = state.step - state.step_at_last_epoch
         training_loss = (state.loss_sum - state.loss_sum_at_last_epoch) / steps if steps else loss or 0.0
-        state.epochs.append(
-            Epoch(state.step, state.step * self.batch_size / self.examples, training_loss, loss)
-        )
+        epoch = Epoch(state.step, state.step * self.batch_size / self.examples, training_loss, loss)
+        state.history.append(epoch)
         state.loss_sum_at_last_epoch = state.loss_sum
-        self.report(state.epochs[-1])
+        self.report(epoch)
 
     def save_if_due(self) -> None:
         path = self.job.checkpoint

@@ -18,12 +18,8 @@ class Epoch:
 
     def __post_init__(self) -> None:
         """Records also come from model files, which may hold anything."""
-        numbers = (
-            self.step,
-            self.epoch,
-            self.training_loss,
-            0 if self.validation_loss is None else self.validation_loss,
-        )
+        validation_loss = 0 if self.validation_loss is None else self.validation_loss
+        numbers = self.step, self.epoch, self.training_loss, validation_loss
         if not all(isinstance(number, Real) for number in numbers):
             raise ValueError("the training history holds something that is not a number")
 
