@@ -47,6 +47,11 @@ CASES = {
         LANGUAGE_MODEL,
     ),
     "binary": (lambda: classifier(lambda i: str(i % 2)), "model.predict(['w1'])", CLASSIFIER),
+    "fasttext": (
+        lambda: classifier(lambda i: str(i % 2)),
+        "from nncore.interop.fasttext import FastText; FastText(model).predict(['w1'])",
+        CLASSIFIER,
+    ),
     "multi-label": (
         lambda: classifier(lambda i: [str(i % 7), str(i % 300)], task="multi-label"),
         "model.predict(['w1'])",
