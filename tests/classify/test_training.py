@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -238,3 +241,14 @@ def test_long_documents_lose_their_character_ngrams_unless_they_have_no_spaces()
         assert classifier.settings.max_characters == longest
         assert classifier.vectors(["w12x"]).any() == bool(longest)
         assert (len(classifier.features) < 10 * 1502 + 910) == (not longest)
+
+
+def test_a_checkpoint_of_the_first_release_resumes(tmp_path):
+    data, reports = (pairs(12), pairs(6, seed=1)), []
+    settings = {"epochs": 8, "batch_size": 6, "hidden": (2,), "max_characters": 0}
+    path = shutil.copy(Path(__file__).parent / "version-1.checkpoint", tmp_path)
+    with nncore.training.job(path, resume=True):
+        resumed = TextClassifier.train(*data, progress=reports.append, **settings)
+    unbroken, texts = TextClassifier.train(*data, **settings), [text for text, _ in data[1]]
+    assert reports[0].step >= 6
+    np.testing.assert_allclose(resumed.probabilities(texts), unbroken.probabilities(texts), rtol=1e-4)
