@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from nncore.lm.neural.network import NgramNet
 from nncore.lm.scoring import TokenScorer
-from nncore.text.hashing import splitmix64
-from nncore.text.key_table import ABSENT, KeyArrays, KeyTable, find_slot, insert
+from nncore.text.array_types import Integers, Keys
+from nncore.text.hashing import GOLDEN
+from nncore.text.key_table import ABSENT, find_slot
 from nncore.text.vocabulary import DOCUMENT_END, END, START, UNKNOWN
 from nncore_jit.host import kernel
 from nncore_spec import Array
@@ -21,17 +22,17 @@ class Windowed(TokenScorer):
     scores_on_host = False
 
     @abstractmethod
-    def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
+    def window_log_probs(self, tokens: Integers, boundary: int, pad: int) -> NDArray[np.floating]:
         """(tokens,) scores. In a window, a `boundary` token and all before it are replaced by `pad`.
 
         `DOCUMENT_END` is scored as `END`.
         """
 
-    def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
+    def token_log_probs(self, tokens: Integers, bos: bool = True) -> NDArray[np.floating]:
         return self.window_log_probs(tokens, END, START if bos else UNKNOWN)
 
     def document_log_probs(
-        self, tokens: NDArray[np.int64], starts: NDArray[np.intp], bos: bool = True
+        self, tokens: Integers, starts: NDArray[np.intp], bos: bool = True
     ) -> NDArray[np.floating]:
         if not self.reach:
             return super().document_log_probs(tokens, starts, bos)
@@ -43,7 +44,7 @@ class Windowed(TokenScorer):
 def through_net(
     net: NgramNet,
     score: Callable[[Array, Array], Array],
-    tokens: NDArray[np.int64],
+    tokens: Integers,
     boundary: int,
     pad: int,
     rows: int | None = None,
@@ -55,10 +56,8 @@ def through_net(
     ops = net.backend
     rows = min(ops.scoring_rows, rows or ops.scoring_rows)
     numbers, firsts = np.empty(len(tokens), np.int64), np.empty(len(tokens), np.int64)
-    table = KeyTable()
-    table.reserve(len(tokens))
-    _number_prefixes(tokens, boundary, table.arrays, numbers, firsts)
-    firsts = firsts[: len(table)]
+    slots, keys = np.full(2 << len(tokens).bit_length(), ABSENT, np.int32), np.empty(len(tokens), np.uint64)
+    firsts = firsts[: _number_prefixes(tokens, boundary, slots, keys, numbers, firsts)]
     text, parts = ops.from_numpy(tokens, copy=False), []
     for start in range(0, len(firsts), rows):
         positions = firsts[start : start + rows]
@@ -69,18 +68,19 @@ def through_net(
 
 @kernel
 def _number_prefixes(
-    tokens: NDArray[np.int64],
-    boundary: int,
-    table: KeyArrays,
-    numbers: NDArray[np.int64],
-    firsts: NDArray[np.int64],
-) -> None:
-    """Number each position's tokens since the last boundary. `firsts` gets each number's first position."""
+    tokens: Integers, boundary: int, slots: NDArray[np.int32], keys: Keys, numbers: Integers, firsts: Integers
+) -> int:
+    """Number the distinct runs of tokens from a boundary up to each position, and return how many there are.
+
+    `firsts` gets the position at which each first ends. `slots` and `keys` are an empty hash table.
+    """
+    count, number = 0, ABSENT
     for i in range(len(tokens)):
-        shorter = ABSENT if i == 0 or tokens[i - 1] == boundary else numbers[i - 1]
-        key = splitmix64(np.uint64((shorter << 32) + tokens[i]))  # No two prefixes have the same key.
-        slot = find_slot(table.slots, table.keys, key, key, 0)
-        if table.slots[slot] == ABSENT:
-            firsts[table.size[0]] = i
-            insert(table, slot, key)
-        numbers[i] = table.slots[slot]
+        key = np.uint64((number << 32) + tokens[i]) * GOLDEN  # No two runs have the same key.
+        slot = find_slot(slots, keys, key, key >> np.uint64(32), 0)
+        if slots[slot] == ABSENT:
+            slots[slot], keys[count], firsts[count] = count, key, i
+            count += 1
+        numbers[i] = slots[slot]
+        number = ABSENT if tokens[i] == boundary else numbers[i]
+    return count
