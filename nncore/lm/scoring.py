@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nncore.io.blocks import Block
 from nncore.lm.results import TokenScore
-from nncore.text.sentences import Sentences, encode
+from nncore.text.sentences import Sentences, look_up
 from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import END, UNKNOWN, Vocabulary
@@ -124,7 +124,7 @@ class BlockScorer:
         self._earlier_tokens = np.zeros(0, np.int64)
 
     def score(self, block: Block) -> ScoredBlock:
-        sentences = encode(block.sentences, self.tokenizer, self.vocabulary, compiled=True)
+        sentences = look_up(self.vocabulary.table, self.tokenizer.spaced(block.sentences))
         spelling = (
             np.zeros(len(sentences.unseen_positions))
             if self.spelling is None

@@ -36,16 +36,12 @@ class Sentences:
         return words
 
 
-def encode(
-    lines: Iterable[str], tokenizer: Tokenizer, vocabulary: Vocabulary, compiled: bool = False
-) -> Sentences:
-    """Split lines and number their tokens. `compiled` gives the same, and is faster for many lines.
+def encode(lines: Iterable[str], tokenizer: Tokenizer, vocabulary: Vocabulary) -> Sentences:
+    """Split lines and number their tokens. `look_up` gives the same, and is faster for many lines.
 
     >>> encode(["the dog", ""], Tokenizer(), Vocabulary(["the"]))
     Sentences(tokens=array([2, 0, 1, 1]), unseen_positions=array([1]), unseen_text=b'dog ')
     """
-    if compiled:
-        return look_up(vocabulary.table, tokenizer.spaced(list(lines)))
     words: list[str] = []
     for line in lines:
         words += tokenizer.split(line)

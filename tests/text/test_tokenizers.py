@@ -16,6 +16,10 @@ KINDS = ["whitespace", "words", "chars"]
 VOCABULARY = Vocabulary(["a", "the", "seven77", "eight888", "é", "猫", "\0", "\ud83d", "▁"])
 
 
+def both_encodings(texts, tokenizer):
+    return encode(texts, tokenizer, VOCABULARY), look_up(VOCABULARY.table, tokenizer.spaced(texts))
+
+
 @pytest.mark.parametrize(
     ("kind", "tokens"),
     [
@@ -33,8 +37,8 @@ def test_every_space_is_a_space(kind):
     assert {"\u00a0", "\u2009", "\u202f", "\n"} < set(SPACES)
     tokenizer, texts = Tokenizer(kind), [f"{space}a{space}{space}the" for space in SPACES]
     expected = encode(["a the"] * len(SPACES), tokenizer, VOCABULARY).tokens
-    for compiled in (False, True):
-        assert np.array_equal(encode(texts, tokenizer, VOCABULARY, compiled).tokens, expected)
+    for found in both_encodings(texts, tokenizer):
+        assert np.array_equal(found.tokens, expected)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -48,8 +52,7 @@ def test_composed_and_decomposed_accents_are_alike(kind):
 def test_compiled_code_splits_as_python_does(kind, texts, lowercase):
     tokenizer = Tokenizer(kind, lowercase)
     expected = [token for text in texts for token in [*tokenizer.split(text), "</s>"]]
-    for compiled in (False, True):
-        found = encode(texts, tokenizer, VOCABULARY, compiled)
+    for found in both_encodings(texts, tokenizer):
         assert found.words(VOCABULARY) == expected
         assert np.array_equal(found.tokens, VOCABULARY.numbers(expected))
         assert len(found.ends) == len(texts)
