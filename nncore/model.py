@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from contextlib import nullcontext
+from contextvars import Context
 from importlib import import_module
 from typing import Any, ClassVar, Self
 
@@ -62,11 +63,22 @@ class Model(ABC):
             raise ModelFileError(f"{path} holds a {model.kind}, not a {wanted}")
         return model
 
+    def without_warm_up(self) -> Self:
+        """Let this model compile kernels only as it needs them, as suits a program that does one job."""
+        self._is_warm = True
+        return self
+
     def _warm_up(self) -> None:
         """At the first call, compile the kernels that later calls may need, so that no request waits."""
         if not self._is_warm:
             self._is_warm = True
-            compile_ahead(repr((type(getattr(self, "backend", None)), self.describe())), self._exercise)
+            key = repr((self.kind, type(getattr(self, "backend", None)), self._kernel_facts()))
+            # In an empty context, it takes no random numbers from a training step that the caller is in.
+            Context().run(compile_ahead, key, self._exercise)
+
+    def _kernel_facts(self) -> object:
+        """Whatever may decide which kernels run. Models that agree in it share one warm-up."""
+        return self.describe()
 
     def _exercise(self) -> None:  # noqa: B027
         """Make calls that between them use every kernel: which ones run depends on an input's size."""

@@ -16,8 +16,10 @@ TEXTS = "['', 'w1', 'unseen é', 'w1 w2 ' * 30, 'w1 zorb, ' * 2500]"
 LANGUAGE_MODEL = f"""
 for text in {TEXTS}:
     model.log_prob(text), model.log_probs([text] * 3), list(model.token_scores([text]))
-    model.next_words(text), model.next_words(text, 500), model.generate(text[:50])
-model.log_probs(['w1 w2 w3'] * 9000), list(model.sentences(count=50, top_k=5, top_p=0.9))
+    model.next_words(text), model.next_words(text, 32), model.next_words(text, 500), model.generate(text[:50])
+model.log_probs(['w1 w2 w3'] * 9000), model.evaluate({TEXTS})
+for count in 2, 3, 9, 50:
+    list(model.sentences(count=count, top_k=5, top_p=0.9, max_tokens=3))
 """
 CLASSIFIER = f"""
 for text in {TEXTS}:
@@ -41,6 +43,22 @@ CASES = {
     "neural": (neural, "model.log_prob('w1')", LANGUAGE_MODEL),
     "words": (lambda: neural(preset="fast", tokenizer="words"), "model.next_words('w1')", LANGUAGE_MODEL),
     "count": (lambda: CountModel.estimate(LINES), "model.log_prob('w1')", LANGUAGE_MODEL),
+    "chars": (lambda: neural(tokenizer="chars", max_steps=9), "model.evaluate(['w1'])", LANGUAGE_MODEL),
+    "unnormalised": (
+        neural,
+        "list(model.unnormalised_scores(['w1']))",
+        f"{LANGUAGE_MODEL}[list(model.unnormalised_scores([text])) for text in {TEXTS}]",
+    ),
+    "numpy": (
+        lambda: neural(backend="numpy"),
+        "model = nncore.load(sys.argv[1], 'numpy'); model.log_prob('w1')",
+        LANGUAGE_MODEL,
+    ),
+    "count of characters": (
+        lambda: CountModel.estimate(LINES, tokenizer="chars"),
+        "next(model.sentences())",
+        LANGUAGE_MODEL,
+    ),
     "mixture": (
         lambda: MixedModel([CountModel.estimate(LINES), neural()]),
         "model.log_probs(['w1'])",

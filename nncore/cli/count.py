@@ -6,7 +6,13 @@ from typing import Annotated, Any, Literal
 import typer
 
 from nncore.cli.groups import Hardware, with_groups
-from nncore.cli.lm_options import DocumentOption, SentencePieceOption, TextFormat, VocabularyOption
+from nncore.cli.lm_options import (
+    CorpusArgument,
+    DocumentOption,
+    SentencePieceOption,
+    TextFormat,
+    VocabularyOption,
+)
 from nncore.cli.options import OutputOption, QuietOption, ThreadsOption, number_list, with_settings
 from nncore.cli.output import say
 from nncore.errors import SettingError
@@ -33,9 +39,7 @@ CountOutputOption = Annotated[
 @with_settings(CountSettings, "Settings", show_defaults=True)
 @with_groups
 def count(
-    corpus: Annotated[
-        Path, typer.Argument(metavar="CORPUS", help="Text with one sentence on each line; - is stdin.")
-    ],
+    corpus: CorpusArgument,
     output: CountOutputOption,
     like: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Use this model's tokenizer and vocabulary.")

@@ -9,14 +9,15 @@ import typer
 from nncore.cli import count as counting
 from nncore.cli import lm_scoring
 from nncore.cli.groups import Hardware, with_groups
-from nncore.cli.lm_options import Records, SentencePieceOption, TextFormat, VocabularyOption
-from nncore.cli.options import (
-    JsonOption,
-    ModelArgument,
-    OutputOption,
-    TextArgument,
-    with_settings,
+from nncore.cli.lm_options import (
+    CorpusArgument,
+    Records,
+    SentencePieceOption,
+    TextFormat,
+    VocabularyOption,
+    load_model,
 )
+from nncore.cli.options import JsonOption, ModelArgument, OutputOption, TextArgument, with_settings
 from nncore.cli.output import print_facts, printable, say
 from nncore.cli.training import Run
 from nncore.lm.count.arpa import refuse_arpa_name
@@ -32,9 +33,7 @@ app = typer.Typer(help="Train and use language models.", no_args_is_help=True)
 @with_settings(LanguageModelSettings, "Settings (each overrides the preset)", show_defaults=True)
 @with_groups
 def train(
-    corpus: Annotated[
-        Path, typer.Argument(metavar="CORPUS", help="Text with one sentence on each line; - is stdin.")
-    ],
+    corpus: CorpusArgument,
     output: OutputOption,
     valid: Annotated[
         Path | None,
@@ -93,7 +92,7 @@ def evaluate(
     hardware: Hardware,
 ) -> None:
     """Print the perplexity of a text."""
-    lm = LanguageModel.load(model, hardware.chosen())
+    lm = load_model(model, hardware)
     with records.reading() as reading:
         found = lm.evaluate(file, **vars(reading))
     print_facts(asdict(found), as_json)
@@ -114,7 +113,7 @@ def next_words(
     hardware: Hardware,
 ) -> None:
     """Print the likeliest next words, each with its probability."""
-    for word, probability in LanguageModel.load(model, hardware.chosen()).next_words(text, k):
+    for word, probability in load_model(model, hardware).next_words(text, k):
         print(f"{printable(word)}\t{probability:.6g}")
 
 
@@ -130,7 +129,7 @@ def generate(
     **settings: Any,
 ) -> None:
     """Print sentences drawn from the model."""
-    lm = LanguageModel.load(model, hardware.chosen())
+    lm = load_model(model, hardware)
     for sentence in lm.sentences(prompt, count, **settings):
         print(printable(sentence))
 

@@ -8,35 +8,43 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from nncore.cli.groups import Hardware
 from nncore.cli.options import EncodingOption
 from nncore.cli.output import say
 from nncore.errors import InputError
 from nncore.io.blocks import Format, Reading
+from nncore.lm.model import LanguageModel
 
+CorpusArgument = Annotated[
+    Path, typer.Argument(metavar="CORPUS", help="Text with one sentence on each line; - is stdin.")
+]
 VocabularyOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A fixed vocabulary, with one word on each line.")
 ]
 SentencePieceOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Split text with this SentencePiece model.")
 ]
-FieldOption = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="Read JSON Lines, with the text in this field. Default: text."),
-]
-FormatOption = Annotated[
-    Format, typer.Option(help="auto is jsonl with --field, or for a .jsonl, .ndjson or .json file.")
-]
 DocumentOption = Annotated[
     bool, typer.Option("--document", help="Read the file as one document, for a model trained that way.")
 ]
+
+
+def load_model(path: Path, hardware: Hardware) -> LanguageModel:
+    """A command does one job, so it does not wait for the kernels of others to compile."""
+    return LanguageModel.load(path, hardware.chosen()).without_warm_up()
 
 
 @dataclass(frozen=True)
 class TextFormat:
     """The options that say what a file holds."""
 
-    field: FieldOption = None
-    format: FormatOption = "auto"
+    field: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Read JSON Lines, with the text in this field. Default: text."),
+    ] = None
+    format: Annotated[
+        Format, typer.Option(help="auto is jsonl with --field, or for a .jsonl, .ndjson or .json file.")
+    ] = "auto"
     encoding: EncodingOption = "utf-8"
 
 

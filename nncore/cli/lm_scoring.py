@@ -9,12 +9,11 @@ import numpy as np
 import typer
 
 from nncore.cli.groups import Hardware, with_groups
-from nncore.cli.lm_options import Records
+from nncore.cli.lm_options import Records, load_model
 from nncore.cli.options import ModelArgument, TextArgument
 from nncore.cli.score_output import Annotator, as_table, write_records
 from nncore.errors import SettingError
 from nncore.lm import selection
-from nncore.lm.model import LanguageModel
 
 UnnormalisedOption = Annotated[
     bool,
@@ -43,7 +42,7 @@ def score(
 
     JSON Lines records are printed with those as new fields. Unnormalised scores have no perplexity.
     """
-    lm = LanguageModel.load(model, hardware.chosen())
+    lm = load_model(model, hardware)
     with records.reading() as reading:
         annotator = Annotator(reading.is_json_lines(file), prefix)
         for scored in lm.scored_blocks(file, reading, unnormalised=unnormalised):
@@ -78,7 +77,7 @@ def filter_records(
     low, high = min_perplexity or 0, math.inf if max_perplexity is None else max_perplexity
     if not (low <= high and high >= 1):
         raise SettingError(f"no perplexity lies between {low:g} and {high:g}")
-    lm = LanguageModel.load(model, hardware.chosen())
+    lm = load_model(model, hardware)
     with records.reading() as reading:
         annotator = Annotator(reading.is_json_lines(file), prefix)
         for scored in lm.scored_blocks(file, reading):
@@ -112,7 +111,7 @@ def select(
     hardware: Hardware,
 ) -> None:
     """Print the records with a low cross-entropy difference, in-domain less general (Moore-Lewis)."""
-    own, other = (LanguageModel.load(path, hardware.chosen()) for path in (in_domain, general))
+    own, other = (load_model(path, hardware) for path in (in_domain, general))
     with records.reading() as reading:
         annotator = Annotator(reading.is_json_lines(file), prefix)
         chosen = selection.select(

@@ -58,7 +58,7 @@ class MixedModel(LanguageModel):
                 "the models split text differently; give them the same tokenizer and lowercase settings"
             )
         self.models = tuple(models)
-        self.backend = next(filter(None, (getattr(model, "backend", None) for model in models)), None)
+        self.backend = next(filter(None, (model.backend for model in models)), None)
         self.weights = _scaled(np.ones(len(models)) if weights is None else weights, len(models))
         self.tokenizer, self.reach = models[0].tokenizer, max(model.reach for model in models)
         self.scores_on_host = all(model.scores_on_host for model in models)
@@ -149,6 +149,9 @@ class MixedModel(LanguageModel):
                 vectors: Vectors = model.word_vectors()
                 return vectors
         raise SettingError("a mixture with no neural model has no word vectors")
+
+    def _kernel_facts(self) -> object:
+        return [part.model._kernel_facts() for part in self.parts]
 
     def describe(self) -> dict[str, Any]:
         return {

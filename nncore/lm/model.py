@@ -22,9 +22,12 @@ from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.top_k import highest
 from nncore.text.vocabulary import UNKNOWN, Vocabulary
+from nncore_spec import Backend
 
 TABLE_BLOCK_SCALE = 4
 """Unnormalised scoring takes larger blocks, since reading text evicts its tables from the CPU's cache."""
+UNSEEN_WORD = "\U0010fffd"
+"""A private-use character, which not even a model of characters will know."""
 
 
 class Predictor(NamedTuple):
@@ -52,6 +55,7 @@ class LanguageModel(Model, TokenScorer):
     tokenizer: Tokenizer
     vocabulary: Vocabulary
     spelling: SpellingModel | None
+    backend: Backend | None = None
 
     @classmethod
     def train(cls, corpus: Text, valid: Text | None = None, **options: Any) -> Any:
@@ -109,7 +113,6 @@ class LanguageModel(Model, TokenScorer):
 
         Where a model reads across lines, `bos` is for the first line of each document only.
         """
-        self._warm_up()
         blocks = self.scored_blocks(texts, Reading(**reading), bos, eos)
         return (score for scored in blocks for score in starmap(Score, scored.totals()))
 
@@ -124,7 +127,6 @@ class LanguageModel(Model, TokenScorer):
         self, texts: Text, bos: bool = True, eos: bool = True, **reading: Any
     ) -> Iterator[list[TokenScore]]:
         """The score of each token of each record, as a stream."""
-        self._warm_up()
         blocks = self.scored_blocks(texts, Reading(**reading), bos, eos)
         return (scored.token_scores(i) for scored in blocks for i in range(len(scored.block.lines)))
 
@@ -132,6 +134,7 @@ class LanguageModel(Model, TokenScorer):
         self, texts: Text, reading: Reading, bos: bool = True, eos: bool = True, unnormalised: bool = False
     ) -> Iterator[ScoredBlock]:
         """The scores as arrays, for a few thousand records at a time."""
+        self._warm_up()
         scorer = self.block_scorer(bos, eos, reading.document, unnormalised)
         blocks = read_records(texts, reading, scale=TABLE_BLOCK_SCALE if unnormalised else 1)
         return (scored for [scored] in score_blocks([scorer], blocks))
@@ -174,11 +177,11 @@ class LanguageModel(Model, TokenScorer):
 
         `settings` are `temperature`, `top_k`, `top_p`, `max_tokens` and `seed`.
         """
-        self._warm_up()
         return next(self.sentences(prompt, 1, **settings))
 
     def sentences(self, prompt: str = "", count: int | None = None, **settings: Any) -> Iterator[str]:
         """A stream of `count` sentences, or an endless one. It is faster than as many calls of `generate`."""
+        self._warm_up()
         if count is not None and count < 0:
             raise SettingError(f"count must be at least 0, not {count}")
         chosen, start = GenerationSettings.from_mapping(settings), self._prefix(prompt)
@@ -189,15 +192,16 @@ class LanguageModel(Model, TokenScorer):
         )
 
     def _exercise(self) -> None:
-        texts = ["", "zq\u00e9 zq", "zq " * 200]
-        for text in texts:
-            self.log_prob(text)
-            self.log_probs([text])
-        for k in 1, len(self.vocabulary):
-            self.next_words(texts[1], k)
-        for count in 1, 8:
-            list(self.sentences(count=count, max_tokens=2, seed=0))
-            list(self.sentences(count=count, max_tokens=2, seed=0, top_k=2, top_p=0.5))
+        # These two calls reach every host kernel, and run a net on only a few rows.
+        self.log_probs([UNSEEN_WORD] * 200)
+        list(self.sentences(f"{UNSEEN_WORD} " * 2, 1, max_tokens=0, seed=0))
+        if self.backend is not None and not self.backend.implements("projection_log_probs"):
+            return  # It has no kernels to choose between, and may be slow.
+        for words in 0, 20, 200:
+            self.log_prob(f"{UNSEEN_WORD} " * words)
+        for k in 1, 100:
+            self.next_words(k=k)
+        list(self.sentences(count=8, max_tokens=0, seed=0))
 
     def _likeliest(self, prefix: list[str], k: int) -> tuple[list[int], list[float]]:
         """The numbers and the probabilities of the k likeliest words after `prefix`."""

@@ -22,6 +22,7 @@ from nncore.text.corpus import encode_like, has_words, read_corpus
 from nncore.text.settings import with_implied_tokenizer
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import END, START, Vocabulary
+from nncore_jit.threads import shared_property
 
 SENTENCE_BYTES = 1 << 16
 """The longest sentence that `log_prob` keeps scratch arrays for."""
@@ -49,8 +50,6 @@ class CountModel(LanguageModel):
     ) -> None:
         self.settings, self.tokenizer, self.vocabulary, self.trie = settings, tokenizer, vocabulary, trie
         self.spelling = None
-        self._idle_scorers: list[Callable[[bytes, bool, bool], float]] = []
-        """Each has scratch arrays, so a call of `log_prob` takes one out of the list while it runs."""
         self.discounts = [tuple(map(float, of_length)) for of_length in discounts]
         """For each length, those of adjusted counts 1, 2 and 3 or more. An ARPA file does not tell them."""
 
@@ -143,14 +142,12 @@ class CountModel(LanguageModel):
         spaced = self.tokenizer.spaced_line(text)
         if len(spaced) > SENTENCE_BYTES:
             return self.log_probs([text], bos, eos)[0]
-        try:
-            score = self._idle_scorers.pop()
-        except IndexError:
-            workspace = LineWorkspace.allocate(self.vocabulary.table.arrays, self.trie.tables, SENTENCE_BYTES)
-            score = score_sentence.bind(workspace, b"", True, True)
-        log_prob = score(spaced, bos, eos)
-        self._idle_scorers.append(score)
-        return log_prob
+        return self._score_sentence(spaced, bos, eos)
+
+    @shared_property
+    def _score_sentence(self) -> Callable[[bytes, bool, bool], float]:
+        workspace = LineWorkspace.allocate(self.vocabulary.table.arrays, self.trie.tables, SENTENCE_BYTES)
+        return score_sentence.bind(workspace, b"", True, True)
 
     def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
         return np.multiply(self.trie.score(tokens, bos), LN_10, dtype=np.float64)
@@ -172,6 +169,9 @@ class CountModel(LanguageModel):
             return log10_prob * LN_10, length, 1 if word == END else needed
 
         return Predictor(order, predict)
+
+    def _kernel_facts(self) -> object:
+        return self.tokenizer.kind, self.trie.order
 
     def describe(self) -> dict[str, Any]:
         return {

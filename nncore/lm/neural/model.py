@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -22,7 +22,8 @@ from nncore.lm.neural.network import DenseInput, NgramNet
 from nncore.lm.neural.parts import ModelParts
 from nncore.lm.neural.presets import Preset
 from nncore.lm.neural.settings import LanguageModelSettings
-from nncore.lm.neural.unnormalised import unnormalised
+from nncore.lm.neural.tables import LookupTables
+from nncore.lm.neural.unnormalised import Logits, suits_tables
 from nncore.lm.neural.windowed import Windowed
 from nncore.lm.results import perplexity
 from nncore.lm.scoring import TokenScorer
@@ -47,6 +48,7 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
 
     kind = "neural-lm"
     spelling: SpellingModel
+    backend: Backend
 
     def __init__(self, parts: ModelParts) -> None:
         super().__init__(**vars(parts))
@@ -124,7 +126,8 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
 
     @shared_property
     def _unnormalised(self) -> Windowed:
-        return unnormalised(self.net, self.settings, self.reach)
+        kind = LookupTables if suits_tables(self.settings, len(self.vocabulary)) else Logits
+        return kind(self.net, self.reach)
 
     def word_vectors(self) -> Vectors:
         """The embedding of each word. That of `</s>` also stands for `<s>`."""
@@ -149,6 +152,9 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
     def _window(self, prefix: Sequence[int]) -> Window:
         width = self.net.window
         return [*[START] * (width - len(prefix)), *prefix[-width:]]
+
+    def _kernel_facts(self) -> object:
+        return replace(self.settings, seed=0), len(self.vocabulary)
 
     def describe(self) -> dict[str, Any]:
         best = self.history.best

@@ -5,20 +5,13 @@ from numpy.typing import NDArray
 
 from nncore.lm.neural.network import NgramNet
 from nncore.lm.neural.settings import NetworkSettings
-from nncore.lm.neural.tables import BAND, LookupTables
+from nncore.lm.neural.tables import BAND
 from nncore.lm.neural.windowed import Windowed, through_net
 
 MAX_TABLE_BYTES = 1 << 30
 MAX_TABLE_WIDTH = 1024
 """Wider layers would leave too few bits for each term of the dot product."""
 MAX_TABLE_CONTEXT = 16
-
-
-def unnormalised(net: NgramNet, settings: NetworkSettings, reach: int) -> Windowed:
-    """The fastest way to get this net's logits."""
-    return (
-        LookupTables(net, reach) if suits_tables(settings, net.output_bias.shape[0]) else Logits(net, reach)
-    )
 
 
 def suits_tables(settings: NetworkSettings, words: int) -> bool:

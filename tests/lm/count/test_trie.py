@@ -1,5 +1,6 @@
 import itertools
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,6 @@ from nncore.lm.count.trie import LN_10
 from nncore.lm.count.trie_kernels import ABSENT, TILE
 from nncore.text.vocabulary import END
 from tests.lm.count.texts import random_lines
-from tests.text.threads import map_in_threads, release_the_gil_in_bound_kernels
 
 LINES = random_lines(40)
 
@@ -120,10 +120,10 @@ def test_a_step_from_no_state_reads_nothing(model):
     assert np.isnan([model.trie.advance(10**9, END)[0], model.trie.advance(ABSENT, 10**9)[0]]).all()
 
 
-def test_threads_that_share_a_model_get_their_own_scores(monkeypatch):
-    release_the_gil_in_bound_kernels(monkeypatch)
+def test_threads_that_share_a_model_get_their_own_scores():
     model = CountModel.estimate(LINES, order=3)
     words = np.random.default_rng(0).choice(model.vocabulary.words[2:], (200, 8000))
     lines = [" ".join(row) for row in words.tolist()]
     assert max(map(len, lines)) < SENTENCE_BYTES
-    assert map_in_threads(model.log_prob, lines) == [model.log_prob(line) for line in lines]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(model.log_prob, lines)) == [model.log_prob(line) for line in lines]

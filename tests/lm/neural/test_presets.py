@@ -46,6 +46,12 @@ def test_the_default_preset_follows_the_size_of_the_corpus(tokens, fine_tuning, 
     assert {name: getattr(settings, name) for name in expected} == expected
 
 
+def test_no_preset_repeats_a_declared_default():
+    declared = asdict(LanguageModelSettings())
+    for recipe in PRESETS.values():
+        assert [name for name, value in recipe.items() if value == declared[name]] == []
+
+
 @pytest.mark.usefixtures("on_numpy")
 def test_a_file_that_omits_settings_keeps_its_meaning():
     contents = trained("dense").contents()
