@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from itertools import count
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +16,9 @@ timestamps = count(1)
 """A logical clock for all tensors. It tells whether one was overwritten after another was computed."""
 
 
-class StepMode(NamedTuple):
-    """How layers and losses compute. `Clock.step` sets it, and the defaults hold outside training."""
+@dataclass(kw_only=True)
+class StepMode:
+    """How layers and losses compute. `Clock.step` sets a `Step`, and the defaults hold outside training."""
 
     precision: Precision = "float32"
     """Of matrix products."""

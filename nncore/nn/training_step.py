@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,12 +13,11 @@ from nncore_spec import Array, Backend, Mask, Precision
 
 
 @dataclass
-class Step:
+class Step(StepMode):
     """One training step."""
 
     clock: Array
     """int64 (2,): the seed and the step's number."""
-    precision: Precision
     first_row: int = 0
     """Where this process's rows start in the whole minibatch, when several processes share it."""
     streams_taken: int = 0
@@ -28,9 +26,6 @@ class Step:
         """A stream of random numbers that nothing else in this step uses."""
         self.streams_taken += 1
         return self.streams_taken - 1
-
-
-_current: ContextVar[Step | None] = ContextVar("step", default=None)
 
 
 class Clock:
@@ -59,18 +54,19 @@ class Clock:
     @contextmanager
     def step(self, first_row: int = 0, is_replayed: bool = False) -> Iterator[Step]:
         """Begin the next step. Inside it, layers draw new masks and multiply at the clock's precision."""
-        step = Step(self.backend.tick(self.array), self.precision, first_row)
-        token, mode_token = _current.set(step), step_mode.set(StepMode(self.precision, is_replayed))
+        step = Step(
+            self.backend.tick(self.array), first_row, precision=self.precision, is_replayed=is_replayed
+        )
+        token = step_mode.set(step)
         try:
             yield step
         finally:
-            _current.reset(token)
-            step_mode.reset(mode_token)
+            step_mode.reset(token)
 
 
 def new_mask(rate: float, rows_per_example: int = 1) -> Mask | None:
     """A dropout mask on a new random stream, or None outside a step or at rate 0."""
-    step = _current.get()
-    if step is None or rate == 0:
+    step = step_mode.get()
+    if not isinstance(step, Step) or rate == 0:
         return None
     return Mask(rate, step.clock, step.new_stream(), step.first_row * rows_per_example)

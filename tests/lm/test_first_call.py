@@ -57,10 +57,14 @@ def test_a_backend_without_kernels_computes_only_a_few_rows(backend):
     assert 0 < sum(call.args[1].shape[0] for call in hidden.call_args_list) <= 4
 
 
-def test_it_takes_no_random_numbers_from_a_training_step():
-    model = train(max_steps=2, dropout=0.5)
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_the_training_step_of_another_net_changes_no_score_and_loses_no_random_numbers(backend):
+    with nncore.use_backend(backend):
+        model = pickle.loads(pickle.dumps(train(max_steps=2, dropout=0.5)))
+        texts = [" ".join(CORPUS[:lines]) for lines in (1, 8, 50)]
+        expected = list(map(pickle.loads(pickle.dumps(model)).log_prob, texts))
     with nn.Clock().step() as step:
-        model.scores([])
+        assert list(map(model.log_prob, texts)) == expected
     assert step.streams_taken == 0
 
 

@@ -1,5 +1,6 @@
 """The neural n-gram net: x = the previous words side by side, h = g(xW₁ + b₁), P = softmax(hW₂ + b₂)."""
 
+from contextvars import copy_context
 from functools import partial
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from nncore import nn
 from nncore.autograd import Tensor
+from nncore.autograd.modes import StepMode, step_mode
 from nncore.lm import tuning
 from nncore.lm.neural.settings import NetworkSettings
 from nncore.nn.module import uniform
@@ -104,7 +106,9 @@ class NgramNet(nn.Module):
 
     def hidden(self, windows: Array) -> Array:
         """h as a backend array, for (batch, window) word numbers. No graph is kept."""
-        return self(Tensor.wrap(self.backend, windows)).array
+        context = copy_context()  # The caller may be training another net, whose step must not bring dropout.
+        context.run(step_mode.set, StepMode())
+        return context.run(self, Tensor.wrap(self.backend, windows)).array
 
     def log_probs(self, windows: Array, targets: Array) -> Array:
         """(batch,) log P(target | window), for (batch,) targets."""
