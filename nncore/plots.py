@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nncore.errors import SettingError
-from nncore.io.atomic import PathLike, check_output, replacing
+from nncore.io.atomic import PathLike, check_output, replacing_path
 from nncore.training import History
 
 if TYPE_CHECKING:
@@ -106,8 +106,8 @@ def _format_of(path: PathLike) -> str:
 
 def _saved(figure: Any, path: PathLike | None) -> Any:
     if path is not None:
-        with replacing(path) as file, warnings.catch_warnings():
+        with replacing_path(path) as temporary, warnings.catch_warnings():
             # Matplotlib warns for each character that its font lacks, and draws a box.
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support", UserWarning)
-            figure.savefig(file, format=_format_of(path))
+            figure.savefig(temporary, format=_format_of(path))
     return figure

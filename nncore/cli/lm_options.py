@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal
 import typer
 
 from nncore.cli.groups import Hardware
-from nncore.cli.options import EncodingOption
 from nncore.cli.output import say
 from nncore.errors import InputError
 from nncore.io.blocks import Format, Reading
@@ -45,7 +44,7 @@ class TextFormat:
     format: Annotated[
         Format, typer.Option(help="auto is jsonl with --field, or for a .jsonl, .ndjson or .json file.")
     ] = "auto"
-    encoding: EncodingOption = "utf-8"
+    encoding: Annotated[str, typer.Option(help="The encoding of the input text.")] = "utf-8"
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,6 @@ BackendOption = Annotated[
     typer.Option(metavar="NAME", help="One of `nncore backends`. Default: NNCORE_BACKEND, or else auto."),
 ]
 ThreadsOption = Annotated[int | None, typer.Option(min=1, help="CPU threads. Default: every core allowed.")]
-EncodingOption = Annotated[str, typer.Option(help="The encoding of the input text.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Print no progress.")]
 

@@ -5,18 +5,11 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import TypeAlias
 
 from nncore.errors import ModelFileError
 
 PathLike: TypeAlias = str | os.PathLike[str]
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """Open a new file that takes the place of `path` once it has been written whole."""
-    with replacing_path(path) as temporary, temporary.open("wb") as file:
-        yield file
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
@@ -29,7 +22,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
 
 @contextmanager
 def replacing_path(path: PathLike) -> Iterator[Path]:
-    """`replacing` for a writer that needs a path. The new file keeps the permissions of the old one."""
+    """A temporary file that takes the place of `path`, and its permissions, once it is written whole."""
     with _temporary_beside(path) as (target, temporary):
         mode = stat.S_IMODE((target if target.exists() else temporary).stat().st_mode)
         yield temporary

@@ -70,9 +70,12 @@ def read_numbered(
         raise TypeError(
             "a bare string is ambiguous here: pass Path(name) for a file, or a list such as [line] for text"
         )
-    if isinstance(text, os.PathLike):
-        return _file_lines(Path(text), encoding, on_error, promptly, in_pieces, scale)
-    return _given_lines(text, scale)
+
+    def file_lines(path: Path) -> Iterator[Lines]:
+        with open_binary(path) as binary:
+            yield from split_lines(binary, name_of(path), encoding, on_error, promptly, in_pieces, scale)
+
+    return file_lines(Path(text)) if isinstance(text, os.PathLike) else _given_lines(text, scale)
 
 
 def read_blocks(text: Text, encoding: str = "utf-8") -> Iterator[list[str]]:
@@ -186,13 +189,6 @@ def _whole_lines(chunks: Iterable[Chunk], in_pieces: bool) -> Iterator[Chunk]:
         last = last.replace("\r", "\n")
     if last:
         yield Chunk(last.removesuffix("\n") + "\n")
-
-
-def _file_lines(
-    path: Path, encoding: str, on_error: OnError, promptly: bool, in_pieces: bool, scale: int
-) -> Iterator[Lines]:
-    with open_binary(path) as binary:
-        yield from split_lines(binary, name_of(path), encoding, on_error, promptly, in_pieces, scale)
 
 
 def _given_lines(lines: Iterable[str], scale: int) -> Iterator[Lines]:

@@ -5,17 +5,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from nncore.io.atomic import PathLike, replacing
+from nncore.io.atomic import PathLike, replacing_path
 from nncore.io.json_lines import COMPRESSED_SUFFIXES
 
 
 @contextmanager
 def writing(path: PathLike) -> Iterator[IO[bytes]]:
-    """`replacing`, through the compressor that the suffix of `path` names, if any."""
+    """Open a new file that takes the place of `path` once it has been written whole."""
     from xopen import xopen
 
     suffix = Path(path).suffix.lower()
-    with replacing(path) as file:
+    with replacing_path(path) as temporary, temporary.open("wb") as file:
         if suffix in COMPRESSED_SUFFIXES:
             with xopen(file, "wb", format=suffix[1:], threads=0) as compressed:
                 yield compressed

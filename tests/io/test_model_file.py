@@ -12,6 +12,7 @@ import nncore
 from nncore import ModelFileError
 from nncore.io import atomic, model_file
 from nncore.io.model_file import Contents
+from nncore.io.writing import writing
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
 
@@ -117,7 +118,7 @@ def test_a_new_file_follows_the_umask(tmp_path):
 
 def test_the_draft_of_a_private_file_is_private(path):
     path.chmod(0o600)
-    with atomic.replacing(path) as file:
+    with writing(path) as file:
         assert stat.S_IMODE(os.fstat(file.fileno()).st_mode) == 0o600
 
 

@@ -28,6 +28,7 @@ def write_arpa(vocabulary: Vocabulary, trie: Trie, path: PathLike) -> None:
 
 def _pieces(vocabulary: Vocabulary, trie: Trie) -> Iterator[bytes | memoryview]:
     table = vocabulary.table.arrays
+    word_bytes = np.diff(table.offsets[: len(vocabulary) + 2])
 
     def lines(span: tuple[int, int, int]) -> memoryview:
         length, start, stop = span
@@ -38,7 +39,7 @@ def _pieces(vocabulary: Vocabulary, trie: Trie) -> Iterator[bytes | memoryview]:
         elif start == 0:  # One node holds two unigrams.
             rows, probs = np.insert(rows, END, OPENING, 0), np.insert(probs, END, ZERO_PROBABILITY)
             backoffs = np.insert(backoffs, START + 1, 0) if trie.order > 1 else backoffs
-        text = np.empty(_words_size(rows, table) + 2 * FLOAT32_BYTES * len(rows), np.uint8)
+        text = np.empty(word_bytes.take(rows + 1).sum() + 2 * FLOAT32_BYTES * len(rows), np.uint8)
         return text[: _format_lines(rows, probs, backoffs, table, text)].data
 
     yield b"\\data\\\n"
@@ -50,14 +51,6 @@ def _pieces(vocabulary: Vocabulary, trie: Trie) -> Iterator[bytes | memoryview]:
         spans = ((length, i, min(stop, i + LINES_AT_ONCE)) for i in range(start, stop, LINES_AT_ONCE))
         yield from in_threads(lines, spans)
     yield b"\n\\end\\\n"
-
-
-@kernel
-def _words_size(rows: NDArray[np.int32], table: WordArrays) -> int:
-    size = 0
-    for word in rows.flat:
-        size += table.offsets[word + 2] - table.offsets[word + 1]
-    return size
 
 
 @kernel
