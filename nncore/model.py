@@ -68,8 +68,8 @@ class Model(ABC):
         self._is_warm = True
         return self
 
-    def _warm_up(self) -> None:
-        """At the first call, compile the kernels that later calls may need, so that no request waits."""
+    def warm_up(self) -> None:
+        """Compile every kernel that a call may need, so that no request waits. The first call does it too."""
         if not self._is_warm:
             self._is_warm = True
             key = repr((self.kind, type(getattr(self, "backend", None)), self._kernel_facts()))

@@ -4,9 +4,10 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from nncore import CountModel, LanguageModel, TextClassifier
+from nncore import CountModel, LanguageModel, LogisticRegression, Perceptron, TextClassifier
 from nncore.lm.mixture import MixedModel
 
 pytestmark = pytest.mark.slow
@@ -64,6 +65,23 @@ CASES = {
         "model.log_probs(['w1'])",
         LANGUAGE_MODEL,
     ),
+    **{
+        f"incremental, {kind}": (
+            train,
+            "scorer = nncore.IncrementalScorer(model); scorer.step(scorer.start(), 'w1')",
+            f"{LANGUAGE_MODEL}scorer.end(scorer.step_word(scorer.start(False), 'zorb').state)",
+        )
+        for kind, train in {"neural": neural, "count": lambda: CountModel.estimate(LINES)}.items()
+    },
+    **{
+        f"{kind.kind}, {classes} classes": (
+            lambda kind=kind, classes=classes: kind().fit(np.eye(6), np.arange(6) % classes),
+            "model.predict([[1] * 6])",
+            "[model.predict([[1] * 6] * count) for count in (2, 5, 50, 40_000)]",
+        )
+        for kind in (Perceptron, LogisticRegression)
+        for classes in (2, 3)
+    },
     "binary": (lambda: classifier(lambda i: str(i % 2)), "model.predict(['w1'])", CLASSIFIER),
     "fasttext": (
         lambda: classifier(lambda i: str(i % 2)),

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
@@ -87,7 +87,7 @@ class TextClassifier(ClassifierParts):
 
         With neither, that is the top label, or in a multi-label task all that reach the fitted threshold.
         """
-        self._warm_up()
+        self.warm_up()
         if (
             not options
             and isinstance(texts, list)
@@ -101,7 +101,7 @@ class TextClassifier(ClassifierParts):
 
     def likeliest(self, text: str, k: int | None, threshold: float | None) -> tuple[list[str], list[float]]:
         """`predict` for one text, with its labels and their probabilities apart."""
-        self._warm_up()
+        self.warm_up()
         limit, least = self._choice(k, threshold)
         places = min(len(self.labels), limit or FIRST_GUESS)
         if self._replay is not None and (top := self._replay.top(text, places)) is not None:
@@ -129,7 +129,7 @@ class TextClassifier(ClassifierParts):
 
     def probabilities(self, texts: Data, **options: Any) -> NDArray[np.float32]:
         """An (examples, labels) matrix, with its columns in the order of `labels`."""
-        self._warm_up()
+        self.warm_up()
 
         def of(block: Examples) -> NDArray[np.float32]:
             scores, probabilities_of = self._score(block)
@@ -140,7 +140,7 @@ class TextClassifier(ClassifierParts):
 
     def vectors(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """For each text, the weighted sum of its features' rows, which the first layer starts from."""
-        self._warm_up()
+        self.warm_up()
         if self.features is None or self.net.bag is None:
             raise InputError("the model reads no text")
         refuse_bare(texts)
@@ -179,8 +179,11 @@ class TextClassifier(ClassifierParts):
             log.warning(message, f"{count:,}", unseen[0])
         return result
 
+    def _kernel_facts(self) -> object:
+        return replace(self.settings, seed=0), len(self.labels), self.columns
+
     def _exercise(self) -> None:
-        if not self.backend.implements("dense"):  # It has no kernels to choose between, and may be slow.
+        if not self.backend.implements("top_k"):  # It has no kernels to choose between, and may be slow.
             return
         columns = len(self.columns.number_columns)
         # The reader's blocks hold up to twice `SCORING_FLOATS` numbers.

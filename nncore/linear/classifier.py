@@ -109,7 +109,15 @@ class LinearClassifier(Model):
     def _from_training_header(cls, training: dict[str, Any], dtype: DType) -> Self:
         """The reverse of `_training_header`: a classifier that lacks only its layer."""
 
+    def _kernel_facts(self) -> object:
+        return self.layer.weight.backend.name, self.layer.weight.shape, self.dtype
+
+    def _exercise(self) -> None:
+        for rows in 1, 2, 8:
+            self.layer.probabilities(self._logits(np.zeros((rows, self._features))))
+
     def _logits(self, x: ArrayLike) -> Tensor:
+        self.warm_up()
         ops, inputs = self.layer.weight.backend, self._inputs(self._matrix(x, self._features))
         with no_grad():
             logits = self.layer(Tensor.wrap(ops, ops.from_numpy(inputs, copy=False)))

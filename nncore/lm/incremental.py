@@ -89,6 +89,7 @@ class IncrementalScorer:
     def _number_and_spelling(self, token: str) -> tuple[int, float]:
         if not isinstance(token, str):
             raise TypeError(f"a token must be a str, not {type(token).__name__}")
+        self.model.warm_up()
         vocabulary, spelling = self.model.vocabulary, self.model.spelling
         if token in vocabulary or spelling is None:
             return int(vocabulary.numbers([token])[0]), 0.0

@@ -134,7 +134,7 @@ class LanguageModel(Model, TokenScorer):
         self, texts: Text, reading: Reading, bos: bool = True, eos: bool = True, unnormalised: bool = False
     ) -> Iterator[ScoredBlock]:
         """The scores as arrays, for a few thousand records at a time."""
-        self._warm_up()
+        self.warm_up()
         scorer = self.block_scorer(bos, eos, reading.document, unnormalised)
         blocks = read_records(texts, reading, scale=TABLE_BLOCK_SCALE if unnormalised else 1)
         return (scored for [scored] in score_blocks([scorer], blocks))
@@ -156,7 +156,7 @@ class LanguageModel(Model, TokenScorer):
 
     def log_prob(self, text: str, bos: bool = True, eos: bool = True) -> float:
         """The log probability of one sentence."""
-        self._warm_up()
+        self.warm_up()
         sentence = encode([_checked(text)], self.tokenizer, self.vocabulary)
         total = math.fsum(self.token_log_probs(sentence.tokens, bos)[: None if eos else -1].tolist())
         if self.spelling is not None and sentence.unseen_text:
@@ -165,7 +165,7 @@ class LanguageModel(Model, TokenScorer):
 
     def next_words(self, text: str = "", k: int = 5) -> list[NextWord]:
         """The k likeliest tokens after the start of a sentence, `</s>` and `<unk>` among them."""
-        self._warm_up()
+        self.warm_up()
         if k < 1:
             raise SettingError(f"k must be at least 1, not {k}")
         words = self.vocabulary.words
@@ -181,7 +181,7 @@ class LanguageModel(Model, TokenScorer):
 
     def sentences(self, prompt: str = "", count: int | None = None, **settings: Any) -> Iterator[str]:
         """A stream of `count` sentences, or an endless one. It is faster than as many calls of `generate`."""
-        self._warm_up()
+        self.warm_up()
         if count is not None and count < 0:
             raise SettingError(f"count must be at least 0, not {count}")
         chosen, start = GenerationSettings.from_mapping(settings), self._prefix(prompt)

@@ -138,7 +138,7 @@ class CountModel(LanguageModel):
     def log_prob(self, text: str, bos: bool = True, eos: bool = True) -> float:
         """The log probability of one sentence. Unless it is very long, that takes one compiled call."""
         if not self._is_warm:  # This saves a call, in a method that takes a microsecond.
-            self._warm_up()
+            self.warm_up()
         spaced = self.tokenizer.spaced_line(text)
         if len(spaced) > SENTENCE_BYTES:
             return self.log_probs([text], bos, eos)[0]
