@@ -1,5 +1,6 @@
 """The tree of commands. Only the one that is called is imported, and its help is plain text."""
 
+import gc
 import pkgutil
 from typing import Annotated, Any
 
@@ -46,7 +47,7 @@ class _LazyGroup(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name, _, rest = super().resolve_command(ctx, args)
         assert name is not None
-        definition, holder = pkgutil.resolve_name(COMMANDS[name][0]), typer.Typer(**STYLE)
+        definition, holder = _import_command(COMMANDS[name][0]), typer.Typer(**STYLE)
         if isinstance(definition, typer.Typer):
             for command in definition.registered_commands:
                 command.cls = _SectionedCommand
@@ -55,6 +56,16 @@ class _LazyGroup(TyperGroup):
         else:
             holder.command(name, cls=_SectionedCommand)(definition)
         return name, typer.main.get_group(holder).commands[name], rest
+
+
+def _import_command(name: str) -> Any:
+    """Modules last as long as the process, so the garbage collector need never look through them."""
+    gc.disable()
+    try:
+        return pkgutil.resolve_name(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _print_version(is_asked: bool) -> None:
