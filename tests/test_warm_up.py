@@ -83,6 +83,7 @@ CASES = {
         for classes in (2, 3)
     },
     "binary": (lambda: classifier(lambda i: str(i % 2)), "model.predict(['w1'])", CLASSIFIER),
+    "evaluate": (lambda: classifier(lambda i: str(i % 2)), "model.evaluate([('w1', '0')])", CLASSIFIER),
     "fasttext": (
         lambda: classifier(lambda i: str(i % 2)),
         "from nncore.interop.fasttext import FastText; FastText(model).predict(['w1'])",

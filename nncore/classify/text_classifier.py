@@ -87,7 +87,6 @@ class TextClassifier(ClassifierParts):
 
         With neither, that is the top label, or in a multi-label task all that reach the fitted threshold.
         """
-        self.warm_up()
         if (
             not options
             and isinstance(texts, list)
@@ -129,7 +128,6 @@ class TextClassifier(ClassifierParts):
 
     def probabilities(self, texts: Data, **options: Any) -> NDArray[np.float32]:
         """An (examples, labels) matrix, with its columns in the order of `labels`."""
-        self.warm_up()
 
         def of(block: Examples) -> NDArray[np.float32]:
             scores, probabilities_of = self._score(block)
@@ -199,6 +197,7 @@ class TextClassifier(ClassifierParts):
                 self.likeliest("a", k, None)
 
     def _blocks(self, data: Data, options: Mapping[str, Any], labelled: bool) -> Iterator[Examples]:
+        self.warm_up()
         reader = ExampleReader(
             data, options, self.columns, labelled, labels_optional=self.task == "multi-label"
         )

@@ -120,7 +120,8 @@ def evaluate(
 ) -> None:
     """Print precision, recall and F1, overall and for each label, and the commonest confusions."""
     plots.check_plot(plot, [model, data])
-    found = TextClassifier.load(model, hardware.chosen()).evaluate(data, k, threshold, **options)
+    classifier = TextClassifier.load(model, hardware.chosen()).without_warm_up()
+    found = classifier.evaluate(data, k, threshold, **options)
     if plot is not None:
         plots.confusion_matrix(found, plot)
     overall = {name: value for name, value in vars(found).items() if name not in ("labels", "matrix")}
@@ -161,7 +162,7 @@ def predict(
     **options: Any,
 ) -> None:
     """For each example, print its likeliest labels and their probabilities, separated by tabs."""
-    classifier = TextClassifier.load(model, hardware.chosen())
+    classifier = TextClassifier.load(model, hardware.chosen()).without_warm_up()
     write = PredictionLines([label if as_json else _as_cell(label) for label in classifier.labels], as_json)
     for text in classifier.map_rankings(write, file, k, threshold, options):
         print(text, end="", file=sys.stdout, flush=True)

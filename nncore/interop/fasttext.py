@@ -95,7 +95,6 @@ class FastText:
         if isinstance(text, str):
             names, values = self.classifier.likeliest(text, limit, threshold)
             return tuple([LABEL_PREFIX + name for name in names]), np.array(values)
-        self.classifier.warm_up()
         labels, probabilities = [], []
         for found in self.classifier.map_rankings(self._rows, text, limit, threshold, {}):
             labels += found[0]
