@@ -8,11 +8,9 @@ from numpy.typing import NDArray
 
 from nncore import nn
 from nncore.autograd import Tensor
+from nncore.classify import presets
 from nncore.classify.settings import NetSettings
 from nncore_spec import Activation, Array, Bags
-
-INITIAL_BIAS = 0.01
-"""The table starts at zero, where ReLU would pass no gradient back without a small bias."""
 
 
 class Batch(NamedTuple):
@@ -35,7 +33,7 @@ class ClassifierNet(nn.Module):
         self.bag = nn.EmbeddingBag(features, widths[0], deviation=0) if features else None
         self.dense = self.bias = self.rest = None
         if not columns:
-            self.bias = nn.parameter(widths[:1], lambda shape: np.full(shape, INITIAL_BIAS))
+            self.bias = nn.parameter(widths[:1], lambda shape: np.full(shape, presets.INITIAL_BIAS))
         elif features:
             self.dense = nn.Dense(columns, widths[0], seed=generator)
         else:

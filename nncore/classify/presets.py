@@ -33,6 +33,20 @@ LONG_TEXT_TERMS = 300
 DOCUMENT_TERMS = 2_000
 """Texts with more get no character n-grams, which would outweigh their words."""
 
+IDF_POWER, SKEW_POWER = 0.5, 0.4
+SKEW_FLOOR = 0.01
+"""A feature's weight in a bag is idf^IDF_POWER · (SKEW_FLOOR + skew)^SKEW_POWER."""
+PRIOR_EXAMPLES = 2
+"""A feature's distribution of labels starts from this many examples of the overall one."""
+CHARACTERS_WEIGHT = 0.3
+"""A word has about twenty character n-grams, which would otherwise drown it."""
+SMALL_TABLE = 6_000_000
+"""Up to this many numbers, a table also keeps the n-grams that occur only once."""
+VECTOR_LENGTH = 2.0
+"""Pretrained vectors get this length. It sets how fast their projection is learnt, beside the table."""
+INITIAL_BIAS = 0.01
+"""The table starts at zero, where ReLU would pass no gradient back without a small bias."""
+
 BATCH_SIZE, LONG_TEXT_MIN_BATCH_SIZE, LONG_TEXT_STEPS_PER_EPOCH = 64, 8, 64
 MIN_PATIENCE, EPOCHS_PER_PATIENCE = 3, 3
 

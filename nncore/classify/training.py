@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore import training
+from nncore.classify import presets
 from nncore.classify.data.reader import name_of
 from nncore.classify.data.settings import DataSettings
 from nncore.classify.data.values import Data
@@ -18,7 +19,7 @@ from nncore.classify.features.known import KnownFeatures
 from nncore.classify.features.pretrained import PretrainedWords
 from nncore.classify.features.table import FeatureTable
 from nncore.classify.fitting import Fitting
-from nncore.classify.network import INITIAL_BIAS, ClassifierNet
+from nncore.classify.network import ClassifierNet
 from nncore.classify.objective import units_for
 from nncore.classify.parts import ClassifierParts, Origin
 from nncore.classify.presets import FINAL_MIN_HELD_OUT_SHARE, FINAL_RATE_FACTOR, DataSummary
@@ -186,7 +187,7 @@ class _Trainer:
         if self._vector_width and net.dense is not None:
             weights = net.dense.weights()
             weights["weight"][self._columns :] = 0  # A random projection would be noise for unseen words.
-            net.dense.load_weights(weights | {"bias": np.full_like(weights["bias"], INITIAL_BIAS)})
+            net.dense.load_weights(weights | {"bias": np.full_like(weights["bias"], presets.INITIAL_BIAS)})
         return fitting
 
     def _read_inputs(self, fitting: Fitting, indices: NDArray[np.int64]) -> None:

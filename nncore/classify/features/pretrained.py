@@ -5,14 +5,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.classify import presets
 from nncore.classify.settings import ClassifierSettings
 from nncore.text.array_types import Integers, Keys
 from nncore.text.features import split_terms
 from nncore.text.key_table import ABSENT, KeyTable
 from nncore.text.vectors import read_vectors
-
-LENGTH = 2.0
-"""Every vector is scaled to this length. It sets how fast their projection is learnt, beside the table."""
 
 
 class _FirstWords:
@@ -40,7 +38,7 @@ class PretrainedWords:
         numbers = self._table.add(terms.keys[terms.offsets[whole]])
         matrix = (vectors.matrix - vectors.matrix.mean(0))[whole[np.unique(numbers, return_index=True)[1]]]
         lengths = np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-30)
-        self.matrix: NDArray[np.float32] = matrix * (LENGTH / lengths)
+        self.matrix: NDArray[np.float32] = matrix * (presets.VECTOR_LENGTH / lengths)
 
     def among(self, keys: Keys) -> tuple[Integers, Integers]:
         """Which of these features have a vector, and the row of each in `matrix`."""

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.classify import presets
 from nncore.classify.features.corpus import FeatureCorpus
 from nncore.classify.features.known import KnownFeatures
 from nncore.classify.features.pretrained import PretrainedWords
@@ -14,8 +15,6 @@ from nncore.text.array_types import Integers
 from nncore.text.ragged import Ragged
 from nncore_spec import Array, Backend, Bags
 
-SMALL_TABLE = 6_000_000
-"""Up to this many numbers, a table also keeps the n-grams that occur only once."""
 FOLDED_AT_ONCE = 1 << 13
 
 
@@ -38,7 +37,9 @@ class FeatureTable:
         counts = corpus.counts(examples)
         if not settings.max_characters:  # The data may have decided that after they were found.
             counts[corpus.is_characters] = 0
-        min_count = settings.min_count or (1 if np.count_nonzero(counts) * width <= SMALL_TABLE else 2)
+        min_count = settings.min_count or (
+            1 if np.count_nonzero(counts) * width <= presets.SMALL_TABLE else 2
+        )
         keep = counts >= np.where(corpus.is_word, 1, min_count)
         if keep.sum() > settings.max_features:
             keep[np.argsort(-counts * keep, kind="stable")[settings.max_features :]] = False

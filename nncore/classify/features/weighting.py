@@ -3,17 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.classify import presets
 from nncore.classify.features.corpus import FeatureCorpus
 from nncore.text.array_types import Integers
 from nncore.text.ragged import Ragged
 from nncore_jit.host import kernel
-
-IDF_POWER, SKEW_POWER = 0.5, 0.4
-SKEW_FLOOR = 0.01
-PRIOR_EXAMPLES = 2
-"""A feature's distribution of labels starts from this many examples of the overall one."""
-CHARACTERS_WEIGHT = 0.3
-"""A word has about twenty character n-grams, which would otherwise drown it."""
 
 
 def feature_weights(corpus: FeatureCorpus, labels: Ragged, examples: Integers) -> NDArray[np.float32]:
@@ -32,12 +26,12 @@ def feature_weights(corpus: FeatureCorpus, labels: Ragged, examples: Integers) -
     _count(*by_label.arrays, *corpus.texts.arrays, *corpus.terms.arrays, shares, work, sums)
     total, squares, along = sums[:, 1:].T
     distance = np.sqrt(np.maximum(squares - 2 * total * along + total**2 * (shares @ shares), 0))
-    skew = distance / (total + PRIOR_EXAMPLES)
+    skew = distance / (total + presets.PRIOR_EXAMPLES)
 
     counts = corpus.counts(examples)
     idf = 1 + np.log((1 + len(examples)) / (1 + np.minimum(counts, len(examples))))
-    weights = idf**IDF_POWER * (SKEW_FLOOR + skew) ** SKEW_POWER * (counts > 0)
-    weights[corpus.is_characters] *= CHARACTERS_WEIGHT
+    weights = idf**presets.IDF_POWER * (presets.SKEW_FLOOR + skew) ** presets.SKEW_POWER * (counts > 0)
+    weights[corpus.is_characters] *= presets.CHARACTERS_WEIGHT
     return np.asarray(weights, np.float32)
 
 
