@@ -14,6 +14,7 @@ from .errors import DivergenceError as DivergenceError
 from .errors import InputError as InputError
 from .errors import ModelFileError as ModelFileError
 from .errors import NncoreError as NncoreError
+from .errors import NncoreWarning as NncoreWarning
 from .errors import SettingError as SettingError
 from .graph import draw_graph as draw_graph
 from .graph import trace_graph as trace_graph

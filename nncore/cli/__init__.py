@@ -10,7 +10,7 @@ from pathlib import Path
 import typer
 
 from nncore.cli.commands import app
-from nncore.cli.output import INTERRUPTED, say
+from nncore.cli.output import INTERRUPTED, printing_messages, say
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -20,6 +20,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     sys.stdout, sys.stderr = (stream or Path(os.devnull).open("w") for stream in streams)  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    with printing_messages():
+        return _run(arguments)
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     try:
         # On Windows, typer would expand wildcards and variables in arguments, some of which are text.
         status = app(arguments, prog_name="nncore", standalone_mode=False, windows_expand_args=False)
@@ -47,9 +52,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.stdout.close()  # Or Python would try to flush it again as it exits.
         return 1
     except Exception as error:
-        from nncore_spec import NncoreError  # It brings in NumPy, which --help can do without.
+        from nncore.errors import (
+            NncoreError,
+            NncoreWarning,
+        )  # They bring in NumPy, which --help does not need.
 
-        if not isinstance(error, NncoreError):
+        if not isinstance(error, NncoreError | NncoreWarning):  # PYTHONWARNINGS=error raises the latter.
             raise
         say(f"nncore: {error}")
         return 1

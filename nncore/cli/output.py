@@ -4,8 +4,12 @@ import json
 import math
 import re
 import sys
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr, suppress
 from typing import Any
+
+from nncore.io.messages import message_stream
 
 CONTROL_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f]")
 
@@ -25,6 +29,28 @@ def printable(text: str) -> str:
 def say(message: str) -> None:
     """Print one line on standard error."""
     print(printable(message), file=sys.stderr)
+
+
+@contextmanager
+def printing_messages() -> Iterator[None]:
+    """Print each distinct warning as one line, and let no failure of standard error stop a command."""
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            say(f"nncore: warning: {message}")
+
+    try:
+        with redirect_stderr(message_stream()), warnings.catch_warnings():
+            warnings.showwarning = show
+            yield
+    finally:
+        try:
+            sys.stderr.flush()
+        except OSError:
+            with suppress(OSError):
+                sys.stderr.close()  # Or Python would flush it again as it exits, and change the status.
 
 
 def print_facts(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> None:

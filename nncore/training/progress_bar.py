@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
+from nncore.io.messages import message_stream
 from nncore.training.progress import Progress, ProgressCallback
 
 
 @contextmanager
 def progress_bar() -> Iterator[ProgressCallback]:
     """Give a callback that draws the bar on a terminal, and prints a line for each epoch anywhere."""
-    console = Console(stderr=True, highlight=False)
+    console = Console(file=message_stream(), stderr=True, highlight=False)
     columns = (bars.BarColumn(), bars.TaskProgressColumn(), "{task.description}", bars.TimeRemainingColumn())
     with bars.Progress(
         *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal

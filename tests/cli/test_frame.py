@@ -4,6 +4,7 @@ import os
 import pkgutil
 import subprocess
 import sys
+import warnings
 from importlib.metadata import version
 
 import pytest
@@ -11,6 +12,8 @@ import typer
 
 from nncore.cli import main
 from nncore.cli.commands import COMMANDS
+from nncore.errors import warn
+from nncore.model import load
 from tests.formats.test_stored_files import FOLDERS
 
 
@@ -63,6 +66,29 @@ def test_mishaps_give_no_traceback(error, status, message, capsys, monkeypatch):
 
     monkeypatch.setattr("nncore.cli.facts.load", fail)
     assert (main(["info", "model.nnc"]), capsys.readouterr().err.strip()) == (status, message)
+
+
+@pytest.mark.parametrize(("action", "status", "prefix"), [("always", 0, "warning: "), ("error", 1, "")])
+def test_a_warning_is_one_line_and_is_not_repeated(action, status, prefix, capsys, monkeypatch):
+    def load_with_warnings(*arguments):
+        warn("left out\n2 rows")
+        warn("left out\n2 rows")
+        return load(*arguments)
+
+    monkeypatch.setattr("nncore.cli.facts.load", load_with_warnings)
+    with warnings.catch_warnings(action=action):
+        assert main(["info", str(FOLDERS[0] / "count.nnc")]) == status
+    assert capsys.readouterr().err == f"nncore: {prefix}left out\\n2 rows\n"
+
+
+def test_training_outlives_standard_error(tmp_path):
+    (tmp_path / "text.txt").write_text("the cat sat on the mat\n" * 40)
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = "lm train text.txt -o lm.nnc --preset fast --max-steps 2 --backend numpy --resume"
+    status = subprocess.call([sys.executable, "-m", "nncore", *command.split()], cwd=tmp_path, stderr=writing)
+    os.close(writing)
+    assert (status, (tmp_path / "lm.nnc").exists()) == (0, True)
 
 
 def test_a_fault_of_our_own_keeps_its_traceback(monkeypatch):
