@@ -11,7 +11,7 @@ from nncore.labels.ranking import Top
 from nncore.labels.tasks import Task
 from nncore.nn.recording import RecordingPool
 from nncore.text.tokenizers import Tokenizer
-from nncore_spec import Array, Bags, TopK
+from nncore_spec import Array, Backend, Bags, TopK
 
 MAX_LINE_BYTES = 1 << 14
 """A longer text is scored as a block."""
@@ -26,6 +26,16 @@ class Scored(NamedTuple):
 
     scores: Array
     probabilities_of: Callable[[Array], Array]
+
+
+def top_labels(ops: Backend, scored: Scored, k: int) -> TopK:
+    """The (examples, k) top labels and probabilities. Scores rank them: probabilities near 1 tie."""
+    best = ops.top_k(scored.scores, k)
+    return TopK(scored.probabilities_of(best.values), best.indices)
+
+
+def top_on_host(ops: Backend, scored: Scored, k: int) -> Top:
+    return [ops.to_numpy(part) for part in top_labels(ops, scored, k)]
 
 
 class CalibratedNet:
@@ -47,14 +57,6 @@ class CalibratedNet:
         return Scored(
             logits, lambda columns: ops.activate(ops.exp(ops.subtract(columns, log_total)), "hard-tanh")
         )
-
-    def top(self, scored: Scored, k: int) -> TopK:
-        """The (examples, k) top labels and probabilities. Scores rank them: probabilities near 1 tie."""
-        best = self.ops.top_k(scored.scores, k)
-        return TopK(scored.probabilities_of(best.values), best.indices)
-
-    def top_on_host(self, scored: Scored, k: int) -> Top:
-        return [self.ops.to_numpy(part) for part in self.top(scored, k)]
 
 
 class SingleTextScorer:
@@ -87,7 +89,7 @@ def _record(
     fill = features.filler(min(MAX_LINE_BYTES, BYTES_PER_ENTRY * (capacity + 1)))
     ids, weights, offsets = bags = empty_bags(capacity, 1)
     replay = scorer.ops.record_function(
-        lambda *arrays: scorer.top(scorer.score(Batch(Bags(*arrays), None)), k), *bags
+        lambda *arrays: top_labels(scorer.ops, scorer.score(Batch(Bags(*arrays), None)), k), *bags
     )
 
     def top(line: bytes) -> tuple[int, Top | None]:

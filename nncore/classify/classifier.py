@@ -1,0 +1,176 @@
+"""What every classifier of examples does with its scores: predicting and evaluating."""
+
+import logging
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.classify.data.examples import Examples
+from nncore.classify.data.reader import ExampleReader, name_of
+from nncore.classify.data.settings import Columns
+from nncore.classify.data.values import Data, paired
+from nncore.classify.scoring import Scored, top_on_host
+from nncore.errors import InputError
+from nncore.labels.metrics import Evaluation, Evaluator
+from nncore.labels.ranking import FIRST_GUESS, Prediction, Ranking, Top, check_choice, rank
+from nncore.labels.tasks import Task
+from nncore.model import Model
+from nncore_jit.threads import in_threads
+from nncore_spec import Backend
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+SCORING_FLOATS = 1 << 20
+"""How many numbers the widest layer holds at once."""
+FEW_TEXTS = 40
+"""Up to this many are scored faster one by one than as a block."""
+
+
+class Classifier(Model):
+    """A `TextClassifier`, or one of fastText's models. A subclass scores a block of examples.
+
+    Data is a `Path`, or one item for each example: a string, a dict, or a row of numbers. Labels are
+    `__label__x` in the string, a field of the dict, the second part of a pair, or given apart in `labels`.
+    `options` are the settings of `DataSettings`.
+    """
+
+    labels: tuple[str, ...]
+    columns: Columns
+    task: Task
+    backend: Backend
+
+    @property
+    @abstractmethod
+    def threshold(self) -> float | None:
+        """The least probability of a label that a multi-label model predicts by default."""
+
+    @abstractmethod
+    def vectors(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """For each text, the weighted sum of its features' rows, which the first layer starts from."""
+
+    @property
+    @abstractmethod
+    def _widest_layer(self) -> int:
+        """The most numbers that the net holds for one example."""
+
+    @abstractmethod
+    def _score(self, block: Examples) -> Scored:
+        """Several threads may call it at once."""
+
+    @abstractmethod
+    def _top_of_text(self, text: str, k: int) -> Top | None:
+        """One text's likeliest labels by a quick path, or None if it must be scored as a block."""
+
+    def predict(
+        self, texts: Data, k: int | None = None, threshold: float | None = None, **options: Any
+    ) -> list[list[Prediction]]:
+        """For each example, its likeliest labels: at most k, each with at least the threshold's probability.
+
+        With neither, that is the top label, or in a multi-label task all that reach the fitted threshold.
+        """
+        if (
+            not options
+            and isinstance(texts, list)
+            and len(texts) <= FEW_TEXTS
+            and set(map(type, texts)) == {str}
+        ):
+            rows = (self.likeliest(text, k, threshold) for text in texts)
+            return [list(map(Prediction, *row)) for row in rows]
+        blocks = self.map_rankings(lambda found: found.predictions(self.labels), texts, k, threshold, options)
+        return [row for block in blocks for row in block]
+
+    def likeliest(self, text: str, k: int | None, threshold: float | None) -> tuple[list[str], list[float]]:
+        """`predict` for one text, with its labels and their probabilities apart."""
+        self.warm_up()
+        limit, least = self._choice(k, threshold)
+        places = min(len(self.labels), limit or FIRST_GUESS)
+        if (top := self._top_of_text(text, places)) is not None:
+            [probabilities], [numbers] = top[0].tolist(), top[1].tolist()
+            while probabilities and probabilities[-1] < least:
+                del probabilities[-1], numbers[-1]
+            if limit or len(numbers) < places or places == len(self.labels):
+                return [self.labels[number] for number in numbers], probabilities
+        [found] = self.map_rankings(lambda found: found, [text], k, threshold, {})
+        return found.names(self.labels), found.probabilities.tolist()
+
+    def map_rankings(
+        self,
+        use: Callable[[Ranking], Result],
+        texts: Data,
+        k: int | None,
+        threshold: float | None,
+        options: Mapping[str, Any],
+    ) -> Iterator[Result]:
+        """`predict` as a stream: call `use` on each block's ranking, on several threads but in order."""
+        choice, blocks = self._choice(k, threshold), self._blocks(texts, options, labelled=False)
+        return in_threads(
+            lambda block: use(self._rank(self._score(block), *choice)), blocks, attrgetter("before_pause")
+        )
+
+    def probabilities(self, texts: Data, **options: Any) -> NDArray[np.float32]:
+        """An (examples, labels) matrix, with its columns in the order of `labels`."""
+
+        def of(block: Examples) -> NDArray[np.float32]:
+            scores, probabilities_of = self._score(block)
+            return self.backend.to_numpy(probabilities_of(scores))
+
+        parts = in_threads(of, self._blocks(texts, options, labelled=False))
+        return np.concatenate([np.zeros((0, len(self.labels)), np.float32), *parts])
+
+    def evaluate(
+        self,
+        data: Data,
+        k: int = 1,
+        threshold: float | None = None,
+        *,
+        labels: Iterable[Any] | None = None,
+        at_most: int | None = None,
+        **options: Any,
+    ) -> Evaluation:
+        """Precision and recall at k, and the figures of what `predict(data, at_most, threshold)` gives."""
+        at_k, chosen = self._choice(k, None), self._choice(at_most, threshold)
+
+        def ranked(block: Examples) -> tuple[Sequence[Sequence[str]], Ranking, Ranking]:
+            scored = self._score(block)
+            top = self._rank(scored, *at_k)
+            return block.labels or (), top, top if chosen == at_k else self._rank(scored, *chosen)
+
+        is_default = threshold is None and at_most is None
+        evaluator = Evaluator(self.labels, k, self.threshold if is_default else threshold)
+        for found in in_threads(ranked, self._blocks(paired(data, labels), options, labelled=True)):
+            evaluator.add(*found)
+        if not evaluator.examples:
+            raise InputError(f"{name_of(data)} has no examples")
+        result = evaluator.result()
+        if not result.matrix:
+            raise InputError(f"{name_of(data)} has no labels, from line 1 to its end")
+        if unseen := sorted(result.labels.keys() - self.labels):
+            count = sum(result.labels[label].examples for label in unseen)
+            message = "%s of the true labels, such as %r, are not the model's, and count as errors"
+            log.warning(message, f"{count:,}", unseen[0])
+        return result
+
+    def _blocks(self, data: Data, options: Mapping[str, Any], labelled: bool) -> Iterator[Examples]:
+        self.warm_up()
+        reader = ExampleReader(
+            data, options, self.columns, labelled, labels_optional=self.task == "multi-label"
+        )
+        rows = max(1, SCORING_FLOATS // self._widest_layer)
+        return (part for block in reader for part in block.split(rows))
+
+    def _choice(self, k: int | None, threshold: float | None) -> tuple[int | None, float]:
+        """The k and the threshold to rank with, after the model's defaults. A k of None is no limit."""
+        check_choice(k, threshold)
+        if k is None and threshold is None:
+            return (1, 0) if self.threshold is None else (None, self.threshold)
+        return k and int(k), threshold or 0
+
+    def _rank(self, scored: Scored, k: int | None, threshold: float) -> Ranking:
+        return rank(partial(top_on_host, self.backend, scored), len(self.labels), k, threshold)
