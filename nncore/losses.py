@@ -1,5 +1,7 @@
 """Losses. Each is the mean over the batch, as a tensor that holds one number."""
 
+import operator
+
 import numpy as np
 
 from nncore.autograd import Tensor, TensorLike
@@ -7,17 +9,29 @@ from nncore.autograd.modes import step_mode
 from nncore_spec import ArgumentError, DTypeError, IndexRangeError, ShapeError
 
 
-def cross_entropy(logits: Tensor, targets: TensorLike, class_weights: TensorLike | None = None) -> Tensor:
+def cross_entropy(
+    logits: Tensor,
+    targets: TensorLike,
+    class_weights: TensorLike | None = None,
+    *,
+    ignore_index: int | None = None,
+) -> Tensor:
     """−z[y] + log Σ exp z, for (batch, classes) logits z and (batch,) class numbers y.
 
     Further axes before the classes, as for the words of a sentence, count as more examples.
     With `class_weights`, each example's loss is multiplied by the weight of its class.
+    Examples whose target is `ignore_index`, such as padding, are left out of the mean. The mean of none is 0.
 
     >>> round(cross_entropy(Tensor([[1, 2, 5, 6]]), [2]).item(), 4)
+    1.3314
+    >>> round(cross_entropy(Tensor([[1, 2, 5, 6], [9, 0, 0, 0]]), [2, -1], ignore_index=-1).item(), 4)
     1.3314
     """
     _refuse_output_of("softmax", logits, "cross_entropy takes logits, and applies the softmax itself")
     logits, targets = _by_example(logits, targets)
+    if ignore_index is not None:
+        is_ignored = targets.apply("equal", targets, operator.index(ignore_index))
+        targets = targets.apply("where", is_ignored, 0, targets)
     try:
         losses = logits.apply("cross_entropy", logits, targets)
     except IndexRangeError as error:
@@ -27,7 +41,10 @@ def cross_entropy(logits: Tensor, targets: TensorLike, class_weights: TensorLike
         if weights.shape != logits.shape[1:]:
             raise ShapeError(f"there are {logits.shape[1]} classes, but weights of shape {weights.shape}")
         losses = losses * weights.rows(targets)
-    return losses.mean()
+    if ignore_index is None:
+        return losses.mean()
+    counted = logits.like((1 - is_ignored).sum())
+    return losses.apply("where", is_ignored, 0, losses).sum() / counted.clip(low=1)
 
 
 def negative_log_likelihood(probabilities: Tensor, targets: TensorLike) -> Tensor:

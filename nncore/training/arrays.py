@@ -17,26 +17,28 @@ from nncore.training.loop import fit
 from nncore.training.progress import History, ProgressCallback
 from nncore.training.settings import TrainingSettings
 from nncore.training.trace_check import TraceCheck
-from nncore_spec import Array, DType
+from nncore_spec import Array, DType, Shape
 
 VALIDATION_ROWS = 4096
 
 LossFunction: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+Inputs: TypeAlias = TensorLike | tuple[TensorLike, ...]
 
 
 def fit_arrays(
     net: Module,
     loss: LossFunction,
-    x: TensorLike,
+    x: Inputs,
     y: TensorLike,
     *,
-    valid: tuple[TensorLike, TensorLike] | None = None,
+    valid: tuple[Inputs, TensorLike] | None = None,
     progress: ProgressCallback | bool = False,
     replay: bool = True,
     **settings: Any,
 ) -> History:
     """Minimise `loss(net(x), y)`, with one example in each row. `settings` are those of `TrainingSettings`.
 
+    If x is a tuple of arrays, the net is called with a batch of each, as `net(*x)`.
     With `replay`, the step is recorded once and repeated without Python, if a trace check shows that the
     result would be the same.
 
@@ -85,26 +87,26 @@ def fit_arrays(
 class _Dataset:
     """Inputs and targets on the net's backend, and the net's loss on them."""
 
-    def __init__(self, net: Module, loss: LossFunction, x: TensorLike, y: TensorLike) -> None:
+    def __init__(self, net: Module, loss: LossFunction, x: Inputs, y: TensorLike) -> None:
         weight = net.parameters()[0]
-        self.arrays = inputs, targets = (
-            _numbers("inputs", x, weight.dtype),
-            _numbers("targets", y, weight.dtype),
-        )
-        if not inputs.shape or inputs.shape[:1] != targets.shape[:1] or len(inputs) == 0:
-            raise InputError(
-                f"inputs of shape {inputs.shape} and targets of {targets.shape} are not examples in rows"
-            )
-        self.count, self.row_shapes = len(inputs), (inputs.shape[1:], targets.shape[1:])
+        targets = _numbers("targets", y, weight.dtype)
+        inputs = [_numbers("inputs", part, weight.dtype) for part in _separate_inputs(x, targets.shape[:1])]
+        for part in inputs:
+            if not part.shape or part.shape[:1] != targets.shape[:1] or len(part) == 0:
+                raise InputError(
+                    f"inputs of shape {part.shape} and targets of {targets.shape} are not examples in rows"
+                )
+        self.arrays = (*inputs, targets)
+        self.count, self.row_shapes = len(targets), [part.shape[1:] for part in self.arrays]
         self.backend = ops = weight.backend
         self._net, self._loss = net, loss
-        self._inputs, self._targets = (
+        *self._inputs, self._targets = (
             Tensor.wrap(ops, ops.from_numpy(part, copy=False)) for part in self.arrays
         )
 
     def batch_loss(self, batch: Array) -> Tensor:
         rows = Tensor.wrap(self.backend, batch)
-        return self._loss(self._net(self._inputs.rows(rows)), self._targets.rows(rows))
+        return self._loss(self._net(*(part.rows(rows) for part in self._inputs)), self._targets.rows(rows))
 
     def mean_loss(self) -> float:
         batches = np.split(np.arange(self.count), range(VALIDATION_ROWS, self.count, VALIDATION_ROWS))
@@ -114,12 +116,20 @@ class _Dataset:
 
     def extreme_batches(self, size: int) -> list[Array]:
         """Two batches, with the lowest and the highest targets of each column, which a loss may refuse."""
-        columns = self.arrays[1].reshape(self.count, -1)
+        columns = self.arrays[-1].reshape(self.count, -1)
         lowest = columns.argmin(0)[np.argsort(columns.min(0))]
         highest = columns.argmax(0)[np.argsort(columns.max(0))[::-1]]
         return [
             self.backend.from_numpy(np.append(rows, np.arange(size))[:size]) for rows in (lowest, highest)
         ]
+
+
+def _separate_inputs(x: Inputs, examples: Shape) -> tuple[Any, ...]:
+    """The arrays in x. A tuple of one row for each example, as `zip(*pairs)` gives, is a single array."""
+    if not isinstance(x, tuple) or not x:
+        return (x,)
+    is_rows = (len(x),) == examples and np.shape(x[0])[:1] != examples
+    return (x,) if is_rows else x
 
 
 def _numbers(name: str, data: TensorLike, dtype: DType) -> NDArray[Any]:
