@@ -2,14 +2,16 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nncore.errors import SettingError
-from nncore.io.atomic import PathLike, check_output, replacing_path
+from nncore.io.atomic import PathLike, replacing_path, reserved
+from nncore.io.kinds import FileKind
 from nncore.training import History
 
 if TYPE_CHECKING:
@@ -20,14 +22,18 @@ MAX_LABELS, MAX_LABEL_LENGTH = 30, 32
 SHARE_TICKS = (0, 0.01, 0.05, 0.1, 0.25, 0.5, 1)
 
 
-def check_plot(path: PathLike | None, others: Iterable[PathLike | None] = ()) -> None:
-    """Raise now if drawing to `path` later would fail, or would overwrite one of the `others`."""
-    if path is not None:
-        _format_of(path)
-        if any(other is not None and Path(other).resolve() == Path(path).resolve() for other in others):
-            raise SettingError(f"{path} is also an input or the model; choose another path for the plot")
-        check_output(path, others)
+@contextmanager
+def reserved_plot(path: PathLike | None, others: Sequence[PathLike | None] = ()) -> Iterator[None]:
+    """Keep any `path` for a plot. Raise at once if drawing would fail, or overwrite one of the `others`."""
+    if path is None:
+        yield
+        return
+    _format_of(path)
+    if any(other is not None and Path(other).resolve() == Path(path).resolve() for other in others):
+        raise SettingError(f"{path} is also an input or the model; choose another path for the plot")
+    with reserved(path, FileKind.PLOT, others):
         _new_axes(1, 1)
+        yield
 
 
 def learning_curve(history: History, path: PathLike | None = None) -> Any:
@@ -106,7 +112,7 @@ def _format_of(path: PathLike) -> str:
 
 def _saved(figure: Any, path: PathLike | None) -> Any:
     if path is not None:
-        with replacing_path(path) as temporary, warnings.catch_warnings():
+        with replacing_path(path, FileKind.PLOT) as temporary, warnings.catch_warnings():
             # Matplotlib warns for each character that its font lacks, and draws a box.
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support", UserWarning)
             figure.savefig(temporary, format=_format_of(path))

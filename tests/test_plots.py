@@ -47,5 +47,5 @@ def test_the_commands_draw(tmp_path, monkeypatch):
 
 def test_without_matplotlib_the_error_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
-    with pytest.raises(SettingError, match="`plot` extra"):
-        plots.check_plot(tmp_path / "curve.png")
+    with pytest.raises(SettingError, match="`plot` extra"), plots.reserved_plot(tmp_path / "curve.png"):
+        pass

@@ -18,8 +18,12 @@ def default_threads() -> int:
         if not setting.isdecimal() or int(setting) < 1:
             raise ArgumentError(f"{ENVIRONMENT_VARIABLE} must be a whole number above 0, not {setting!r}")
         return int(setting)
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return math.ceil(min(allowed, cgroup_quota()))
+    return math.ceil(min(len(allowed_processors()), cgroup_quota()))
+
+
+def allowed_processors() -> set[int]:
+    """The numbers of the processors that this process may run on."""
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
 @functools.cache

@@ -119,11 +119,11 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Print precision, recall and F1, overall and for each label, and the commonest confusions."""
-    plots.check_plot(plot, [model, data])
-    classifier = TextClassifier.load(model, hardware.chosen()).without_warm_up()
-    found = classifier.evaluate(data, k, threshold, **options)
-    if plot is not None:
-        plots.confusion_matrix(found, plot)
+    with plots.reserved_plot(plot, [model, data]):
+        classifier = TextClassifier.load(model, hardware.chosen()).without_warm_up()
+        found = classifier.evaluate(data, k, threshold, **options)
+        if plot is not None:
+            plots.confusion_matrix(found, plot)
     overall = {name: value for name, value in vars(found).items() if name not in ("labels", "matrix")}
     if as_json:
         labels = {label: asdict(figures) for label, figures in found.labels.items()}

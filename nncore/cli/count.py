@@ -15,8 +15,9 @@ from nncore.cli.lm_options import (
 )
 from nncore.cli.options import OutputOption, QuietOption, ThreadsOption, number_list, with_settings
 from nncore.cli.output import say
-from nncore.errors import SettingError
-from nncore.io.atomic import check_output
+from nncore.errors import SettingError, warn
+from nncore.io.atomic import reserved
+from nncore.io.kinds import FileKind
 from nncore.lm.count.arpa import has_arpa_name, is_ngram_file, refuse_arpa_name
 from nncore.lm.count.model import CountModel
 from nncore.lm.count.settings import CountSettings
@@ -53,17 +54,17 @@ def count(
     **settings: Any,
 ) -> None:
     """Estimate a Kneser-Ney n-gram model, as KenLM's lmplz does."""
-    check_output(output, [corpus, like, vocabulary, sentencepiece])
-    set_threads(threads)
-    model = CountModel.estimate(
-        corpus,
-        like=None if like is None else LanguageModel.load(like, NO_COMPUTING),
-        vocabulary=vocabulary,
-        sentencepiece=sentencepiece,
-        **vars(text_format),
-        **settings,
-    )
-    _write(model, output, quiet)
+    with reserved(output, _kind_of(output), [corpus, like, vocabulary, sentencepiece]):
+        set_threads(threads)
+        model = CountModel.estimate(
+            corpus,
+            like=None if like is None else LanguageModel.load(like, NO_COMPUTING),
+            vocabulary=vocabulary,
+            sentencepiece=sentencepiece,
+            **vars(text_format),
+            **settings,
+        )
+        _write(model, output, quiet)
 
 
 def convert(
@@ -83,17 +84,17 @@ def convert(
     quiet: QuietOption = False,
 ) -> None:
     """Write a count model as ARPA, or an ARPA file as a model file, which loads much faster."""
-    check_output(output, [model, sentencepiece])
-    set_threads(threads)
-    options = {"tokenizer": tokenizer, "lowercase": lowercase, "sentencepiece": sentencepiece}
-    given: dict[str, Any] = {name: value for name, value in options.items() if value}
-    if is_ngram_file(model) or not model.is_file():  # Only ARPA can come through a pipe.
-        _write(CountModel.from_arpa(model, **given), output, quiet)
-        return
-    loaded = CountModel.load(model, NO_COMPUTING)
-    if given:
-        raise SettingError(f"{model} has a tokenizer of its own; --{next(iter(given))} is for ARPA files")
-    _write(loaded, output, quiet)
+    with reserved(output, _kind_of(output), [model, sentencepiece]):
+        set_threads(threads)
+        options = {"tokenizer": tokenizer, "lowercase": lowercase, "sentencepiece": sentencepiece}
+        given: dict[str, Any] = {name: value for name, value in options.items() if value}
+        if is_ngram_file(model) or not model.is_file():  # Only ARPA can come through a pipe.
+            _write(CountModel.from_arpa(model, **given), output, quiet)
+            return
+        loaded = CountModel.load(model, NO_COMPUTING)
+        if given:
+            raise SettingError(f"{model} has a tokenizer of its own; --{next(iter(given))} is for ARPA files")
+        _write(loaded, output, quiet)
 
 
 @with_groups
@@ -119,13 +120,13 @@ def mix(
     if (valid is None) == (weights is None):
         raise SettingError("give either --valid, to fit the weights on, or --weights")
     refuse_arpa_name(output, "a mixture")
-    check_output(output, [*models, valid])
-    parts = [LanguageModel.load(path, hardware.chosen()) for path in models]
-    if valid is None:
-        mixture = MixedModel(parts, number_list("weights", weights or "", float))
-    else:
-        mixture = MixedModel.fit(parts, valid, document=document, **vars(text_format))
-    mixture.save(output)
+    with reserved(output, FileKind.MODEL, [*models, valid]):
+        parts = [LanguageModel.load(path, hardware.chosen()) for path in models]
+        if valid is None:
+            mixture = MixedModel(parts, number_list("weights", weights or "", float))
+        else:
+            mixture = MixedModel.fit(parts, valid, document=document, **vars(text_format))
+        mixture.save(output)
     if not quiet:
         summary = " + ".join(
             f"{weight:.3f} {path}" for weight, path in zip(mixture.weights, models, strict=True)
@@ -135,10 +136,14 @@ def mix(
         say(f"wrote {output}: {summary}")
 
 
+def _kind_of(output: Path) -> FileKind:
+    return FileKind.ARPA if has_arpa_name(output) else FileKind.MODEL
+
+
 def _write(model: CountModel, output: Path, quiet: bool) -> None:
     model.save(output)
     if has_arpa_name(output) and model.tokenizer != Tokenizer():
-        say(f"{output} does not record the tokenizer; split text in the same way before scoring with it")
+        warn(f"{output} does not record the tokenizer; split text in the same way before scoring with it")
     if not quiet:
         sizes = model.trie.sizes
         say(f"wrote {output}: order {len(sizes)}, {sizes[0]:,} words, {sum(sizes):,} n-grams")

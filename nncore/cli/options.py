@@ -32,6 +32,12 @@ BackendOption = Annotated[
     typer.Option(metavar="NAME", help="One of `nncore backends`. Default: NNCORE_BACKEND, or else auto."),
 ]
 ThreadsOption = Annotated[int | None, typer.Option(min=1, help="CPU threads. Default: every core allowed.")]
+MpiOption = Annotated[
+    bool | None,
+    typer.Option(
+        "--mpi/--no-mpi", help="Be a rank of one MPI job, or work alone. Default: as the launcher says."
+    ),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Print no progress.")]
 

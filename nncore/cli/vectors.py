@@ -9,7 +9,8 @@ import typer
 from nncore.cli.options import ModelArgument
 from nncore.cli.output import printable
 from nncore.errors import ModelFileError, SettingError
-from nncore.io.atomic import check_output
+from nncore.io.atomic import reserved
+from nncore.io.kinds import FileKind
 from nncore.io.writing import writing
 from nncore.model import load
 from nncore.text.tokenizers import Tokenizer
@@ -29,8 +30,7 @@ def export(
     """Write the word vectors in word2vec's text format, which is also fastText's .vec."""
     vectors, _ = _load(model)
     if output is not None and str(output) != "-":
-        check_output(output, [model])
-        with writing(output) as file:
+        with reserved(output, FileKind.VECTORS, [model]), writing(output, FileKind.VECTORS) as file:
             write_vectors(vectors, file, binary)
     elif not sys.stdout.isatty():
         write_vectors(vectors, sys.stdout.buffer, binary)

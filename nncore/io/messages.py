@@ -1,5 +1,6 @@
 """Standard error for messages and progress, which are never worth the loss of a run."""
 
+import io
 import sys
 from contextlib import suppress
 from typing import Any, TextIO, cast
@@ -8,8 +9,8 @@ from typing import Any, TextIO, cast
 class _LossyStream:
     """A text stream that drops what it cannot write."""
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+    def __init__(self, stream: TextIO | None) -> None:
+        self._stream = stream or io.StringIO()
 
     def write(self, text: str) -> int:
         with suppress(OSError):
@@ -26,4 +27,4 @@ class _LossyStream:
 
 def message_stream() -> TextIO:
     """Standard error, except that a full disk, a closed pipe or a lost terminal raises nothing."""
-    return cast(TextIO, sys.stderr and _LossyStream(sys.stderr))
+    return cast(TextIO, _LossyStream(sys.stderr))

@@ -15,6 +15,7 @@ from safetensors import SafetensorError
 
 from nncore.errors import ModelFileError
 from nncore.io.atomic import PathLike, replacing_path
+from nncore.io.kinds import FileKind
 
 FORMAT_VERSION = 1
 METADATA_KEY = "nncore"
@@ -50,7 +51,7 @@ def write(contents: Contents, path: PathLike) -> None:
     _require_finite(arrays, path)
     fields = {"format_version": FORMAT_VERSION, "kind": contents.kind, "header": contents.header}
     metadata = _metadata(fields, _checksum(fields, arrays))
-    with replacing_path(path) as temporary:
+    with replacing_path(path, FileKind.MODEL) as temporary:
         try:
             safetensors.numpy.save_file(arrays, temporary, {METADATA_KEY: metadata})
         except SafetensorError as error:

@@ -7,15 +7,16 @@ from typing import IO
 
 from nncore.io.atomic import PathLike, replacing_path
 from nncore.io.json_lines import COMPRESSED_SUFFIXES
+from nncore.io.kinds import FileKind
 
 
 @contextmanager
-def writing(path: PathLike) -> Iterator[IO[bytes]]:
+def writing(path: PathLike, kind: FileKind) -> Iterator[IO[bytes]]:
     """Open a new file that takes the place of `path` once it has been written whole."""
     from xopen import xopen
 
     suffix = Path(path).suffix.lower()
-    with replacing_path(path) as temporary, temporary.open("wb") as file:
+    with replacing_path(path, kind) as temporary, temporary.open("wb") as file:
         if suffix in COMPRESSED_SUFFIXES:
             with xopen(file, "wb", format=suffix[1:], threads=0) as compressed:
                 yield compressed

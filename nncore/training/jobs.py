@@ -3,16 +3,18 @@
 import logging
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
 from nncore.errors import DivergenceError, SettingError
-from nncore.io.atomic import PathLike, check_output
+from nncore.io.atomic import PathLike, reserved
+from nncore.io.kinds import FileKind
 from nncore.registry import get_backend
 from nncore.training.checkpoint import stored_precision
+from nncore.training.mpi import MpiProcessGroup
 from nncore.training.process_group import ProcessGroup
 from nncore.training.settings import TrainingSettings
 
@@ -85,16 +87,17 @@ def job(
     With `resume`, training goes on from the checkpoint if there is one. The checkpoint is deleted when the
     block ends well. With `mpi`, an error on one rank ends them all.
     """
-    running = Job(None if checkpoint is None else Path(checkpoint), checkpoint_seconds, _process_group(mpi))
+    group = MpiProcessGroup() if mpi else ProcessGroup()
+    running = Job(None if checkpoint is None else Path(checkpoint), checkpoint_seconds, group)
     path = running.checkpoint if running.is_leader else None
-    token = _current.set(running)
-    try:
+    with group.ending_together(), ExitStack() as stack:
+        stack.callback(_current.reset, _current.set(running))
         if path is not None:
+            stack.enter_context(reserved(path, FileKind.MODEL))
             if path.exists() and not resume:
                 raise SettingError(
                     f"{path} holds an unfinished run; go on with --resume, or delete that file"
                 )
-            check_output(path)
             if resume and not path.exists():
                 log.warning("there is no %s, so training starts from the beginning", path)
         try:
@@ -105,11 +108,6 @@ def job(
             raise
         if path is not None and not running.interrupted:
             path.unlink(missing_ok=True)
-    except BaseException as error:
-        running.process_group.abort(error)
-        raise
-    finally:
-        _current.reset(token)
 
 
 def with_resolved_precision(settings: AnySettings) -> AnySettings:
@@ -118,15 +116,3 @@ def with_resolved_precision(settings: AnySettings) -> AnySettings:
     if settings.precision == "auto" and path is not None and path.exists():
         return replace(settings, precision=stored_precision(path))
     return replace(settings, precision=get_backend().resolve_precision(settings.precision))
-
-
-def _process_group(mpi: bool) -> ProcessGroup:
-    if not mpi:
-        return ProcessGroup()
-    try:
-        from nncore.training.mpi import MpiProcessGroup
-    except (ImportError, RuntimeError) as error:
-        raise SettingError(
-            f"training on MPI needs nncore's `mpi` extra and an MPI library: {str(error).splitlines()[0]}"
-        ) from error
-    return MpiProcessGroup()

@@ -1,6 +1,5 @@
 """Minibatch training with validation, early stopping and checkpoints."""
 
-import logging
 import math
 import time
 from collections.abc import Callable, Iterable
@@ -10,15 +9,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 from nncore.autograd import no_grad
-from nncore.errors import DivergenceError, InputError, ModelFileError
+from nncore.errors import DivergenceError, InputError, ModelFileError, warn
 from nncore.nn import Clock, Module
 from nncore.training.checkpoint import RunState, load_checkpoint, run_identity, save_checkpoint
 from nncore.training.jobs import current_job
 from nncore.training.progress import Epoch, History, Progress, ProgressCallback
 from nncore.training.settings import TrainingSettings
 from nncore.training.stepping import BatchLossFunction, make_stepper
-
-log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 0.2
 BLOW_UP_FACTOR = 1_000
@@ -99,11 +96,7 @@ class _FitLoop:
         self.identity = run_identity(net, settings, data) if path or processes.size > 1 else {}
         if path is not None and path.exists():
             self.state = load_checkpoint(path, self.identity, net, self.optimiser)
-        starts = processes.all_gather((self.identity, self.state.step))
-        if starts.count(starts[0]) != processes.size:
-            raise InputError(
-                "the ranks differ in their data, settings or checkpoint; all must read the same files"
-            )
+        processes.require_same((self.identity, self.state.step), "data, settings or checkpoint")
         processes.broadcast(net)
         self.take = make_stepper(
             batch_loss,
@@ -178,7 +171,7 @@ class _FitLoop:
                 save_checkpoint(path, self.identity, self.state, self.net, self.optimiser)
             except ModelFileError as error:  # The model is a quarter of the size, and may still fit.
                 if not self.save_failed:
-                    log.warning("%s; training goes on without a new checkpoint", error)
+                    warn(f"{error}; training goes on without a new checkpoint")
                 self.save_failed = True
             self.saved_at = time.monotonic()
 

@@ -1,41 +1,27 @@
-"""Data-parallel training over MPI. Importing this module starts MPI."""
+"""Data-parallel training over MPI."""
 
-import sys
-import traceback
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from mpi4py import MPI
 from numpy.typing import NDArray
 
 from nncore.autograd import Tensor
 from nncore.autograd.rules import BagGradient
 from nncore.errors import InputError
+from nncore.io.ranks import MpiRanks
 from nncore.nn import Module
 from nncore.training.process_group import ProcessGroup
-from nncore_spec import Array, Backend, NncoreError, RowGradient
-
-T = TypeVar("T")
+from nncore_spec import Array, Backend, RowGradient
 
 
-class MpiProcessGroup(ProcessGroup):
+class MpiProcessGroup(MpiRanks, ProcessGroup):
     """All ranks of the job. Gradients pass through host memory, so MPI need not know about GPUs."""
-
-    def __init__(self) -> None:
-        self._world = MPI.COMM_WORLD
-        self.rank, self.size = self._world.rank, self._world.size
-        local = self._world.Split_type(MPI.COMM_TYPE_SHARED)
-        self.local_size = local.size
-        local.Free()
-
-    def all_gather(self, value: T) -> list[T]:
-        return self._world.allgather(value)
 
     def broadcast(self, net: Module) -> None:
         weights = net.weights()
         for values in weights.values():
-            self._world.Bcast(values)
+            self.world.Bcast(values)
         net.load_weights(weights)
 
     def all_reduce(self, parameters: Sequence[Tensor], loss: Tensor, weight: float) -> Tensor:
@@ -53,21 +39,12 @@ class MpiProcessGroup(ProcessGroup):
                 tensor.gradient = self._summed(ops, tensor.gradient, weight)
         return Tensor.wrap(ops, self._summed(ops, loss.array, weight))
 
-    def abort(self, error: BaseException) -> None:
-        if self.size == 1:  # Nobody is waiting, so the caller may catch the error.
-            return
-        if isinstance(error, NncoreError):
-            # One write, so that the lines of several ranks do not mix.
-            sys.stderr.write(f"nncore: rank {self.rank}: {error}\n")
-        elif not isinstance(error, KeyboardInterrupt):
-            traceback.print_exception(error)
-        sys.stderr.flush()
-        self._world.Abort(1)
-
     def _summed(self, ops: Backend, array: Array, weight: float) -> Array:
+        from mpi4py import MPI
+
         values = ops.to_numpy(array)
         values *= weight
-        self._world.Allreduce(MPI.IN_PLACE, values)
+        self.world.Allreduce(MPI.IN_PLACE, values)
         self.bytes_sent += values.nbytes
         return ops.from_numpy(values, copy=False)
 
@@ -95,6 +72,6 @@ class MpiProcessGroup(ProcessGroup):
 
     def _concatenated(self, part: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
         whole = np.empty((counts.sum(), *part.shape[1:]), part.dtype)
-        self._world.Allgatherv(part, (whole, (counts * whole[:1].size).tolist()))
+        self.world.Allgatherv(part, (whole, (counts * whole[:1].size).tolist()))
         self.bytes_sent += part.nbytes
         return whole

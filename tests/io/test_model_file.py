@@ -10,7 +10,8 @@ import safetensors.numpy
 
 import nncore
 from nncore import ModelFileError
-from nncore.io import atomic, model_file
+from nncore.io import model_file
+from nncore.io.kinds import FileKind
 from nncore.io.model_file import Contents
 from nncore.io.writing import writing
 
@@ -82,16 +83,6 @@ def test_rewriting_keeps_links_and_permissions(path):
     assert model_file.read(path).header == {}
 
 
-def test_a_hopeless_output_path_is_found_beforehand(path):
-    for output, message in [
-        (path, "also an input"),
-        (path.parent, "ordinary file"),
-        (path.parent / "missing" / "model.nnc", "No such file"),
-    ]:
-        with pytest.raises(ModelFileError, match=message):
-            atomic.check_output(output, [None, path])
-
-
 @pytest.mark.parametrize(
     "change", [{"hidden_size": 65_536}, {"hidden_size": "4"}, {"skip_layers": 64}, {"colour": "red"}]
 )
@@ -118,7 +109,7 @@ def test_a_new_file_follows_the_umask(tmp_path):
 
 def test_the_draft_of_a_private_file_is_private(path):
     path.chmod(0o600)
-    with writing(path) as file:
+    with writing(path, FileKind.MODEL) as file:
         assert stat.S_IMODE(os.fstat(file.fileno()).st_mode) == 0o600
 
 

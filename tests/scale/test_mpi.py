@@ -98,3 +98,43 @@ def test_a_lone_rank_lets_its_caller_catch_an_error():
         "import contextlib, nncore\nwith contextlib.suppress(KeyError), nncore.training.job(mpi=True): {}[0]"
     )
     subprocess.run([MPIEXEC, "-n", "1", sys.executable, "-c", code], check=True, timeout=100)
+
+
+def test_a_launcher_that_only_says_pmix_gives_one_job(files, tmp_path):
+    # The library needs PMI_SIZE to start, and nncore must not see it.
+    code = (
+        "import os, sys, nncore.cli, mpi4py.MPI; del os.environ['PMI_SIZE']; os.environ['PMIX_RANK'] = '0'; "
+        "sys.exit(nncore.cli.main())"
+    )
+    command = [*files["lm"], "--max-steps", "2", "--backend", "numpy", "-o", tmp_path / "model.nnc"]
+    result = subprocess.run(
+        [MPIEXEC, "-n", "2", sys.executable, "-c", code, *command],
+        capture_output=True,
+        text=True,
+        timeout=100,
+    )
+    assert (result.returncode, result.stderr.count("wrote ")) == (0, 1), result.stderr
+
+
+def test_independent_runs_need_no_mpi(files, tmp_path):
+    def run(*options):
+        command = ["-n", "1", *NNCORE, *files["lm"], "--max-steps", "2", "--backend", "numpy", *options, "-o"]
+        both = [MPIEXEC, *command, tmp_path / "a.nnc", ":", *command, tmp_path / "b.nnc"]
+        return subprocess.run(both, capture_output=True, text=True, timeout=100).stderr
+
+    assert "--no-mpi if they are independent" in run()
+    assert run("--no-mpi").count("wrote ") == 2
+
+
+def test_ranks_share_the_cores_in_python_too():
+    code = (
+        "import nncore, nncore_jit.threads as threads\n"
+        "with nncore.training.job(mpi=True): assert threads.thread_count() == 1"
+    )
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    subprocess.run(
+        [MPIEXEC, "-n", "2", sys.executable, "-c", code],
+        preexec_fn=lambda: os.sched_setaffinity(0, cores),
+        check=True,
+        timeout=100,
+    )

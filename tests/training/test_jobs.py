@@ -3,7 +3,7 @@ import signal
 import numpy as np
 import pytest
 
-from nncore import DivergenceError, SettingError, losses, nn, training
+from nncore import DivergenceError, NncoreWarning, SettingError, losses, nn, training
 from nncore.training import TrainingSettings
 from nncore_jit.processors import cgroup_memory
 
@@ -118,14 +118,13 @@ def test_the_best_epoch_is_salvaged_from_a_divergence():
     assert net.bias.item() == biases[1]
 
 
-def test_training_outlives_a_checkpoint_that_cannot_be_written(checkpoint, monkeypatch, caplog):
+def test_training_outlives_a_checkpoint_that_cannot_be_written(checkpoint, monkeypatch):
     def full_disk(_):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr("os.fsync", full_disk)
-    with training.job(checkpoint, checkpoint_seconds=0):
+    with training.job(checkpoint, checkpoint_seconds=0), pytest.warns(NncoreWarning, match="No space left"):
         assert train()[1] == train()[1]
-    assert "No space left" in caplog.text
 
 
 def test_ranks_on_one_machine_share_its_memory(monkeypatch):

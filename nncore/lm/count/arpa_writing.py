@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.io.atomic import PathLike
+from nncore.io.kinds import FileKind
 from nncore.io.numerals import FLOAT32_BYTES, LINE_FEED, TAB, write_float32
 from nncore.io.writing import writing
 from nncore.lm.count.arpa import ZERO_PROBABILITY
@@ -22,7 +23,7 @@ LINES_AT_ONCE = 1 << 14
 
 def write_arpa(vocabulary: Vocabulary, trie: Trie, path: PathLike) -> None:
     """Write the file in one step, compressed if its name says so."""
-    with writing(path) as file:
+    with writing(path, FileKind.ARPA) as file:
         file.writelines(_pieces(vocabulary, trie))
 
 
