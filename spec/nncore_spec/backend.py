@@ -15,11 +15,14 @@ from nncore_spec.composites.layers import LayerOps
 from nncore_spec.composites.optimisers import OptimiserOps
 from nncore_spec.composites.output_layer import OutputLayerOps
 from nncore_spec.composites.perceptron import PerceptronOps
+from nncore_spec.composites.trees import TreeOps
 from nncore_spec.records import OPS
 from nncore_spec.types import Array, Precision
 
 
-class Definitions(BatchOps, LayerOps, EmbeddingOps, BagOps, OutputLayerOps, OptimiserOps, PerceptronOps):
+class Definitions(
+    BatchOps, LayerOps, EmbeddingOps, BagOps, OutputLayerOps, OptimiserOps, PerceptronOps, TreeOps
+):
     """Every op as the specification declares it: primitives abstract, composites defined."""
 
 

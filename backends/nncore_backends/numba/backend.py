@@ -20,6 +20,7 @@ from nncore_backends.numba.ops.optimisers import OptimiserKernels
 from nncore_backends.numba.ops.perceptron import PerceptronKernels
 from nncore_backends.numba.ops.projection import ProjectionKernels
 from nncore_backends.numba.ops.reductions import ReductionKernels
+from nncore_backends.numba.ops.trees import TreeKernels
 from nncore_backends.numpy.backend import ArrayBackend
 from nncore_jit import target
 from nncore_spec import Array, NncoreError
@@ -49,6 +50,7 @@ class NumbaBackend(
     BatchKernels,
     ElementwiseKernels,
     ReductionKernels,
+    TreeKernels,
 ):
     """Tests may set `has_reduced_precision` anywhere: without the instructions, bfloat16 is emulated."""
 

@@ -112,6 +112,8 @@ class ArrayBackend(Backend):
 
     def gather(self, table: Array, indices: Array) -> Array:
         self._check_range(indices, len(table))
+        if not table.flags.aligned:  # As in a mapped file. `take` would copy the whole table first.
+            return np.asarray(table[indices])
         return self._apply(table.take, indices, axis=0)
 
     def scatter_add(self, target: Array, indices: Array, values: Array) -> None:

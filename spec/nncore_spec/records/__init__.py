@@ -15,6 +15,7 @@ from nncore_spec.records import (
     output_layer,
     perceptron,
     reductions,
+    trees,
 )
 
 _MODULES = (
@@ -29,6 +30,7 @@ _MODULES = (
     bags,
     losses,
     output_layer,
+    trees,
     optimisers,
     perceptron,
 )
