@@ -11,6 +11,7 @@ from nncore.errors import ModelFileError
 from nncore.io import model_file
 from nncore.io.atomic import PathLike
 from nncore.io.model_file import Contents
+from nncore.io.signatures import is_fasttext_file
 from nncore.registry import use_backend
 from nncore_jit.cache import compile_ahead
 from nncore_spec import Backend
@@ -20,6 +21,7 @@ KINDS = {
     "count-lm": "nncore.lm.count.model:CountModel",
     "mixed-lm": "nncore.lm.mixture:MixedModel",
     "text-classifier": "nncore.classify.text_classifier:TextClassifier",
+    "fasttext-classifier": "nncore.classify.fasttext.classifier:FastTextClassifier",
     "perceptron": "nncore.linear.perceptron:Perceptron",
     "logistic-regression": "nncore.linear.logistic_regression:LogisticRegression",
 }
@@ -103,7 +105,10 @@ def class_of(kind: str) -> Any:
 
 
 def load(path: PathLike, backend: str | Backend | None = None) -> Any:
-    """Open a model file of any kind, or an ARPA file. It binds to `backend`, or else to the one in force."""
+    """Open any model file, an ARPA file or a fastText classifier, on `backend` or else the one in force."""
+    if is_fasttext_file(path):
+        with use_backend(backend):
+            return class_of("fasttext-classifier").from_fasttext(path)
     try:
         contents = model_file.read(path)
     except ModelFileError:

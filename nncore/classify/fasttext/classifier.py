@@ -1,0 +1,163 @@
+"""A classifier that fastText trained."""
+
+import mmap
+import os
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore.classify.classifier import SCORING_FLOATS, Classifier
+from nncore.classify.data.examples import Examples
+from nncore.classify.data.settings import Columns
+from nncore.classify.data.values import TEXT, refuse_bare
+from nncore.classify.fasttext import file_format
+from nncore.classify.fasttext.features import TEXT_ENDING, Features
+from nncore.classify.fasttext.network import FastTextNet
+from nncore.classify.scoring import Scored, top_labels
+from nncore.errors import ModelFileError
+from nncore.io.atomic import PathLike
+from nncore.io.model_file import Contents
+from nncore.labels.ranking import Top
+from nncore.nn.recording import RecordingPool
+from nncore.registry import get_backend
+from nncore.text.array_types import Bytes
+from nncore_spec import Array, TopK
+
+MULTI_LABEL_THRESHOLD = 0.5
+MIN_CAPACITY, MAX_LINE_BYTES = 64, 1 << 14
+"""One text is scored by a recording whose capacity in bytes is a power of two. A longer one is a block."""
+
+
+class FastTextClassifier(Classifier):
+    """Made by `nncore.load` from a `.bin` or `.ftz` file. Its labels are without their `label_prefix`."""
+
+    kind = "fasttext-classifier"
+
+    def __init__(self, data: Bytes, label_prefix: str | None = None) -> None:
+        """`data` is fastText's file, and is not copied. By default the labels tell the prefix."""
+        self.file = file = file_format.read(data)
+        spellings = file.dictionary.spellings(file.dictionary.labels)
+        names = [spelling.decode(errors="backslashreplace") for spelling in spellings]
+        self.label_prefix = prefix_of(names) if label_prefix is None else label_prefix
+        self.labels = tuple(name.removeprefix(self.label_prefix) for name in names)
+        self.label_counts = tuple(file.dictionary.counts(file.dictionary.labels).tolist())
+        self.task = "multi-label" if file.arguments.loss == "ova" else "multi-class"
+        self.columns, self.backend = Columns(text_columns=(TEXT,)), get_backend()
+        self.features, self.net = Features(file), FastTextNet(self.backend, file)
+        self._replay = RecordingPool(partial(_record, self.features, self.net)).run
+
+    @classmethod
+    def from_fasttext(cls, path: PathLike) -> Self:
+        """Map one of fastText's files into memory. Processes that do so share its pages."""
+        try:
+            with Path(path).open("rb") as file:
+                return cls(np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8))
+        except OSError as error:
+            raise ModelFileError(f"cannot read {path}: {error.strerror or error}") from error
+        except ValueError as error:
+            raise ModelFileError(f"cannot use {path} as a fastText classifier: {error}") from error
+
+    @property
+    def threshold(self) -> float | None:
+        return MULTI_LABEL_THRESHOLD if self.task == "multi-label" else None
+
+    def vectors(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        self.warm_up()
+        refuse_bare(texts)
+        return self.backend.to_numpy(self._means(texts))
+
+    def describe(self) -> dict[str, Any]:
+        file = self.file
+        return {
+            "kind": self.kind,
+            "task": self.task,
+            "labels": len(self.labels),
+            "label_prefix": self.label_prefix,
+            "words": len(file.dictionary.words),
+            "features": len(file.input),
+            "parameters": file.input.size + file.output.size,
+            "quantised": file.is_quantised,
+            "threshold": self.threshold,
+            "settings": file.arguments._asdict(),
+        }
+
+    def contents(self) -> Contents:
+        return Contents(self.kind, {"label_prefix": self.label_prefix}, {"file": self.file.data})
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> Self:
+        if (data := contents.arrays["file"]).dtype != np.uint8 or data.ndim != 1:
+            raise ValueError("fastText's file is not stored as bytes")
+        return cls(data, contents.header["label_prefix"])
+
+    @property
+    def _widest_layer(self) -> int:
+        return self.net.widest_layer
+
+    def _means(self, texts: Sequence[str]) -> Array:
+        ops, rows = self.backend, self.features.rows(texts)
+        counts = np.maximum(rows.counts, 1).astype(np.float32)
+        return ops.divide(self.net.sums(rows), ops.from_numpy(counts[:, None], copy=False))
+
+    def _score(self, block: Examples) -> Scored:
+        assert block.texts is not None
+        scored = self.net.score(self._means(block.texts))
+        if not np.isfinite(self.backend.to_numpy(self.backend.sum(scored.scores))):
+            raise ModelFileError("the fastText model is damaged: its weights give NaN or infinity")
+        return scored
+
+    def _top_of_text(self, text: str, k: int) -> Top | None:
+        line = text.encode("utf-8", "surrogatepass") + TEXT_ENDING
+        if len(line) > MAX_LINE_BYTES:
+            return None
+        top = self._replay((1, (len(line) | MIN_CAPACITY - 1).bit_length(), k), line)
+        return top if top[0].item(0) >= 0 else None  # A block explains a NaN.
+
+    def _exercise(self) -> None:
+        if not self.backend.implements("top_k"):  # It has no kernels to choose between, and may be slow.
+            return
+        for rows in 1, 2, 8, max(1, SCORING_FLOATS // max(self._widest_layer, 16)):
+            scored = self._score(Examples(["a b"] * rows))
+            scored.probabilities_of(scored.scores)
+            for k in 1, len(self.labels):
+                self._rank(scored, k, 0)
+                self._top_of_text("a", k)
+
+
+def prefix_of(labels: Sequence[str]) -> str:
+    """The prefix that training was given. No file records it, so it is the likeliest that all labels share.
+
+    >>> [prefix_of(labels) for labels in (["__x__a_1", "__x__a_2"], ["#cat", "#cow"], ["LBLen", "LBLde"])]
+    ['__x__', '#', 'LBL']
+    """
+    shared = os.path.commonprefix([label[:-1] for label in labels])  # noqa: RUF071
+    marked = re.match(r"__.+?__|.*[\W_]", shared)
+    return marked[0] if marked else shared
+
+
+def _record(
+    features: Features, net: FastTextNet, key: tuple[int, int, int], _: bytes
+) -> Callable[[bytes], Top]:
+    """A function from one line to its top labels. The key holds the capacity's logarithm, and k."""
+    _, size_bits, k = key
+    ops, (list_rows, bag) = net.ops, features.lister(1 << size_bits)
+    ones = ops.full((len(bag) - 2,), 1)
+
+    def top(bag: Array) -> TopK:
+        offsets, ids = ops.slice(bag, 0, 0, 2), ops.slice(bag, 0, 2, bag.shape[0])
+        count = ops.cast(ops.slice(bag, 0, 1, 2), "float32")
+        sums = ops.embedding_bag(net.table, ids, ones, offsets)
+        return top_labels(ops, net.score(ops.divide(sums, count)), k)
+
+    replay = ops.record_function(top, bag)
+
+    def call(line: bytes) -> Top:
+        list_rows(line)
+        return replay(bag)
+
+    return call

@@ -1,0 +1,73 @@
+"""fastText's net: the mean of a text's rows, and an output layer that depends on the loss."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from nncore.classify.fasttext.features import TextRows
+from nncore.classify.fasttext.file_format import FastTextFile
+from nncore.classify.scoring import Scored
+from nncore.text.array_types import Integers
+from nncore.text.ragged import Ragged
+from nncore_spec import Array, Backend
+
+SMOOTHING = 1e-5
+"""fastText adds this to a probability before it takes the logarithm, and its results keep it."""
+
+
+class FastTextNet:
+    def __init__(self, ops: Backend, file: FastTextFile) -> None:
+        self.ops, self._loss, self._labels = ops, file.arguments.loss, len(file.output)
+        self.table, weight = ops.from_numpy(file.input, copy=False), file.output
+        if self._loss == "hs":
+            parents, signs = huffman_tree(file.dictionary.counts(file.dictionary.labels).tolist())
+            # σ(row·h) is the probability of a turn to the right, and σ(−row·h) that of one to the left.
+            weight = weight[np.maximum(parents - self._labels, 0)] * signs[:, None].astype(np.float32)
+            self._parents = ops.from_numpy(np.where(parents < len(parents), parents, 0))
+        self._weight = ops.from_numpy(weight.T)
+        self.widest_layer = max(weight.shape)
+
+    def sums(self, rows: TextRows) -> Array:
+        """(texts, dim) the sum of each text's rows."""
+        sums = self._bag_sums(self._bag_sums(self.table, rows.word_rows), rows.words)
+        if len(rows.ngram_rows.ids):
+            self.ops.accumulate(sums, self._bag_sums(self.table, rows.ngram_rows))
+        return sums
+
+    def score(self, hidden: Array) -> Scored:
+        ops = self.ops
+        logits = ops.matmul(hidden, self._weight)
+        if self._loss == "softmax":
+            return Scored(ops.softmax(logits), lambda columns: ops.add(columns, SMOOTHING))
+        if self._loss == "hs":
+            turns = ops.add(ops.activate(logits, "sigmoid"), SMOOTHING)
+            leaves = ops.slice(ops.path_products(turns, self._parents), 1, 0, self._labels)
+            return Scored(leaves, lambda columns: columns)
+        return Scored(logits, lambda columns: ops.add(ops.activate(columns, "sigmoid"), SMOOTHING))
+
+    def _bag_sums(self, table: Array, bags: Ragged) -> Array:
+        ids, offsets = (self.ops.from_numpy(array, copy=False) for array in bags.arrays)
+        return self.ops.embedding_bag(table, ids, self.ops.full(bags.ids.shape, 1), offsets)
+
+
+def huffman_tree(counts: Sequence[int]) -> tuple[Integers, Integers]:
+    """For each node but the root, its parent, and −1 if it is the left child or 1 if it is the right.
+
+    The leaves come first, by falling count, and then the inner nodes as they are made. The lighter child goes
+    left, and an inner node counts as lighter than a leaf of equal weight.
+
+    >>> [part.tolist() for part in huffman_tree([5, 3, 2])]
+    [[4, 3, 3, 4], [1, 1, -1, -1]]
+    """
+    leaves, inner, weights = list(range(len(counts))), deque[int](), list(counts)
+    parents, signs = np.zeros((2, 2 * len(counts) - 2), np.int64)
+    for parent in range(len(counts), 2 * len(counts) - 1):
+        weights.append(0)
+        for sign in -1, 1:
+            takes_leaf = leaves and (not inner or weights[leaves[-1]] < weights[inner[0]])
+            child = leaves.pop() if takes_leaf else inner.popleft()
+            parents[child], signs[child] = parent, sign
+            weights[parent] += weights[child]
+        inner.append(parent)
+    return parents, signs
