@@ -5,6 +5,7 @@ import io
 import os
 import select
 import stat
+import sys
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -32,8 +33,8 @@ def read_chunks(file: io.TextIOWrapper, size: int, promptly: bool) -> Iterator[C
 
 
 def _is_live(file: io.TextIOWrapper) -> bool:
-    """Whether this is an uncompressed pipe or terminal, on a system that can tell when it has more."""
-    is_direct = os.name == "posix" and isinstance(getattr(file.buffer, "raw", None), io.FileIO)
+    """Whether this is an uncompressed pipe or terminal."""
+    is_direct = isinstance(getattr(file.buffer, "raw", None), io.FileIO)
     return is_direct and not stat.S_ISREG(os.fstat(file.fileno()).st_mode)
 
 
@@ -53,7 +54,14 @@ def _live_chunks(file: io.TextIOWrapper, size: int) -> Iterator[Chunk]:
                 yield Chunk(text[:cut])
                 text, deadline = text[cut:], time.monotonic() + MAX_WAIT_SECONDS
         is_full = len(text) >= size
-        if is_full or not select.select([file], [], [], max(0, deadline - time.monotonic()))[0]:
+        if is_full or not _has_more(file, deadline):
             yield Chunk(text, before_pause=True)
             text = ""
     yield Chunk(text + decode(b"", True), is_last=True)
+
+
+def _has_more(file: io.TextIOWrapper, deadline: float) -> bool:
+    """Whether more arrives by the deadline. Windows cannot watch a pipe, so each read may be the last."""
+    return sys.platform != "win32" and bool(
+        select.select([file], [], [], max(0, deadline - time.monotonic()))[0]
+    )

@@ -20,19 +20,29 @@ FLOAT32_BYTES, FIXED_BYTES = 58, 23
 """The most that a number and a separator take, from `write_float32` and from `write_fixed`."""
 FIXED_LIMIT = 1e11
 """Below this, a float64 holds four decimals exactly enough."""
+EXPONENT_LIMIT = 1e16
+"""From here on, `repr` writes an exponent."""
 
 
 def format_table(table: NDArray[np.float64], decimals: tuple[int, ...]) -> str:
     """A tab-separated line for each row of a (rows, columns) table. Each column has up to four `decimals`.
 
+    A huge number gets an exponent, since JSON readers such as pandas' refuse a long run of digits.
+
     >>> format_table(np.array([[-0.25, 12], [3, 0]]), (4, 0)), format_table(np.array([[np.inf]]), (4,))
     ('-0.2500\\t12\\n3.0000\\t0\\n', 'inf\\n')
     """
-    if not (np.abs(table) < FIXED_LIMIT).all():
-        template = "\t".join(f"%.{count}f" for count in decimals) + "\n"
-        return template * len(table) % tuple(table.ravel().tolist())
+    if not (is_usual := np.abs(table) < FIXED_LIMIT).all():
+        lines = format_table(np.where(is_usual, table, 0), decimals).splitlines(keepends=True)
+        for row in np.flatnonzero(~is_usual.all(axis=1)).tolist():
+            lines[row] = "\t".join(map(_format_number, table[row].tolist(), decimals)) + "\n"
+        return "".join(lines)
     text = np.empty(table.size * FIXED_BYTES, np.uint8)
     return str(text[: _write_table(table, np.array(decimals), text)].data, "ascii")
+
+
+def _format_number(value: float, decimals: int) -> str:
+    return f"{value:.{decimals}f}" if abs(value) < EXPONENT_LIMIT else repr(value)
 
 
 @kernel(inline=True)

@@ -171,16 +171,18 @@ def _text_batches(file: IO[bytes], name: str) -> Iterator[Vectors]:
     else:
         place = f"{name}, line {first.first_number + index}"
         width = _check_width(len(_numbers(SEPARATOR.split(_trimmed(line))[1:], place)), place)
-    count, is_wider = 0, True
+    count, is_wider, last_word = 0, True, ""
     for batch in in_threads(partial(_text_batch, name, width), chain([first], blocks)):
         count += len(batch.words)
         # A phrase such as "route 66" may end in a number, but not every word of a file.
         is_wider = is_wider and all(map(ENDS_IN_NUMBER.search, batch.words))
         if batch.words:
+            last_word = batch.words[-1]
             yield batch
     if count and is_wider:
         raise InputError(f"{name} has more numbers after each word than the {width} that its header promises")
-    if header and count != int(header[1]):
+    # GloVe adds a last row for <unk>, which its header does not count.
+    if header and int(header[1]) not in (count, count - (last_word == "<unk>")):
         raise InputError(f"{name} holds {count:,} vectors, but its header promises {int(header[1]):,}")
 
 

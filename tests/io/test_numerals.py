@@ -23,7 +23,7 @@ def test_a_table_is_written_as_python_would_at_every_power_of_ten(decimals):
 def test_a_table_may_be_empty_or_hold_any_number():
     assert format_table(np.zeros((0, 2)), (4, 0)) == ""
     table = np.array([[2.0**70, 3], [np.nan, -np.inf]])
-    assert format_table(table, (4, 0)) == "1180591620717411303424.0000\t3\nnan\t-inf\n"
+    assert format_table(table, (4, 0)) == "1.1805916207174113e+21\t3\nnan\t-inf\n"
 
 
 def test_a_negative_number_that_rounds_to_zero_has_no_sign():
@@ -55,3 +55,8 @@ def test_a_float32_reads_back_the_same():
     values = np.random.default_rng(0).integers(2**32, size=2000, dtype=np.uint32).view(np.float32)
     values = np.append(values[np.isfinite(values)], np.float32([-1e-45, np.finfo(np.float32).min]))
     assert [np.float32(written(write_float32, FLOAT32_BYTES, value)) for value in values] == list(values)
+
+
+def test_a_huge_number_has_an_exponent_and_changes_no_other():
+    table = np.array([[1.5e61, 3], [-2.5e15, 4], [0.5, 5]])
+    assert format_table(table, (4, 0)) == "1.5e+61\t3\n-2500000000000000.0000\t4\n0.5000\t5\n"

@@ -39,6 +39,7 @@ FAULTS = {
     b"a 0.1 0.2\nb 0.1 0.2 0.3\n": "line 2 has 3 numbers",
     b"a 0.1 0.2\nb nan 1e99\n": "line 2 holds NaN",
     b"a 0.1 0.2\ncaf\xe9 0.1 0.2\n": "line 2 is not UTF-8; convert the file",
+    b"1 2\na 0.1 0.2\nb 0.1 0.2\n": "holds 2 vectors, but its header promises 1",
     b"3 2\na 0.1 0.2\n": "header promises 3",
     b"2 2\na 1 2 3\nb 4 5 6\n": "more numbers after each word than the 2",
     b"2 1\na 0,5 -1,5 2\nb 1e-3 0,25 3\n": "more numbers after each word than the 1",
@@ -155,3 +156,8 @@ def test_files_pass_to_and_from_gensim(tmp_path, binary):
     assert back.nearest("the") == [
         (word, pytest.approx(cosine)) for word, cosine in theirs.most_similar("the")
     ]
+
+
+def test_the_header_of_glove_does_not_count_its_last_row(tmp_path):
+    (tmp_path / "glove.txt").write_text(f"3 2\n{GLOVE}<unk> 0.5 0.5\n", "utf-8")
+    assert read_vectors(tmp_path / "glove.txt").words == [*VECTORS.words, "<unk>"]

@@ -10,6 +10,8 @@ from nncore.io.lines import open_binary
 
 NAME = re.compile(r"\.arpa(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
 DATA_LINE = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*\\data\\[ \t\r]*\n", re.MULTILINE)
+CR_DATA_LINE = re.compile(rb"\\data\\[ \t]*\r\s*(?<!\n)ngram ")
+"""The start of a file whose lines end in a carriage return alone."""
 KENLM_BINARY = b"mmap lm http://kheafield.com/code"
 HEAD_BYTES = 1 << 16
 """Comments may come first, but a file is recognised only by a `\\data\\` line within this many bytes."""
@@ -42,5 +44,6 @@ def is_ngram_file(path: PathLike) -> bool:
             head = file.read(HEAD_BYTES)
     except InputError:
         return has_arpa_name(path)
+    has_data_line = bool(DATA_LINE.search(head) or CR_DATA_LINE.search(head))
     # A model file has a line for each word, which may be `\data\`. It begins with a 64-bit size.
-    return head.startswith(KENLM_BINARY) or (b"\0" not in head[:8] and DATA_LINE.search(head) is not None)
+    return head.startswith(KENLM_BINARY) or (b"\0" not in head[:8] and has_data_line)

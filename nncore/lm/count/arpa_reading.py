@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.errors import InputError, ModelFileError
+from nncore.errors import InputError, ModelFileError, warn
 from nncore.io.lines import MAX_LINE_CHARACTERS, name_of, open_binary
 from nncore.io.numerals import LINE_FEED
-from nncore.lm.count.arpa import DATA_LINE, KENLM_BINARY
+from nncore.io.unicode import composed
+from nncore.lm.count.arpa import CR_DATA_LINE, DATA_LINE, KENLM_BINARY
 from nncore.lm.count.arpa_parsing import UNUSABLE, keep_reachable, parse_lines
 from nncore.lm.count.building import Ngrams, TrieBuilder, joined
 from nncore.lm.count.trie import MAX_ORDER, Trie
@@ -149,6 +150,11 @@ def _chunks(path: Path) -> Iterator[bytes]:
     """Whole lines, each with its line feed."""
     with open_binary(path) as file:
         while chunk := file.read(CHUNK_BYTES):
+            if b"\n" not in chunk and CR_DATA_LINE.search(chunk):
+                raise InputError(
+                    f"{name_of(path)} ends its lines in a carriage return (CR) alone; "
+                    "make them line feeds, as with tr '\\r' '\\n'"
+                )
             rest = file.readline(MAX_LINE_CHARACTERS)
             if len(rest) == MAX_LINE_CHARACTERS and not chunk.startswith(KENLM_BINARY):
                 raise InputError(f"{name_of(path)} has a line of over {MAX_LINE_CHARACTERS:,} bytes")
@@ -185,9 +191,12 @@ def _from_unigrams(
     unigrams: Ngrams, table: WordTable, name: str
 ) -> tuple[Vocabulary, TrieBuilder, NDArray[np.int32]]:
     """The vocabulary, a builder that has its unigrams, and its number for each word of the table."""
+    if len(ends := np.flatnonzero(unigrams.rows[:, 0] == END)) > 1:  # A common wav2vec2 recipe adds one.
+        warn(f"{name} lists </s> {len(ends)} times among its 1-grams; the first is used, as in KenLM")
+        unigrams = Ngrams._make(np.delete(column, ends[1:], axis=0) for column in unigrams)
     listed, spelt = unigrams.rows[:, 0].view(np.int32), table.spell(np.arange(len(table)))
     try:
-        words = _composed(from_utf8(spelt))
+        words = _composed_words(from_utf8(spelt))
     except UnicodeDecodeError as error:
         word = spelt[spelt.rfind(b" ", 0, error.start) + 1 : spelt.find(b" ", error.start)]
         raise InputError(f"{name}: {_quoted(word)} is not UTF-8; convert the file, as with iconv") from None
@@ -215,7 +224,7 @@ def _from_unigrams(
     return vocabulary, TrieBuilder(vocabulary, probs, backoffs), numbers
 
 
-def _composed(spelt: str) -> list[str]:
+def _composed_words(spelt: str) -> list[str]:
     """The words, which each end in a space, in the composed form that a tokenizer gives to text.
 
     Where two would become one, the word that is already composed wins, or else the first.
@@ -224,7 +233,7 @@ def _composed(spelt: str) -> list[str]:
     if not unicodedata.is_normalized("NFC", spelt):
         taken = set(words)
         for index, word in enumerate(words):
-            if (composed := unicodedata.normalize("NFC", word)) not in taken:
-                words[index] = composed
-                taken.add(composed)
+            if (usual := composed(word)) not in taken:
+                words[index] = usual
+                taken.add(usual)
     return words

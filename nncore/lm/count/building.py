@@ -27,6 +27,15 @@ def joined(parts: list[Ngrams]) -> Ngrams:
     return Ngrams(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def backed_off(trie: Trie, missing: UInt32s) -> Ngrams:
+    """N-grams that the trie lacks, with the probabilities that it gives them by backing off."""
+    contexts = trie.find(missing, missing.shape[1] - 1)
+    weights = np.where(contexts == ABSENT, 0, trie.log10_backoffs[contexts])
+    suffixes = np.pad(missing[:, 1:].astype(np.int64), [(0, 0), (0, 1)], constant_values=END)
+    shorter = trie.score(suffixes.ravel(), bos=False).reshape(suffixes.shape)[:, -2]
+    return Ngrams(missing, np.clip(weights + shorter, -MAX_LOG10, 0), np.zeros_like(shorter))
+
+
 class TrieBuilder:
     """Takes the n-grams of each length in turn, beginning with the whole vocabulary in order."""
 
@@ -65,12 +74,7 @@ class TrieBuilder:
 
     def _restore(self, trie: Trie, missing: UInt32s) -> None:
         """Make the last level again, with the `missing` n-grams too."""
-        contexts = trie.find(missing, trie.order - 1)
-        weights = np.where(contexts == ABSENT, 0, trie.log10_backoffs[contexts])
-        suffixes = np.pad(missing[:, 1:].astype(np.int64), [(0, 0), (0, 1)], constant_values=END)
-        shorter = trie.score(suffixes.ravel(), bos=False).reshape(suffixes.shape)[:, -2]
-        restored = Ngrams(missing, np.clip(weights + shorter, -MAX_LOG10, 0), np.zeros_like(shorter))
         last = self._levels.pop()
         listed = Ngrams(trie.ngrams(trie.order, *trie.starts[-2:]), last.log10_probs, self._backoffs)
         self._backoffs = last.log10_backoffs
-        self.add(joined([listed, restored]))
+        self.add(joined([listed, backed_off(trie, missing)]))

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import nncore
-from nncore import CountModel, ModelFileError, SettingError
+from nncore import CountModel, ModelFileError, NncoreWarning, SettingError
 from nncore.lm.count import arpa_reading, arpa_writing
 from nncore.lm.count.arpa import KENLM_BINARY
+from nncore.lm.count.suffixes import with_suffixes
 from tests.lm.count.texts import arpa_entries, arpa_text, random_lines, sentence_log10_prob
 
 LINES = [*random_lines(60), "naïve 猫 <unk> \\end\\ -1"]
@@ -141,11 +142,31 @@ def test_a_pruned_file_may_lack_contexts_and_suffixes(read, tmp_path):
         ("ngram 1=5", "ngrams: 5", "line 2: expected a count"),
         ("\\2-grams:", "\\3-grams:", r"line 13: expected \\2-grams:"),
         ("\\end\\", "", "cut short"),
+        ("\n", "\r", r"carriage return \(CR\) alone"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_cause(read, old, new, message):
     with pytest.raises(ModelFileError, match=message):
         read(arpa_text(SMALL).replace(old, new))
+
+
+def test_of_two_end_markers_the_first_is_used(read):
+    text = (
+        arpa_text(SMALL).replace("ngram 1=5", "ngram 1=6").replace("-0.75\t</s>", "-0.75\t</s>\n0\t</s>\t-1")
+    )
+    with pytest.warns(NncoreWarning, match="lists </s> 2 times"):
+        assert_scores_as(read(text), SMALL)
+
+
+def test_restored_suffixes_change_lengths_and_no_score(read):
+    model = read(arpa_text(SMALL | {"<s> b": (-1,), "<s> b a": (-0.5, -2), "<s> b a a": (-0.125,)}))
+    trie = with_suffixes(model.trie, model.vocabulary)
+    assert np.subtract(trie.sizes, model.trie.sizes).tolist() == [0, 2, 1, 0]
+    assert with_suffixes(trie, model.vocabulary) is trie
+    a, b = model.vocabulary.numbers(["a", "b"]).tolist()
+    assert [each.step([b, a], a)[1] for each in (model.trie, trie)] == [1, 3]
+    tokens = np.random.default_rng(0).integers(len(model.vocabulary), size=500)
+    assert trie.score(tokens, True) == pytest.approx(model.trie.score(tokens, True))
 
 
 def test_every_truncation_is_refused(read):
