@@ -94,10 +94,14 @@ class Module:
     def named_weights(self) -> dict[str, Tensor]:
         """Every weight by its dotted path. A shared one appears once."""
         names: dict[Tensor, str] = {}
-        for name, tensor in _tensors(self, "", set()):
+        for name, tensor in _tensors(self):
             if tensor.call is None:  # A net may keep a result in a graph, to look at.
                 names.setdefault(tensor, name)
         return {name: tensor for tensor, name in names.items()}
+
+    def modules(self) -> list["Module"]:
+        """This module and all that it holds, at any depth, each once."""
+        return [member for _, member in _members(self, "", set()) if isinstance(member, Module)]
 
     def parameters(self) -> list[Tensor]:
         """The weights that training changes."""
@@ -153,7 +157,7 @@ class Module:
         One may be state, such as a running mean, or an activation left by the last call. So it is saved if
         it is outside a graph, and loading accepts its absence from the file or from the net.
         """
-        held = _tensors(self, "", set())
+        held = _tensors(self)
         return {name for name, t in held if t.is_result and (t.call is not None or not t.requires_grad)}
 
     def zero_grad(self) -> None:
@@ -162,12 +166,18 @@ class Module:
             tensor.gradient = None
 
 
-def _tensors(value: object, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
-    """The tensors that `value` holds, each with its dotted path."""
+def _tensors(module: Module) -> Iterator[tuple[str, Tensor]]:
+    """The tensors that `module` holds, each with its dotted path."""
+    return ((path, member) for path, member in _members(module, "", set()) if isinstance(member, Tensor))
+
+
+def _members(value: object, path: str, seen: set[int]) -> Iterator[tuple[str, object]]:
+    """`value` and the tensors, modules and collections inside it, each with its dotted path."""
     if isinstance(value, Tensor):
         yield path.removeprefix("."), value
     elif isinstance(value, Module | dict | list | tuple) and id(value) not in seen:
         seen.add(id(value))
+        yield path.removeprefix("."), value
         members = vars(value) if isinstance(value, Module) else value
         for name, member in members.items() if isinstance(members, dict) else enumerate(members):
-            yield from _tensors(member, f"{path}.{name}", seen)
+            yield from _members(member, f"{path}.{name}", seen)

@@ -1,5 +1,6 @@
 """Optimisers, their update rules, and learning-rate schedules."""
 
+from nncore.optim.muon import Muon
 from nncore.optim.optimisers import SGD, AdamW, Group, Optimiser
 from nncore.optim.rules import Adam, Momentum, Nesterov, PlainSGD, StepInputs, UpdateRule
 from nncore.optim.schedules import Decay, schedule
@@ -11,6 +12,7 @@ __all__ = [
     "Decay",
     "Group",
     "Momentum",
+    "Muon",
     "Nesterov",
     "Optimiser",
     "PlainSGD",

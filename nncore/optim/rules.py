@@ -80,7 +80,7 @@ class Momentum(UpdateRule):
     momentum: float = 0.9
 
     def __post_init__(self) -> None:
-        _require_fraction("momentum", self.momentum)
+        require_fraction("momentum", self.momentum)
 
     def state_shapes(self, shape: Shape) -> tuple[Shape, ...]:
         return (shape,)
@@ -113,7 +113,7 @@ class Adam(UpdateRule):
 
     def __post_init__(self) -> None:
         for beta in self.betas:
-            _require_fraction("a beta", beta)
+            require_fraction("a beta", beta)
         if not self.epsilon > 0:
             raise SettingError(f"epsilon must be above 0, not {self.epsilon}")
 
@@ -139,6 +139,6 @@ def _clipped_and_decayed(update: Update, step: StepInputs) -> Update:
     return Update(update.parameter, step.ops.add(step.gradient(update), decay), update.state)
 
 
-def _require_fraction(name: str, value: float) -> None:
+def require_fraction(name: str, value: float) -> None:
     if not 0 <= value < 1:
         raise SettingError(f"{name} must be at least 0 and below 1, not {value}")

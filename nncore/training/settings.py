@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from nncore.nn import Module
-from nncore.optim import Adam, Decay, Group, Momentum, Optimiser, UpdateRule, schedule
+from nncore.nn import Dense, Module, Output
+from nncore.optim import Adam, Decay, Group, Momentum, Muon, Optimiser, UpdateRule, schedule
 from nncore.settings import Settings, setting
 
-OptimiserName: TypeAlias = Literal["adamw", "sparse-adamw", "sgd"]
+OptimiserName: TypeAlias = Literal["adamw", "sparse-adamw", "muon", "sparse-muon", "sgd"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,14 +20,16 @@ class TrainingSettings(Settings):
     max_steps: int | None = setting(None, "Stop after this many minibatches.", at_least=1)
     batch_size: int = setting(32, "Examples in each minibatch.", at_least=1, at_most=1_048_576)
     optimiser: OptimiserName = setting(
-        "adamw", "sparse-adamw skips the embedding rows that a step did not use."
+        "adamw",
+        "muon is Muon for the hidden layers' matrices and AdamW for the rest. "
+        "The sparse kinds skip the embedding rows that a step did not use.",
     )
     learning_rate: float = setting(1e-3, "The peak learning rate.", above=0)
     schedule: Decay = setting("linear", "How the learning rate falls after the warm-up.")
     warmup_steps: int = setting(
         0, "Steps over which the rate climbs; a tenth of the run at most.", at_least=0
     )
-    momentum: float = setting(0.9, "SGD's momentum, or AdamW's first beta.", at_least=0, below=1)
+    momentum: float = setting(0.9, "Of SGD and Muon, and AdamW's first beta.", at_least=0, below=1)
     beta2: float = setting(0.999, "AdamW's second beta.", at_least=0, below=1)
     weight_decay: float = setting(0.0, "Weight decay on matrices.", at_least=0)
     clip: float | None = setting(None, "Scale gradients down to this joint norm.", above=0)
@@ -59,9 +61,22 @@ def _one_group(net: Module, settings: TrainingSettings, rule: UpdateRule) -> lis
     return [Group(net.parameters(), rule, weight_decay=settings.weight_decay)]
 
 
+def _with_muon(net: Module, settings: TrainingSettings, sparse: bool) -> list[Group]:
+    layers = (part for part in net.modules() if isinstance(part, Dense) and not isinstance(part, Output))
+    hidden, parameters = {layer.weight for layer in layers}, net.parameters()
+    muon = Muon(settings.momentum, settings.precision)
+    adam = Adam((settings.momentum, settings.beta2), sparse=sparse)
+    return [
+        Group([w for w in parameters if w in hidden], muon, weight_decay=settings.weight_decay),
+        Group([w for w in parameters if w not in hidden], adam, weight_decay=settings.weight_decay),
+    ]
+
+
 OPTIMISERS: dict[str, Callable[[Module, TrainingSettings], list[Group]]] = {
     "adamw": lambda net, s: _one_group(net, s, Adam((s.momentum, s.beta2))),
     "sparse-adamw": lambda net, s: _one_group(net, s, Adam((s.momentum, s.beta2), sparse=True)),
+    "muon": lambda net, s: _with_muon(net, s, sparse=False),
+    "sparse-muon": lambda net, s: _with_muon(net, s, sparse=True),
     "sgd": lambda net, s: _one_group(net, s, Momentum(s.momentum)),
 }
 """For each value of the setting `optimiser`, the groups that it puts a net's parameters in."""
