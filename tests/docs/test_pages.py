@@ -1,4 +1,4 @@
-"""The manual's examples run as written, and its links lead somewhere."""
+"""The manual's examples run as written, those of its earlier version too, and its links lead somewhere."""
 
 import os
 import re
@@ -12,6 +12,12 @@ from tests.docs.inputs import write_inputs
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EARLIER = Path(__file__).with_name("manual-6bf0834")
+EARLIER_PAGES = sorted(EARLIER.glob("*.md"))
+"""The examples of that commit's manual, which users' programs follow. Change one only with an upgrade step.
+
+Left out are those that need a GPU or the reader's own backend, and those about nncore's kernels.
+"""
 
 
 def code_of(page, language):
@@ -25,6 +31,8 @@ def python_of(page):
 def commands_of(page):
     """The page's nncore commands, but for those that name a backend which may not be here."""
     lines = code_of(page, "sh").replace("\\\n", "").splitlines()
+    if page in EARLIER_PAGES:
+        return list(filter(None, lines))
     return [line for line in lines if line.startswith("nncore ") and "--backend" not in line]
 
 
@@ -34,7 +42,14 @@ def anchors_of(page):
 
 
 def each_page_with(examples_of):
-    return pytest.mark.parametrize("page", list(filter(examples_of, PAGES)), ids=lambda page: page.name)
+    pages = list(filter(examples_of, PAGES + EARLIER_PAGES))
+    names = [f"earlier-{page.name}" if page in EARLIER_PAGES else page.name for page in pages]
+    return pytest.mark.parametrize("page", pages, ids=names)
+
+
+def test_no_earlier_example_has_gone_missing():
+    assert sum(bool(python_of(page)) for page in EARLIER_PAGES) == 9
+    assert sum(len(commands_of(page)) for page in EARLIER_PAGES) == 31
 
 
 @pytest.mark.slow
