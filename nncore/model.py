@@ -5,13 +5,14 @@ from abc import ABC, abstractmethod
 from contextlib import nullcontext
 from contextvars import Context
 from importlib import import_module
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from nncore.errors import ModelFileError
 from nncore.io import model_file
 from nncore.io.atomic import PathLike
+from nncore.io.kinds import is_fasttext_file
 from nncore.io.model_file import Contents
-from nncore.io.signatures import is_fasttext_file
 from nncore.registry import use_backend
 from nncore_jit.cache import compile_ahead
 from nncore_spec import Backend
@@ -106,7 +107,7 @@ def class_of(kind: str) -> Any:
 
 def load(path: PathLike, backend: str | Backend | None = None) -> Any:
     """Open any model file, an ARPA file or a fastText classifier, on `backend` or else the one in force."""
-    if is_fasttext_file(path):
+    if is_fasttext_file(Path(path)):
         with use_backend(backend):
             return class_of("fasttext-classifier").from_fasttext(path)
     try:

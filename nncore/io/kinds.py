@@ -1,6 +1,7 @@
 """The kinds of file that nncore writes. An output may replace only a file of its own kind."""
 
 import re
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 
@@ -8,12 +9,14 @@ from nncore.errors import InputError
 from nncore.io.lines import open_binary
 
 HEAD_BYTES = 1 << 16
+FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 
 
 class FileKind(Enum):
     """Each value is what a message calls the kind."""
 
     MODEL = "an nncore model"
+    FASTTEXT = "a fastText model"
     ARPA = "an ARPA file"
     VECTORS = "word vectors"
     PLOT = "a picture"
@@ -26,6 +29,7 @@ class FileKind(Enum):
 SIGNATURES = {
     # A safetensors file starts with the size of its header, which starts with the metadata.
     FileKind.MODEL: re.compile(rb'(?s).{8}\{"__metadata__":\{"nncore":'),
+    FileKind.FASTTEXT: re.compile(re.escape(FASTTEXT_MAGIC)),
     FileKind.ARPA: re.compile(rb"(?s)(?:\xef\xbb\xbf|.*?[\r\n])?[ \t]*\\data\\\s+ngram\s"),
     FileKind.VECTORS: re.compile(
         rb"\d+ \d+ *\r?\n\S+ (?s:.){0,256}[\x00-\x08\x0e-\x1f]"  # word2vec's binary form
@@ -62,6 +66,15 @@ def other_kind(path: Path, kind: FileKind) -> FileKind | None:
                 return None
             found = FileKind.UNKNOWN if head is None or b"\0" in head else FileKind.TEXT
     return None if found is kind else found
+
+
+def is_fasttext_file(path: Path) -> bool:
+    """False for a file that cannot be read, and for a pipe, which would lose what is read from it."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(len(FASTTEXT_MAGIC)) == FASTTEXT_MAGIC
+    return False
 
 
 def _by_signature(head: bytes) -> FileKind | None:

@@ -16,7 +16,7 @@ from nncore.classify.data.examples import Examples
 from nncore.classify.data.settings import Columns
 from nncore.classify.data.values import TEXT, refuse_bare
 from nncore.classify.fasttext import file_format
-from nncore.classify.fasttext.features import TEXT_ENDING, Features
+from nncore.classify.fasttext.features import END, TEXT_ENDING, Features, TextRows
 from nncore.classify.fasttext.network import FastTextNet
 from nncore.classify.scoring import Scored, top_labels
 from nncore.errors import ModelFileError
@@ -26,6 +26,7 @@ from nncore.labels.ranking import Top
 from nncore.nn.recording import RecordingPool
 from nncore.registry import get_backend
 from nncore.text.array_types import Bytes
+from nncore.text.ragged import Ragged
 from nncore_spec import Array, TopK
 
 MULTI_LABEL_THRESHOLD = 0.5
@@ -71,6 +72,14 @@ class FastTextClassifier(Classifier):
         refuse_bare(texts)
         return self.backend.to_numpy(self._means(texts))
 
+    def word_vector(self, word: str) -> NDArray[np.float32]:
+        """The mean of a word's own row and those of its character n-grams, or zeros if it has none."""
+        found = self.features.rows([word])
+        words = found.words.ids if word == END.decode() else found.words.ids[:-1]
+        alone = TextRows(found.word_rows, Ragged.of_sizes(words, [len(words)]), Ragged.of_sizes([], [0]))
+        vector: NDArray[np.float32] = self.backend.to_numpy(self.net.means(alone))[0]
+        return vector
+
     def describe(self) -> dict[str, Any]:
         file = self.file
         return {
@@ -100,9 +109,7 @@ class FastTextClassifier(Classifier):
         return self.net.widest_layer
 
     def _means(self, texts: Sequence[str]) -> Array:
-        ops, rows = self.backend, self.features.rows(texts)
-        counts = np.maximum(rows.counts, 1).astype(np.float32)
-        return ops.divide(self.net.sums(rows), ops.from_numpy(counts[:, None], copy=False))
+        return self.net.means(self.features.rows(texts))
 
     def _score(self, block: Examples) -> Scored:
         assert block.texts is not None

@@ -6,7 +6,7 @@ import numpy as np
 
 from nncore.text.array_types import Bytes, Integers, Keys
 from nncore.text.hashing import GOLDEN, fnv1a, splitmix64
-from nncore.text.key_table import ABSENT, KeyTable
+from nncore.text.key_table import KeyTable
 from nncore_jit.host import kernel
 
 TRAILER_BYTES = 10
@@ -46,10 +46,9 @@ class Dictionary:
         ends = self._starts[entries.start + 1 : entries.stop + 1]
         return self._data[ends[:, None] + COUNT_BYTES].view("<i8")[:, 0]
 
-    def find(self, spelling: bytes) -> int | None:
-        """The number of an entry."""
-        [entry] = self.table.find(np.array([key_of(spelling)], np.uint64)).tolist()
-        return None if entry == ABSENT else entry
+    def find(self, spelling: bytes) -> int:
+        """The number of an entry, or −1."""
+        return int(self.table.find(np.array([key_of(spelling)], np.uint64))[0])
 
 
 @kernel(inline=True)

@@ -23,8 +23,8 @@ END = b"</s>"
 TEXT_ENDING = b" </s>\n"
 DEFAULT_PREFIX = b"__label__"
 """No file records its prefix, so fastText takes an unknown word for a label only if it has this one."""
-SPACES = sum(1 << byte for byte in b" \t\n\v\f\r\0")
-"""A bit for each byte that separates words."""
+SPACE_BYTES = b" \t\n\v\f\r\0"
+SPACE_BITS = sum(1 << byte for byte in SPACE_BYTES)
 WORD_START, WORD_END = b"<>"
 
 FNV32_BASIS, FNV32_PRIME = np.uint32(2166136261), np.uint32(16777619)
@@ -264,7 +264,7 @@ def _fnv32(state: np.uint32, byte: Any) -> np.uint32:
 
 @kernel(inline=True)
 def _is_space(byte: int) -> bool:
-    return byte <= 32 and SPACES >> byte & 1 == 1
+    return byte <= 32 and SPACE_BITS >> byte & 1 == 1
 
 
 @kernel(inline=True)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify.fasttext.dictionary import Dictionary
-from nncore.io.signatures import FASTTEXT_MAGIC
+from nncore.io.kinds import FASTTEXT_MAGIC
 from nncore.text.array_types import Bytes, Integers
 from nncore_jit.host import kernel
 

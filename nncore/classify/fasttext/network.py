@@ -35,6 +35,11 @@ class FastTextNet:
             self.ops.accumulate(sums, self._bag_sums(self.table, rows.ngram_rows))
         return sums
 
+    def means(self, rows: TextRows) -> Array:
+        """(texts, dim) the mean of each text's rows, or zeros if it has none."""
+        counts = np.maximum(rows.counts, 1).astype(np.float32)
+        return self.ops.divide(self.sums(rows), self.ops.from_numpy(counts[:, None], copy=False))
+
     def score(self, hidden: Array) -> Scored:
         ops = self.ops
         logits = ops.matmul(hidden, self._weight)
