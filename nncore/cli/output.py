@@ -39,7 +39,7 @@ def printing_messages() -> Iterator[None]:
     def show(message: Warning | str, *_: object, **__: object) -> None:
         if str(message) not in shown:
             shown.add(str(message))
-            say(f"nncore: warning: {message}")
+            say(" ".join(["nncore: warning:", *str(message).splitlines()]))
 
     try:
         with redirect_stderr(message_stream()), warnings.catch_warnings():

@@ -71,14 +71,14 @@ def test_mishaps_give_no_traceback(error, status, message, capsys, monkeypatch):
 @pytest.mark.parametrize(("action", "status", "prefix"), [("always", 0, "warning: "), ("error", 1, "")])
 def test_a_warning_is_one_line_and_is_not_repeated(action, status, prefix, capsys, monkeypatch):
     def load_with_warnings(*arguments):
-        warn("left out\n2 rows")
-        warn("left out\n2 rows")
+        warn("left out \x1b")
+        warn("left out \x1b")
         return load(*arguments)
 
     monkeypatch.setattr("nncore.cli.facts.load", load_with_warnings)
     with warnings.catch_warnings(action=action):
         assert main(["info", str(FOLDERS[0] / "count.nnc")]) == status
-    assert capsys.readouterr().err == f"nncore: {prefix}left out\\n2 rows\n"
+    assert capsys.readouterr().err == f"nncore: {prefix}left out \\x1b\n"
 
 
 def test_training_outlives_standard_error(tmp_path):
