@@ -26,3 +26,9 @@ HAS_PAIR_DOT = has("avx512f") and has("avx512bf16")
 """Whether one instruction multiplies and adds pairs of bfloat16 numbers."""
 PAIR_DOT_IS_FASTER = HAS_PAIR_DOT and has("sse4a")
 """It doubles the rate on AMD's processors, which alone have SSE4a. Intel's gain nothing, or lose half."""
+
+BYTE_FEATURE = next(filter(has, ("avx512vnni", "avxvnni", "avx2", "dotprod")), "")
+"""The feature that multiplies 8-bit integers best."""
+BYTE_OFFSET = 128 if BYTE_FEATURE.endswith("vnni") else 0
+"""VNNI's left factors have no sign, so they are stored with this added."""
+BYTE_TILE_ROWS = TILE_ROWS if BYTE_FEATURE == "avx512vnni" else 4

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from nncore_spec.checking import checked
 from nncore_spec.composites.bags import BagOps
 from nncore_spec.composites.batches import BatchOps
+from nncore_spec.composites.class_softmax import ClassSoftmaxOps
 from nncore_spec.composites.embeddings import EmbeddingOps
 from nncore_spec.composites.layers import LayerOps
 from nncore_spec.composites.optimisers import OptimiserOps
@@ -21,7 +22,15 @@ from nncore_spec.types import Array, Precision
 
 
 class Definitions(
-    BatchOps, LayerOps, EmbeddingOps, BagOps, OutputLayerOps, OptimiserOps, PerceptronOps, TreeOps
+    BatchOps,
+    LayerOps,
+    EmbeddingOps,
+    BagOps,
+    OutputLayerOps,
+    ClassSoftmaxOps,
+    OptimiserOps,
+    PerceptronOps,
+    TreeOps,
 ):
     """Every op as the specification declares it: primitives abstract, composites defined."""
 

@@ -12,6 +12,7 @@ from nncore_spec.call import NOT_AN_ARRAY, CallChecker
 from nncore_spec.errors import DTypeError
 from nncore_spec.op import Op
 from nncore_spec.primitives import Primitives
+from nncore_spec.scoring_layers import Memo
 from nncore_spec.types import Shape
 
 SCALARS = frozenset({type(None), bool, int, float, str})
@@ -88,6 +89,8 @@ def _signature(backend: Primitives, values: Iterable[Any], signature: list[Any])
         elif isinstance(value, (tuple, list)):
             signature += kind, len(value)
             _signature(backend, value, signature)
+        elif kind is Memo:
+            signature.append(kind)
         elif isinstance(value, np.generic):
             signature += kind, value
         else:

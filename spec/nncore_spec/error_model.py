@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from nncore_spec.backend import Backend, Definitions
 from nncore_spec.records import OPS
+from nncore_spec.scoring_layers import TableLayer, WindowNet
 from nncore_spec.tolerances import BFLOAT16_ROUNDOFF, MARGIN, UNIT_ROUNDOFF
 from nncore_spec.types import Activation, DType, Precision, Shape
 
@@ -211,6 +212,21 @@ class ErrorModel(Definitions):
     def shuffled_batch(self, count: int, size: int, clock: Estimate, stream: int) -> Estimate:
         return exact(self._run("shuffled_batch", count, size, clock, stream))
 
+    def window_hidden(self, net: WindowNet, windows: Estimate) -> Any:
+        return self._to_the_bit(Definitions.window_hidden, net, windows)
+
+    def _to_bytes(self, x: Estimate) -> Any:
+        return self._to_the_bit(Definitions._to_bytes, x)
+
+    def _look_up(self, layer: TableLayer, words: Estimate) -> Any:
+        return self._to_the_bit(Definitions._look_up, layer, words)
+
+    def _to_the_bit(self, definition: Callable[..., Any], *arguments: Any) -> Any:
+        """Run a definition that rounds to whole numbers, and so fixes every bit, in its own dtypes."""
+        oracle = self.oracle
+        given = _mapped(lambda x: oracle.from_numpy(self.to_numpy(x)), arguments)
+        return _mapped(lambda x: exact(oracle.to_numpy(x)), definition(oracle, *given))
+
     def _run(self, op: str, *arguments: Any) -> Numbers:
         """The oracle's result, or its first argument afterwards if the op works in place."""
         oracle, in_place = self.oracle, bool(OPS[op].changes)
@@ -252,6 +268,13 @@ def _unchecked(backend: type[Backend], op: str) -> Callable[..., Any]:
     """The op without its argument check, which on small arrays would take most of the time."""
     method: Callable[..., Any] = inspect.unwrap(getattr(backend, op))
     return method
+
+
+def _mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    """Nested tuples, with `function` applied to each array in them."""
+    if isinstance(tree, tuple):
+        return getattr(tree, "_make", tuple)(_mapped(function, child) for child in tree)
+    return None if tree is None else function(tree)
 
 
 def _as_first_term(bias: Estimate, terms: int) -> Estimate:

@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from nncore_spec import SPEC_VERSION, Backend, primitives, random, tolerances, types
+from nncore_spec import SPEC_VERSION, Backend, primitives, random, scoring_layers, tolerances, types
 from nncore_spec.backend import Definitions
 from nncore_spec.cases import cases_of
-from nncore_spec.composites import optimisers
+from nncore_spec.composites import class_softmax, optimisers, quantised
 from nncore_spec.op import Op
 from nncore_spec.random_vectors import SHUFFLE_VECTORS, UNIFORM_VECTORS
 from nncore_spec.records import GROUPS, OPS
-from nncore_spec.records import optimisers as optimiser_records
 
 STRUCTURES = (
     types.Mask,
@@ -24,7 +23,17 @@ STRUCTURES = (
     types.ProjectionLoss,
     types.TopK,
     types.Bags,
+    scoring_layers.ByteLayer,
+    scoring_layers.TableLayer,
+    scoring_layers.DecayedSums,
+    scoring_layers.WindowNet,
+    scoring_layers.ClassSoftmax,
 )
+PREFACES = {
+    module.__name__.replace("composites", "records"): module
+    for module in (quantised, class_softmax, optimisers)
+}
+"""The definitions whose docstrings open their group of records."""
 
 
 def manual() -> str:
@@ -49,6 +58,7 @@ def _introduction() -> Iterator[str]:
     yield "## Conventions"
     yield from (_details(primitives), _doc(primitives.Primitives), _details(Op))
     yield "\n".join(f"- `{each.__name__}({', '.join(each._fields)})`: {_doc(each)}" for each in STRUCTURES)
+    yield f"`Memo()`: {_doc(scoring_layers.Memo)}"
     yield "## Tolerances"
     yield _details(tolerances)
     yield "## Recording a step"
@@ -58,8 +68,8 @@ def _introduction() -> Iterator[str]:
 
 def _group(group: ModuleType) -> Iterator[str]:
     yield f"## {_doc(group).rstrip('.')}"
-    if group is optimiser_records:
-        yield _details(optimisers)
+    if group.__name__ in PREFACES:
+        yield _details(PREFACES[group.__name__])
     for op in GROUPS[group]:
         method = getattr(Definitions, op.name)
         yield f"### {op.name}"

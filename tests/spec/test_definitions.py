@@ -15,6 +15,7 @@ from nncore_spec.cases import cases_of
 from nncore_spec.manual import is_primitive
 from nncore_spec.records import OPS
 from nncore_spec.records.activations import uniform_numbers
+from tests.spec.test_rounded_definitions import FORMULAS as ROUNDED_FORMULAS
 
 ACTIVATIONS = {
     "linear": lambda x: x,
@@ -133,6 +134,14 @@ def perceptron_pass(weight, bias, examples, targets, rates, order, learns_bias):
     return mistakes, weight, bias
 
 
+def path_products(x, parents):
+    out = x.copy()
+    for node in reversed(range(len(parents))):
+        if parents[node] > node:
+            out[:, node] *= out[:, parents[node]]
+    return out
+
+
 FORMULAS = {
     "full": lambda shape, value, dtype: np.full(shape, value, dtype),
     "transpose": lambda x: x.T,
@@ -172,11 +181,14 @@ FORMULAS = {
     "sgd_step": lambda **arguments: list(sgd_step(**arguments)),
     "adamw_step": lambda **arguments: list(adamw_step(**arguments)),
     "perceptron_pass": perceptron_pass,
+    "path_products": path_products,
 }
 
 
 def test_every_forward_composite_has_a_formula():
-    assert FORMULAS.keys() == {op for op in OPS if not is_primitive(op) and not op.endswith("_backward")}
+    assert FORMULAS.keys() | ROUNDED_FORMULAS.keys() == {
+        op for op in OPS if not is_primitive(op) and not op.endswith("_backward")
+    }
 
 
 @pytest.mark.parametrize("op", FORMULAS)

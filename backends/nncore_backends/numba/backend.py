@@ -13,6 +13,7 @@ from nncore_backends.numba.ops.activations import ActivationKernels
 from nncore_backends.numba.ops.bags import BagKernels
 from nncore_backends.numba.ops.base import empty_like
 from nncore_backends.numba.ops.batches import BatchKernels
+from nncore_backends.numba.ops.class_softmax import ClassSoftmaxKernels
 from nncore_backends.numba.ops.elementwise import ElementwiseKernels
 from nncore_backends.numba.ops.embeddings import EmbeddingKernels
 from nncore_backends.numba.ops.layers import LayerKernels
@@ -42,6 +43,7 @@ def _refuse_while_recording(op: str) -> None:
 class NumbaBackend(
     BagKernels,
     ProjectionKernels,
+    ClassSoftmaxKernels,
     LayerKernels,
     EmbeddingKernels,
     OptimiserKernels,

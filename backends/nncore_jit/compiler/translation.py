@@ -7,11 +7,11 @@ from numba.core import codegen, compiler
 from numba.core.cpu_options import FastMathOptions
 from numba.core.registry import cpu_target
 
-from nncore_jit.compiler import operands, system, vectors
+from nncore_jit.compiler import byte_products, operands, system, vectors
 from nncore_jit.compiler.rules import Code, Lowered, Type, Value, define
 from nncore_jit.declarations import Declaration, Dependencies, declaration_of
 
-PRIMITIVES = vars(operands) | vars(system) | vars(vectors)
+PRIMITIVES = vars(byte_products) | vars(operands) | vars(system) | vars(vectors)
 """The rule of each primitive, by its name."""
 REORDERING = {"reassoc", "contract", "nsz"}
 """Enough freedom to vectorise a sum. NaN and infinity keep their meaning."""

@@ -204,6 +204,22 @@ def dot_add(item: Any, operand: Vector, total: Vector) -> Vector:
     """total + item·operand in each lane, where the product of two pairs is their dot product."""
 
 
+# Products of 8-bit integers. An array of int32 holds four of them in each element.
+
+
+@primitive
+def store_low_bytes(row: Array, start: int, vector: Vector) -> None:
+    """Write the lowest 8 bits of each 32-bit lane, from the row's byte `start` on. All must fit."""
+
+
+@primitive
+def byte_dot_add(item: Any, operand: Vector, total: Vector) -> Vector:
+    """total + the dot product of the bytes of `item` and of `operand`, in each lane. No byte is −128.
+
+    Where `BYTE_OFFSET` is not 0, the bytes of `item` have no sign.
+    """
+
+
 # Memory
 
 

@@ -116,13 +116,18 @@ def launch(kernel: Callable[..., None], tasks: int, *arguments: Any, explain: Ex
         program.add(kernel, tasks, arguments, explain)
 
 
-def on_host(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """Call a NumPy function of arrays. A replay calls it again, and copies its result over the first."""
-    parts, token = _recording.get(), _recording.set(None)
+def unrecorded(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Call a function whose launches a replay is not to repeat."""
+    token = _recording.set(None)
     try:
-        result = function(*arguments, **options)
+        return function(*arguments, **options)
     finally:
         _recording.reset(token)
-    if parts is not None:
+
+
+def on_host(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Call a NumPy function of arrays. A replay calls it again, and copies its result over the first."""
+    result = unrecorded(function, *arguments, **options)
+    if (parts := _recording.get()) is not None:
         parts.append(lambda: np.copyto(result, function(*arguments, **options)))
     return result

@@ -1,0 +1,138 @@
+"""The two-level softmax."""
+
+from typing import Any
+
+import numpy as np
+
+from nncore_spec.call import CallChecker
+from nncore_spec.errors import ShapeError
+from nncore_spec.op import Op
+from nncore_spec.records.quantised import FLOAT32, byte_layer, match_byte_layer
+from nncore_spec.samples.choices import EDGES, FEW, LONG, TINY
+from nncore_spec.samples.draw import Arguments, Draw, Rows, Values
+from nncore_spec.samples.refusals import given, out_of_range, too_short, with_index
+from nncore_spec.samples.sweeps import Sweep, crossed, large, small
+from nncore_spec.samples.workloads import BATCH, WORDS, timed
+from nncore_spec.scoring_layers import ClassSoftmax
+
+HIDDEN = {"hidden": "float32[batch, width+]"}
+
+
+def _output_rule(call: CallChecker) -> None:
+    """Both layers have `width` inputs, at most 1,024. `class_of` has a class for each word."""
+    output = call["output"]
+    match_byte_layer(call, "output.classes", output.classes, "classes+", "width")
+    match_byte_layer(call, "output.words", output.words, "words+", "width")
+    call.match("output.class_of", output.class_of, "int64[words]")
+
+
+def _output_sample(
+    draw: Draw,
+    batch: int = 5,
+    width: int = 7,
+    classes: int = 4,
+    more_words: int = 7,
+    members: Rows = "skewed",
+    values: Values = "normal",
+    scale: float = 1.0,
+) -> Arguments:
+    """Each class has one word, and `more_words` others fall on the classes as `members` says."""
+    class_of = draw.random.permutation(
+        np.append(np.arange(classes), draw.indices((more_words,), classes, members))
+    )
+    layers = byte_layer(draw, classes, width, values), byte_layer(draw, len(class_of), width, values)
+    return {"output": ClassSoftmax(*layers, class_of), "hidden": draw.array((batch, width), values, scale)}
+
+
+def _output_sweeps(**options: Any) -> list[Sweep]:
+    return [
+        crossed(batch=[0, 1], classes=[1, 3], more_words=[0, 5]),
+        small(scale=[0, 30]),
+        small(values="halves"),
+        small(batch=TINY, width=TINY, classes=[1, 2, 5], more_words=TINY, **options),
+        large(
+            batch=EDGES, width=EDGES, classes=EDGES, more_words=EDGES, members=["skewed", "same"], **options
+        ),
+        large(batch=FEW, width=[19, 64], classes=[2, 9, 1025], more_words=LONG, **options),
+        large(batch=19, width=[513, 1024], more_words=131),
+        large(batch=[521, 4099], width=33, classes=67, more_words=1031, scale=3, **options),
+    ]
+
+
+BAD_CLASSES = out_of_range(
+    "output", 4, lambda output, index: output._replace(class_of=with_index(output.class_of, index))
+)
+TYPICAL: dict[str, Any] = {"batch": BATCH, "width": 128, "classes": 256, "more_words": WORDS - 256}
+
+
+def _log_probs_sample(draw: Draw, targets: Rows = "random", **settings: Any) -> Arguments:
+    sample = _output_sample(draw, **settings)
+    words = len(sample["output"].class_of)
+    return {**sample, "targets": draw.indices(sample["hidden"].shape[:1], words, targets)}
+
+
+CLASS_LOG_PROBS = Op(
+    "class_log_probs",
+    takes={**HIDDEN, "targets": "int64[batch]"},
+    returns="float32[batch]",
+    rule=_output_rule,
+    sample=_log_probs_sample,
+    variants=FLOAT32,
+    sweeps=_output_sweeps(targets=["random", "skewed", "same", "runs"]),
+    refusals=[*BAD_CLASSES, *out_of_range("targets", 11), too_short("targets")],
+    workload=timed(members="random", **TYPICAL),
+)
+
+CLASS_LOG_SOFTMAX = Op(
+    "class_log_softmax",
+    takes=HIDDEN,
+    returns="float32[batch, words]",
+    rule=_output_rule,
+    sample=_output_sample,
+    variants=FLOAT32,
+    sweeps=_output_sweeps(),
+    refusals=BAD_CLASSES,
+    workload=timed(2 * BATCH * 128 * WORDS, members="random", **TYPICAL),
+)
+
+
+def _top_k_rule(call: CallChecker) -> None:
+    """As for `class_log_softmax`, and 1 ≤ k ≤ words."""
+    _output_rule(call)
+    call.require(1 <= call["k"] <= call.bound["words"], f"k cannot be {call['k']}", ShapeError)
+
+
+def _top_k_sample(draw: Draw, k: int = 3, **settings: Any) -> Arguments:
+    sample = _output_sample(draw, **settings)
+    return {**sample, "k": min(k, len(sample["output"].class_of))}
+
+
+CLASS_TOP_K = Op(
+    "class_top_k",
+    takes=HIDDEN,
+    returns="float32[batch, k], int64[batch, k]",
+    rule=_top_k_rule,
+    sample=_top_k_sample,
+    variants=FLOAT32,
+    sweeps=[small(k=11), *_output_sweeps(k=[1, 2, 5])],
+    refusals=[*BAD_CLASSES, given(ShapeError, "k", 0), given(ShapeError, "k", 12)],
+    workload=timed(members="random", k=5, **TYPICAL),
+)
+
+
+def _drawing_sample(draw: Draw, high: float = 0.999, **settings: Any) -> Arguments:
+    sample = _output_sample(draw, **settings)
+    return {**sample, "fractions": draw.between((len(sample["hidden"]), 2), 0, high)}
+
+
+CLASS_SAMPLE = Op(
+    "class_sample",
+    takes={**HIDDEN, "fractions": "float32[batch, 2]"},
+    returns="int64[batch]",
+    rule=_output_rule,
+    sample=_drawing_sample,
+    variants=FLOAT32,
+    sweeps=[small(high=0), *_output_sweeps()],
+    refusals=[*BAD_CLASSES, too_short("fractions")],
+    workload=timed(members="random", **TYPICAL),
+)
