@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
+from nncore.io.kinds import FASTTEXT_MAGIC
 from nncore.io.lines import Lines, name_of, open_binary, split_lines
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.top_k import highest
@@ -22,7 +23,6 @@ from nncore_jit.threads import in_threads, shared_property
 BATCH_BYTES = 1 << 18
 MAX_WIDTH = 65_536
 MAX_WORD_BYTES = 1 << 16
-FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 
 HEADER = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})\s*")
 BINARY_HEADER = re.compile(rb"[0-9]{1,18} [0-9]{1,18} *\r?")
