@@ -5,17 +5,22 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.classify.annotation import LabelFilter, PredictionFields, Ranker
 from nncore.classify.data.examples import Examples
 from nncore.classify.data.reader import ExampleReader, name_of
-from nncore.classify.data.settings import Columns
+from nncore.classify.data.settings import Columns, DataSettings
 from nncore.classify.data.values import Data, paired
 from nncore.classify.scoring import Scored, top_on_host
 from nncore.errors import InputError
+from nncore.io.atomic import PathLike
+from nncore.io.batches import Batch
+from nncore.io.fields import Answer
+from nncore.io.jobs import Counts, identity_of, write_answers
 from nncore.labels.metrics import Evaluation, Evaluator
 from nncore.labels.ranking import FIRST_GUESS, Prediction, Ranking, Top, check_choice, rank
 from nncore.labels.tasks import Task
@@ -36,9 +41,9 @@ FEW_TEXTS = 40
 class Classifier(Model):
     """A `TextClassifier`, or one of fastText's models. A subclass scores a block of examples.
 
-    Data is a `Path`, or one item for each example: a string, a dict, or a row of numbers. Labels are
-    `__label__x` in the string, a field of the dict, the second part of a pair, or given apart in `labels`.
-    `options` are the settings of `DataSettings`.
+    Data is files, a data frame, or an item for each example: a string, a dict, or a row of numbers. Labels
+    are `__label__x` in the string, a field of the dict, the second part of a pair, or given apart in
+    `labels`. `options` are the settings of `DataSettings`.
     """
 
     labels: tuple[str, ...]
@@ -109,17 +114,98 @@ class Classifier(Model):
         options: Mapping[str, Any],
     ) -> Iterator[Result]:
         """`predict` as a stream: call `use` on each block's ranking, on several threads but in order."""
-        choice, blocks = self._choice(k, threshold), self._blocks(texts, options, labelled=False)
-        return in_threads(
-            lambda block: use(self._rank(self._score(block), *choice)), blocks, attrgetter("before_pause")
+        check_choice(k, threshold)
+        return self.map_batches(lambda _, ranker: use(ranker(k, threshold)), texts, options)
+
+    def map_batches(
+        self, use: Callable[[Batch, Ranker], Result], data: Data, options: Mapping[str, Any]
+    ) -> Iterator[Result]:
+        """Score each batch of records, and call `use` with a way to rank it. A bad one has no labels."""
+
+        def scored(block: Examples) -> Result:
+            batch, scores = cast(Batch, block.batch), self._score(block)
+            return use(batch, lambda *choice: self._rank(scores, *self._choice(*choice)).without(batch.bad))
+
+        return in_threads(scored, self._blocks(data, options, labelled=False), attrgetter("before_pause"))
+
+    def annotate(
+        self,
+        data: Data,
+        output: PathLike,
+        k: int | None = None,
+        threshold: float | None = None,
+        *,
+        prefix: str = "",
+        resume: bool = False,
+        part: tuple[int, int] = (0, 1),
+        **options: Any,
+    ) -> Counts:
+        """Write the records with their predictions added, to a file or to a folder with one for each shard.
+
+        In a folder, `resume` skips finished shards, and a `part` of (i, n) does every nth from the ith.
+        """
+        added = self.prediction_fields(k, threshold, prefix)
+
+        def answer(batch: Batch, ranker: Ranker) -> Answer:
+            return Answer(batch, None, added.values(ranker(k, threshold), batch.good()))
+
+        return write_answers(
+            lambda source: self.map_batches(answer, source, options),
+            data,
+            output,
+            added.fields,
+            resume=resume,
+            part=part,
+            identity=self._identity(options, "annotate", k, threshold, prefix),
         )
 
+    def filter(
+        self,
+        data: Data,
+        output: PathLike,
+        *,
+        keep: Any = None,
+        drop: Any = None,
+        threshold: float | None = None,
+        annotate: bool = False,
+        prefix: str = "",
+        resume: bool = False,
+        part: tuple[int, int] = (0, 1),
+        **options: Any,
+    ) -> Counts:
+        """Write the records that have a label to `keep` and none to `drop`, each one label or a list.
+
+        With a `threshold`, a record has every label that is so likely. The rest is as in `annotate`.
+        """
+        added = self.prediction_fields(None, threshold, prefix) if annotate else None
+        choose = LabelFilter(self.labels, keep, drop, threshold, added)
+        return write_answers(
+            lambda source: self.map_batches(choose, source, options),
+            data,
+            output,
+            choose.fields,
+            resume=resume,
+            part=part,
+            identity=self._identity(options, choose.rule, choose.fields),
+        )
+
+    def prediction_fields(self, k: int | None, threshold: float | None, prefix: str) -> PredictionFields:
+        """The fields that hold what `predict` gives."""
+        check_choice(k, threshold)
+        return PredictionFields(self.labels, self.task == "multi-label" if k is None else k > 1, prefix)
+
+    def _identity(self, options: Mapping[str, Any], *choices: object) -> str:
+        return identity_of(self.contents(), DataSettings.from_mapping(options), *choices)
+
     def probabilities(self, texts: Data, **options: Any) -> NDArray[np.float32]:
-        """An (examples, labels) matrix, with its columns in the order of `labels`."""
+        """An (examples, labels) matrix, with its columns in the order of `labels`. A skipped row is NaN."""
 
         def of(block: Examples) -> NDArray[np.float32]:
             scores, probabilities_of = self._score(block)
-            return self.backend.to_numpy(probabilities_of(scores))
+            found = self.backend.to_numpy(probabilities_of(scores))
+            if block.batch is not None and block.batch.bad:
+                found = np.where(np.isin(range(len(found)), list(block.batch.bad))[:, None], np.nan, found)
+            return found
 
         parts = in_threads(of, self._blocks(texts, options, labelled=False))
         return np.concatenate([np.zeros((0, len(self.labels)), np.float32), *parts])

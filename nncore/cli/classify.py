@@ -1,7 +1,6 @@
 """`nncore classify`: train and use classifiers."""
 
 import re
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from nncore import plots
+from nncore.classify.annotation import LabelFilter, Ranker
+from nncore.classify.classifier import Classifier
 from nncore.classify.data.settings import DataSettings
 from nncore.classify.prediction_lines import PredictionLines
 from nncore.classify.settings import ClassifierSettings
@@ -16,8 +17,12 @@ from nncore.classify.text_classifier import TextClassifier
 from nncore.cli.groups import Hardware, with_groups
 from nncore.cli.options import JsonOption, OutputOption, with_settings
 from nncore.cli.output import print_facts, printable, say
+from nncore.cli.records import DataArgument, Destination, PrefixOption
 from nncore.cli.training import Run
+from nncore.io.batches import Batch
 from nncore.io.cells import is_number
+from nncore.io.fields import Answer
+from nncore.io.sources import paths_in
 from nncore.labels.label_sets import label_warnings
 from nncore.labels.metrics import Evaluation
 
@@ -27,15 +32,18 @@ FORMULA = re.compile("[-+=@].")
 COLUMNS_SHOWN = 6
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A classifier's model file.")]
-DataArgument = Annotated[
-    Path, typer.Argument(metavar="DATA", help="Lines with __label__x, CSV, TSV or JSON Lines; - is stdin.")
-]
 ThresholdOption = Annotated[
     float | None,
     typer.Option(
         metavar="P", help="The least probability of a label. Multi-label default: fitted in training."
     ),
 ]
+AnnotateOption = Annotated[bool, typer.Option("--annotate", help="Add label and probability to each record.")]
+
+
+def load_classifier(path: Path, hardware: Hardware) -> Classifier:
+    """A command does one job, so it does not wait for the kernels of others to compile."""
+    return Classifier.load(path, hardware.chosen()).without_warm_up()
 
 
 @app.command()
@@ -62,7 +70,7 @@ def train(
     files = {"vectors": vectors, "start_from": start_from}
     options = {**files, **settings, "progress": not run.quiet}
     model = run.train_and_save(
-        lambda: TextClassifier.train(data, valid, **options), output, [data, valid, *files.values()]
+        lambda: TextClassifier.train(data, valid, **options), output, paths_in(data, valid, *files.values())
     )
     if not run.quiet:
         _summarise(model, output)
@@ -119,9 +127,8 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Print precision, recall and F1, overall and for each label, and the commonest confusions."""
-    with plots.reserved_plot(plot, [model, data]):
-        classifier = TextClassifier.load(model, hardware.chosen()).without_warm_up()
-        found = classifier.evaluate(data, k, threshold, **options)
+    with plots.reserved_plot(plot, paths_in(model, data)):
+        found = load_classifier(model, hardware).evaluate(data, k, threshold, **options)
         if plot is not None:
             plots.confusion_matrix(found, plot)
     overall = {name: value for name, value in vars(found).items() if name not in ("labels", "matrix")}
@@ -149,23 +156,82 @@ def _print_details(found: Evaluation, confusions: int) -> None:
 @with_groups
 def predict(
     model: ModelArgument,
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A text on each line, CSV, TSV or JSON Lines; - is stdin.")
-    ],
+    data: DataArgument,
     k: Annotated[
         int | None, typer.Option("-k", min=1, help="The most labels to print for an example.")
     ] = None,
     threshold: ThresholdOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+    annotate: AnnotateOption = False,
+    prefix: PrefixOption = "",
     *,
+    destination: Destination,
     hardware: Hardware,
     **options: Any,
 ) -> None:
     """For each example, print its likeliest labels and their probabilities, separated by tabs."""
-    classifier = TextClassifier.load(model, hardware.chosen()).without_warm_up()
-    write = PredictionLines([label if as_json else _as_cell(label) for label in classifier.labels], as_json)
-    for text in classifier.map_rankings(write, file, k, threshold, options):
-        print(text, end="", file=sys.stdout, flush=True)
+    classifier = load_classifier(model, hardware)
+    added = classifier.prediction_fields(k, threshold, prefix)
+    lines = PredictionLines([label if as_json else _as_cell(label) for label in classifier.labels], as_json)
+
+    def answer(batch: Batch, ranker: Ranker) -> Answer:
+        ranking = ranker(k, threshold)
+        values = added.values(ranking, batch.good()) if annotate or destination.output else ()
+        return Answer(batch, None, values, None if annotate else lines(ranking))
+
+    destination.write(
+        lambda source: classifier.map_batches(answer, source, options),
+        data,
+        added.fields,
+        as_json=as_json,
+        printed_as=None if annotate else "jsonl" if as_json else "tsv",
+        models=[model],
+    )
+
+
+@app.command("filter")
+@with_settings(DataSettings, "Reading")
+@with_groups
+def filter_records(
+    model: ModelArgument,
+    data: DataArgument,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="LABELS", help="Keep records with one of these, as in en,de.")
+    ] = None,
+    drop: Annotated[
+        list[str] | None, typer.Option(metavar="LABELS", help="Drop records with one of these.")
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="P", help="A record has each label that is so likely. Default: as predict says."
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="As --annotate, and print JSON Lines.")] = False,
+    annotate: AnnotateOption = False,
+    prefix: PrefixOption = "",
+    *,
+    destination: Destination,
+    hardware: Hardware,
+    **options: Any,
+) -> None:
+    """Print the records that have a label to keep, and none to drop."""
+    classifier = load_classifier(model, hardware)
+    added = classifier.prediction_fields(None, threshold, prefix) if annotate or as_json else None
+    keep, drop = _split(keep or [], classifier), _split(drop or [], classifier)
+    choose = LabelFilter(classifier.labels, keep, drop, threshold, added)
+    destination.write(
+        lambda source: classifier.map_batches(choose, source, options),
+        data,
+        choose.fields,
+        as_json=as_json,
+        models=[model],
+    )
+
+
+def _split(given: list[str], classifier: Classifier) -> list[str]:
+    """Commas separate labels, except in a label of the model's."""
+    return [label for text in given for label in ([text] if text in classifier.labels else text.split(","))]
 
 
 def _as_cell(label: str) -> str:

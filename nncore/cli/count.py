@@ -7,17 +7,18 @@ import typer
 
 from nncore.cli.groups import Hardware, with_groups
 from nncore.cli.lm_options import (
-    CorpusArgument,
     DocumentOption,
     SentencePieceOption,
-    TextFormat,
     VocabularyOption,
 )
 from nncore.cli.options import OutputOption, QuietOption, ThreadsOption, number_list, with_settings
 from nncore.cli.output import say
+from nncore.cli.records import DataArgument
 from nncore.errors import SettingError, warn
 from nncore.io.atomic import reserved
+from nncore.io.blocks import TextColumn
 from nncore.io.kinds import FileKind
+from nncore.io.sources import paths_in
 from nncore.lm.count.arpa import has_arpa_name, is_ngram_file, refuse_arpa_name
 from nncore.lm.count.model import CountModel
 from nncore.lm.count.settings import CountSettings
@@ -37,10 +38,11 @@ CountOutputOption = Annotated[
 ]
 
 
+@with_settings(TextColumn, "Reading")
 @with_settings(CountSettings, "Settings", show_defaults=True)
 @with_groups
 def count(
-    corpus: CorpusArgument,
+    data: DataArgument,
     output: CountOutputOption,
     like: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Use this model's tokenizer and vocabulary.")
@@ -48,20 +50,18 @@ def count(
     vocabulary: VocabularyOption = None,
     sentencepiece: SentencePieceOption = None,
     *,
-    text_format: TextFormat,
     threads: ThreadsOption = None,
     quiet: QuietOption = False,
     **settings: Any,
 ) -> None:
     """Estimate a Kneser-Ney n-gram model, as KenLM's lmplz does."""
-    with reserved(output, _kind_of(output), [corpus, like, vocabulary, sentencepiece]):
+    with reserved(output, _kind_of(output), paths_in(data, like, vocabulary, sentencepiece)):
         set_threads(threads)
         model = CountModel.estimate(
-            corpus,
+            data,
             like=None if like is None else LanguageModel.load(like, NO_COMPUTING),
             vocabulary=vocabulary,
             sentencepiece=sentencepiece,
-            **vars(text_format),
             **settings,
         )
         _write(model, output, quiet)
@@ -97,6 +97,7 @@ def convert(
         _write(loaded, output, quiet)
 
 
+@with_settings(TextColumn, "Reading")
 @with_groups
 def mix(
     models: Annotated[
@@ -112,20 +113,20 @@ def mix(
     ] = None,
     document: DocumentOption = False,
     *,
-    text_format: TextFormat,
     hardware: Hardware,
     quiet: QuietOption = False,
+    **reading: Any,
 ) -> None:
     """Mix language models, such as a neural and a count model, into one."""
     if (valid is None) == (weights is None):
         raise SettingError("give either --valid, to fit the weights on, or --weights")
     refuse_arpa_name(output, "a mixture")
-    with reserved(output, FileKind.MODEL, [*models, valid]):
+    with reserved(output, FileKind.MODEL, paths_in(models, valid)):
         parts = [LanguageModel.load(path, hardware.chosen()) for path in models]
         if valid is None:
             mixture = MixedModel(parts, number_list("weights", weights or "", float))
         else:
-            mixture = MixedModel.fit(parts, valid, document=document, **vars(text_format))
+            mixture = MixedModel.fit(parts, valid, document=document, **reading)
         mixture.save(output)
     if not quiet:
         summary = " + ".join(

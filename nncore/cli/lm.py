@@ -10,16 +10,16 @@ from nncore.cli import count as counting
 from nncore.cli import lm_scoring
 from nncore.cli.groups import Hardware, with_groups
 from nncore.cli.lm_options import (
-    CorpusArgument,
-    Records,
     SentencePieceOption,
-    TextFormat,
     VocabularyOption,
     load_model,
 )
-from nncore.cli.options import JsonOption, ModelArgument, OutputOption, TextArgument, with_settings
+from nncore.cli.options import JsonOption, ModelArgument, OutputOption, with_settings
 from nncore.cli.output import print_facts, printable, say
+from nncore.cli.records import DataArgument
 from nncore.cli.training import Run
+from nncore.io.blocks import Reading, TextColumn
+from nncore.io.sources import paths_in
 from nncore.lm.count.arpa import refuse_arpa_name
 from nncore.lm.generation import GenerationSettings
 from nncore.lm.model import LanguageModel
@@ -30,10 +30,11 @@ app = typer.Typer(help="Train and use language models.", no_args_is_help=True)
 
 
 @app.command()
+@with_settings(TextColumn, "Reading")
 @with_settings(LanguageModelSettings, "Settings (each overrides the preset)", show_defaults=True)
 @with_groups
 def train(
-    corpus: CorpusArgument,
+    data: DataArgument,
     output: OutputOption,
     valid: Annotated[
         Path | None,
@@ -51,7 +52,6 @@ def train(
         typer.Option(metavar="MODEL", help="Train this model further, keeping its shape and words."),
     ] = None,
     *,
-    text_format: TextFormat,
     run: Run,
     **settings: Any,
 ) -> None:
@@ -63,11 +63,11 @@ def train(
         "vectors": vectors,
         "start_from": start_from,
     }
-    options = {"preset": preset, **vars(text_format), **files, **settings}
+    options = {"preset": preset, **files, **settings}
     model = run.train_and_save(
-        lambda: LanguageModel.train(corpus, valid, progress=not run.quiet, **options),
+        lambda: LanguageModel.train(data, valid, progress=not run.quiet, **options),
         output,
-        [corpus, valid, *files.values()],
+        paths_in(data, valid, *files.values()),
     )
     if not run.quiet:
         facts = model.describe()
@@ -82,20 +82,18 @@ def train(
 
 
 @app.command("eval")
+@with_settings(Reading, "Reading")
 @with_groups
 def evaluate(
     model: ModelArgument,
-    file: TextArgument,
+    data: DataArgument,
     as_json: JsonOption = False,
     *,
-    records: Records,
     hardware: Hardware,
+    **reading: Any,
 ) -> None:
     """Print the perplexity of a text."""
-    lm = load_model(model, hardware)
-    with records.reading() as reading:
-        found = lm.evaluate(file, **vars(reading))
-    print_facts(asdict(found), as_json)
+    print_facts(asdict(load_model(model, hardware).evaluate(data, **reading)), as_json)
 
 
 app.command()(lm_scoring.score)

@@ -1,63 +1,70 @@
-"""`nncore lm score`, `filter` and `select`, which stream text or JSON Lines."""
+"""`nncore lm score`, `filter` and `select`, which stream records."""
 
 import math
-import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import groupby
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import typer
 
 from nncore.cli.groups import Hardware, with_groups
-from nncore.cli.lm_options import Records, load_model
-from nncore.cli.options import ModelArgument, TextArgument
-from nncore.cli.score_output import Annotator, as_table, write_records
+from nncore.cli.lm_options import load_model
+from nncore.cli.options import ModelArgument, with_settings
+from nncore.cli.records import DataArgument, Destination, PrefixOption
 from nncore.errors import SettingError
-from nncore.lm import selection
+from nncore.io.blocks import Reading
+from nncore.io.fields import Answer, Field
+from nncore.io.sources import Source, sources_of
+from nncore.lm.annotation import DECIMALS, ScoreFields
+from nncore.lm.selection import selected_records
 
 UnnormalisedOption = Annotated[
     bool,
     typer.Option("--unnormalised", help="Skip the softmax's sum. Much faster; for self-normalised models."),
 ]
 ScoresOption = Annotated[
-    bool, typer.Option("--json", help="Print JSON Lines, with the scores in each record.")
+    bool, typer.Option("--json", help="Add the scores to each record, and print JSON Lines.")
 ]
 PerTokenOption = Annotated[bool, typer.Option("--per-token", help="As --json, with each token's score too.")]
-PrefixOption = Annotated[str, typer.Option(help="Put this before the name of each field that is added.")]
 
 
+@with_settings(Reading, "Reading")
 @with_groups
 def score(
     model: ModelArgument,
-    file: TextArgument,
+    data: DataArgument,
     as_json: ScoresOption = False,
     per_token: PerTokenOption = False,
     unnormalised: UnnormalisedOption = False,
     prefix: PrefixOption = "",
     *,
-    records: Records,
+    destination: Destination,
     hardware: Hardware,
+    **reading: Any,
 ) -> None:
     """For each line, print its log probability, tokens, unknown words and perplexity, separated by tabs.
 
-    JSON Lines records are printed with those as new fields. Unnormalised scores have no perplexity.
+    Other records are written with those as new fields. Unnormalised scores have no perplexity.
     """
-    lm = load_model(model, hardware)
-    with records.reading() as reading:
-        annotator = Annotator(reading.is_json_lines(file), prefix)
-        for scored in lm.scored_blocks(file, reading, unnormalised=unnormalised):
-            if annotator.is_json_lines or as_json or per_token:
-                good = np.flatnonzero(scored.tokens).tolist()
-                write_records(annotator.with_scores(scored, good, per_token, not unnormalised))
-            else:
-                sys.stdout.write(as_table(scored, not unnormalised))
-            sys.stdout.flush()
+    lm, how = load_model(model, hardware), Reading(**reading)
+    added, as_json = ScoreFields(prefix, per_token, not unnormalised), as_json or per_token
+
+    def answers(source: Source) -> Iterator[Answer]:
+        blocks = lm.scored_blocks(source, how, unnormalised=unnormalised)
+        return (added.answer(scored, as_table=not as_json) for scored in blocks)
+
+    destination.write(answers, data, added.fields, as_json=as_json, models=[model])
 
 
+@with_settings(Reading, "Reading")
 @with_groups
 def filter_records(
     model: ModelArgument,
-    file: TextArgument,
+    data: DataArgument,
     max_perplexity: Annotated[
         float | None, typer.Option(metavar="P", help="Drop records above this.")
     ] = None,
@@ -68,34 +75,35 @@ def filter_records(
     per_token: PerTokenOption = False,
     prefix: PrefixOption = "",
     *,
-    records: Records,
+    destination: Destination,
     hardware: Hardware,
+    **reading: Any,
 ) -> None:
-    """Print the lines or JSON Lines records whose perplexity is within bounds, in UTF-8."""
+    """Print the records whose perplexity is within bounds, in UTF-8."""
     if max_perplexity is None and min_perplexity is None:
         raise SettingError("give --max-perplexity, --min-perplexity or both")
     low, high = min_perplexity or 0, math.inf if max_perplexity is None else max_perplexity
     if not (low <= high and high >= 1):
         raise SettingError(f"no perplexity lies between {low:g} and {high:g}")
-    lm = load_model(model, hardware)
-    with records.reading() as reading:
-        annotator = Annotator(reading.is_json_lines(file), prefix)
-        for scored in lm.scored_blocks(file, reading):
-            kept = np.flatnonzero((scored.perplexities >= low) & (scored.perplexities <= high)).tolist()
-            if as_json or per_token:
-                write_records(annotator.with_scores(scored, kept, per_token))
-            else:
-                write_records(scored.block.lines[index] for index in kept)
-            sys.stdout.flush()
+    lm, how = load_model(model, hardware), Reading(**reading)
+    added, as_json = ScoreFields(prefix, per_token), as_json or per_token
+
+    def answers(source: Source) -> Iterator[Answer]:
+        for scored in lm.scored_blocks(source, how):
+            kept = np.flatnonzero((scored.perplexities >= low) & (scored.perplexities <= high))
+            yield Answer(scored.block.batch, kept, added.values(scored, kept) if as_json else ())
+
+    destination.write(answers, data, added.fields if as_json else (), as_json=as_json, models=[model])
 
 
+@with_settings(Reading, "Reading")
 @with_groups
 def select(
     in_domain: Annotated[
         Path, typer.Argument(metavar="IN_DOMAIN", help="A model of the text that you want.")
     ],
-    general: Annotated[Path, typer.Argument(metavar="GENERAL", help="A model of text like FILE.")],
-    file: TextArgument,
+    general: Annotated[Path, typer.Argument(metavar="GENERAL", help="A model of text like DATA.")],
+    data: DataArgument,
     max_difference: Annotated[
         float | None,
         typer.Option(metavar="D", help="The highest difference to keep. Default: 0, unless --keep."),
@@ -107,20 +115,26 @@ def select(
     unnormalised: UnnormalisedOption = False,
     prefix: PrefixOption = "",
     *,
-    records: Records,
+    destination: Destination,
     hardware: Hardware,
+    **reading: Any,
 ) -> None:
     """Print the records with a low cross-entropy difference, in-domain less general (Moore-Lewis)."""
     own, other = (load_model(path, hardware) for path in (in_domain, general))
-    with records.reading() as reading:
-        annotator = Annotator(reading.is_json_lines(file), prefix)
-        chosen = selection.select(
-            own,
-            other,
-            file,
-            max_difference=max_difference,
-            keep=keep,
-            unnormalised=unnormalised,
-            **vars(reading),
-        )
-        write_records(annotator.with_differences(chosen) if as_json else (record.line for record in chosen))
+    how, sources = Reading(**reading), sources_of(data)
+
+    def chosen(texts: Source | list[Source]) -> Iterator[Answer]:
+        return selected_records(own, other, texts, how, max_difference, keep, unnormalised)
+
+    @cache
+    def best() -> dict[Source, list[Answer]]:
+        """`--keep` counts over all the shards, so each rank and each resumed run scores them all."""
+        by_source = groupby(chosen(sources), lambda answer: answer.batch.source)
+        return {source: list(answers) for source, answers in by_source}
+
+    def answers(source: Source) -> Iterable[Answer]:
+        found = chosen(source) if keep is None else best().get(source, [])
+        return found if as_json else (replace(answer, values=()) for answer in found)
+
+    fields = [Field(f"{prefix}difference", float, DECIMALS)] if as_json else []
+    destination.write(answers, sources, fields, as_json=as_json, models=[in_domain, general])

@@ -18,12 +18,6 @@ from nncore_spec import Backend
 Command = Callable[..., None]
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file, or an ARPA file.")]
-TextArgument = Annotated[
-    Path,
-    typer.Argument(
-        metavar="FILE", help="Text, compressed or not, with one sentence on each line; - is stdin."
-    ),
-]
 OutputOption = Annotated[
     Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to write the model.")
 ]

@@ -1,49 +1,46 @@
-"""Reads plain text or JSON Lines as blocks of records, each of which holds one sentence or more."""
+"""The text of records, as a language model reads it: each record holds one sentence or more."""
 
-import contextlib
-import os
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
-from nncore.io.json_lines import is_json_lines, parse_record
-from nncore.io.lines import Lines, OnError, Text, name_of, read_numbered, report
-
-Format: TypeAlias = Literal["auto", "text", "jsonl"]
-
-DEFAULT_FIELD = "text"
-FIELDS_SHOWN = 8
+from nncore.io.batches import Batch, LineBatch
+from nncore.io.cells import shown
+from nncore.io.formats import Format as Format
+from nncore.io.names import TEXT, TEXT_NAMES, folded, listed
+from nncore.io.reading import ReadSettings, in_python_terms, read_batches
+from nncore.io.sources import Data, names_files
+from nncore.settings import setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
-    """How a text is read."""
+class TextColumn(ReadSettings):
+    """Where the text is."""
 
-    encoding: str = "utf-8"
-    format: Format = "auto"
-    """`auto` is JSON Lines if a `field` is named or the file's name says so, and otherwise text."""
-    field: str | None = None
-    """Where a JSON Lines record holds its text. The default is `text`."""
-    document: bool = False
-    """Whether the lines of plain text make up one document, rather than each standing alone."""
-    on_error: OnError = None
+    field: str | None = setting(None, "The column or JSON field that holds the text. Default: text.")
 
     def __post_init__(self) -> None:
-        if self.format not in get_args(Format):
-            raise SettingError(f"format must be one of {', '.join(get_args(Format))}, not {self.format!r}")
-        if self.format == "text" and self.field is not None:
-            raise SettingError("plain text has no fields; leave out --field or --format text")
-        if self.on_error is not None and not callable(self.on_error):
-            raise SettingError("on_error must be None, or a function that takes each skipped record's error")
+        super().__post_init__()
+        if self.format == "lines" and self.field is not None:
+            raise SettingError("plain text has no fields; leave out --field or --format")
 
-    def is_json_lines(self, text: Text) -> bool:
-        if self.format == "auto":
-            return self.field is not None or is_json_lines(text)
-        return self.format == "jsonl"
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(TextColumn):
+    """How a text is read."""
+
+    document: bool = setting(False, "Read a plain file as one document, for a model trained that way.")
+
+    @classmethod
+    def taken_from(cls, options: dict[str, Any]) -> Self:
+        """Remove the settings of `TextColumn` from `options`, which holds those of a model too."""
+        return cls(
+            **{field.name: options.pop(field.name) for field in fields(TextColumn) if field.name in options}
+        )
 
 
 PLAIN = Reading()
@@ -51,21 +48,31 @@ PLAIN = Reading()
 
 @dataclass(frozen=True)
 class Block:
-    """Consecutive records. A record is a line of plain text, or a JSON object."""
+    """The sentences of a batch of records. A bad record holds one empty sentence."""
 
-    lines: list[str]
-    """Each record as it stands in the file."""
+    batch: Batch
     sentences: list[str]
     last_sentences: NDArray[np.intp]
     """The index of each record's last sentence."""
-    skipped: list[int]
-    """The indices of the bad records. Each holds one empty sentence."""
-    fields: list[dict[str, Any]] | None = None
-    """Each record's fields, in JSON Lines."""
-    before_pause: bool = False
-    """Whether the next records may be long in coming, so that these should be answered first."""
-    goes_on: bool = False
-    """Whether the last sentence was cut at a space, and the next block begins with more of it."""
+    are_documents: bool
+    """Whether a record may have several sentences, as a plain line does not."""
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    @property
+    def skipped(self) -> list[int]:
+        """The indices of the bad records."""
+        return sorted(self.batch.skipped)
+
+    @property
+    def before_pause(self) -> bool:
+        return self.batch.before_pause
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether the last sentence was cut at a space, and the next block begins with more of it."""
+        return isinstance(self.batch, LineBatch) and self.batch.goes_on
 
     @property
     def sentence_counts(self) -> NDArray[np.intp]:
@@ -74,78 +81,78 @@ class Block:
 
 
 def read_records(
-    text: Text, reading: Reading = PLAIN, in_pieces: bool = False, scale: int = 1
+    data: Data, reading: Reading = PLAIN, in_pieces: bool = False, scale: int = 1
 ) -> Iterator[Block]:
-    """The records of `text`, a few hundred kilobytes at a time, or as many as a pipe has sent.
-
-    No block is empty. Bad records may be skipped, but not all the records. With `in_pieces`, a long line of
-    plain text spans several blocks, and may be of any length. Blocks are `scale` times the usual size.
-    """
-    is_json, name = reading.is_json_lines(text), name_of(text)
-    numbered = read_numbered(text, reading.encoding, reading.on_error, True, in_pieces and not is_json, scale)
-    if is_json:
-        blocks = (block for lines in numbered if (block := _json_block(lines, name, reading)).lines)
-    else:
-        refuse_json = reading.format == "auto" and isinstance(text, os.PathLike)
-        blocks = (_text_block(lines, name, refuse_json and i == 0) for i, lines in enumerate(numbered))
-    return _unless_all_bad(blocks, name)
+    """The text of each batch of `data`. `read_batches` describes `in_pieces` and `scale`."""
+    named = [] if reading.field is None else [reading.field]
+    batches = read_batches(
+        data, reading, expected=named, structured=bool(named), in_pieces=in_pieces, scale=scale
+    )
+    blocks = _blocks(batches, reading)
+    return blocks if names_files(data) else in_python_terms(blocks)
 
 
-def _unless_all_bad(blocks: Iterator[Block], name: str) -> Iterator[Block]:
-    records = bad = 0
-    for block in blocks:
-        records, bad = records + len(block.lines), bad + len(block.skipped)
-        yield block
-    if 0 < bad == records:
-        raise InputError(f"no record of {name} could be read")
+def _blocks(batches: Iterator[Batch], reading: Reading) -> Iterator[Block]:
+    columns: dict[object, str] = {}
+    for batch in batches:
+        if batch.is_plain:
+            texts = batch.column(TEXT)
+            # A string from Python may hold a whole document.
+            are_documents = batch.source.path is None and _has_inner_breaks(texts)
+            if not are_documents:
+                yield Block(batch, texts, np.arange(len(texts)), False)
+                continue
+        else:
+            if batch.origin not in columns and batch.names:
+                columns = {batch.origin: _text_column(batch, reading.field)}
+            texts = _texts(batch, columns.get(batch.origin, TEXT))
+        yield Block(batch, *_sentences(texts), not (batch.is_plain and reading.document))
 
 
-def _text_block(lines: Lines, name: str, refuse_json: bool) -> Block:
-    if refuse_json and _begins_with_object(lines):
-        raise InputError(
-            f"{name}, line 1 is a JSON object; give --field with the name of its text, "
-            "or --format text to read it as a sentence"
-        )
-    _, texts, skipped, before_pause, goes_on = lines
-    return Block(texts, texts, np.arange(len(texts)), skipped, None, before_pause, goes_on)
+def _has_inner_breaks(texts: list[str]) -> bool:
+    return "\n" in "".join(texts) and any("\n" in text[:-1] for text in texts)
 
 
-def _begins_with_object(lines: Lines) -> bool:
-    if lines.goes_on:  # A piece of a record cannot be parsed.
-        return lines.texts[0].startswith('{"')
-    with contextlib.suppress(InputError):
-        return bool(parse_record(lines.texts[0], ""))
-    return False
+def _sentences(texts: list[str]) -> tuple[list[str], NDArray[np.intp]]:
+    if "\n" not in "".join(texts):
+        return texts, np.arange(len(texts))
+    texts = [text.removesuffix("\n") for text in texts]
+    counts = np.array([text.count("\n") + 1 for text in texts], np.intp)
+    return "\n".join(texts).split("\n"), counts.cumsum() - 1
 
 
-def _json_block(lines: Lines, name: str, reading: Reading) -> Block:
-    field, undecodable = reading.field or DEFAULT_FIELD, set(lines.skipped)
-    kept: list[str] = []
-    sentences: list[str] = []
-    last_sentences, skipped, records = [], [], []
-    for index, line in enumerate(lines.texts):
-        fields: dict[str, Any] = {}
-        if line.strip():
-            try:
-                fields = _record_with_text(line, field, f"{name}, line {lines.first_number + index}")
-            except InputError as error:
-                report(error, reading.on_error)
-        elif index not in undecodable:
+def _text_column(batch: Batch, field: str | None) -> str:
+    """The named column, else one with a usual name for text, else the only one of a frame."""
+    for rank in TEXT_NAMES if field is None else [[folded(field)]]:
+        found = [name for name in batch.names if folded(name) in rank]
+        if len(found) == 1 or (field in found and found.count(field) == 1):
+            return field if field in found else found[0]
+        if found:
+            raise InputError(
+                f"{batch.source.name}: the text may be {found[0]!r} or {found[1]!r}; choose with --field"
+            )
+    if field is None and len(batch.names) == 1 and batch.format in ("frame", "parquet"):
+        return batch.names[0]
+    if batch.format in ("jsonl", "json", "dicts"):
+        return field or TEXT  # Each record that lacks it is a bad one, and later ones may have it.
+    advice = "; if it has no header, give --column-names or --format lines" * (batch.format in ("csv", "tsv"))
+    raise InputError(f"{batch.source.name} {_lacks(batch, field or TEXT)}{advice}")
+
+
+def _texts(batch: Batch, name: str) -> list[str]:
+    found = batch.find(name)
+    cells: list[Any] = [None] * len(batch) if found is None else batch.column(found)
+    if not batch.skipped and set(map(type, cells)) == {str}:
+        return list(cells)
+    for index, cell in enumerate(cells):
+        if isinstance(cell, str):
             continue
-        if not fields:
-            skipped.append(len(kept))
-        sentences += fields.get(field, "").removesuffix("\n").split("\n")
-        kept.append(line)
-        records.append(fields)
-        last_sentences.append(len(sentences) - 1)
-    return Block(kept, sentences, np.array(last_sentences, np.intp), skipped, records, lines.before_pause)
+        if (record := batch.take(range(index, index + 1))).find(name) is None:
+            batch.reject(index, _lacks(record, name))
+        else:
+            batch.reject(index, f": the field {name!r} does not hold a string, but {shown(cell)}")
+    return ["" if index in batch.skipped else cell for index, cell in enumerate(cells)]
 
 
-def _record_with_text(line: str, field: str, place: str) -> dict[str, Any]:
-    fields = parse_record(line, place)
-    if field not in fields:
-        present = ", ".join(name[:40] for name in list(fields)[:FIELDS_SHOWN]) or "none"
-        raise InputError(f"{place} has no field {field!r}; name one with --field (it has: {present})")
-    if not isinstance(fields[field], str):
-        raise InputError(f"{place}: the field {field!r} does not hold a string")
-    return fields
+def _lacks(batch: Batch, name: str) -> str:
+    return f"has no field {name!r}; name one with --field (it has: {listed(batch.names)})"

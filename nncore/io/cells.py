@@ -3,8 +3,7 @@
 import ast
 import math
 import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from numbers import Real
@@ -12,12 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from nncore.io.unicode import composed
+
 LABEL_PREFIX = "__label__"
 MAX_LABEL_CHARACTERS = 500
 LARGEST_NUMBER = 1e150
 """The limit on a cell's magnitude, low enough for its square to be finite."""
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
+NO_LABEL = {"", "nan", "NaN"}
 TRUTH_VALUES = {"false": 0, "true": 1}
 FLAGS = {
     "0": False,
@@ -56,7 +58,7 @@ def shown(value: object) -> str:
 
 @lru_cache(4096)
 def label_of(text: str) -> str:
-    label = unicodedata.normalize("NFC", text.strip().removeprefix(LABEL_PREFIX))
+    label = composed(text.strip().removeprefix(LABEL_PREFIX))
     if len(label) > MAX_LABEL_CHARACTERS:
         raise ValueError(f"the label {shown(label)} is over {MAX_LABEL_CHARACTERS} characters long")
     return label
@@ -74,19 +76,26 @@ def labels_of(cell: Any, separator: str | None = None) -> tuple[str, ...]:
 
     >>> labels_of([0, 1, 1]), labels_of("[1. 0. 0.]"), labels_of([0, 1])
     (('1', '2'), ('0',), ('0', '1'))
+
+    A dict says of each label whether it applies. `nan` is how pandas writes that there is none.
+
+    >>> labels_of({"hot": 1.0, "cold": 0.0}), labels_of("NaN")
+    (('hot',), ())
     """
     if isinstance(cell, str) and WRITTEN_LIST.fullmatch(cell):
         items = LIST_ITEM.findall(cell)
         parts: Iterable[str] = map(_unquoted, items) if (indices := _hot_indices(items)) is None else indices
     elif isinstance(cell, str):
         parts = cell.split(separator) if separator else (cell,)
+    elif isinstance(cell, Mapping) and all(flag is None or is_flag(flag) for flag in cell.values()):
+        parts = [str(name) for name, flag in cell.items() if flag is not None and flag_of(flag)]
     elif isinstance(cell, set | frozenset):
         parts = sorted(map(_as_text, cell))
     else:
         items = list(cell) if isinstance(cell, list | tuple | np.ndarray) else [cell]
         indices = _hot_indices(items) if len(items) > 1 and not isinstance(items[0], str) else None
         parts = map(_as_text, items) if indices is None else indices
-    return tuple(dict.fromkeys(filter(None, map(label_of, parts))))
+    return tuple(dict.fromkeys(label for label in map(label_of, parts) if label not in NO_LABEL))
 
 
 def _hot_indices(items: Sequence[Any]) -> list[str] | None:
@@ -181,7 +190,10 @@ def is_numeric(cell: Any) -> bool:
 
 
 def number_of(cell: Any, decimal: str, impute: bool) -> float:
-    """The cell's value, or NaN for a missing one. With `decimal` still `auto`, 1,500 is refused."""
+    """The cell's value, or NaN for a missing one.
+
+    With `decimal` still `auto`, 1,500 is refused, and with `unknown` 1.500 is too.
+    """
     if is_missing(cell):
         if not impute:
             raise ValueError("the value is missing; --impute takes the column's median in its place")
@@ -191,9 +203,10 @@ def number_of(cell: Any, decimal: str, impute: bool) -> float:
     if not is_number(cell):
         raise ValueError(f"{shown(cell)} is not a number")
     if isinstance(cell, str):
-        if decimal == "auto" and "," in cell:
-            raise ValueError(f"the comma in {shown(cell)} may mark thousands; give --decimal comma or point")
-        mark = "point" if decimal == "auto" else decimal
+        if (decimal in ("auto", "unknown") and "," in cell) or (decimal == "unknown" and "." in cell):
+            sign = "comma" if "," in cell else "point"
+            raise ValueError(f"the {sign} in {shown(cell)} may mark thousands; give --decimal comma or point")
+        mark = decimal if decimal in MARKS else "point"
         if mark not in possible_marks(cell):
             raise ValueError(f"{shown(cell)} is not a number with a decimal {mark}; see --decimal")
         digits = re.sub(rf"[^-+\deE{MARKS[mark]}]", "", cell.replace("−", "-"))

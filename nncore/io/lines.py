@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple, TypeAlias
 
@@ -15,11 +16,9 @@ from nncore.io.chunks import Chunk, read_chunks
 Text: TypeAlias = os.PathLike[str] | Iterable[str]
 """A path, where `Path("-")` is standard input, or the lines themselves."""
 
-OnError: TypeAlias = Callable[[InputError], object] | None
-"""Is told of each bad line, which is then skipped. With None, the first bad line raises."""
-
 MAX_LINE_CHARACTERS = 1 << 26
 BLOCK_CHARACTERS = 1 << 18
+LINES_AT_ONCE = 32
 
 UNDECODABLE = "\udcff"
 """Stands for bytes that cannot be decoded. It is half of a surrogate pair, so real text never holds it."""
@@ -46,26 +45,8 @@ def name_of(text: Text) -> str:
     return "standard input" if os.fspath(text) == "-" else os.fspath(text)
 
 
-def report(error: InputError, on_error: OnError) -> None:
-    """Raise the error of a bad line, unless the caller wants such lines skipped."""
-    if on_error is None:
-        raise error
-    on_error(error)
-
-
-def read_numbered(
-    text: Text,
-    encoding: str = "utf-8",
-    on_error: OnError = None,
-    promptly: bool = False,
-    in_pieces: bool = False,
-    scale: int = 1,
-) -> Iterator[Lines]:
-    """The lines of `text` in blocks, with their line numbers.
-
-    `promptly` ends a block when a pipe pauses. `in_pieces` lets a file's long lines span several blocks.
-    Blocks are `scale` times the usual size.
-    """
+def read_blocks(text: Text, encoding: str = "utf-8") -> Iterator[list[str]]:
+    """The lines of `text`, a few hundred kilobytes at a time."""
     if isinstance(text, str | bytes):
         raise TypeError(
             "a bare string is ambiguous here: pass Path(name) for a file, or a list such as [line] for text"
@@ -73,14 +54,10 @@ def read_numbered(
 
     def file_lines(path: Path) -> Iterator[Lines]:
         with open_binary(path) as binary:
-            yield from split_lines(binary, name_of(path), encoding, on_error, promptly, in_pieces, scale)
+            yield from split_lines(binary, name_of(path), encoding)
 
-    return file_lines(Path(text)) if isinstance(text, os.PathLike) else _given_lines(text, scale)
-
-
-def read_blocks(text: Text, encoding: str = "utf-8") -> Iterator[list[str]]:
-    """The lines of `text`, a few hundred kilobytes at a time."""
-    return (lines.texts for lines in read_numbered(text, encoding))
+    blocks = file_lines(Path(text)) if isinstance(text, os.PathLike) else given_lines(text)
+    return (lines.texts for lines in blocks)
 
 
 def read_lines(text: Text, encoding: str = "utf-8") -> Iterator[str]:
@@ -93,51 +70,83 @@ def open_binary(path: Path) -> Iterator[IO[bytes]]:
     """Open a file, compressed or not. A failure to read it inside the block becomes an `InputError`."""
     from xopen import xopen  # It loads every decompressor, which `import nncore` can do without.
 
+    if str(path) == "-" and sys.stdin is None:
+        raise InputError("cannot read standard input: it is closed")
     try:
         with xopen(sys.stdin.buffer if str(path) == "-" else path, "rb", threads=0) as binary:
             yield binary
-    except (InputError, MemoryError):
+    except (InputError, MemoryError, Warning):
         raise
     except Exception as error:  # Each decompressor has its own kind of error.
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {name_of(path)}: {cause}") from error
 
 
-def split_lines(
-    binary: IO[bytes],
+def split_lines(binary: IO[bytes], name: str, encoding: str | None) -> Iterator[Lines]:
+    """The lines of an open file. The `encoding` is None for a kind of file that must be UTF-8."""
+    return lines_of(decoded_chunks(binary, name, encoding), name, encoding, _raise)
+
+
+def decoded_chunks(
+    binary: IO[bytes], name: str, encoding: str | None, promptly: bool = False, scale: int = 1
+) -> Iterator[Chunk]:
+    """The text of an open file. `promptly` ends a chunk when a pipe pauses, and `scale` enlarges it."""
+    with _decoded(binary, name, encoding) as file:
+        for index, chunk in enumerate(read_chunks(file, scale * BLOCK_CHARACTERS, promptly)):
+            text = chunk.text
+            if index == 0 and (text.startswith("PK\3\4") or "\0ustar" in text[:263]):
+                raise InputError(f"{name} is a zip or tar archive; unpack it, and name the text inside")
+            if index == 0 and "\0" in text and text.count("\0") > len(text) // 8:
+                raise _undecodable(name, encoding)  # UTF-16 with no byte-order mark passes for UTF-8.
+            yield chunk
+
+
+def lines_of(
+    chunks: Iterable[Chunk],
     name: str,
     encoding: str | None,
-    on_error: OnError = None,
-    promptly: bool = False,
+    report: Callable[[InputError], None] | None,
     in_pieces: bool = False,
-    scale: int = 1,
 ) -> Iterator[Lines]:
-    """The lines of an open file. They end in LF or CRLF, or in CR if the file has no LF.
+    """Lines end in LF or CRLF, or in CR if the text has no LF. `in_pieces` lets a long one span blocks.
 
-    The `encoding` is None for a kind of file that must be UTF-8.
+    `report` is told of each line that could not be decoded. With None, such lines keep their `UNDECODABLE`.
     """
     number = 1
-    with _decoded(binary, name, encoding) as file:
-        chunks = read_chunks(file, scale * BLOCK_CHARACTERS, promptly)
-        for chunk, before_pause, _, goes_on in _whole_lines(chunks, in_pieces):
-            if number == 1 and (chunk.startswith("PK\3\4") or "\0ustar" in chunk[:263]):
-                raise InputError(f"{name} is a zip or tar archive; unpack it, and name the text inside")
-            if len(chunk) > MAX_LINE_CHARACTERS and len(chunk.partition("\n")[0]) > MAX_LINE_CHARACTERS:
-                raise InputError(
-                    f"{name}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters; "
-                    "break plain text into lines first, as `fold -s -w 10000` does"
-                )
-            if number == 1 and "\0" in chunk and chunk.count("\0") > len(chunk) // 8:
-                raise _undecodable(name, encoding)  # UTF-16 with no byte-order mark passes for UTF-8.
-            texts = (chunk.replace("\r\n", "\n") if "\r" in chunk else chunk).split("\n")[:-1]
-            skipped = (
-                [i for i, text in enumerate(texts) if UNDECODABLE in text] if UNDECODABLE in chunk else []
+    for chunk, before_pause, _, goes_on in _whole_lines(chunks, in_pieces):
+        if len(chunk) > MAX_LINE_CHARACTERS and len(chunk.partition("\n")[0]) > MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{name}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters; "
+                "break plain text into lines first, as `fold -s -w 10000` does"
             )
+        texts = (chunk.replace("\r\n", "\n") if "\r" in chunk else chunk).split("\n")[:-1]
+        skipped = []
+        if report is not None and UNDECODABLE in chunk:
+            skipped = [index for index, text in enumerate(texts) if UNDECODABLE in text]
             for index in skipped:
-                report(_undecodable(f"{name}, line {number + index}", encoding), on_error)
+                report(_undecodable(f"{name}, line {number + index}", encoding))
                 texts[index] = ""
-            yield Lines(number, texts, skipped, before_pause, goes_on)
-            number += len(texts) - goes_on
+        yield Lines(number, texts, skipped, before_pause, goes_on)
+        number += len(texts) - goes_on
+
+
+def given_lines(lines: Iterable[str], scale: int = 1) -> Iterator[Lines]:
+    """Python's strings in blocks. They are taken a few at a time, so that none costs a step of Python."""
+    rest, number, block, length = iter(lines), 1, [], 0
+    while few := list(islice(rest, LINES_AT_ONCE)):
+        if odd := [kind for kind in set(map(type, few)) if not issubclass(kind, str)]:
+            raise TypeError(f"each line must be a str, not {odd[0].__name__}")
+        block += few
+        length += sum(map(len, few)) + len(few)
+        if length >= scale * BLOCK_CHARACTERS:
+            yield Lines(number, block, [])
+            number, block, length = number + len(block), [], 0
+    if block:
+        yield Lines(number, block, [])
+
+
+def _raise(error: InputError) -> None:
+    raise error
 
 
 @contextmanager
@@ -189,17 +198,3 @@ def _whole_lines(chunks: Iterable[Chunk], in_pieces: bool) -> Iterator[Chunk]:
         last = last.replace("\r", "\n")
     if last:
         yield Chunk(last.removesuffix("\n") + "\n")
-
-
-def _given_lines(lines: Iterable[str], scale: int) -> Iterator[Lines]:
-    number, block, length = 1, [], 0
-    for line in lines:
-        if not isinstance(line, str):
-            raise TypeError(f"each line must be a str, not {type(line).__name__}")
-        block.append(line)
-        length += len(line) + 1
-        if length >= scale * BLOCK_CHARACTERS:
-            yield Lines(number, block, [])
-            number, block, length = number + len(block), [], 0
-    if block:
-        yield Lines(number, block, [])

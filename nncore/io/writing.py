@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO
 
 from nncore.io.atomic import PathLike, replacing_path
-from nncore.io.json_lines import COMPRESSED_SUFFIXES
+from nncore.io.formats import COMPRESSED_SUFFIXES
 from nncore.io.kinds import FileKind
 
 

@@ -1,6 +1,6 @@
 """Picks each example's likeliest labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeAlias
@@ -36,6 +36,13 @@ class Ranking:
 
     def names(self, names: Sequence[str]) -> list[str]:
         return [names[number] for number in self.labels.ids.tolist()]
+
+    def without(self, examples: Collection[int]) -> "Ranking":
+        """The ranking with no labels for these examples."""
+        if not examples:
+            return self
+        is_kept = self.labels.spread(~np.isin(range(len(self.labels)), list(examples)))
+        return Ranking(self.labels.keeping(is_kept), self.probabilities[is_kept])
 
 
 def check_choice(k: int | None, threshold: float | None) -> None:

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from nncore.errors import InputError, SettingError
 from nncore.io.blocks import Reading, read_records
-from nncore.io.lines import Text, name_of
 from nncore.io.model_file import Contents, section
+from nncore.io.sources import Data, name_of
 from nncore.lm.model import LanguageModel, Predictor
 from nncore.lm.results import perplexity
 from nncore.model import restore
@@ -70,7 +70,7 @@ class MixedModel(LanguageModel):
         self.validation_perplexity: float | None = None
 
     @classmethod
-    def fit(cls, models: Sequence[LanguageModel], valid: Text, **reading: Any) -> Self:
+    def fit(cls, models: Sequence[LanguageModel], valid: Data, **reading: Any) -> Self:
         """The mixture whose weights make `valid` likeliest. No model should have been trained on that text.
 
         `reading` is as in `evaluate`.

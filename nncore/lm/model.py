@@ -11,8 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
+from nncore.io.atomic import PathLike
 from nncore.io.blocks import Reading, read_records
-from nncore.io.lines import Text, name_of
+from nncore.io.jobs import Counts, identity_of, write_answers
+from nncore.io.sources import Data, name_of
+from nncore.lm.annotation import ScoreFields
 from nncore.lm.generation import GenerationSettings, continuations
 from nncore.lm.results import NextWord, PerplexityReport, Score, TokenScore, UnnormalisedScore, perplexity
 from nncore.lm.scoring import BlockScorer, ScoredBlock, TokenScorer, score_blocks
@@ -58,8 +61,8 @@ class LanguageModel(Model, TokenScorer):
     backend: Backend | None = None
 
     @classmethod
-    def train(cls, corpus: Text, valid: Text | None = None, **options: Any) -> Any:
-        """Train a neural model on a `Path` or on lines. `NeuralModel.train` describes the `options`."""
+    def train(cls, corpus: Data, valid: Data | None = None, **options: Any) -> Any:
+        """Train a neural model on files, a frame or lines. `NeuralModel.train` describes the `options`."""
         if not issubclass(neural := class_of("neural-lm"), cls):
             raise SettingError(
                 f"train makes a neural model, not a {cls.__name__}; use its estimate or fit method"
@@ -84,10 +87,10 @@ class LanguageModel(Model, TokenScorer):
             "only a self-normalised neural model can give unnormalised scores; train one with --preset fast"
         )
 
-    def evaluate(self, corpus: Text, **reading: Any) -> PerplexityReport:
+    def evaluate(self, corpus: Data, **reading: Any) -> PerplexityReport:
         """The perplexity of a corpus, which is read as a stream.
 
-        Here and below, `reading` may hold `encoding`, `format`, `field`, `document` and `on_error`.
+        Here and below, `reading` holds the settings of `Reading`, such as `field` and `on_error`.
         """
         total = of_unknown = of_spelling = 0.0
         tokens = oov = 0
@@ -108,7 +111,7 @@ class LanguageModel(Model, TokenScorer):
             oov,
         )
 
-    def scores(self, texts: Text, bos: bool = True, eos: bool = True, **reading: Any) -> Iterator[Score]:
+    def scores(self, texts: Data, bos: bool = True, eos: bool = True, **reading: Any) -> Iterator[Score]:
         """A stream of one score for each record. `bos` and `eos`: whether lines begin and end sentences.
 
         Where a model reads across lines, `bos` is for the first line of each document only.
@@ -117,21 +120,48 @@ class LanguageModel(Model, TokenScorer):
         return (score for scored in blocks for score in starmap(Score, scored.totals()))
 
     def unnormalised_scores(
-        self, texts: Text, bos: bool = True, eos: bool = True, **reading: Any
+        self, texts: Data, bos: bool = True, eos: bool = True, **reading: Any
     ) -> Iterator[UnnormalisedScore]:
         """`scores` without the softmax's sum, and so many times faster, for a self-normalised model."""
         blocks = self.scored_blocks(texts, Reading(**reading), bos, eos, unnormalised=True)
         return (score for scored in blocks for score in starmap(UnnormalisedScore, scored.totals()))
 
     def token_scores(
-        self, texts: Text, bos: bool = True, eos: bool = True, **reading: Any
+        self, texts: Data, bos: bool = True, eos: bool = True, **reading: Any
     ) -> Iterator[list[TokenScore]]:
         """The score of each token of each record, as a stream."""
         blocks = self.scored_blocks(texts, Reading(**reading), bos, eos)
-        return (scored.token_scores(i) for scored in blocks for i in range(len(scored.block.lines)))
+        return (scored.token_scores(i) for scored in blocks for i in range(len(scored.block)))
+
+    def annotate(
+        self,
+        data: Data,
+        output: PathLike,
+        *,
+        prefix: str = "",
+        per_token: bool = False,
+        unnormalised: bool = False,
+        resume: bool = False,
+        part: tuple[int, int] = (0, 1),
+        **reading: Any,
+    ) -> Counts:
+        """Write the records with their scores added, to a file or to a folder with one for each shard.
+
+        In a folder, `resume` skips finished shards, and a `part` of (i, n) does every nth from the ith.
+        """
+        how, added = Reading(**reading), ScoreFields(prefix, per_token, not unnormalised)
+        return write_answers(
+            lambda source: map(added.answer, self.scored_blocks(source, how, unnormalised=unnormalised)),
+            data,
+            output,
+            added.fields,
+            resume=resume,
+            part=part,
+            identity=identity_of(self.contents(), added, how),
+        )
 
     def scored_blocks(
-        self, texts: Text, reading: Reading, bos: bool = True, eos: bool = True, unnormalised: bool = False
+        self, texts: Data, reading: Reading, bos: bool = True, eos: bool = True, unnormalised: bool = False
     ) -> Iterator[ScoredBlock]:
         """The scores as arrays, for a few thousand records at a time."""
         self.warm_up()
@@ -150,14 +180,16 @@ class LanguageModel(Model, TokenScorer):
         scorer = self.unnormalised() if unnormalised else self
         return BlockScorer(self.tokenizer, self.vocabulary, self.spelling, scorer, bos, eos, document)
 
-    def log_probs(self, texts: Text, bos: bool = True, eos: bool = True, **reading: Any) -> list[float]:
+    def log_probs(self, texts: Data, bos: bool = True, eos: bool = True, **reading: Any) -> list[float]:
         """The log probability of each text."""
         return [score.log_prob for score in self.scores(texts, bos, eos, **reading)]
 
     def log_prob(self, text: str, bos: bool = True, eos: bool = True) -> float:
-        """The log probability of one sentence."""
+        """The log probability of one sentence, or of a document with one on each line."""
         self.warm_up()
-        sentence = encode([_checked(text)], self.tokenizer, self.vocabulary)
+        if "\n" in _checked(text):
+            return self.log_probs([text], bos, eos)[0]
+        sentence = encode([text], self.tokenizer, self.vocabulary)
         total = math.fsum(self.token_log_probs(sentence.tokens, bos)[: None if eos else -1].tolist())
         if self.spelling is not None and sentence.unseen_text:
             total += float(self.spelling.log_probs_of_text(sentence.unseen_text).sum())

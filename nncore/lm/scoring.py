@@ -135,7 +135,7 @@ class BlockScorer:
 
     def _log_probs(self, block: Block, sentences: Sentences) -> NDArray[np.floating]:
         scorer, tokens = self.token_scorer, sentences.tokens
-        if block.fields is not None and scorer.reach:
+        if block.are_documents and scorer.reach:
             starts = np.append(0, sentences.ends[block.last_sentences[:-1]] + 1)
             return scorer.document_log_probs(tokens, starts, self.bos)
         if not self.document:

@@ -1,14 +1,16 @@
 """Moore-Lewis selection: keeps the text that an in-domain model likes more than a general one does."""
 
-import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nncore.errors import SettingError
 from nncore.io.blocks import Reading, read_records
-from nncore.io.lines import Text
+from nncore.io.fields import Answer, Tally
+from nncore.io.sources import Data
+from nncore.io.writers import as_json_objects
 from nncore.lm.difference import Difference
 from nncore.lm.model import LanguageModel
 from nncore.lm.scoring import score_blocks
@@ -16,7 +18,7 @@ from nncore.lm.scoring import score_blocks
 
 class Selected(NamedTuple):
     line: str
-    """The record as it stands in the file."""
+    """The record as it stands in the file, or as JSON if it has no text of its own."""
     difference: float
     """The in-domain model's cross-entropy less the general one's, per token. Lower is more in-domain."""
 
@@ -24,7 +26,7 @@ class Selected(NamedTuple):
 def select(
     in_domain: LanguageModel,
     general: LanguageModel,
-    texts: Text,
+    texts: Data,
     *,
     max_difference: float | None = None,
     keep: int | None = None,
@@ -38,24 +40,69 @@ def select(
     A token that the in-domain model does not know always counts against its record, and so does
     gibberish. An in-domain model that is far smaller than the general one is given an allowance.
     """
+    how = Reading(**reading)
+    answers = selected_records(in_domain, general, texts, how, max_difference, keep, unnormalised)
+    return (found for answer in answers for found in _listed(answer))
+
+
+def selected_records(
+    in_domain: LanguageModel,
+    general: LanguageModel,
+    texts: Data,
+    how: Reading,
+    max_difference: float | None,
+    keep: int | None,
+    unnormalised: bool,
+) -> Iterator[Answer]:
+    """`select`, a batch at a time, with the differences as the one column of values."""
     if keep is not None and keep < 1:
         raise SettingError(f"keep must be at least 1, not {keep}")
     if max_difference is None:
         max_difference = 0 if keep is None else np.inf
     elif np.isnan(max_difference):
         raise SettingError("max_difference must be a number")
-    limit, how = max_difference, Reading(**reading)
+    limit = max_difference
 
-    def within_limit() -> Iterator[Selected]:
+    def within_limit() -> Iterator[Answer]:
         models = in_domain, general
         scorers = [model.block_scorer(document=how.document, unnormalised=unnormalised) for model in models]
         difference = Difference(*models)
         for own, other in score_blocks(scorers, read_records(texts, how)):
             differences = difference(own, other)
-            for index in np.flatnonzero(differences <= limit).tolist():
-                yield Selected(own.block.lines[index], float(differences[index]))
+            kept = np.flatnonzero(differences <= limit)
+            yield Answer(own.block.batch, kept, [differences[kept]])
 
-    if keep is None:
-        return within_limit()
-    best = heapq.nsmallest(keep, enumerate(within_limit()), key=lambda numbered: numbered[1].difference)
-    return (record for _, record in sorted(best))
+    return within_limit() if keep is None else iter(_lowest(within_limit(), keep))
+
+
+def _lowest(answers: Iterable[Answer], keep: int) -> list[Answer]:
+    """The `keep` records of the lowest values. A few times as many are held, and pruned now and then."""
+    held: list[Answer] = []
+    count = 0
+    for answer in answers:
+        held.append(answer.narrowed(np.ones(len(answer.kept), bool)))
+        if (count := count + len(answer.kept)) > 2 * keep:
+            held, count = _pruned(held, keep), keep
+    return _pruned(held, keep) if count > keep else held
+
+
+def _pruned(held: list[Answer], keep: int) -> list[Answer]:
+    """A source's answers that are left with no records are merged, so that only their counts remain."""
+    values = np.concatenate([answer.values[0] for answer in held])
+    is_kept = np.zeros(len(values), bool)
+    is_kept[np.argsort(values, kind="stable")[:keep]] = True
+    marks = np.split(is_kept, np.cumsum([len(answer.values[0]) for answer in held])[:-1])
+    pruned: list[Answer] = []
+    for answer in map(Answer.narrowed, held, marks):
+        if pruned and not len(answer.batch) and pruned[-1].batch.source is answer.batch.source:
+            read, skipped = map(sum, zip(pruned[-1].tally(), answer.tally(), strict=True))
+            pruned[-1] = replace(pruned[-1], stands_for=Tally(read, skipped))
+        else:
+            pruned.append(answer)
+    return pruned
+
+
+def _listed(answer: Answer) -> Iterator[Selected]:
+    records = answer.records()
+    lines = as_json_objects(records) if records.lines is None else records.lines
+    return map(Selected, lines, answer.values[0].tolist())

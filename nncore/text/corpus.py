@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
 from nncore.io.blocks import PLAIN, Block, Reading, read_records
-from nncore.io.lines import Text, name_of
+from nncore.io.lines import Text
+from nncore.io.sources import Data, name_of
 from nncore.text import subwords, token_file
 from nncore.text.array_types import Integers
 from nncore.text.holding_out import hold_out
@@ -46,7 +47,7 @@ class Corpus:
 
 
 def read_corpus(
-    text: Text,
+    text: Data,
     settings: TextSettings,
     reading: Reading = PLAIN,
     *,
@@ -160,7 +161,7 @@ def _numbered(
             spaced = utf8(f"{GAP} ") + spaced
         is_after_letter = block.goes_on and tokenizer.kind == "chars" and (is_after_letter or has_tokens)
         tokens = number(spaced[:-1] + b" " if block.goes_on else spaced)
-        if document and block.fields is not None:
+        if document and block.are_documents:
             tokens[np.flatnonzero(tokens == END)[block.last_sentences]] = DOCUMENT_END
         yield tokens
 

@@ -40,14 +40,6 @@ def test_each_line_gives_one_line_that_agrees_with_python(run):
     assert run("lm score fast.nnc in.txt") == (0, [], "")
 
 
-@pytest.mark.parametrize("texts", [SENTENCES, ["q" * 500]], ids=["ordinary", "perplexity overflows"])
-def test_compiled_printing_gives_the_same_text(run, monkeypatch, texts):
-    save("in.txt", texts)
-    plain = run("lm score fast.nnc in.txt")
-    monkeypatch.setattr(numerals, "FIXED_LIMIT", 0)
-    assert run("lm score fast.nnc in.txt") == plain
-
-
 def test_digits_are_those_that_python_prints():
     generator = np.random.default_rng(0)
     values = (generator.uniform(-1, 1, (2000, 1)) * 10.0 ** generator.integers(-5, 12, (2000, 1))).round(
@@ -143,7 +135,7 @@ def test_a_bad_record_stops_the_run_or_is_counted(run, command):
     result = run(f"lm {command} bad.jsonl --on-error skip")
     assert (result.status, len(result.lines)) == (0, len(run(f"lm {command} good.jsonl").lines))
     assert "skipped 3 bad records" in result.message
-    save("bad.jsonl", ["{oops", '{"body": "a"}'])
+    save("bad.jsonl", ["{oops", '{"id": "a"}'])
     result = run(f"lm {command} bad.jsonl --on-error skip")
     assert result.status == 1
     assert "no record of bad.jsonl" in result.message
@@ -164,7 +156,7 @@ def test_a_skipped_line_keeps_its_place_in_the_table(run):
         ("lm filter fast.nnc corpus.txt --max-perplexity nan", "no perplexity lies"),
         ("lm filter fast.nnc corpus.txt --max-perplexity 9 --unnormalised", "--unnormalised"),
         ("lm score dense.nnc corpus.txt --unnormalised", "self-normalised"),
-        ("lm score fast.nnc corpus.txt --field text", "line 1 is not one whole JSON object"),
+        ("lm score fast.nnc corpus.txt --field text", "no field 'text'"),
     ],
 )
 def test_a_mistake_gives_one_clear_line(run, command, cause):

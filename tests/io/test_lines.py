@@ -10,7 +10,8 @@ from xopen import xopen
 
 from nncore import InputError
 from nncore.io import lines as reading
-from nncore.io.lines import read_lines, read_numbered, split_lines
+from nncore.io.lines import decoded_chunks, lines_of, read_lines, split_lines
+from nncore.io.reading import ReadSettings, read_batches
 from tests.text.strategies import quick
 
 LINES = ["café au lait", "", "one\u2028line\x0cstill", "last"]
@@ -67,9 +68,9 @@ def test_an_undecodable_line_is_named_or_skipped(path, monkeypatch):
     with pytest.raises(InputError, match="line 7 is not utf-8"):
         list(read_lines(path))
     errors = []
-    blocks = list(read_numbered(path, on_error=errors.append))
-    assert [line for block in blocks for line in block.texts] == ["good"] * 6 + ["", "good"]
-    assert [block.first_number + index for block in blocks for index in block.skipped] == [7]
+    blocks = list(read_batches(path, ReadSettings(on_error=errors.append)))
+    assert [line for block in blocks for line in block.lines] == ["good"] * 6 + ["", "good"]
+    assert [block.numbers[index] for block in blocks for index in block.skipped] == [7]
     assert len(errors) == 1
 
 
@@ -99,7 +100,7 @@ def test_a_pipe_gives_its_whole_lines_without_waiting_for_more(monkeypatch, size
     giving_up = threading.Timer(10, os.close, [sink])
     giving_up.start()
     with os.fdopen(source, "rb") as pipe:
-        blocks = split_lines(pipe, "pipe", "utf-8", promptly=True)
+        blocks = lines_of(decoded_chunks(pipe, "pipe", "utf-8", promptly=True), "pipe", "utf-8", None)
         for sent, expected in ((CLEAN.encode() + b"caf\xc3", LINES), (b"\xa9\r\n", ["café"])):
             os.write(sink, sent)
             found = []

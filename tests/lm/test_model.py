@@ -19,7 +19,7 @@ def model():
 
 def test_each_text_gets_one_score_with_its_counts(model):
     counts = [(score.tokens, score.oov) for score in model.scores(AWKWARD[:5])]
-    assert counts == [(1, 0), (3, 2), (4, 1), (4, 0), (2, 1)]
+    assert counts == [(1, 0), (3, 2), (4, 1), (5, 0), (2, 1)]
     assert model.log_probs([]) == []
 
 

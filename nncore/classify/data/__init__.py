@@ -1,1 +1,1 @@
-"""Reads examples from labelled lines, tables, JSON Lines and Python values."""
+"""Turns records into examples: which columns are the label and the inputs, and what their cells mean."""

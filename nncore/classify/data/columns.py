@@ -1,44 +1,24 @@
 """Decides which columns hold the label, the text and the numbers."""
 
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import filterfalse, islice
 from typing import Any
 
 from nncore.classify.data.settings import Columns
 from nncore.errors import InputError
 from nncore.io.cells import is_flag, is_missing, is_number, is_numeric, shown
+from nncore.io.names import LABEL_NAMES, TEXT_NAMES, USUAL_NAMES, folded, listed
 from nncore_jit.threads import shared_property
 
-LABEL_NAMES = (
-    ("label", "labels"),
-    ("category", "class", "target", "intent", "tag", "tags", "sentiment", "topic"),
-)
-TEXT_NAMES = (
-    ("text",),
-    ("sentence", "content", "body", "review", "message", "comment", "utterance", "question"),
-)
-"""The usual names, in two ranks. Two names of the same rank in one file are ambiguous."""
 ROW_NUMBER_NAMES = ("", "id", "idx", "index", "unnamed: 0")
-NAMES_SHOWN, SAMPLE_CELLS, SENTENCE_WORDS = 12, 20, 3
+SAMPLE_CELLS, SENTENCE_WORDS = 20, 3
 HEADER_ADVICE = "if the file has no header, give one such as --column-names label,text or ...,label"
 
 
-@lru_cache(1 << 16)
-def folded(name: str) -> str:
-    """A column's name without regard to case, spacing or the form of its accents."""
-    return " ".join(unicodedata.normalize("NFC", name.casefold()).replace("\ufeff", "").split())
-
-
-def expected_names(*choices: Columns | None) -> set[str]:
-    """The folded names by which a header may be recognised."""
-    names = [name for rank in (*LABEL_NAMES, *TEXT_NAMES) for name in rank]
-    for columns in filter(None, choices):
-        names += [columns.label_column or "", *columns.label_columns]
-        names += [*columns.text_columns, *columns.number_columns]
-    return set(map(folded, names))
+def named_columns(columns: Columns) -> list[str]:
+    label = () if columns.label_column is None else (columns.label_column,)
+    return [*label, *columns.label_columns, *columns.text_columns, *columns.number_columns]
 
 
 @dataclass(frozen=True)
@@ -63,7 +43,7 @@ class Header:
         if trained is not None:
             numbers = numbers or self._require(trained.number_columns, "--number-columns")
             if trained.text_columns and not texts:
-                texts = self._found(trained.text_columns) or self._text({*taken, *numbers})
+                texts = self._found(trained.text_columns) or self._text_for(trained, {*taken, *numbers})
             if (len(numbers), bool(texts)) != (len(trained.number_columns), bool(trained.text_columns)):
                 raise self._error(
                     f"the model reads {len(trained.number_columns)} columns of numbers and "
@@ -126,6 +106,14 @@ class Header:
                 "or if each label has a column, name those with --label-columns"
             )
 
+    def _text_for(self, trained: Columns, taken: set[str | None]) -> tuple[str, ...]:
+        """A model reads no column of a strange name, which might as well hold labels or dates."""
+        if usual := self._usual(TEXT_NAMES, taken, "the text", "--text-columns"):
+            return usual
+        raise self._error(
+            f"the model reads {listed(trained.text_columns)}; name the text with --text-columns"
+        )
+
     def _text(self, taken: set[str | None], odd: str | None = None) -> tuple[str, ...]:
         """`odd` is the column that kept the others from being read as a table of numbers."""
         if usual := self._usual(TEXT_NAMES, taken, "the text", "--text-columns"):
@@ -179,9 +167,8 @@ class Header:
         return tuple(spellings[folded(name)][0] for name in wanted)
 
     def _error(self, problem: str) -> InputError:
-        names = ", ".join(map(shown, self.names[:NAMES_SHOWN])) + ", ..." * (len(self.names) > NAMES_SHOWN)
-        is_known = not expected_names().union(filter(None, ROW_NUMBER_NAMES)).isdisjoint(self._spellings)
+        is_known = not USUAL_NAMES.union(filter(None, ROW_NUMBER_NAMES)).isdisjoint(self._spellings)
         may_lack_header = self.may_be_data and (not is_known or self._looks_like_data())
         return InputError(
-            f"{self.place}: {problem} (it has {names})" + f"; {HEADER_ADVICE}" * may_lack_header
+            f"{self.place}: {problem} (it has {listed(self.names)})" + f"; {HEADER_ADVICE}" * may_lack_header
         )

@@ -1,47 +1,30 @@
-"""A block of examples, and how a block of cells becomes one."""
+"""A block of examples, and how a batch of records becomes one."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import compress
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.data.columns import folded
 from nncore.classify.data.settings import Columns
-from nncore.errors import InputError
 from nncore.io import cells
+from nncore.io.batches import Batch, Indices, picked
+from nncore.io.delimited import TableBatch
 
 Value = TypeVar("Value")
 
 UNLABELLED_ADVICE = "if an example may have none, train with --task multi-label"
-BLOCK_CELLS, BLOCK_ROWS = 1 << 18, 2_048
+LISTS = (list, tuple, set, frozenset, np.ndarray)
 USUAL_SPELLINGS = {
     spell(word): str(number)
     for word, number in (dict.fromkeys(cells.MISSING, np.nan) | cells.TRUTH_VALUES).items()
     for spell in (str.lower, str.upper, str.title)
 }
 """Cells that are not numbers to Python, each with the number that it stands for."""
-
-
-def block_rows(width: int) -> int:
-    """How many rows of this many cells make a block."""
-    return min(BLOCK_ROWS, max(BLOCK_CELLS // max(1, width), 32))
-
-
-class Cells(NamedTuple):
-    """Consecutive rows of a table, or of anything that is read like one."""
-
-    names: Sequence[str]
-    lines: Sequence[int]
-    """Messages call a row by `unit` and its number here."""
-    column: Callable[[str], Any]
-    """From a name to a sequence or an array of that column's cells."""
-    unit: str = "row"
-    before_pause: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,52 +35,64 @@ class Examples:
     numbers: NDArray[np.float64] | None = None
     """(examples, columns), with NaN for a missing value."""
     labels: list[tuple[str, ...]] | None = None
-    before_pause: bool = False
-    """Whether reading on may block, as on a pipe, so that these should be answered first."""
+    batch: Batch | None = None
+    """The records that these were read from, one for each example."""
 
     def __len__(self) -> int:
         return next(len(part) for part in (self.texts, self.numbers) if part is not None)
 
+    @property
+    def before_pause(self) -> bool:
+        """Whether reading on may block, as on a pipe, so that these should be answered first."""
+        return self.batch is not None and self.batch.before_pause
+
+    def place(self, index: int) -> str:
+        """Where an example stands, for a message."""
+        return f"row {index + 1}" if self.batch is None else self.batch.place(index)
+
+    def take(self, indices: Indices) -> Self:
+        if len(indices) == len(self):
+            return self
+        whole = self.texts, self.numbers, self.labels
+        texts, numbers, labels = (None if part is None else picked(part, indices) for part in whole)
+        return type(self)(texts, numbers, labels, None if self.batch is None else self.batch.take(indices))
+
     def split(self, rows: int) -> Iterator[Self]:
         """Blocks of at most this many examples."""
-        for start in range(0, len(self), rows):
-            whole: list[Any] = [self.texts, self.numbers, self.labels]
-            texts, numbers, labels = (None if part is None else part[start : start + rows] for part in whole)
-            yield type(self)(texts, numbers, labels, self.before_pause and start + rows >= len(self))
+        everything = range(len(self))
+        return (self.take(everything[start : start + rows]) for start in everything[::rows])
 
 
 class CellReader:
-    """Reads the chosen columns. `source` is what messages call the data."""
+    """Reads the chosen columns of one source. A bad record is rejected, and becomes an empty example."""
 
-    def __init__(self, columns: Columns, source: str, decimal: str, needs_label: bool) -> None:
-        self._columns, self._source, self._needs_label = columns, source, needs_label
+    def __init__(self, columns: Columns, decimal: str, needs_label: bool) -> None:
+        self._columns, self._needs_label = columns, needs_label
         self._known_labels = lru_cache(1 << 16, typed=True)(self._labels)
         self._decimal = decimal
         """Once a cell has shown which mark the file uses, it holds for the rest."""
+        self.label_types: set[type] = set()
+        """The types of the labels' cells, or of their items if they are lists."""
 
-    def read(self, block: Cells) -> Examples:
+    def read(self, batch: Batch) -> Examples:
         columns, texts, labels = self._columns, None, None
         if columns.label_column is not None:
-            is_plain = set(map(type, block.column(columns.label_column))) <= {str, int, np.str_, np.int64}
-            labels = self._column(
-                block, columns.label_column, self._known_labels if is_plain else self._labels
-            )
+            labels = self._named_labels(batch, columns.label_column)
         elif columns.label_columns:
-            labels = self._flagged_labels(block)
+            labels = self._flagged_labels(batch)
         if columns.text_columns:
-            parts = [self._texts(block, name) for name in columns.text_columns]
+            parts = [self._texts(batch, name) for name in columns.text_columns]
             texts = parts[0] if len(parts) == 1 else list(map(" ".join, zip(*parts, strict=True)))
-        numbers = self._numbers(block) if columns.number_columns else None
-        return Examples(texts, numbers, labels, block.before_pause)
+        numbers = self._numbers(batch) if columns.number_columns else None
+        return Examples(texts, numbers, labels, batch)
 
-    def _column(self, block: Cells, name: str, read: Callable[[Any], Value]) -> list[Value]:
-        values: list[Value] = []
-        try:
-            values.extend(map(read, block.column(name)))
-        except ValueError as error:
-            place = f"{self._source}, {block.unit} {block.lines[len(values)]}"
-            raise InputError(f"{place}, column {cells.shown(name)}: {error}") from None
-        return values
+    def _named_labels(self, batch: Batch, name: str) -> list[tuple[str, ...]]:
+        types = set(map(type, column := batch.column(name)))
+        is_plain = types <= {str, int, np.str_, np.int64}
+        if not types.isdisjoint(LISTS):
+            types = {type(item) for cell in column for item in (cell if isinstance(cell, LISTS) else [cell])}
+        self.label_types |= types
+        return read_each(batch, name, column, self._known_labels if is_plain else self._labels, ())
 
     def _labels(self, cell: Any) -> tuple[str, ...]:
         labels = cells.labels_of(cell, self._columns.label_separator)
@@ -105,40 +100,46 @@ class CellReader:
             raise ValueError(f"the label is missing; {UNLABELLED_ADVICE}")
         return labels
 
-    def _flagged_labels(self, block: Cells) -> list[tuple[str, ...]]:
+    def _flagged_labels(self, batch: Batch) -> list[tuple[str, ...]]:
         """The labels keep their own spelling, whatever that of this file's columns is."""
-        names, spellings = self._columns.label_columns, {folded(name): name for name in block.names}
-        flags = [self._column(block, spellings.get(name, name), cells.flag_of) for name in map(folded, names)]
+        names = self._columns.label_columns
+        flags = [
+            read_each(batch, name, batch.column(batch.find(name) or name), cells.flag_of, False)
+            for name in names
+        ]
         known = list(map(cells.label_of, names))
         labels = [tuple(compress(known, row)) for row in zip(*flags, strict=True)]
         if self._needs_label and not all(labels):
-            place = f"{self._source}, {block.unit} {block.lines[labels.index(())]}"
-            raise InputError(f"{place} has 0 for every label; {UNLABELLED_ADVICE}")
+            for index in (index for index, found in enumerate(labels) if not found):
+                batch.reject(index, f"has 0 for every label; {UNLABELLED_ADVICE}")
         return labels
 
-    def _texts(self, block: Cells, name: str) -> list[str]:
-        if set(map(type, column := block.column(name))) == {str}:
+    def _texts(self, batch: Batch, name: str) -> list[str]:
+        if set(map(type, column := batch.column(name))) == {str}:
             return list(column)
-        return self._column(block, name, lambda cell: cells.text_of(cell, self._columns.impute))
+        return read_each(batch, name, column, lambda cell: cells.text_of(cell, self._columns.impute), "")
 
-    def _number(self, cell: Any) -> float:
-        return cells.number_of(cell, self._decimal, self._columns.impute)
-
-    def _numbers(self, block: Cells) -> NDArray[np.float64]:
-        names = self._columns.number_columns
+    def _numbers(self, batch: Batch) -> NDArray[np.float64]:
+        columns = {name: batch.column(name) for name in self._columns.number_columns}
         if self._decimal == "auto":
-            self._decimal = next((mark for name in names for mark in _sure_marks(block.column(name))), "auto")
-        numbers = np.empty((len(names), len(block.lines)))
-        for index, name in enumerate(names):
-            plain = self._plain_numbers(block.column(name))
-            numbers[index] = self._column(block, name, self._number) if plain is None else plain
+            self._decimal = next(
+                (mark for column in columns.values() for mark in _sure_marks(column)), "auto"
+            )
+        # Where semicolons separate the cells, a point is as likely to mark thousands.
+        has_semicolons = isinstance(batch, TableBatch) and batch.header.dialect["delimiter"] == ";"
+        decimal = "unknown" if self._decimal == "auto" and has_semicolons else self._decimal
+        read = partial(cells.number_of, decimal=decimal, impute=self._columns.impute)
+        numbers = np.empty((len(columns), len(batch)))
+        for index, (name, column) in enumerate(columns.items()):
+            plain = self._plain_numbers(column, decimal)
+            numbers[index] = read_each(batch, name, column, read, np.nan) if plain is None else plain
         return np.ascontiguousarray(numbers.T)
 
-    def _plain_numbers(self, column: Any) -> NDArray[np.float64] | None:
+    def _plain_numbers(self, column: Any, decimal: str) -> NDArray[np.float64] | None:
         """The column converted in one call, or None if its cells must be read one by one."""
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             if isinstance(column[0], str):
-                values = _parsed(column, self._decimal)
+                values = _parsed(column, decimal)
             elif (values := np.asarray(column)).dtype.kind not in "biuf" or values.ndim != 1:
                 return None
             sizes = np.abs(values, dtype=np.float64)
@@ -147,6 +148,22 @@ class CellReader:
             ) <= cells.LARGEST_NUMBER:
                 return values
         return None
+
+
+def read_each(
+    batch: Batch, name: str, column: Any, read: Callable[[Any], Value], empty: Value
+) -> list[Value]:
+    """The value of each cell. One that cannot be read is `empty`, and its record is rejected."""
+    values: list[Value] = []
+    rest = iter(column)
+    while True:
+        try:
+            values.extend(map(read, rest))
+            return values
+        except ValueError as error:
+            problem = f", column {cells.shown(name)}: {error}" if name else f": {error}"
+        batch.reject(len(values), problem)
+        values.append(empty)
 
 
 def _sure_marks(column: Any) -> Iterator[str]:
@@ -160,7 +177,7 @@ def _sure_marks(column: Any) -> Iterator[str]:
 
 def _parsed(column: Sequence[str], decimal: str) -> NDArray[np.float64]:
     joined = "".join(column)
-    if "_" in joined or (decimal == "comma" and "." in joined):
+    if "_" in joined or (decimal in ("comma", "unknown") and "." in joined):
         raise ValueError("Python would read 1_0 as 10, and 1.000 as 1")
     if decimal == "comma":
         column = [cell.replace(",", ".") for cell in column]

@@ -1,27 +1,24 @@
-"""Reads Python's values as if they were a table: pairs, dicts, rows of numbers, arrays and data frames."""
+"""Gives columns to the examples that only Python has: pairs, rows of numbers, and labels given apart."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from nncore.classify.data.columns import folded
-from nncore.classify.data.examples import BLOCK_ROWS, Cells, block_rows
-from nncore.classify.data.records import as_cells
 from nncore.errors import InputError
+from nncore.io.batches import BATCH_ROWS, Batch, ColumnBatch, Indices, ObjectBatch, Origin, batch_rows, picked
 from nncore.io.cells import shown
+from nncore.io.frames import ARRAY_BATCHES, is_frame
+from nncore.io.names import TEXT as TEXT
+from nncore.io.names import folded
+from nncore.io.sources import Data as Data
+from nncore.io.sources import names_files
+from nncore.io.sources import refuse_bare as refuse_bare
 
-Data: TypeAlias = os.PathLike[str] | Iterable[Any]
-"""A path, or one item for each example: a line, a dict, a row of numbers, or a pair (input, labels)."""
-
-TEXT, LABEL = "text", "label"
-"""The names of the columns that pairs are read as."""
-ARRAY_BLOCKS = 8
-"""The cells of an array are so much smaller than Python's that a block may hold this many times as many."""
+LABEL = "label"
+"""The column that labels are read as, if they come in pairs or apart."""
 
 
 @dataclass(frozen=True)
@@ -39,68 +36,81 @@ def paired(data: Data, labels: Iterable[Any] | None) -> Data:
     """The examples of `data` in pairs with their `labels`, if those are given apart."""
     if labels is None:
         return data
-    if isinstance(data, os.PathLike):
+    if names_files(data):
         raise TypeError("a file holds its own labels; name their column with label_column")
     refuse_bare(data)
     refuse_bare(labels)
-    pairs = Paired(data if is_frame(data) or is_matrix(data) else list(data), _label_cells(labels))
+    if is_frame(data) and not hasattr(data, "__len__"):
+        raise TypeError("a stream of records holds its own labels; name their column with label_column")
+    inputs: Any = data
+    pairs = Paired(data if is_frame(data) or is_matrix(data) else list(inputs), _label_cells(labels))
     if len(pairs.inputs) != len(pairs.labels):
         raise InputError(f"there are {len(pairs.inputs):,} examples, but labels for {len(pairs.labels):,}")
     return pairs
-
-
-def refuse_bare(data: object) -> None:
-    if isinstance(data, str | bytes | Mapping):
-        raise TypeError(
-            f"a bare {type(data).__name__} is ambiguous here: pass Path(name) for a file, "
-            "or a list such as [text] for one example"
-        )
-    if type(data).__name__ == "LazyFrame":
-        raise TypeError("a LazyFrame holds no rows yet; pass the result of its collect()")
-
-
-def is_frame(data: object) -> bool:
-    """Whether this is a data frame of pandas or Polars."""
-    return hasattr(data, "columns")
 
 
 def is_matrix(data: object) -> bool:
     return isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "biuf"
 
 
-def frame_cells(frame: Any, labels: list[Any] | None) -> Iterator[Cells]:
-    keys = {str(key): key for key in frame.columns}
-    names = [str(key) for key in frame.columns if labels is None or folded(str(key)) != LABEL]
-    return _array_cells(names, cache(lambda name: np.asarray(frame[keys[name]])), len(frame), labels)
+@dataclass(eq=False)
+class LabelledBatch(Batch):
+    """Records whose labels were given apart. Those hide any column of the same name."""
+
+    records: Batch
+    labels: list[Any]
+
+    @property
+    def names(self) -> Sequence[str]:
+        return [*(name for name in self.records.names if folded(name) != LABEL), LABEL]
+
+    def column(self, name: str) -> Any:
+        return self.labels if name == LABEL else self.records.column(name)
+
+    def _contents(self, indices: Indices) -> dict[str, Any]:
+        return {"records": self.records.take(indices), "labels": picked(self.labels, indices)}
 
 
-def matrix_cells(matrix: Any, names: Sequence[str], labels: list[Any] | None) -> Iterator[Cells]:
-    columns = dict(zip(names, np.asarray(matrix).T, strict=True))
-    return _array_cells(names, columns.__getitem__, len(matrix), labels)
+def with_labels(batch: Batch, labels: Sequence[Any] | None) -> Batch:
+    """`labels` are those of the whole source."""
+    if labels is None:
+        return batch
+    return LabelledBatch(
+        batch.origin, batch.numbers, batch, list(labels[batch.numbers[0] - 1 : batch.numbers[-1]])
+    )
 
 
-def dict_cells(items: Iterable[Any], in_pairs: bool) -> Iterator[Cells]:
-    for lines, inputs, labels in _blocks(items, in_pairs, BLOCK_ROWS):
-        records = list(map(partial(require, Mapping), inputs, lines))
-        if labels is not None:
-            records = [{**record, LABEL: label} for record, label in zip(records, labels, strict=True)]
-        yield as_cells(records, lines)
+def matrix_batches(matrix: Any, names: Sequence[str], origin: Origin) -> Iterator[Batch]:
+    size = ARRAY_BATCHES * batch_rows(len(names))
+    for start in range(0, len(matrix), size):
+        rows = np.asarray(matrix[start : start + size])
+        yield ColumnBatch(
+            origin, range(start + 1, start + len(rows) + 1), dict(zip(names, rows.T, strict=True))
+        )
 
 
-def text_cells(pairs: Iterable[Any]) -> Iterator[Cells]:
-    for lines, texts, labels in _blocks(pairs, True, BLOCK_ROWS):
-        yield Cells((TEXT, LABEL), lines, {TEXT: texts, LABEL: labels}.__getitem__)
+def dict_batches(pairs: Iterable[Any], origin: Origin) -> Iterator[Batch]:
+    for numbers, inputs, labels in _parts(pairs, True, BATCH_ROWS):
+        records = [require(Mapping, record, number) for record, number in zip(inputs, numbers, strict=True)]
+        yield LabelledBatch(origin, numbers, ObjectBatch(origin, numbers, records), list(labels))
 
 
-def row_cells(items: Iterable[Any], names: Sequence[str], in_pairs: bool) -> Iterator[Cells]:
-    for lines, rows, labels in _blocks(items, in_pairs, block_rows(len(names))):
-        for number, row in zip(lines, rows, strict=True):
+def text_batches(pairs: Iterable[Any], origin: Origin) -> Iterator[Batch]:
+    for numbers, texts, labels in _parts(pairs, True, BATCH_ROWS):
+        yield ColumnBatch(origin, numbers, {TEXT: texts, LABEL: labels})
+
+
+def row_batches(
+    items: Iterable[Any], names: Sequence[str], in_pairs: bool, origin: Origin
+) -> Iterator[Batch]:
+    for numbers, rows, labels in _parts(items, in_pairs, batch_rows(len(names))):
+        for number, row in zip(numbers, rows, strict=True):
             if len(require(Sequence | np.ndarray, row, number)) != len(names):
                 raise InputError(
                     f"the data, row {number} has {len(row)} numbers, but the first has {len(names)}"
                 )
         columns = dict(zip(names, zip(*rows, strict=True), strict=True))
-        yield Cells((*names, LABEL), lines, {**columns, LABEL: labels}.__getitem__)
+        yield ColumnBatch(origin, numbers, {**columns, LABEL: labels} if in_pairs else columns)
 
 
 def require(kind: Any, item: Any, number: int) -> Any:
@@ -113,37 +123,23 @@ def require(kind: Any, item: Any, number: int) -> Any:
 
 def require_pair(item: Any, number: int) -> Sequence[Any]:
     if not isinstance(item, (tuple, list)) or len(item) != 2:
-        raise TypeError(f"row {number} must be a pair (input, labels), not {shown(item)}")
+        raise TypeError(f"row {number} must be a pair (input, labels), not {shown(item)}; or pass labels=")
     return item
 
 
-def _blocks(
-    items: Iterable[Any], in_pairs: bool, rows: int
-) -> Iterator[tuple[range, Sequence[Any], Sequence[Any] | None]]:
-    """The row numbers, the inputs and the labels of each block."""
-    rest, lines = iter(items), range(1)
-    while block := list(islice(rest, rows)):
-        lines = range(lines.stop, lines.stop + len(block))
-        inputs, labels = zip(*map(require_pair, block, lines), strict=True) if in_pairs else (block, None)
-        yield lines, inputs, labels
-
-
-def _array_cells(
-    names: Sequence[str], whole: Callable[[str], Any], count: int, labels: list[Any] | None
-) -> Iterator[Cells]:
-    def column(rows: slice, name: str) -> Any:
-        return (labels if labels is not None and name == LABEL else whole(name))[rows]
-
-    size = ARRAY_BLOCKS * block_rows(len(names))
-    for start in range(0, count, size):
-        rows = slice(start, start + size)
-        yield Cells(
-            names if labels is None else (*names, LABEL), range(1, count + 1)[rows], partial(column, rows)
-        )
+def _parts(items: Iterable[Any], in_pairs: bool, rows: int) -> Iterator[tuple[range, Any, Any]]:
+    """The row numbers, the inputs and the labels of each batch."""
+    rest, numbers = iter(items), range(1)
+    while part := list(islice(rest, rows)):
+        numbers = range(numbers.stop, numbers.stop + len(part))
+        inputs, labels = zip(*map(require_pair, part, numbers), strict=True) if in_pairs else (part, None)
+        yield numbers, inputs, labels
 
 
 def _label_cells(labels: Any) -> list[Any]:
     """A matrix or a data frame of 0 and 1 has a column for each label, as in scikit-learn."""
+    if hasattr(labels, "to_pylist") and not is_frame(labels):
+        return list(labels.to_pylist())
     if len(getattr(labels, "shape", ())) != 2:
         return list(labels.to_list() if hasattr(labels, "to_list") else labels)
     matrix = np.asarray(labels.toarray() if hasattr(labels, "toarray") else labels)

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from nncore import nn
 from nncore.errors import SettingError
-from nncore.io.blocks import Format, Reading
+from nncore.io.blocks import Reading
 from nncore.io.lines import Text
 from nncore.io.model_file import Contents, section
+from nncore.io.sources import Data
 from nncore.lm import tuning
 from nncore.lm.model import LanguageModel, Predictor
 from nncore.lm.neural.inference import MAX_K, Inference, Window
@@ -58,29 +59,26 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
     @classmethod
     def train(
         cls,
-        corpus: Text,
-        valid: Text | None = None,
+        corpus: Data,
+        valid: Data | None = None,
         *,
         preset: Preset = "default",
         vocabulary: Text | None = None,
         sentencepiece: Path | None = None,
         vectors: Path | None = None,
         start_from: "LanguageModel | Path | None" = None,
-        encoding: str = "utf-8",
-        format: Format = "auto",
-        field: str | None = None,
         backend: str | Backend | None = None,
         progress: ProgressCallback | bool = False,
         **settings: Any,
     ) -> Self:
-        """Train on a `Path` or on lines.
+        """Train on files, a data frame or lines.
 
         `settings` change the preset; `LanguageModelSettings` lists them. Without `valid`, some of
         the corpus is held out. `progress` is True for a progress bar, or a callback.
 
         `vocabulary` lists the words to know, `sentencepiece` is a model to split text with, and `vectors`
         is a file that the embeddings start from. `start_from` is a model to train further, which itself
-        stays as it is. `encoding`, `format` and `field` are as in `Reading`.
+        stays as it is. The settings of `TextColumn`, such as `field`, say how the data is read.
         """
         from nncore.lm.neural.training import Sources, train  # Scoring starts faster without it.
 
@@ -88,7 +86,7 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
             start_from = NeuralModel.load(start_from, backend)
         if not isinstance(start_from, NeuralModel | None):
             raise SettingError("training can start only from a neural model")
-        reading = Reading(encoding=encoding, format=format, field=field)
+        reading = Reading.taken_from(settings)
         sources = Sources(corpus, valid, vocabulary, sentencepiece, vectors, start_from, reading)
         with use_backend(backend):
             return cls(train(sources, preset, settings, progress))

@@ -132,7 +132,7 @@ def test_numbers_read_the_same_with_either_decimal_mark(saved, content, options)
 def test_missing_numbers_are_kept_for_imputing_only_on_request(saved):
     found = read(saved("a,b,label\n1,NA,x\n,2,y\n"), impute=True)[0].numbers
     np.testing.assert_array_equal(found, [[1, np.nan], [np.nan, 2]])
-    with pytest.raises(InputError, match=r"row 2, column '1': the value is missing; --impute"):
+    with pytest.raises(InputError, match=r"row 2, column '1': the value is missing; impute="):
         read([([1, 2], "x"), ([np.nan, 2], "y")])
 
 
@@ -162,7 +162,7 @@ def test_missing_numbers_are_kept_for_imputing_only_on_request(saved):
         ("a.csv", "question,how do I pay\nquestion,where\n", r"looks like an example.* --column-names"),
         ("a.csv", "id,note,rude,spam\n1,hi,0,0\n2,buy,0,1\n", r"0 and 1, name those with --label-columns"),
         ("a.jsonl", '{"text": "a", "labels": [1, 1]}', r"line 1, .* a list of two, each 0 or 1"),
-        ("a.xlsx", "PK\3\4", r"a\.xlsx is not a text file; save it as CSV"),
+        ("a.xlsx", "PK\3\4", r"a\.xlsx is a spreadsheet; save it as CSV"),
         ("a.json", '[{"text": "a"}', r"a\.json is neither JSON Lines nor one JSON array"),
         ("a.json", '[{"text": "a", "label": "x"}, {"text": "b"}]', r"row 2, column 'label': .* missing"),
         ("a.csv", "\n\n", r"a\.csv has no header"),
@@ -173,7 +173,7 @@ def test_missing_numbers_are_kept_for_imputing_only_on_request(saved):
         ),
         (
             "a.jsonl",
-            '{"text": "a", "label": {"b": 1}}',
+            '{"text": "a", "label": {"0": "b"}}',
             r"line 1, column 'label': .* neither a string .* orient",
         ),
         ("a.jsonl", '{"text": "a", "label": "x"}\n{"text', r"a\.jsonl, line 2 is not one whole JSON object"),
@@ -196,7 +196,7 @@ def test_a_model_finds_its_columns_by_name_in_any_order(saved):
 def test_no_row_of_a_single_column_is_lost(saved):
     trained = Columns(text_columns="text")
     (block,) = read(saved('text\ngood\n""\ntext\n\nbad\n'), trained, labelled=False)
-    assert block.texts == ["good", "", "text", "bad"]
+    assert block.texts == ["good", "", "text", "", "bad"]
     with pytest.raises(InputError, match="--text-columns"):
         read(saved("a good film\nquestion\na bad film\n"), trained, labelled=False)
 

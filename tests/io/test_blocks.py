@@ -7,7 +7,7 @@ BAD_RECORDS = {
     '{"text": "cut': "not one whole JSON object",
     '{"text": "a"} {"text": "b"}': "Extra data",
     '["text"]': "not an object",
-    '{"body": "a"}': "no field 'text'.*--field.*body",
+    '{"body": "a"}': "no field 'text'.*field=.*body",
     '{"text": null}': "does not hold a string",
     "[" * 100_000: "not one whole JSON object",
 }
@@ -16,7 +16,7 @@ BAD_RECORDS = {
 def test_records_keep_their_lines_and_fields():
     lines = ['{"text": "a"}', " ", '\ufeff {"text": "b", "id": [2]} ']
     [block] = read_records(lines, Reading(format="jsonl"))
-    assert (block.lines, block.fields) == (lines[::2], [{"text": "a"}, {"text": "b", "id": [2]}])
+    assert (block.batch.lines, block.batch.objects) == (lines[::2], [{"text": "a"}, {"text": "b", "id": [2]}])
 
 
 def test_a_record_is_split_into_sentences_as_a_file_is():
@@ -36,19 +36,18 @@ def test_a_bad_record_is_named_or_skipped(line, cause):
     assert (block.sentences, block.skipped, len(errors)) == (["a", "", "b"], [1], 1)
 
 
-def test_the_name_or_an_option_says_that_a_file_is_json_lines(tmp_path):
+def test_the_name_an_option_or_the_content_says_that_a_file_is_json_lines(tmp_path):
     def sentences(name, **options):
         (tmp_path / name).write_text('{"text": "a"}\n')
         return next(read_records(tmp_path / name, Reading(**options))).sentences
 
     assert sentences("a.jsonl") == sentences("a.txt", field="text") == sentences("a", format="jsonl") == ["a"]
     assert sentences("a.jsonl", format="text") == ['{"text": "a"}']
-    with pytest.raises(InputError, match=r"line 1 is a JSON object; give --field.*--format text"):
-        sentences("a.txt")
+    assert sentences("a.txt") == ["a"]
 
 
 @pytest.mark.parametrize(
-    "options", [{"format": "csv"}, {"format": "text", "field": "a"}, {"on_error": "skip"}]
+    "options", [{"format": "xml"}, {"format": "text", "field": "a"}, {"on_error": "ignore"}]
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(SettingError):
@@ -57,5 +56,5 @@ def test_bad_options_are_refused(options):
 
 def test_a_first_record_that_is_read_in_pieces_is_not_taken_for_text(tmp_path):
     (path := tmp_path / "books.txt").write_text('{"text": "%s"}\n' % ("word " * 200_000))
-    with pytest.raises(InputError, match="line 1 is a JSON object"):
-        list(read_records(path, in_pieces=True))
+    [block] = read_records(path, in_pieces=True)
+    assert block.sentences == ["word " * 200_000]
