@@ -15,8 +15,9 @@ from nncore.classify.network import ClassifierNet
 from nncore.classify.settings import NetSettings
 from nncore.sklearn.estimator import NetEstimator
 from nncore.sklearn.problem import Problem
-from nncore.sklearn.samples import Samples
+from nncore.sklearn.samples import Samples, as_bags
 from nncore.sklearn.solvers import Pass, minibatch_pass
+from nncore_spec import Array
 
 PENALTY_SHRINKAGE = 0.01
 """The penalty is applied in one go after as many samples as shrink the weights by about this much."""
@@ -77,7 +78,9 @@ class Perceptron(NetEstimator):
 
     def _solve(self, samples: Samples, is_partial: bool) -> ClassifierNet:
         problem = self._problem(samples, alpha=None)
-        is_plain = not sparse.issparse(samples.rows) and self.class_weight is None
+        # The definition of the op for sparse rows is a loop in Python, which a recorded step outruns.
+        has_op = not sparse.issparse(samples.rows) or problem.ops.implements("perceptron_bag_pass")
+        is_plain = has_op and self.class_weight is None
         train_pass = self._by_op(problem, samples) if is_plain else self._by_steps(problem)
         if self.penalty is not None and self.alpha:
             train_pass = partial(self._with_penalty, train_pass, problem.net.parameters()[0])
@@ -85,25 +88,31 @@ class Perceptron(NetEstimator):
         return problem.net
 
     def _by_op(self, problem: Problem, samples: Samples) -> Pass:
-        """A whole pass in one op, which takes neither sparse rows nor a weight for each unit."""
+        """A whole pass in one op, which takes no weight for each unit."""
         ops, (weight, bias) = problem.ops, (tensor.array for tensor in problem.net.parameters())
         is_true = samples.labels.indicators(len(self.classes_))[:, -self.n_outputs_ :].astype(np.int64)
         weights = np.full(
             len(is_true), self.eta0 * (1 if samples.weights is None else samples.weights), "float32"
         )
-        rows, targets, rates = (
-            ops.from_numpy(array, copy=False) for array in (samples.rows, is_true, weights)
-        )
+        upload, learns_bias = partial(ops.from_numpy, copy=False), bool(self.fit_intercept)
+        targets, rates = upload(is_true), upload(weights)
+        if sparse.issparse(samples.rows):
+            bags, longest = as_bags(samples.rows), int(np.diff(samples.rows.indptr).max())
+            ids, values, offsets = map(upload, bags)
 
-        def train_pass(order: NDArray[np.int64]) -> float:
-            by_unit, indices = ops.transpose(weight), ops.from_numpy(order)
-            mistakes = ops.perceptron_pass(
-                by_unit, bias, rows, targets, rates, indices, bool(self.fit_intercept)
-            )
-            ops.assign(weight, ops.transpose(by_unit))
-            return float(ops.to_numpy(mistakes).sum())
+            def mistakes(order: Array) -> Array:
+                examples = ids, values, offsets, targets, rates, order
+                return ops.perceptron_bag_pass(weight, bias, *examples, longest, learns_bias)
+        else:
+            rows = upload(samples.rows)
 
-        return train_pass
+            def mistakes(order: Array) -> Array:
+                by_unit = ops.transpose(weight)
+                counts = ops.perceptron_pass(by_unit, bias, rows, targets, rates, order, learns_bias)
+                ops.assign(weight, ops.transpose(by_unit))
+                return counts
+
+        return lambda order: float(ops.to_numpy(mistakes(ops.from_numpy(order))).sum())
 
     def _by_steps(self, problem: Problem) -> Pass:
         """The same rule as gradient descent on the perceptron's loss, one sample at a time."""

@@ -22,14 +22,14 @@ from nncore_spec.types import Array, Precision
 
 
 class Definitions(
+    OptimiserOps,
+    PerceptronOps,
     BatchOps,
     LayerOps,
     EmbeddingOps,
     BagOps,
     OutputLayerOps,
     ClassSoftmaxOps,
-    OptimiserOps,
-    PerceptronOps,
     TreeOps,
 ):
     """Every op as the specification declares it: primitives abstract, composites defined."""

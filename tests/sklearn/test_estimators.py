@@ -143,6 +143,24 @@ def test_the_perceptron_learns_what_scikit_learn_s_does(estimators, table, optio
     np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5)
 
 
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False, "penalty": "l2", "alpha": 2**-6}])
+def test_the_perceptron_learns_the_same_from_sparse_rows(estimators, backend, options):
+    from scipy.sparse import csr_array
+
+    generator = np.random.default_rng(0)
+    x, y = (
+        generator.integers(4, size=(40, 9)) * (generator.random((40, 9)) < 0.3),
+        generator.integers(3, size=40),
+    )
+    dense, sparse = (
+        estimators.Perceptron(max_iter=3, tol=None, backend=backend, **options).fit(rows, y)
+        for rows in (x, csr_array(x))
+    )
+    assert sparse.loss_curve_ == dense.loss_curve_
+    np.testing.assert_allclose(sparse.coef_, dense.coef_, atol=1e-5)
+
+
 def test_an_l1_penalty_clears_the_weights_of_rare_features(estimators):
     x, y = np.c_[np.arange(200) % 2 - 0.5, np.arange(200) == 1], np.arange(200) % 2
     plain, sparse = (estimators.Perceptron(penalty=kind, alpha=0.01, shuffle=False) for kind in (None, "l1"))

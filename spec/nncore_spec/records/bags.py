@@ -17,7 +17,7 @@ from nncore_spec.samples.workloads import BATCH, WORDS, timed
 BAGS = {"weights": "float[entries]", "offsets": "int64[edges+]"}
 
 
-def _bags(draw: Draw, bags: int, entries: int, padded: bool) -> Arguments:
+def uneven_bags(draw: Draw, bags: int, entries: int, padded: bool) -> Arguments:
     """Bags of uneven sizes, some of them empty, with or without padding at both ends."""
     offsets = np.sort(draw.random.integers(0, entries, bags + 1, endpoint=True))
     if not padded:
@@ -36,7 +36,11 @@ def _bag_sample(
     ids: Rows = "random",
 ) -> Arguments:
     table = draw.array((rows, width), values)
-    return {"table": table, "ids": draw.indices((entries,), rows, ids), **_bags(draw, bags, entries, padded)}
+    return {
+        "table": table,
+        "ids": draw.indices((entries,), rows, ids),
+        **uneven_bags(draw, bags, entries, padded),
+    }
 
 
 BAG_SWEEPS = [
@@ -60,7 +64,7 @@ EMBEDDING_BAG = Op(
 )
 
 
-def _edges_rule(call: CallChecker) -> None:
+def edges_rule(call: CallChecker) -> None:
     """edges = bags + 1."""
     bags, edges = call.bound["bags"], call.bound["edges"]
     call.require(edges == bags + 1, f"{bags} bags need {bags + 1} offsets, not {edges}", ShapeError)
@@ -74,14 +78,14 @@ def _bag_backward_sample(
     padded: bool = True,
     values: Values = "normal",
 ) -> Arguments:
-    return {"gradient": draw.array((bags, width), values), **_bags(draw, bags, entries, padded)}
+    return {"gradient": draw.array((bags, width), values), **uneven_bags(draw, bags, entries, padded)}
 
 
 EMBEDDING_BAG_BACKWARD = Op(
     "embedding_bag_backward",
     takes={"gradient": "float[bags, width]", **BAGS},
     returns="float[entries, width]",
-    rule=_edges_rule,
+    rule=edges_rule,
     sample=_bag_backward_sample,
     sweeps=BAG_SWEEPS,
     refusals=[too_short("offsets"), *BAD_OFFSETS],
@@ -148,7 +152,7 @@ def _scatter_bags_sample(draw: Draw, values: Values = "normal", **settings: Any)
 SCATTER_BAGS = Op(
     "scatter_bags",
     takes={**TABLE, **ENTRIES, "values": "float[bags, width]"},
-    rule=_edges_rule,
+    rule=edges_rule,
     changes=("table",),
     sample=_scatter_bags_sample,
     sweeps=[
