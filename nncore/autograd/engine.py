@@ -1,11 +1,12 @@
 """Backpropagation: the chain rule, applied from a result back to its sources."""
 
 import heapq
+import math
 import warnings
 from collections.abc import Iterator
 
 from nncore.autograd.graph_node import AnyTensor, GraphNode
-from nncore.autograd.rules import RULES, BagGradient
+from nncore.autograd.rules import RULES, BagGradient, MixedGradient
 from nncore_spec import ArgumentError, Backend, Gradient, RowGradient
 
 VALUE_INDEPENDENT_OPS = ("add", "subtract", "concatenate")
@@ -79,6 +80,8 @@ def add_gradients(ops: Backend, total: Gradient | None, part: Gradient) -> Gradi
     """total + part, which stays row-sparse if both are."""
     if total is None:
         return part
+    if isinstance(total, RowGradient) and isinstance(part, MixedGradient):
+        return part._replace(others=add_gradients(ops, total, part.others))
     total, part = as_rows(ops, total), as_rows(ops, part)
     if isinstance(total, RowGradient) and isinstance(part, RowGradient):
         rows = ops.concatenate([total.rows, part.rows], 0)
@@ -90,6 +93,9 @@ def _with_copied_indices(ops: Backend, gradient: Gradient) -> Gradient:
     """A gradient that shares no memory with the inputs of the look-up that it came from."""
     if isinstance(gradient, RowGradient):
         return gradient._replace(rows=ops.add(gradient.rows, 0))
+    if isinstance(gradient, MixedGradient):
+        ids, mixing = ops.add(gradient.ids, 0), ops.add(gradient.mixing, 0)
+        return MixedGradient(ids, mixing, gradient.values, _with_copied_indices(ops, gradient.others))
     if isinstance(gradient, BagGradient):
         ids, weights, offsets = (ops.add(array, 0) for array in gradient[:3])
         return gradient._replace(ids=ids, weights=weights, offsets=offsets)
@@ -97,7 +103,12 @@ def _with_copied_indices(ops: Backend, gradient: Gradient) -> Gradient:
 
 
 def as_rows(ops: Backend, gradient: Gradient) -> Gradient:
-    """A `BagGradient` as the `RowGradient` that ops take. Any other gradient is returned as it is."""
+    """A bag's or a mixture's gradient as the `RowGradient` that ops take. Any other is returned as it is."""
+    if isinstance(gradient, MixedGradient):
+        ids, mixing, values, others = gradient
+        values = ops.embed_backward(values, others.values.shape[1], mixing)
+        own = RowGradient(ops.reshape(ids, (math.prod(ids.shape),)), values, others.table_rows)
+        return add_gradients(ops, others if others.rows.shape[0] else None, own)
     if not isinstance(gradient, BagGradient):
         return gradient
     values = ops.embedding_bag_backward(gradient.values, gradient.weights, gradient.offsets)

@@ -36,6 +36,17 @@ class BagGradient(NamedTuple):
     table_rows: int
 
 
+class MixedGradient(NamedTuple):
+    """The gradient of a table that `embed` read with mixing, before it is expanded to a row for each id."""
+
+    ids: Array
+    mixing: Array
+    values: Array
+    """float (batch, slots·width): the gradient of the slots."""
+    others: RowGradient
+    """What the table's other uses add, such as a tied output layer."""
+
+
 Gradients = Sequence[Gradient | None]
 Rule = Callable[[Backend, OpCall, Array], Gradients]
 RULES: dict[str, Rule] = {}
@@ -231,7 +242,14 @@ def _dense(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
 @rule("embed")
 def _embed(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     table, ids = call.arguments
-    return [_rows(ops, table, ids, ops.embed_backward(gradient, table.shape[1], **call.options)), None]
+    (rows, width), mixing, mask = table.shape, call.options.get("mixing"), call.options.get("mask")
+    if mixing is None:
+        return [_rows(ops, table, ids, ops.embed_backward(gradient, width, mask=mask)), None]
+    nothing = RowGradient(ops.arange(0), ops.full((0, width), 0, ops.dtype(gradient)), rows)
+    return [
+        MixedGradient(ids, mixing, gradient if mask is None else ops.dropout(gradient, mask), nothing),
+        None,
+    ]
 
 
 @rule("embedding_bag")

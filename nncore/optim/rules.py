@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nncore.autograd.engine import as_array, as_rows
-from nncore.autograd.rules import BagGradient
+from nncore.autograd.rules import BagGradient, MixedGradient
 from nncore.errors import SettingError
 from nncore_spec import Array, Backend, RowGradient, Shape, Update
 
@@ -45,7 +45,7 @@ class StepInputs(NamedTuple):
             factor = negated_rate if weights.shape else ops.reshape(negated_rate, ())
             if ops.dtype(factor) != ops.dtype(weights):
                 factor = ops.cast(factor, ops.dtype(weights))
-            match gradient:
+            match as_rows(ops, gradient) if isinstance(gradient, MixedGradient) else gradient:
                 case BagGradient(ids, counts, offsets, values):
                     ops.scatter_bags(weights, ids, counts, offsets, ops.multiply(values, factor))
                 case RowGradient(rows, values):
@@ -121,13 +121,18 @@ class Adam(UpdateRule):
         return shape, shape  # The gradient's mean and its variance.
 
     def apply(self, updates: Sequence[Update], step: StepInputs) -> None:
-        step.ops.adamw_step(
-            _for_ops(updates, step), step.steps, step.rates, self.betas, self.epsilon, step.scale, self.sparse
-        )
+        plain, options = [], (step.steps, step.rates, self.betas, self.epsilon, step.scale, self.sparse)
+        for update in updates:
+            match update.gradient:
+                case MixedGradient(ids, mixing, values, others):
+                    step.ops.adamw_mixed_step(update._replace(gradient=others), ids, mixing, values, *options)
+                case _:
+                    plain.append(update)
+        step.ops.adamw_step(_for_ops(plain, step), *options)
 
 
 def _for_ops(updates: Sequence[Update], step: StepInputs) -> list[Update]:
-    """The optimiser ops take dense and row-sparse gradients, but not a bag's."""
+    """The optimiser ops take dense and row-sparse gradients, but not a bag's or a mixture's."""
     return [Update(w, as_rows(step.ops, gradient), state, decay) for w, gradient, state, decay in updates]
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.autograd import Tensor
-from nncore.autograd.rules import BagGradient
+from nncore.autograd.engine import as_rows
+from nncore.autograd.rules import BagGradient, MixedGradient
 from nncore.errors import InputError
 from nncore.io.ranks import MpiRanks
 from nncore.nn import Module
@@ -33,8 +34,8 @@ class MpiProcessGroup(MpiRanks, ProcessGroup):
         for tensor in parameters:
             if isinstance(tensor.gradient, BagGradient):
                 tensor.gradient = self._gathered_bags(ops, tensor.gradient, weight)
-            elif isinstance(tensor.gradient, RowGradient):
-                tensor.gradient = self._gathered_rows(ops, tensor.gradient, weight)
+            elif isinstance(tensor.gradient, RowGradient | MixedGradient):
+                tensor.gradient = self._gathered_rows(ops, as_rows(ops, tensor.gradient), weight)
             elif tensor.gradient is not None:
                 tensor.gradient = self._summed(ops, tensor.gradient, weight)
         return Tensor.wrap(ops, self._summed(ops, loss.array, weight))

@@ -155,3 +155,19 @@ def test_an_unclipped_group_is_left_out_of_the_joint_norm():
 def test_bad_groups_are_refused(groups, message):
     with pytest.raises(SettingError, match=message):
         optim.Optimiser(groups(Tensor([1.0], requires_grad=True)), 0.1)
+
+
+@pytest.mark.parametrize("is_tied", [False, True])
+@pytest.mark.parametrize("rule", [optim.Adam(), optim.Adam(sparse=True), optim.PlainSGD(), optim.Muon()])
+def test_a_table_read_with_mixing_moves_as_if_its_rows_were_mixed_by_hand(rule, is_tied, on_numpy):
+    mixing, ids, tables = np.array([[0, 1, 0], [0.25, 0.5, 1]], np.float32), np.array([[3, 1, 3]]), []
+    for is_fused in False, True:
+        layer = nn.Embedding(6, 2, seed=0)
+        optimiser = optim.Optimiser([optim.Group([layer.table], rule, weight_decay=0.5)], 0.1)
+        for _ in range(3):
+            slots = layer(ids, mixing) if is_fused else Tensor(mixing) @ layer.table.rows(ids[0])
+            loss = ((slots - 1) ** 2).sum()
+            (loss + layer.table.rows([1, 5]).sum() if is_tied else loss).backward()
+            optimiser.step()
+        tables.append(layer.table.numpy())
+    np.testing.assert_allclose(*tables, atol=1e-5)

@@ -22,7 +22,12 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(MPIEXEC is None, reason="ther
 
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [("lm", []), ("lm", ["--optimiser", "sparse-adamw", "--clip", "0.5"]), ("classify", [])],
+    [
+        ("lm", []),
+        ("lm", ["--optimiser", "sparse-adamw", "--clip", "0.5"]),
+        ("lm", ["--optimiser", "muon", "--precision", "float32"]),
+        ("classify", []),
+    ],
 )
 def test_two_ranks_match_one(files, kind, options, tmp_path):
     command = [*files[kind], *options, "--max-steps", "60"]

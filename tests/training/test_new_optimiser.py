@@ -92,5 +92,7 @@ def test_the_memory_estimate_counts_its_state(monkeypatch):
 def test_a_language_model_s_step_is_one_call_over_all_its_parameters(monkeypatch):
     calls = []
     monkeypatch.setattr(nncore.get_backend(), "adamw_step", lambda updates, *_: calls.append(len(updates)))
-    model = nncore.LanguageModel.train(["a cat sat", "a dog ran"] * 9, max_steps=2, holdout=0)
+    model = nncore.LanguageModel.train(
+        ["a cat sat", "a dog ran"] * 9, max_steps=2, holdout=0, preset="lecture"
+    )
     assert calls == [len(model.net.parameters())] * 2

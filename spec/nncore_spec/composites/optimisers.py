@@ -7,11 +7,11 @@ The last rate holds from then on. `scale`, where given, multiplies every gradien
 import math
 from collections.abc import Sequence
 
-from nncore_spec.composites.arrays import ArrayOps
+from nncore_spec.composites.embeddings import EmbeddingOps
 from nncore_spec.types import Array, Gradient, RowGradient, Update
 
 
-class OptimiserOps(ArrayOps):
+class OptimiserOps(EmbeddingOps):
     def clip_scale(self, gradients: Sequence[Gradient], max_norm: float) -> Array:
         """min(1, max_norm / ‖g‖), where g is all the gradients as one vector. NaN stays NaN."""
         squares = self.full((), 0, "float64")
@@ -71,6 +71,30 @@ class OptimiserOps(ArrayOps):
                 if sparse and isinstance(update.gradient, RowGradient):
                     new = self.where(self._named_rows(update.gradient), new, old)
                 self.assign(old, new)
+
+    def adamw_mixed_step(
+        self,
+        update: Update,
+        ids: Array,
+        mixing: Array,
+        gradient: Array,
+        steps: Array,
+        rates: Array,
+        betas: tuple[float, float] = (0.9, 0.999),
+        epsilon: float = 1e-8,
+        scale: Array | None = None,
+        sparse: bool = False,
+    ) -> None:
+        """`adamw_step` for a table that `embed` read with `ids` and `mixing`, given its result's `gradient`.
+
+        The update's own gradient is row-sparse, and comes from the table's other uses. A fast backend never
+        holds a row for each id.
+        """
+        rows, values, table_rows = update.gradient
+        rows = self.concatenate([rows, self.reshape(ids, (math.prod(ids.shape),))], 0)
+        values = self.concatenate([values, self.embed_backward(gradient, values.shape[1], mixing)], 0)
+        whole = update._replace(gradient=RowGradient(rows, values, table_rows))
+        self.adamw_step([whole], steps, rates, betas, epsilon, scale, sparse)
 
     def _rate(self, steps: Array, rates: Array) -> Array:
         last = rates.shape[0] - 1

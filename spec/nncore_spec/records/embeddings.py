@@ -18,7 +18,7 @@ TABLE = {"table": "float[rows, width+]"}
 MIXING = {"mixing": "float[slots, words]?"}
 
 
-def _mixing(draw: Draw, slots: int | None, words: int) -> NDArray[Any] | None:
+def mixing_weights(draw: Draw, slots: int | None, words: int) -> NDArray[Any] | None:
     """Weights of which some are 0 and some are 1, as in a real model."""
     if slots is None:
         return None
@@ -37,7 +37,7 @@ def _embed_sample(
     values: Values = "normal",
 ) -> Arguments:
     table, ids = draw.array((rows, width), values), draw.indices((batch, words), rows)
-    return {"table": table, "ids": ids, "mixing": _mixing(draw, slots, words), "mask": draw.mask(rate)}
+    return {"table": table, "ids": ids, "mixing": mixing_weights(draw, slots, words), "mask": draw.mask(rate)}
 
 
 EMBED_SWEEPS = [
@@ -79,7 +79,7 @@ def _embed_backward_sample(
     return {
         "gradient": gradient,
         "width": width,
-        "mixing": _mixing(draw, slots, words),
+        "mixing": mixing_weights(draw, slots, words),
         "mask": draw.mask(rate),
     }
 

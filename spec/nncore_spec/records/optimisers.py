@@ -8,12 +8,13 @@ import numpy as np
 from nncore_spec.call import CallChecker
 from nncore_spec.errors import ArgumentError, IndexRangeError, ShapeError
 from nncore_spec.op import Op
+from nncore_spec.records.embeddings import mixing_weights
 from nncore_spec.records.indexing import match_rows, row_gradient, with_row
 from nncore_spec.samples.choices import BOTH, EDGES, LARGE_SHAPES, ROW_KINDS, SHAPES
 from nncore_spec.samples.draw import Arguments, Draw, Rows, Values
-from nncore_spec.samples.refusals import Refusal, given, out_of_range, retyped
+from nncore_spec.samples.refusals import Refusal, given, out_of_range, retyped, too_short
 from nncore_spec.samples.sweeps import Sweep, crossed, large, small
-from nncore_spec.samples.workloads import WIDTH, WORDS, timed
+from nncore_spec.samples.workloads import BATCH, WIDTH, WORDS, timed
 from nncore_spec.types import Gradient, RowGradient, Shape, Update
 
 
@@ -103,8 +104,8 @@ CLIP_SCALE = Op(
 SCHEDULE = {"steps": "int64[]", "rates": "float64[length+]", "scale": "float64[]?"}
 
 
-def _updates(call: CallChecker, states: int) -> None:
-    for parameter, gradient, state, _ in call["updates"]:
+def _check_updates(call: CallChecker, updates: list[Update], states: int) -> None:
+    for parameter, gradient, state, _ in updates:
         call.bound.clear()
         call.match("a parameter", parameter, "float[*shape]")
         call.require(len(state) == states, f"an update needs {states} state arrays, not {len(state)}")
@@ -121,7 +122,7 @@ def _updates(call: CallChecker, states: int) -> None:
 
 def _sgd_step_rule(call: CallChecker) -> None:
     """Each update's gradient and its one state array have the parameter's shape and dtype."""
-    _updates(call, states=1)
+    _check_updates(call, call["updates"], states=1)
 
 
 CHANGES = ("updates.parameter", "updates.state")
@@ -174,10 +175,14 @@ SGD_STEP = Op(
 )
 
 
+def _check_betas(call: CallChecker) -> None:
+    call.require(all(0 <= beta < 1 for beta in call["betas"]), f"betas {call['betas']} must be in [0, 1)")
+
+
 def _adamw_step_rule(call: CallChecker) -> None:
     """Each update's gradient and two state arrays have the parameter's shape and dtype. 0 ≤ β < 1."""
-    call.require(all(0 <= beta < 1 for beta in call["betas"]), f"betas {call['betas']} must be in [0, 1)")
-    _updates(call, states=2)
+    _check_betas(call)
+    _check_updates(call, call["updates"], states=2)
 
 
 def _adamw_sample(
@@ -209,4 +214,57 @@ ADAMW_STEP = Op(
         given(ArgumentError, "betas", (0.9, 1.0)),
     ],
     workload=WHOLE_TABLE,
+)
+
+
+def _adamw_mixed_step_rule(call: CallChecker) -> None:
+    """As for `adamw_step`, with a parameter of `width` columns, where columns = slots · width."""
+    update, slots, columns = call["update"], call.bound["slots"], call.bound["columns"]
+    call.match("the parameter", update.parameter, "float[rows, width+]")
+    call.require(
+        columns == slots * call.bound["width"], f"{columns} columns are not {slots} rows", ShapeError
+    )
+    call.require(isinstance(update.gradient, RowGradient), "the update's gradient must be row-sparse")
+    _check_betas(call)
+    _check_updates(call, [update], states=2)
+
+
+def _adamw_mixed_sample(
+    draw: Draw,
+    table: int = 7,
+    width: int = 5,
+    batch: int = 4,
+    words: int = 3,
+    slots: int = 2,
+    **settings: Any,
+) -> Arguments:
+    sample = _adamw_sample(draw, shape=(table, width), tensors=1, **settings)
+    return {
+        "update": sample.pop("updates")[0],
+        "ids": draw.indices((batch, words), table, settings.get("rows", "random")),
+        "mixing": mixing_weights(draw, slots, words),
+        "gradient": draw.array((batch, slots * width), settings.get("values", "normal")),
+        **sample,
+    }
+
+
+ADAMW_MIXED_STEP = Op(
+    "adamw_mixed_step",
+    takes={
+        "ids": "int64[batch, words]",
+        "mixing": "float[slots, words]",
+        "gradient": "float[batch, columns]",
+        **SCHEDULE,
+    },
+    rule=_adamw_mixed_step_rule,
+    changes=("update.parameter", "update.state"),
+    sample=_adamw_mixed_sample,
+    sweeps=[
+        crossed(batch=[0, 1], words=[0, 3], entries=[0, 9], sparse=BOTH),
+        small(values=["ties", "nan", "special"], table=31, sparse=BOTH),
+        large(table=67, width=EDGES, batch=[3, 33], words=[1, 9], slots=[1, 6], sparse=BOTH, **ADAMW_OPTIONS),
+        large(table=[131, 20_001], width=33, batch=65, words=33, slots=5, rows=ROW_KINDS, sparse=BOTH),
+    ],
+    refusals=[too_short("gradient"), retyped("rates", "float32"), *out_of_range("ids", 7)],
+    workload=timed(table=WORDS, width=WIDTH, batch=BATCH, words=24, slots=5),
 )

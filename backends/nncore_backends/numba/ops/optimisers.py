@@ -15,11 +15,13 @@ from nncore_backends.numba.machine.language import (
     lane_sum,
     lanes,
     load,
+    load_whole,
     scratch,
     share,
     splat,
     sqrt,
     store,
+    store_whole,
 )
 from nncore_backends.numba.machine.tape import launch
 from nncore_backends.numba.ops.arrays import ArrayKernels, add_to, set_to
@@ -41,11 +43,14 @@ class Chains(NamedTuple):
     """The entries of a row-sparse gradient, linked by row.
 
     `heads` holds each named row's first entry, and `following` leads to its next one. Where `heads` is
-    shorter than the table, it is a hash table.
+    shorter than the table, it is a hash table. The entries past those of `values` are the ids that `embed`
+    looked up, and the values of each are its example's `slots` (batch, slots, width), weighted by `mixing`.
     """
 
     rows: Array
     values: Array
+    slots: Array
+    mixing: Array
     table_rows: int
     heads: Array
     following: Array
@@ -82,12 +87,27 @@ def link(task: int, tasks: int, chains: Chains) -> None:
 
 
 @inline
+def _place_in_ids(chains: Chains, entry: int) -> tuple[int, int]:
+    """The example and the word of an entry that `embed` looked up."""
+    place, words = entry - len(chains.values), max(chains.mixing.shape[1], 1)
+    return place // words, place % words
+
+
+@inline
 def _fetch_chain(chains: Chains, entry: int, left: int, count: int) -> int:
     """Start to fetch a piece of the values of a chain's next `count` entries. Return the entry after them."""
+    length = min(PIECE, chains.values.shape[1] - left)
     for _ in range(count):
-        if entry != NONE:
-            fetch(chains.values[entry], left, min(PIECE, chains.values.shape[1] - left))
-            entry = chains.following[entry]
+        if entry == NONE:
+            break
+        if entry < len(chains.values):
+            fetch(chains.values[entry], left, length)
+        else:
+            example, word = _place_in_ids(chains, entry)
+            for slot in range(len(chains.mixing)):
+                if chains.mixing[slot, word] != 0:
+                    fetch(chains.slots[example, slot], left, length)
+        entry = chains.following[entry]
     return entry
 
 
@@ -99,7 +119,15 @@ def _sum_chain(buffer: Array, chains: Chains, entry: int, left: int) -> int:
     upcoming = _fetch_chain(chains, chains.following[entry], left, AHEAD)
     while entry != NONE:
         upcoming = _fetch_chain(chains, upcoming, left, 1)
-        add_to(total, chains.values[entry, left:])
+        if entry < len(chains.values):
+            add_to(total, chains.values[entry, left:])
+        else:
+            example, word = _place_in_ids(chains, entry)
+            for slot in range(len(chains.mixing)):
+                weight, row = chains.mixing[slot, word], chains.slots[example, slot]
+                if weight != 0:
+                    for j in range(0, len(total), lanes(total)):
+                        store_whole(total, j, fma(load(row, left + j), weight, load_whole(total, j)))
         entry = chains.following[entry]
     return len(total)
 
@@ -181,6 +209,13 @@ def adam_rows(
         if slot < stop:
             entry = chains.heads[slot]
             first = chains.rows[entry] * width
+            if sparse:  # The rows lie far apart, so the next one is fetched while this one is summed.
+                upcoming = slot + 1
+                while upcoming < stop - 1 and chains.heads[upcoming] == NONE:
+                    upcoming += 1
+                if upcoming < stop and chains.heads[upcoming] != NONE:
+                    for table in (weights, mean, variance):
+                        fetch(table, chains.rows[chains.heads[upcoming]] * width, min(width, PIECE))
             for left in range(0, width, PIECE):
                 gradient = buffer[: _sum_chain(buffer, chains, entry, left)]
                 part = slice(first + left, first + min(left + PIECE, width))
@@ -234,6 +269,22 @@ def clip(task: int, tasks: int, out: Array, squares: Array, max_norm: float) -> 
     out[0] = 1 if scale > 1 else scale
 
 
+def _chains(gradient: RowGradient, may_hash: bool = True, mixed: tuple[Array, Array] | None = None) -> Chains:
+    rows, values, table_rows = gradient
+    slots = min(table_rows, 2 << len(rows).bit_length()) if may_hash else table_rows
+    links = empty((slots,), np.int64), empty(rows.shape, np.int64)
+    mixed = mixed or (np.empty((0, 0, 0), values.dtype), np.empty((0, 0), values.dtype))
+    chains = Chains(rows, as_rows(values), *mixed, table_rows, *links)
+    launch(link, 1, chains)
+    return chains
+
+
+def _adam_by_rows(update: Update, chains: Chains, settings: Hyperparameters, sparse: bool) -> None:
+    elements = len(chains.rows) * (chains.values.shape[1] + 16) if sparse else update.parameter.size
+    tables = map(flat, (update.parameter, *update.state))
+    launch(adam_rows, tasks_for(elements * ADAM_COST), *tables, chains, settings, sparse)
+
+
 class OptimiserKernels(ArrayKernels):
     def clip_scale(self, gradients: Sequence[Gradient], max_norm: float) -> Array:
         counts = [tasks_for((g.values if isinstance(g, RowGradient) else g).size) for g in gradients]
@@ -241,7 +292,7 @@ class OptimiserKernels(ArrayKernels):
         for gradient, tasks in zip(gradients, counts, strict=True):
             if isinstance(gradient, RowGradient):
                 self._require_range(gradient.rows, gradient.table_rows)
-                launch(square_rows, tasks, squares[start:], self._chains(gradient))
+                launch(square_rows, tasks, squares[start:], _chains(gradient))
             else:
                 launch(square_dense, tasks, squares[start:], flat(gradient))
             start += tasks
@@ -273,18 +324,36 @@ class OptimiserKernels(ArrayKernels):
         sparse: bool = False,
     ) -> None:
         schedule = self._checked_schedule(updates, steps, rates, scale)
-        for parameter, gradient, state, weight_decay in updates:
-            settings = Hyperparameters(
-                *schedule, float(betas[0]), float(betas[1]), float(epsilon), float(weight_decay)
-            )
+        for update in updates:
+            parameter, gradient, state, weight_decay = update
+            settings = Hyperparameters(*schedule, *map(float, (*betas, epsilon, weight_decay)))
             fills_vectors = math.prod(parameter.shape[1:]) >= 2 * lanes_of(parameter)
             if isinstance(gradient, RowGradient) and (sparse or fills_vectors):
-                elements = gradient.values.size + 16 * len(gradient.rows) if sparse else parameter.size
-                inputs = *map(flat, (parameter, *state)), self._chains(gradient, sparse), settings, sparse
-                launch(adam_rows, tasks_for(elements * ADAM_COST), *inputs)
+                _adam_by_rows(update, _chains(gradient, sparse), settings, sparse)
             else:
                 arrays = map(flat, (parameter, *state, self._dense_gradient(gradient)))
                 launch(adam_dense, tasks_for(parameter.size * ADAM_COST), *arrays, settings)
+
+    def adamw_mixed_step(
+        self,
+        update: Update,
+        ids: Array,
+        mixing: Array,
+        gradient: Array,
+        steps: Array,
+        rates: Array,
+        betas: tuple[float, float] = (0.9, 0.999),
+        epsilon: float = 1e-8,
+        scale: Array | None = None,
+        sparse: bool = False,
+    ) -> None:
+        (words, width), other_uses = update.parameter.shape, update.gradient
+        self._require_range(ids, words)
+        schedule = self._checked_schedule([update], steps, rates, scale)
+        settings = Hyperparameters(*schedule, *map(float, (*betas, epsilon, update.weight_decay)))
+        entries = other_uses._replace(rows=self.concatenate([other_uses.rows, flat(ids)], 0))
+        mixed = gradient.reshape(len(ids), len(mixing), width), mixing
+        _adam_by_rows(update, _chains(entries, sparse, mixed), settings, sparse)
 
     def _checked_schedule(
         self, updates: Sequence[Update], steps: Array, rates: Array, scale: Array | None
@@ -297,11 +366,3 @@ class OptimiserKernels(ArrayKernels):
             if isinstance(gradient, RowGradient):
                 self._require_range(gradient.rows, gradient.table_rows)
         return flat(steps), rates, UNSCALED if scale is None else flat(scale)
-
-    def _chains(self, gradient: RowGradient, may_hash: bool = True) -> Chains:
-        rows, values, table_rows = gradient
-        slots = min(table_rows, 2 << len(rows).bit_length()) if may_hash else table_rows
-        links = empty((slots,), np.int64), empty(rows.shape, np.int64)
-        chains = Chains(rows, as_rows(values), table_rows, *links)
-        launch(link, 1, chains)
-        return chains
