@@ -1,6 +1,5 @@
 """Splits lines into tokens."""
 
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -9,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.io.unicode import composed
+from nncore.text.detokenising import detokenise
 from nncore.text.settings import TextSettings, TokenizerKind
 from nncore.text.splitting import GAP, split_finer
 from nncore.text.subwords import Subwords
@@ -46,7 +47,7 @@ class Tokenizer:
 
     def normalise(self, text: str) -> str:
         text = text.replace("\ufeff", "")
-        return unicodedata.normalize("NFC", text.lower() if self.lowercase else text)
+        return composed(text.lower() if self.lowercase else text)
 
     def split(self, line: str) -> list[str]:
         tokens = _between_spaces(self.normalise(line))
@@ -87,9 +88,11 @@ class Tokenizer:
         return self.spaced([line])
 
     def join(self, tokens: Iterable[str]) -> str:
-        """Text that splits into these tokens."""
+        """Text that splits into these tokens, with ordinary spacing."""
         if self.kind == "sentencepiece":
             return self.subwords.join(tokens)
+        if self.kind == "words":
+            return detokenise(list(tokens))
         return "".join(tokens).replace(GAP, " ") if self.kind == "chars" else " ".join(tokens)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:

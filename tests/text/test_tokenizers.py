@@ -7,6 +7,7 @@ from hypothesis import given, strategies
 from nncore.text import subwords
 from nncore.text.hashing import hash_combine
 from nncore.text.sentences import encode, look_up
+from nncore.text.tokenizer_choice import choose_tokenizer
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import Vocabulary, from_utf8, join_words
 from nncore.text.word_table import WordTable
@@ -60,10 +61,47 @@ def test_compiled_code_splits_as_python_does(kind, texts, lowercase):
 
 @pytest.mark.parametrize("kind", KINDS)
 @quick
-@given(text=strategies.text("ab é,\t", max_size=12))
+@given(text=strategies.text("as1 é,.-'’\"(\t", max_size=12))
 def test_joined_tokens_split_into_themselves(kind, text):
     tokenizer = Tokenizer(kind)
     assert tokenizer.split(tokenizer.join(tokenizer.split(text))) == tokenizer.split(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I didn't like it, (really).",
+        'He said: "No!" and "never"... why?',
+        "A well-made 'thriller', at $1,250.50 or 9.5/10 [sic]; 3% more",
+        "The actors' lines, “as written”, were fine",
+        "¿Qué tal? ¡Bien!",
+    ],
+)
+def test_words_are_joined_with_ordinary_spacing(text):
+    tokenizer = Tokenizer("words")
+    assert tokenizer.join(tokenizer.split(text)) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("I liked it, really.\nWho wouldn't?", "words"),
+        ("The cat sat. A dog ran. So it goes.", "words"),
+        ("Vraiment ? Oui, je crois, mais non.", "words"),
+        ("यह अच्छा है। वह घर गया।", "words"),
+        ("I liked it , really .\nMr. Smith did n't .", "whitespace"),
+        ("mr. smith of u.s. steel corp. said N\nthe <unk> rose", "whitespace"),
+        ("今天天气很好，我们去公园散步。\n好的", "chars"),
+        ("你好\n谢谢", "chars"),
+        ("今日は良い天気ですね。 Python を勉強しています。", "chars"),
+        ("วันนี้อากาศดีมาก เราไปเดินเล่นที่สวนกัน", "chars"),
+        ("今天 天气 很 好 ， 我们 去 公园 。", "whitespace"),
+        ("ACGT" * 20, "chars"),
+        ("", "whitespace"),
+    ],
+)  # fmt: skip
+def test_the_tokenizer_follows_the_text(text, kind):
+    assert choose_tokenizer(text) == kind
 
 
 def test_a_growing_table_numbers_words_as_a_dictionary_does():
