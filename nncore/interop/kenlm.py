@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from nncore.errors import ModelFileError
 from nncore.lm import incremental, model
 from nncore.lm.count.model import CountModel
+from nncore.lm.count.suffixes import with_suffixes
 from nncore.lm.count.trie import LN_10
 from nncore.lm.count.trie_kernels import ABSENT
 from nncore.lm.results import perplexity
@@ -75,6 +76,8 @@ class Model:
             self._model = model.LanguageModel.load(file)
         except ModelFileError as error:
             raise OSError(str(error)) from error
+        if isinstance(self._model, CountModel):
+            self._model.spelling = None  # KenLM charges an unseen word nothing for its spelling.
         self._scorer = incremental.IncrementalScorer(self._model)
         self._known = _Cache(self._is_known)
         self._words: _Cache[Any] = _Cache(_text)
@@ -94,7 +97,7 @@ class Model:
         # KenLM scores a marker that is written out, and the tokenizer would drop it.
         if ">" in text and "s>" in text:
             return sum(score[0] for score in self.full_scores(text, bos, eos))
-        return self._model.log_prob(text, bos, eos) / LN_10
+        return self._model.log_prob(text.replace("\n", " "), bos, eos) / LN_10
 
     def perplexity(self, sentence: str | bytes) -> float:
         """Over the words between white space and `</s>`, whatever tokens the model makes of them."""
@@ -146,7 +149,7 @@ class Model:
     def _first_step(self, context: int, word: int) -> tuple[float, Context, int, bool]:
         """Replace itself by `Trie.advance`, whose tables are built late, as `score` needs none of them."""
         assert isinstance(self._model, CountModel)
-        self._step = self._model.trie.advance
+        self._step = with_suffixes(self._model.trie, self._model.vocabulary).advance
         return self._step(context, word)
 
     def _is_known(self, word: str | bytes) -> bool:

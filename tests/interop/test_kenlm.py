@@ -25,8 +25,11 @@ def opened(tmp_path):
 @pytest.mark.parametrize("kind", ["count", "neural", "mixed", "chars"])
 def test_every_way_to_score_agrees_in_base_ten(opened, kind):
     model, line = opened(kind), f"{HELD_OUT[0]} w1 unheard"
-    expected = model_of(kind).log_prob(line) / math.log(10)
-    assert model.score(line) == model.score(line.encode()) == pytest.approx(expected)
+    report = model_of(kind).evaluate([line])
+    # A count model has KenLM's numbers, which leave out the spelling of unseen words.
+    perplexity = report.perplexity if kind in ("count", "chars") else report.perplexity_with_spelling
+    expected = -report.tokens * math.log10(perplexity)
+    assert model.score(line) == model.score(line.replace(" ", "\n").encode()) == pytest.approx(expected)
     assert model.perplexity(line) == pytest.approx(10 ** (-expected / (len(line.split()) + 1)))
     log_probs, _, oov = zip(*model.full_scores(line), strict=True)
     assert sum(log_probs) == pytest.approx(expected)

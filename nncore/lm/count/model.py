@@ -20,8 +20,9 @@ from nncore.lm.count.trie_kernels import LineWorkspace, score_sentence
 from nncore.lm.model import LanguageModel, Predictor
 from nncore.text.corpus import encode_like, has_words, read_corpus
 from nncore.text.settings import with_implied_tokenizer
+from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
-from nncore.text.vocabulary import END, START, Vocabulary
+from nncore.text.vocabulary import END, SPECIAL_WORDS, START, Vocabulary
 from nncore_jit.threads import shared_property
 
 SENTENCE_BYTES = 1 << 16
@@ -29,7 +30,7 @@ SENTENCE_BYTES = 1 << 16
 
 
 class CountModel(LanguageModel):
-    """Scores as KenLM does: an unseen word costs P(`<unk>`), with nothing for its spelling.
+    """Has KenLM's probabilities. An unseen word costs P(`<unk>`) and, unlike there, its spelling too.
 
     >>> lm = CountModel.estimate(["the cat sat", "the cat ran", "a dog ran"], order=3)
     >>> lm.next_words("the", k=1)[0].word
@@ -46,10 +47,12 @@ class CountModel(LanguageModel):
         tokenizer: Tokenizer,
         vocabulary: Vocabulary,
         trie: Trie,
+        spelling: SpellingModel | None,
         discounts: Sequence[Sequence[float]] = (),
     ) -> None:
         self.settings, self.tokenizer, self.vocabulary, self.trie = settings, tokenizer, vocabulary, trie
-        self.spelling = None
+        self.spelling = spelling
+        """None makes every score KenLM's, as in a file of format version 1."""
         self.discounts = [tuple(map(float, of_length)) for of_length in discounts]
         """For each length, those of adjusted counts 1, 2 and 3 or more. An ARPA file does not tell them."""
 
@@ -100,7 +103,7 @@ class CountModel(LanguageModel):
             if not has_words(tokens):
                 raise InputError(f"{name_of(corpus)} has no words to train on")
         trie, discounts = estimate(tokens, len(words), chosen.order, chosen.prune)
-        return cls(chosen, tokenizer, words, trie, discounts)
+        return cls(chosen, tokenizer, words, trie, _spelling_of(words), discounts)
 
     @classmethod
     def from_arpa(cls, path: PathLike, *, sentencepiece: Path | None = None, **settings: Any) -> Self:
@@ -120,7 +123,7 @@ class CountModel(LanguageModel):
         pieces = b"" if sentencepiece is None else read_model(sentencepiece)
         vocabulary, trie = read_arpa(Path(path))
         tokenizer = Tokenizer(chosen.tokenizer, chosen.lowercase, pieces)
-        return cls(replace(chosen, order=trie.order), tokenizer, vocabulary, trie)
+        return cls(replace(chosen, order=trie.order), tokenizer, vocabulary, trie, _spelling_of(vocabulary))
 
     def save(self, path: PathLike) -> None:
         """Write a model file, or ARPA if the name ends in `.arpa` or, compressed, in one like `.arpa.gz`."""
@@ -136,17 +139,19 @@ class CountModel(LanguageModel):
         write_arpa(self.vocabulary, self.trie, path)
 
     def log_prob(self, text: str, bos: bool = True, eos: bool = True) -> float:
-        """The log probability of one sentence. Unless it is very long, that takes one compiled call."""
+        """The log probability of one record. One line takes one compiled call, unless it is very long."""
         if not self._is_warm:  # This saves a call, in a method that takes a microsecond.
             self.warm_up()
         spaced = self.tokenizer.spaced_line(text)
-        if len(spaced) > SENTENCE_BYTES:
+        if len(spaced) > SENTENCE_BYTES or "\n" in text:
             return self.log_probs([text], bos, eos)[0]
         return self._score_sentence(spaced, bos, eos)
 
     @shared_property
     def _score_sentence(self) -> Callable[[bytes, bool, bool], float]:
-        workspace = LineWorkspace.allocate(self.vocabulary.table.arrays, self.trie.tables, SENTENCE_BYTES)
+        workspace = LineWorkspace.allocate(
+            self.vocabulary.table.arrays, self.trie.tables, self.spelling, SENTENCE_BYTES
+        )
         return score_sentence.bind(workspace, b"", True, True)
 
     def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
@@ -183,8 +188,10 @@ class CountModel(LanguageModel):
         }
 
     def contents(self) -> Contents:
-        header = {"settings": asdict(self.settings), "discounts": self.discounts}
+        header: dict[str, Any] = {"settings": asdict(self.settings), "discounts": self.discounts}
         arrays = {"vocabulary": self.vocabulary.to_array(), **self.tokenizer.to_arrays()}
+        if self.spelling is not None:
+            header["has_spelling"], arrays["spelling"] = True, self.spelling.table
         return Contents(self.kind, header, arrays | section("ngrams", self.trie.arrays))
 
     @classmethod
@@ -193,4 +200,11 @@ class CountModel(LanguageModel):
         vocabulary = Vocabulary.from_array(contents.arrays["vocabulary"])
         trie = Trie(len(vocabulary), settings.order, contents.section("ngrams"))
         tokenizer = Tokenizer.from_arrays(settings, contents.arrays)
-        return cls(settings, tokenizer, vocabulary, trie, contents.header["discounts"])
+        has_spelling = int(contents.header.get("has_spelling", False))
+        spelling = SpellingModel(contents.arrays["spelling"]) if has_spelling else None
+        return cls(settings, tokenizer, vocabulary, trie, spelling, contents.header["discounts"])
+
+
+def _spelling_of(vocabulary: Vocabulary) -> SpellingModel:
+    """From the known words alone, so that a model and its ARPA file give the same scores."""
+    return SpellingModel.estimate(vocabulary.words[len(SPECIAL_WORDS) :])

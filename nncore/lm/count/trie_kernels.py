@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from nncore.text.array_types import Bytes, Integers
 from nncore.text.hashing import GOLDEN
 from nncore.text.sentences import scan
+from nncore.text.spelling import SpellingArrays, SpellingModel, spell_word
 from nncore.text.vocabulary import END, START, UNKNOWN
 from nncore.text.word_table import OPENING, WordArrays
 from nncore_jit.host import kernel
@@ -189,6 +190,8 @@ class LineWorkspace(NamedTuple):
 
     vocabulary: WordArrays
     trie: TrieArrays
+    spelling: SpellingArrays
+    charges_spelling: bool
     work: TileScratch
     tokens: Integers
     stops: Integers
@@ -196,23 +199,31 @@ class LineWorkspace(NamedTuple):
     scores: Floats
 
     @staticmethod
-    def allocate(vocabulary: WordArrays, trie: TrieArrays, size: int) -> "LineWorkspace":
+    def allocate(
+        vocabulary: WordArrays, trie: TrieArrays, spelling: SpellingModel | None, size: int
+    ) -> "LineWorkspace":
         """For lines of up to `size` bytes."""
         tokens, stops = np.empty((2, size + 1), np.int64)
         unseen, scores = np.empty(size, np.uint8), np.empty(size, np.float32)
-        return LineWorkspace(vocabulary, trie, TileScratch.empty(), tokens, stops, unseen, scores)
+        spellings = (spelling or SpellingModel.estimate([])).arrays, spelling is not None
+        return LineWorkspace(vocabulary, trie, *spellings, TileScratch.empty(), tokens, stops, unseen, scores)
 
 
 @kernel
 def score_sentence(workspace: LineWorkspace, text: bytes, bos: bool, eos: bool) -> float:
     """The natural log of P of one line, as `Tokenizer.spaced` gives it."""
-    vocabulary, trie, work, tokens, stops, unseen, scores = workspace
-    count = scan(vocabulary, text, tokens, stops, unseen)[0] - (not eos)
+    vocabulary, trie, spelling, charges_spelling, work, tokens, stops, unseen, scores = workspace
+    count, unseen_count, _ = scan(vocabulary, text, tokens, stops, unseen)
+    count -= not eos
     score(trie, tokens[:count], bos, work, scores)
     total = 0.0
     for i in range(count):
         total += scores[i]
-    return total * math.log(10)
+    total, at = total * math.log(10), 0
+    for _ in range(unseen_count if charges_spelling else 0):
+        log_prob, at = spell_word(spelling, unseen, at)
+        total += log_prob
+    return total
 
 
 class Automaton(NamedTuple):

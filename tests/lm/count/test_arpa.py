@@ -37,6 +37,7 @@ def read(tmp_path):
 
 
 def assert_scores_as(model, entries, lines=SENTENCES):
+    model.spelling = None
     for bos in (True, False):
         expected = [sentence_log10_prob(entries, line, bos) * math.log(10) for line in lines]
         assert model.log_probs(lines, bos) == pytest.approx(expected, rel=1e-6)

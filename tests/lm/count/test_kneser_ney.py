@@ -44,6 +44,7 @@ def plain_kneser_ney(lines, order, discounts, prune, vocabulary_size):
 def test_probabilities_follow_the_formula(prune):
     order, lines = len(prune), [*LINES, "w1 <unk> w2", "<unk> w2"]
     model = CountModel.estimate(lines, order=order, prune=prune)
+    model.spelling = None
     probability = plain_kneser_ney(lines, order, model.discounts, prune, len(model.vocabulary))
     for scores in model.token_scores([*LINES[:20], *random_lines(20, seed=1), "w1 new w2"]):
         words = ["<s>", *("<unk>" if oov else token for token, _, oov in scores)]
@@ -156,3 +157,14 @@ def test_the_declared_defaults_are_the_ones_used():
     assert model.trie.order == declared.order
     assert set(model.vocabulary.words[2:]) == set(" ".join(lines).split())
     np.testing.assert_equal(model.trie.arrays, CountModel.estimate(lines, **asdict(declared)).trie.arrays)
+
+
+@pytest.mark.parametrize("name", ["model.nnc", "model.arpa"])
+def test_gibberish_ranks_below_text_though_unknown_words_are_common(tmp_path, name):
+    lines = [f"rare{i} odd{i} new{i}" for i in range(200)] + random_lines(50)
+    CountModel.estimate(lines, order=3, min_count=2).save(tmp_path / name)
+    model, real, junk = CountModel.load(tmp_path / name), lines[-1], "xqzv wkrj plmq"
+    assert model.evaluate([junk]).perplexity < model.evaluate([real]).perplexity
+    real_score, junk_score = model.scores([real, junk])
+    assert junk_score.perplexity > real_score.perplexity
+    assert model.log_prob(junk) == pytest.approx(junk_score.log_prob)

@@ -107,13 +107,15 @@ def test_no_tokens_give_no_scores(model):
 @pytest.mark.parametrize("words", [0, 5, 3 * TILE, SENTENCE_BYTES])
 def test_one_sentence_scores_as_in_a_batch_and_step_by_step(model, words):
     tokens = (" ".join(LINES).split() * 400)[:words]
-    line, state, total = "\n".join(tokens).upper() + " <s>\xa0é", ABSENT, 0
+    line, state, total = "\t".join(tokens).upper() + " <s>\xa0é", ABSENT, 0
     for bos, eos in itertools.product([False, True], repeat=2):
         assert model.log_prob(line, bos, eos) == pytest.approx(model.log_probs([line], bos, eos)[0])
     for word in [*tokens, "é"]:
         log10_prob, state, *_ = model.trie.advance(state, model.vocabulary.number(word))
         total += log10_prob
-    assert model.log_prob(line, False, False) == pytest.approx(total * LN_10)
+    assert model.log_prob(line, False, False) == pytest.approx(
+        total * LN_10 + model.spelling.log_probs(["é"])[0]
+    )
 
 
 def test_a_step_from_no_state_reads_nothing(model):
