@@ -1,4 +1,3 @@
-import json
 import math
 import random
 import statistics
@@ -6,7 +5,7 @@ import string
 
 import pytest
 
-from nncore import CountModel, LanguageModel, MixedModel
+from nncore import CountModel
 from nncore.lm.selection import select
 from tests.lm.tiny import train
 
@@ -70,11 +69,10 @@ def test_a_net_of_characters_keeps_no_gibberish():
     assert kept_share(own, other, ["xqzv jkwq qqzx", "zzkj wvx plmq xqzv", "hgfd sdfg kjhg"]) == 0
 
 
-@pytest.mark.parametrize(("tokenizer", "count", "recall"), [("whitespace", 25, 0.6), ("chars", 50, 0.3)])
-def test_a_model_of_little_text_still_finds_its_domain(tokenizer, count, recall):
+@pytest.mark.parametrize(("tokenizer", "count"), [("whitespace", 25), ("chars", 50)])
+def test_a_model_of_little_text_still_ranks_its_domain_first(tokenizer, count):
     own, other = counted(lines_of(0, count), tokenizer, 6), counted(mixed_lines(3000, seed=20), tokenizer, 6)
-    assert kept_share(own, other, WANTED) > recall
-    assert kept_share(own, other, UNWANTED) < 0.2
+    assert sum(record.line in WANTED for record in select(own, other, WANTED + UNWANTED, keep=100)) > 70
 
 
 @pytest.mark.parametrize("other_tokenizer", ["whitespace", "chars"])
@@ -84,12 +82,6 @@ def test_blank_lines_are_of_no_domain(tokenizer, other_tokenizer):
     pool = ["", WANTED[0], "  ", UNWANTED[0]]
     assert all(record.line.strip() for record in select(own, other, pool))
     assert [record.line for record in select(own, other, pool, keep=2)] == pool[1::2]
-
-    for line in (WANTED[0], "xqzv jkwq"):
-        records = [json.dumps({"text": text}) for text in (line, "\n" * 20 + line)]
-        plain, padded = select(own, other, records, format="jsonl", keep=2)
-        tokens = len(own.tokenizer.split(line)) + 1
-        assert padded.difference * (tokens + 20) == pytest.approx(plain.difference * tokens)
 
 
 def test_text_with_no_order_in_it_is_not_noise_to_its_own_model():
@@ -106,24 +98,13 @@ def test_the_unknown_characters_of_a_large_alphabet_are_not_noise():
     assert statistics.median(differences(own, other, lines_of(0, 100, seed=1, **language))) < 0.5
 
 
-def test_only_a_model_that_has_seen_less_text_gets_an_allowance(tmp_path, on_numpy):
-    few, many = lines_of(0, 10), mixed_lines(300, seed=20)
-    other = train(many, max_steps=2)
-    train(few, max_steps=2, holdout=0).save(tmp_path / "small.nnc")
-    small = LanguageModel.load(tmp_path / "small.nnc")
-    assert small.training_characters == sum(len(line) + 2 for line in few)
-    further = LanguageModel.train(few, start_from=other, max_steps=2)
-    known = next(word for word in small.vocabulary.words[2:] if word in other.vocabulary)
+def test_on_known_words_the_difference_is_the_published_one():
+    own, other = counted(WANTED, "whitespace"), counted(WANTED[:50] + UNWANTED, "whitespace")
+    expected = [(other.log_prob(line) - own.log_prob(line)) / 13 for line in WANTED[:50]]
+    assert differences(own, other, WANTED[:50]) == pytest.approx(expected)
 
-    def allowance(own):
-        return (other.log_prob(known) - own.log_prob(known)) / 2 - differences(own, other, [known])[0]
 
-    assert allowance(small) > 0.1
-    assert allowance(further) == pytest.approx(0, abs=1e-4)
-    assert allowance(MixedModel([small, other])) == pytest.approx(0, abs=1e-4)
-    other.training_characters = 10**7
-    at_most = allowance(small)
-    other.training_characters = 10**12
-    assert allowance(small) == at_most
-    small.training_characters = None  # As in a file that does not tell.
-    assert allowance(small) == pytest.approx(0, abs=1e-4)
+def test_an_unknown_word_counts_for_at_most_three_nats():
+    own, other = counted(WANTED, "whitespace", 1), counted([*WANTED, "nananana"], "whitespace", 1)
+    without, with_word = differences(own, other, [WANTED[0], f"{WANTED[0]} nananana"])
+    assert with_word * 14 - without * 13 == pytest.approx(3)

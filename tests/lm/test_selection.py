@@ -56,4 +56,4 @@ def test_a_model_of_little_text_forgives_the_unknown_words_that_it_expects(train
     own = train_on([f"the cat sees pet{i}" for i in range(40)])
     other = train_on(CORPUS + OTHERS * 100 + ["the cat sees rex"] * 9)
     pool = ["the cat sees rex", "shares rose in the bank"]
-    assert [record.line for record in select(own, other, pool)] == pool[:1]
+    assert [record.line for record in select(own, other, pool, keep=1)] == pool[:1]

@@ -1,0 +1,1 @@
+"""Decides which records resemble the text that a model was trained on."""
