@@ -115,7 +115,8 @@ def test_select_keeps_in_domain_records(run):
         json.loads(line)["difference"]
         for line in run("lm select fast.nnc general.nnc in.jsonl --keep 2 --json").lines
     ]
-    assert np.sign(differences).tolist() == [-1, 1]
+    assert differences[0] < 0
+    assert differences[1] is None  # Gibberish has an infinite difference.
 
 
 @pytest.mark.parametrize(
