@@ -24,8 +24,8 @@ _TIED: Recipe = {
 }
 _SUMS: Recipe = {**_TIED, "context": 3, "decays": (0.7, 0.95), "direct": True, "skip_layers": 1}
 PRESETS: dict[str, Recipe] = {
-    "fast": {**_TIED, "epochs": 3, "self_normalisation": 0.15},
-    "default": {**_SUMS, "epochs": 2, "learning_rate": 0.006},
+    "fast": {**_TIED, "epochs": 3, "self_normalisation": 0.15, "softmax": "auto", "word_classes": 384},
+    "default": {**_SUMS, "epochs": 2, "learning_rate": 0.006, "softmax": "auto", "word_classes": 768},
     "best": {
         **_SUMS,
         "context": 4,
@@ -82,6 +82,20 @@ FREQUENCY_POWER = 0.75
 """The sampled softmax draws words in proportion to this power of their frequency."""
 ALONE_SHARE = 0.05
 """The share of a document's examples whose earlier lines are hidden, so that a lone line scores well too."""
+
+# The two-level softmax, which `neural/word_classes.py` fits.
+
+FEWEST_WORDS_FOR_CLASSES, WORDS_PER_CLASS = 2_000, 4
+"""A smaller vocabulary keeps the full softmax, unless classes are asked for. They average this many words."""
+LONE_SHARE = 0.4
+"""The share of the classes that each hold one of the commonest words."""
+CLUSTERING_POWER, CLUSTERING_ROUNDS = 0.8, 6
+"""In k-means, a word weighs this power of its frequency."""
+CLASS_STATISTICS_TOKENS = 8192
+"""The hidden vectors' covariance is estimated from this many."""
+CLASS_TOKENS_SHARE, CLASS_TOKENS_RANGE = 0.25, (500_000, 4_000_000)
+"""The classes' layer is trained on this share of the text, within this range, and for at most one pass."""
+CLASS_BATCH_SIZE, CLASS_LEARNING_RATE = 1024, 0.002
 
 # Selection. `lm/difference.py` gives the formulas. Costs are in nats.
 

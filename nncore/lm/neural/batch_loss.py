@@ -43,7 +43,7 @@ class NextWordLoss:
     def __init__(self, net: NgramNet, corpus: Corpus, settings: LanguageModelSettings) -> None:
         self._net, self._settings = net, settings
         self._ops = ops = net.backend
-        self._tokens = ops.from_numpy(corpus.tokens, copy=False)
+        self._tokens, self.tokens = ops.from_numpy(corpus.tokens, copy=False), len(corpus.tokens)
 
         rates = word_dropout_rates(corpus.counts, seen_once(corpus.tokens, corpus.counts))
         self._word_dropout = ops.from_numpy(rates.astype(np.float32)) if rates.any() else None
@@ -56,7 +56,7 @@ class NextWordLoss:
 
     def __call__(self, positions: Array, step: Step) -> Tensor:
         net, penalty = self._net, self._settings.self_normalisation
-        windows, targets = (self._drop_words(words, step) for words in self._examples(positions, step))
+        windows, targets = (Tensor.wrap(self._ops, words) for words in self.examples(positions, step))
         hidden, sampler = net(windows), self._sampler
         output = hidden, net.output_weight, net.output_bias, targets
         if sampler is None:
@@ -67,8 +67,12 @@ class NextWordLoss:
             loss += (hidden * hidden).sum() * (weight / hidden.shape[0])
         return loss
 
-    def _examples(self, positions: Array, step: Step) -> tuple[Array, Array]:
-        """The (batch, window) words before each position, and the word at it."""
+    def examples(self, positions: Array, step: Step) -> tuple[Array, Array]:
+        """The (batch, window) words before each position, and the word at it. Some become `<unk>`."""
+        windows, targets = self._words_at(positions, step)
+        return self._drop_words(windows, step), self._drop_words(targets, step)
+
+    def _words_at(self, positions: Array, step: Step) -> tuple[Array, Array]:
         ops, width = self._ops, self._settings.window
         alone, targets = (
             ops.windows(self._tokens, positions, width, END, START),
@@ -82,12 +86,12 @@ class NextWordLoss:
         windows = ops.where(is_alone, ops.where(ops.equal(alone, START), START, across), across)
         return windows, ops.where(ops.equal(targets, DOCUMENT_END), END, targets)
 
-    def _drop_words(self, words: Array, step: Step) -> Tensor:
+    def _drop_words(self, words: Array, step: Step) -> Array:
         ops = self._ops
         if self._word_dropout is not None:
             draws = self._uniform(words.shape, step)
             words = ops.where(ops.less(draws, ops.gather(self._word_dropout, words)), UNKNOWN, words)
-        return Tensor.wrap(ops, words)
+        return words
 
     def _uniform(self, shape: Shape, step: Step) -> Array:
         """Random numbers for each example, which are the same however the batch is shared between ranks."""

@@ -12,7 +12,7 @@ from nncore.autograd.modes import StepMode, step_mode
 from nncore.lm import tuning
 from nncore.lm.neural.settings import NetworkSettings
 from nncore.nn.module import uniform
-from nncore_spec import Array, Backend
+from nncore_spec import Array, Backend, TopK
 
 
 class DenseInput(nn.Module):
@@ -69,6 +69,21 @@ class OneHotInput(nn.Module):
         return self.dropout((product + self.bias).activate(self._activation))
 
 
+class WordClasses(nn.Module):
+    """The upper level of a two-level softmax. `word_classes.py` fits it to the rest of the net."""
+
+    def __init__(self, words: int, classes: int, width: int) -> None:
+        self.weight, self.bias = nn.parameter((classes, width), np.zeros), nn.parameter((classes,), np.zeros)
+        self.of_words = nn.parameter((words,), np.zeros)
+        """Each word's class. It is a float, as all of a net's weights are."""
+        for tensor in self.parameters():
+            tensor.requires_grad = False
+
+    def is_partition(self) -> bool:
+        """Whether each word has a class, and each class a word."""
+        return np.array_equal(np.unique(self.of_words.numpy()), np.arange(self.bias.shape[0]))
+
+
 class NgramNet(nn.Module):
     """Maps (batch, window) word numbers to the vectors h that the output layer turns into logits.
 
@@ -78,7 +93,7 @@ class NgramNet(nn.Module):
 
     def __init__(self, words: int, settings: NetworkSettings) -> None:
         seed = np.random.default_rng(settings.seed)
-        width, self.window = settings.hidden_size, settings.window
+        self.settings, self.words, self.window, width = settings, words, settings.window, settings.hidden_size
         self.input = (DenseInput if settings.inputs == "dense" else OneHotInput)(words, settings, seed)
         self.layers: list[nn.GatedSkip | nn.Dense] = [
             nn.GatedSkip(width, dropout=settings.dropout, seed=seed) for _ in range(settings.skip_layers)
@@ -91,6 +106,10 @@ class NgramNet(nn.Module):
         self.output_bias = nn.parameter((words,), np.zeros)
         initial = partial(np.full, fill_value=tuning.DIRECT_WEIGHT)
         self.direct = nn.parameter((settings.embedding_size,), initial) if settings.direct else None
+        has_classes = settings.softmax == "classes"
+        self.classes = (
+            WordClasses(words, settings.word_classes, settings.output_size) if has_classes else None
+        )
 
     @property
     def backend(self) -> Backend:
@@ -111,13 +130,28 @@ class NgramNet(nn.Module):
         return context.run(self, Tensor.wrap(self.backend, windows)).array
 
     def log_probs(self, windows: Array, targets: Array) -> Array:
-        """(batch,) log P(target | window), for (batch,) targets."""
+        """(batch,) log P(target | window) under the full softmax, for (batch,) targets."""
         output = self.output_weight.array, self.output_bias.array
         return self.backend.projection_log_probs(self.hidden(windows), *output, targets)
 
     def logits(self, windows: Array) -> Array:
         """(batch, words) logits."""
         return self.backend.project(self.hidden(windows), self.output_weight.array, self.output_bias.array)
+
+    def log_softmax(self, windows: Array) -> Array:
+        """(batch, words) log P(word | window)."""
+        return self.backend.log_softmax(self.logits(windows))
+
+    def likeliest(self, windows: Array, k: int) -> TopK:
+        """The probabilities and the numbers of each window's k likeliest words."""
+        return self.backend.top_k(self.backend.softmax(self.logits(windows)), k)
+
+    def probabilities(self, windows: Array, scale: Array, bias: Array) -> Array:
+        """(batch, words) softmax(scale · log P + bias), for one number `scale` and a (words,) `bias`."""
+        ops = self.backend
+        # The layer's input and bias are scaled, as they are far smaller than its output.
+        hidden, own_bias = (ops.multiply(x, scale) for x in (self.hidden(windows), self.output_bias.array))
+        return ops.softmax(ops.project(hidden, self.output_weight.array, ops.add(own_bias, bias)))
 
     def target_logits(self, windows: Array, targets: Array) -> Array:
         """(batch,) logits of the targets. It reads only their rows of the output layer."""

@@ -1,12 +1,14 @@
 """Turns a preset, the corpus's size and the user's changes into settings. `lm/tuning.py` has the numbers."""
 
 import math
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from nncore.errors import SettingError
 from nncore.lm import tuning
 from nncore.lm.neural.settings import LanguageModelSettings
 from nncore.lm.tuning import PRESETS, TUNED_TOKENS, Recipe
+from nncore_spec.composites.quantised import MAX_INPUTS
 
 Preset: TypeAlias = Literal["fast", "default", "best", "lecture"]
 
@@ -26,6 +28,15 @@ def from_preset(
     if tokens is not None and fine_tuning:
         recipe = recipe | _for_fine_tuning(recipe, tokens)
     return LanguageModelSettings.from_mapping(recipe | _implied(recipe, changes) | changes)
+
+
+def with_resolved_softmax(settings: LanguageModelSettings, words: int) -> LanguageModelSettings:
+    """The settings with `auto` decided, and no more classes than a vocabulary of this size can fill."""
+    suits_classes = words >= tuning.FEWEST_WORDS_FOR_CLASSES and settings.output_size <= MAX_INPUTS
+    if settings.softmax == "full" or (settings.softmax == "auto" and not suits_classes):
+        return replace(settings, softmax="full")
+    classes = min(settings.word_classes, math.ceil(words / tuning.WORDS_PER_CLASS))
+    return replace(settings, softmax="classes", word_classes=classes)
 
 
 def _sized(recipe: Recipe, tokens: int) -> Recipe:

@@ -9,6 +9,7 @@ from nncore.text.settings import TextSettings
 from nncore.training import TrainingSettings
 from nncore.training.settings import OptimiserName
 from nncore_spec import Activation
+from nncore_spec.composites.quantised import MAX_INPUTS
 
 MAX_WIDTH = 65_536
 
@@ -47,6 +48,13 @@ class NetworkSettings(TrainingSettings):
     dropout: float = setting(
         _preset(0.0), "Share of inputs and hidden units dropped in training.", at_least=0, below=1
     )
+    softmax: Literal["auto", "classes", "full"] = setting(
+        _preset("full"),
+        "classes is P(class) × P(word | class), which scores far faster. auto goes by the vocabulary.",
+    )
+    word_classes: int = setting(
+        _preset(512), "The most classes of that softmax.", at_least=1, at_most=MAX_WIDTH
+    )
     samples: int = setting(_preset(0), "Words in the sampled softmax; 0 trains on the full one.", at_least=0)
     self_normalisation: float = setting(_preset(0.0), "Weight of a penalty on (log Z)².", at_least=0)
     activation_penalty: float = setting(
@@ -59,6 +67,14 @@ class NetworkSettings(TrainingSettings):
             raise SettingError("one-hot inputs have no embeddings, so they go with neither tied nor decays")
         if self.direct and not (self.tied and self.decays):
             raise SettingError("direct needs both tied embeddings and decays")
+        if self.softmax == "classes" and self.output_size > MAX_INPUTS:
+            name = "embedding_size" if self.tied else "hidden_size"
+            raise SettingError(f"a softmax of classes needs {name} to be at most {MAX_INPUTS:,}")
+
+    @property
+    def output_size(self) -> int:
+        """The width of the vector that the output layer reads."""
+        return self.embedding_size if self.tied else self.hidden_size
 
     @property
     def window(self) -> int:

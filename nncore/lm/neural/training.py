@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,17 @@ from numpy.typing import NDArray
 from nncore import training
 from nncore.errors import InputError, SettingError
 from nncore.io.blocks import Reading, read_records
-from nncore.io.lines import Text, name_of
+from nncore.io.lines import Text
+from nncore.io.sources import Data, name_of
 from nncore.lm.characters import token_lengths
 from nncore.lm.neural import warm_start
 from nncore.lm.neural.batch_loss import NextWordLoss
 from nncore.lm.neural.inference import Inference
 from nncore.lm.neural.network import DenseInput, NgramNet
 from nncore.lm.neural.parts import ModelParts
-from nncore.lm.neural.presets import Preset, from_preset
+from nncore.lm.neural.presets import Preset, from_preset, with_resolved_softmax
 from nncore.lm.neural.settings import LanguageModelSettings
+from nncore.lm.neural.word_classes import update_classes
 from nncore.text.corpus import Corpus, encode_like, has_words, read_corpus
 from nncore.text.settings import with_implied_tokenizer
 from nncore.text.spelling import SpellingModel
@@ -31,8 +34,8 @@ from nncore.text.vocabulary import DOCUMENT_END, END, START
 class Sources:
     """Everything that training reads."""
 
-    corpus: Text
-    valid: Text | None
+    corpus: Data
+    valid: Data | None
     vocabulary: Text | None
     sentencepiece: Path | None
     vectors: Path | None
@@ -50,11 +53,10 @@ def train(
     if sources.vectors is not None:
         vectors = warm_start.vectors_for(corpus, sources.vectors, changes.get("embedding_size"))
         changes = {**changes, "embedding_size": vectors.matrix.shape[1]}
-    settings = training.with_resolved_precision(
-        from_preset(preset, changes, len(corpus.tokens), fine_tuning=earlier is not None)
-    )
-
     words = len(corpus.vocabulary)
+    settings = from_preset(preset, changes, len(corpus.tokens), fine_tuning=earlier is not None)
+    settings = training.with_resolved_precision(with_resolved_softmax(settings, words))
+
     net = training.build_if_it_fits(
         lambda: NgramNet(words, settings), settings, _batch_floats(settings, words, len(corpus.tokens))
     )
@@ -64,27 +66,29 @@ def train(
         net.output_bias.assign(loss.log_frequencies)
         spelling, pretrained = SpellingModel.estimate(corpus.seen_words), len(vectors.words) if vectors else 0
     else:
-        net.load_weights(earlier.net.weights())
+        warm_start.copy_weights(earlier.net, net)
         spelling, pretrained = earlier.spelling, earlier.pretrained_words
     if isinstance(net.input, DenseInput):
         net.input.embedding.table.requires_grad = not settings.freeze_embeddings
         if vectors is not None:
             warm_start.copy_vectors(vectors, net.input.embedding.table, corpus.vocabulary)
 
-    inference, held_out, boundary = (
-        Inference(net),
-        corpus.held_out,
-        DOCUMENT_END if settings.document else END,
-    )
-    validate = (
-        None
-        if held_out is None
-        else lambda: -float(inference.window_log_probs(held_out, boundary, START).mean(dtype=np.float64))
-    )
+    def finish() -> None:
+        if net.classes is not None:
+            update_classes(net, loss, None if earlier is None else earlier.net)
+
+    def validation_loss(tokens: NDArray[np.int64]) -> float:
+        finish()
+        log_probs = Inference(net).window_log_probs(tokens, DOCUMENT_END if settings.document else END, START)
+        return -float(log_probs.mean(dtype=np.float64))
+
+    validate = None if corpus.held_out is None else partial(validation_loss, corpus.held_out)
     data = _fingerprinted(corpus, net if earlier or vectors else None)
     history = training.fit(
         net, loss, len(corpus.tokens), settings, validate, progress, data, pretrained=earlier is not None
     )
+    if validate is None:
+        finish()
     characters = _characters(corpus, earlier)
     return ModelParts(
         settings, corpus.tokenizer, corpus.vocabulary, spelling, net, history, pretrained, characters

@@ -9,6 +9,7 @@ import numpy as np
 from nncore.autograd import Tensor
 from nncore.errors import InputError, SettingError
 from nncore.io.lines import name_of
+from nncore.lm.neural.network import NgramNet
 from nncore.lm.neural.settings import LanguageModelSettings
 from nncore.text.corpus import Corpus
 from nncore.text.vectors import Vectors, read_vectors
@@ -24,7 +25,7 @@ FROM_PRESET = {
     *(declared.name for declared in fields(TrainingSettings)),
 }
 """The settings that fine-tuning takes from its preset, and not from the finished model."""
-CHANGEABLE = {"self_normalisation", "document", "freeze_embeddings"}
+CHANGEABLE = {"self_normalisation", "softmax", "word_classes", "document", "freeze_embeddings"}
 """Those that it takes from the model unless they are given. The rest are built into the model."""
 
 
@@ -36,6 +37,20 @@ def inherited(earlier: LanguageModelSettings, changes: dict[str, Any]) -> dict[s
         if name not in CHANGEABLE and getattr(wanted, name) != value:
             raise SettingError(f"the model to start from has {name} = {value}, which training cannot change")
     return {**kept, **changes}
+
+
+def has_same_classes(earlier: NgramNet, net: NgramNet) -> bool:
+    """Whether `net` goes on with the word classes of the net that it starts from."""
+    before, now = ((each.settings.softmax, each.settings.word_classes) for each in (earlier, net))
+    return before == now
+
+
+def copy_weights(earlier: NgramNet, net: NgramNet) -> None:
+    """Give `net` the weights of a net that may differ from it in its softmax."""
+    weights = earlier.weights()
+    if not has_same_classes(earlier, net):
+        weights = net.weights() | {name: x for name, x in weights.items() if not name.startswith("classes.")}
+    net.load_weights(weights)
 
 
 def vectors_for(corpus: Corpus, path: Path, width: int | None) -> Vectors:

@@ -1,0 +1,153 @@
+"""Gives a trained net a two-level softmax.
+
+The commonest words are classes by themselves, and k-means groups the others by their output vectors.
+P(word | class) is the softmax of the trained logits within the class. The classes' own layer starts at the
+mean of their words, and is then fitted to a sample of the training text. The rest of the net stays fixed.
+"""
+
+import math
+from collections.abc import Callable
+from contextvars import copy_context
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncore import losses, nn
+from nncore.autograd import Tensor
+from nncore.autograd.modes import builds_graph
+from nncore.errors import DivergenceError
+from nncore.lm import tuning
+from nncore.lm.neural.batch_loss import NextWordLoss
+from nncore.lm.neural.class_net import ClassNet
+from nncore.lm.neural.network import NgramNet, WordClasses
+from nncore.lm.neural.settings import NetworkSettings
+from nncore.lm.neural.warm_start import has_same_classes
+from nncore.nn.training_step import Step
+from nncore.optim import AdamW, schedule
+from nncore.training.stepping import make_stepper
+from nncore_spec import Array, Backend
+
+Floats = NDArray[np.floating]
+
+WORDS_AT_ONCE = 2048
+SMALLEST_VARIANCE = 1e-3
+"""Whitening raises lower variances to this share of the mean one."""
+
+
+def update_classes(net: NgramNet, text: NextWordLoss, earlier: NgramNet | None = None) -> None:
+    """Fit `net.classes` to the net's other weights.
+
+    A net that started from an `earlier` one keeps its classes, which were chosen on more text than this.
+    """
+    assert net.classes is not None
+    keeps_classes = earlier is not None and has_same_classes(earlier, net)
+    if earlier and keeps_classes and np.array_equal(earlier.output_bias.numpy(), net.output_bias.numpy()):
+        return  # It has not been trained yet.
+    ops, hidden_of = net.backend, ClassNet(net).hidden
+    sample = np.linspace(0, text.tokens - 1, min(text.tokens, tuning.CLASS_STATISTICS_TOKENS), dtype=np.int64)
+    with nn.Clock(net.settings.seed, backend=ops).step() as step:
+        mean, colouring = _moments(ops.to_numpy(hidden_of(text.examples(ops.from_numpy(sample), step)[0])))
+    if not keeps_classes:
+        frequencies = np.exp(text.log_frequencies)
+        points = ops.matmul(net.output_weight.array, ops.from_numpy(colouring.astype(np.float32)))
+        class_of = group_words(ops, points, frequencies, net.settings.word_classes)
+        _start_at_means(
+            net.classes, class_of, frequencies, net.output_weight.numpy(), net.output_bias.numpy()
+        )
+    _train(net.classes, hidden_of, text, mean, colouring, net.settings)
+
+
+def _train(
+    classes: WordClasses,
+    hidden_of: Callable[[Array], Array],
+    text: NextWordLoss,
+    mean: Floats,
+    colouring: Floats,
+    settings: NetworkSettings,
+) -> None:
+    """Softmax regression from hidden vectors to the targets' classes. Whitening saves most of its steps."""
+    ops, whitening, old = classes.bias.backend, np.linalg.inv(colouring).T, classes.weight.numpy()
+    to_white = [ops.from_numpy(x.astype(np.float32)) for x in (whitening, -mean @ whitening)]
+    weight, bias = (
+        Tensor(x, requires_grad=True, dtype="float32", backend=ops)
+        for x in (old @ colouring, classes.bias.numpy() + old @ mean)
+    )
+    class_of = ops.cast(classes.of_words.array, "int64")
+
+    def class_loss(positions: Array, step: Step) -> Tensor:
+        windows, targets = text.examples(positions, step)
+        white = Tensor.wrap(ops, ops.dense(hidden_of(windows), *to_white, precision=step.precision))
+        return losses.projection_cross_entropy(
+            white, weight, bias, Tensor.wrap(ops, ops.gather(class_of, targets))
+        )
+
+    fewest, most = tuning.CLASS_TOKENS_RANGE
+    tokens = min(max(fewest, tuning.CLASS_TOKENS_SHARE * text.tokens), most, text.tokens)
+    batch = min(text.tokens, tuning.CLASS_BATCH_SIZE)
+    steps = math.ceil(tokens / batch)
+    take = make_stepper(
+        class_loss,
+        lambda step: ops.shuffled_batch(text.tokens, batch, step.clock, step.new_stream()),
+        batch,
+        AdamW([weight, bias], schedule(tuning.CLASS_LEARNING_RATE, steps, "linear", 0)),
+        nn.Clock(settings.seed, settings.precision, ops),
+    )
+    context = copy_context()  # Validation, which comes here, runs under `no_grad`.
+    context.run(builds_graph.set, True)
+    context.run(take, steps)
+    fitted = weight.numpy() @ whitening.T
+    classes.weight.assign(fitted)
+    classes.bias.assign(bias.numpy() - fitted @ mean)
+
+
+def group_words(ops: Backend, points: Array, frequencies: Floats, classes: int) -> NDArray[np.int64]:
+    """Each word's class, by weighted k-means on (words, width) points. No class is empty."""
+    by_frequency = np.argsort(-frequencies, kind="stable")
+    lone = int(classes * tuning.LONE_SHARE)
+    grouped, count = by_frequency[lone:], classes - lone
+    weights = frequencies[grouped] ** tuning.CLUSTERING_POWER
+    points = ops.gather(points, ops.from_numpy(grouped))
+    weighted = ops.multiply(points, ops.from_numpy(weights[:, None].astype(np.float32)))
+    seeds = weights.cumsum().searchsorted(np.linspace(0, weights.sum(), count, endpoint=False))
+    centres = ops.to_numpy(ops.gather(points, ops.from_numpy(np.maximum(seeds, np.arange(count)))))
+    nearest = _nearest(ops, points, centres)
+    for _ in range(tuning.CLUSTERING_ROUNDS):
+        sums, masses = ops.full(centres.shape, 0), np.bincount(nearest, weights, count)[:, None]
+        ops.scatter_add(sums, ops.from_numpy(nearest), weighted)
+        np.divide(ops.to_numpy(sums), masses, out=centres, where=masses > 0)
+        nearest = _nearest(ops, points, centres)
+    # An empty class takes the commonest word that is not the first of its own.
+    empty = np.setdiff1d(np.arange(count), nearest)
+    spare = np.delete(np.arange(len(nearest)), np.unique(nearest, return_index=True)[1])
+    nearest[spare[: len(empty)]] = empty
+    class_of = np.empty(len(frequencies), np.int64)
+    class_of[by_frequency] = np.append(np.arange(lone), lone + nearest)
+    return class_of
+
+
+def _nearest(ops: Backend, points: Array, centres: Floats) -> NDArray[np.int64]:
+    """The centre c with the largest x·c − |c|²/2, for each point x."""
+    layer, count = (ops.from_numpy(centres), ops.from_numpy((centres**2).sum(1) / -2)), points.shape[0]
+    parts = (ops.slice(points, 0, i, min(i + WORDS_AT_ONCE, count)) for i in range(0, count, WORDS_AT_ONCE))
+    return np.concatenate([ops.to_numpy(ops.top_k(ops.project(x, *layer), 1).indices)[:, 0] for x in parts])
+
+
+def _moments(hidden: Floats) -> tuple[Floats, Floats]:
+    """The rows' mean, and L such that their covariance is LLᵀ. Then |wL|² is the variance of h·w."""
+    if not np.isfinite(hidden).all():
+        raise DivergenceError("training diverged in its last steps; try a lower learning rate")
+    covariance = np.atleast_2d(np.cov(hidden.T, bias=True))
+    floor = SMALLEST_VARIANCE * (covariance.diagonal().mean() or 1)
+    return hidden.mean(0, np.float64), np.linalg.cholesky(covariance + floor * np.eye(len(covariance)))
+
+
+def _start_at_means(
+    classes: WordClasses, class_of: NDArray[np.int64], frequencies: Floats, vectors: Floats, biases: Floats
+) -> None:
+    """A class's logit starts as its words' mean logit plus their entropy, a lower bound on log Σ exp."""
+    shares = frequencies / np.bincount(class_of, frequencies)[class_of]
+    classes.of_words.assign(class_of.astype(np.float32))
+    classes.weight.assign(
+        np.stack([np.bincount(class_of, shares * column) for column in vectors.T.copy()], 1)
+    )
+    classes.bias.assign(np.bincount(class_of, shares * (biases - np.log(shares))))
