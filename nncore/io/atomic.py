@@ -39,7 +39,7 @@ def reserved(path: PathLike, kind: FileKind, inputs: Iterable[PathLike | None] =
     reserved by another run. So enter the block before the work, and not only before the writing.
     """
     with ExitStack() as stack:
-        with _explained(path):
+        with explained(path):
             target = Path(os.path.realpath(path))
             if os.fspath(path) == "-" or (target.exists() and not target.is_file()):
                 raise ModelFileError(f"cannot write {path}: the output must be an ordinary file")
@@ -53,7 +53,7 @@ def reserved(path: PathLike, kind: FileKind, inputs: Iterable[PathLike | None] =
 @contextmanager
 def replacing_path(path: PathLike, kind: FileKind) -> Iterator[Path]:
     """A draft that takes the place of `path`, and its permissions, once it is written whole."""
-    with reserved(path, kind) as target, _explained(path):
+    with reserved(path, kind) as target, explained(path):
         draft, exists = _beside(target, f"{os.urandom(4).hex()}.tmp"), target.exists()
         draft.touch(0o600 if exists else 0o666, exist_ok=False)
         try:
@@ -116,7 +116,8 @@ def _fsync(path: Path, flags: int) -> None:
 
 
 @contextmanager
-def _explained(path: PathLike) -> Iterator[None]:
+def explained(path: PathLike) -> Iterator[None]:
+    """Turn a failure to lock or write `path` in the block into a message for the user."""
     try:
         yield
     except BlockingIOError:

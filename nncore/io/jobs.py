@@ -88,12 +88,12 @@ def write_answers(
     if output is not None and is_folder(output, sources):
         folder = ShardFolder(Path(output), sources)
         refuse_inputs(folder.outputs.values(), inputs)
-        folder.begin(identity, resume)
         own = sources[index::parts]
-        sources = [source for source in own if not (resume and folder.is_finished(source))]
-        counts.resumed = len(own) - len(sources)
-        for source in sources:
-            _write_shard(answers(source), source, folder.outputs[source], style)
+        with folder.running(own, identity, resume):
+            sources = [source for source in own if not (resume and folder.is_finished(source))]
+            counts.resumed = len(own) - len(sources)
+            for source in sources:
+                _write_shard(answers(source), source, folder.outputs[source], style)
     elif resume or parts > 1:
         action = "--resume skips finished shards" if resume else "several processes share out shards"
         raise SettingError(f"{action}, so the output must be a folder, as in -o out/")

@@ -20,6 +20,9 @@ if sys.platform == "win32":
         finally:
             os.close(descriptor)
 
+    def is_locked(path: Path) -> bool:
+        return path.exists()
+
 else:
     import fcntl
 
@@ -42,6 +45,15 @@ else:
                 finally:
                     with suppress(OSError):
                         path.unlink()
+
+    def is_locked(path: Path) -> bool:
+        """Several processes may ask at once."""
+        try:
+            with path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     def _is_still_named(descriptor: int, path: Path) -> bool:
         try:

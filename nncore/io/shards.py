@@ -1,17 +1,21 @@
 """A folder with one output for each input, and the note that lets a later run tell which are finished."""
 
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import xxhash
 
 from nncore.errors import ModelFileError, SettingError
+from nncore.io.atomic import explained
+from nncore.io.locks import is_locked, locked
 from nncore.io.sources import Source
 
 MARK = ".nncore-job-"
 """It begins the name of an empty file, which ends in the job's hash and is as old as the job."""
+CLAIM = ".nncore-run-"
+"""It begins the names of a running process's lock, and of its list of the outputs that it will write."""
 
 
 def is_folder(output: str | os.PathLike[str], sources: Sequence[Source]) -> bool:
@@ -46,8 +50,35 @@ class ShardFolder:
         }
         self._begun = 0
 
-    def begin(self, identity: str, resume: bool) -> None:
-        """Mark the folder as this job's. `identity` stands for whatever decides the outputs."""
+    @contextmanager
+    def running(self, own: Sequence[Source], identity: str, resume: bool) -> Iterator[None]:
+        """Keep other runs from the outputs of `own`. `identity` stands for whatever decides the outputs."""
+        with ExitStack() as stack:
+            with explained(self._folder):
+                for folder in {path.parent for path in self.outputs.values()}:
+                    folder.mkdir(parents=True, exist_ok=True)
+                if own:
+                    self._claim(own, stack)
+                self._mark(identity, resume)
+            yield
+
+    def _claim(self, own: Sequence[Source], stack: ExitStack) -> None:
+        """One lock and a list stand for all the outputs, which may be more than a process can keep open."""
+        names = {os.fsencode(self.outputs[source].relative_to(self._folder)) for source in own}
+        listed = b"\0".join(sorted(names))
+        claim = self._folder / f"{CLAIM}{xxhash.xxh3_64_hexdigest(listed)}.list"
+        stack.enter_context(locked(claim.with_suffix(".lock")))
+        stack.callback(claim.unlink, missing_ok=True)
+        claim.write_bytes(listed)
+        for other in set(self._folder.glob(f"{CLAIM}*.list")) - {claim}:
+            with suppress(FileNotFoundError):
+                if names.intersection(other.read_bytes().split(b"\0")):
+                    if is_locked(other.with_suffix(".lock")):
+                        raise BlockingIOError
+                    other.unlink()  # Its run was killed.
+                    other.with_suffix(".lock").unlink()
+
+    def _mark(self, identity: str, resume: bool) -> None:
         mark = self._folder / (MARK + xxhash.xxh3_64_hexdigest(os.fsencode(f"{self._root}\0{identity}")))
         others = set(self._folder.glob(f"{MARK}*")) - {mark}
         if others and resume:
@@ -55,21 +86,17 @@ class ShardFolder:
                 f"{self._folder} was written from other inputs, or with another model or other options; "
                 "leave out --resume to write it anew"
             )
-        try:
-            for folder in {path.parent for path in self.outputs.values()}:
-                folder.mkdir(parents=True, exist_ok=True)
-            for other in others:
-                other.unlink(missing_ok=True)
-            with suppress(FileExistsError):
-                mark.touch(exist_ok=False)
-            self._begun = mark.stat().st_mtime_ns
-        except OSError as error:
-            raise ModelFileError(f"cannot write {self._folder}: {error.strerror}") from error
+        for other in others:
+            other.unlink(missing_ok=True)
+        with suppress(FileExistsError):
+            mark.touch(exist_ok=False)
+        self._begun = mark.stat().st_mtime_ns
 
     def is_finished(self, source: Source) -> bool:
         """An output appears only when it is whole. It counts if this job wrote it from the present input."""
         try:
-            changed = self._inputs[source].stat().st_mtime_ns
+            found = self._inputs[source].stat()
+            changed = max(found.st_mtime_ns, found.st_ctime_ns)  # mv and rsync keep an older mtime.
             return self.outputs[source].stat().st_mtime_ns >= max(self._begun, changed)
         except FileNotFoundError:
             return False
