@@ -32,11 +32,16 @@ def format_table(table: NDArray[np.float64], decimals: tuple[int, ...]) -> str:
     >>> format_table(np.array([[-0.25, 12], [3, 0]]), (4, 0)), format_table(np.array([[np.inf]]), (4,))
     ('-0.2500\\t12\\n3.0000\\t0\\n', 'inf\\n')
     """
-    if not (is_usual := np.abs(table) < FIXED_LIMIT).all():
-        lines = format_table(np.where(is_usual, table, 0), decimals).splitlines(keepends=True)
-        for row in np.flatnonzero(~is_usual.all(axis=1)).tolist():
-            lines[row] = "\t".join(map(_format_number, table[row].tolist(), decimals)) + "\n"
-        return "".join(lines)
+    is_usual = np.abs(table) < FIXED_LIMIT
+    if is_usual.all():
+        return _format_usual(table, decimals)
+    lines = _format_usual(np.where(is_usual, table, 0), decimals).splitlines(keepends=True)
+    for row in np.flatnonzero(~is_usual.all(axis=1)).tolist():
+        lines[row] = "\t".join(map(_format_number, table[row].tolist(), decimals)) + "\n"
+    return "".join(lines)
+
+
+def _format_usual(table: NDArray[np.float64], decimals: tuple[int, ...]) -> str:
     text = np.empty(table.size * FIXED_BYTES, np.uint8)
     return str(text[: _write_table(table, np.array(decimals), text)].data, "ascii")
 

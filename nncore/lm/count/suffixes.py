@@ -7,14 +7,13 @@ import numpy as np
 
 from nncore.lm.count.building import Ngrams, TrieBuilder, backed_off, joined
 from nncore.lm.count.trie import Trie
-from nncore.lm.count.trie_kernels import ABSENT, TrieArrays, UInt32s, child
+from nncore.lm.count.trie_kernels import ABSENT
 from nncore.text.vocabulary import Vocabulary
-from nncore_jit.host import kernel
 
 
 def with_suffixes(trie: Trie, vocabulary: Vocabulary) -> Trie:
     """A trie that has each n-gram without its first word too. That is `trie` itself for most models."""
-    if _has_all_suffixes(trie.tables, np.empty(len(trie.words), np.uint32)):
+    if trie.has_all_suffixes:
         return trie
     levels = [_listed(trie, trie.order)]
     for length in range(trie.order - 1, 1, -1):
@@ -33,17 +32,3 @@ def _listed(trie: Trie, length: int) -> Ngrams:
     probs = trie.log10_probs[start:stop].copy()
     backoffs = trie.log10_backoffs[start:stop].copy() if length < trie.order else np.zeros_like(probs)
     return Ngrams(trie.ngrams(length, start, stop), probs, backoffs)
-
-
-@kernel
-def _has_all_suffixes(trie: TrieArrays, suffixes: UInt32s) -> bool:
-    """`suffixes` is scratch space for the node of each n-gram's suffix."""
-    for context in range(len(trie.children) - 1):
-        for node in range(trie.children[context], trie.children[context + 1]):
-            suffix = word = int(np.int64(trie.words[node]))
-            if context >= trie.starts[1]:
-                suffix = child(trie, suffixes[context], word)
-            if suffix == ABSENT:
-                return False
-            suffixes[node] = suffix
-    return True

@@ -110,9 +110,12 @@ class Trie:
     @shared_property
     def advance(self) -> Callable[[int, int], tuple[float, int, int, bool]]:
         """`trie_kernels.step`, from a state and a word's number. The state `ABSENT` is no context."""
-        automaton = Automaton(self.tables, np.zeros(len(self.words), np.uint32))
-        kernels.link_suffixes(automaton)
-        return kernels.step.bind(automaton, ABSENT, END)
+        return kernels.step.bind(self._linked[0], ABSENT, END)
+
+    @property
+    def has_all_suffixes(self) -> bool:
+        """Whether each n-gram is there without its first word too, as it is unless pruning removed that."""
+        return self._linked[1] == sum(length * size for length, size in enumerate(self.sizes))
 
     def score(self, tokens: NDArray[np.int64], bos: bool) -> Floats:
         """log₁₀ P(token | its sentence so far), for sentences that are separated by `END`."""
@@ -162,6 +165,11 @@ class Trie:
             path.insert(0, bisect_right(self.children, path[0]) - 1)
         kernels.spell(self.children, self.words, np.array(path), rows)
         return rows
+
+    @shared_property
+    def _linked(self) -> tuple[Automaton, int]:
+        automaton = Automaton(self.tables, np.zeros(len(self.words), np.uint32))
+        return automaton, kernels.link_suffixes(automaton)
 
     @shared_property
     def _child(self) -> Callable[[int, int], int]:

@@ -235,12 +235,16 @@ class Automaton(NamedTuple):
 
 
 @kernel
-def link_suffixes(automaton: Automaton) -> None:
+def link_suffixes(automaton: Automaton) -> int:
+    """Fill in the links, and return the summed length of each n-gram's longest proper suffix here."""
     trie, suffix_links = automaton
+    total = 0
     for context in range(len(trie.children) - 1):
         for node in range(trie.children[context], trie.children[context + 1]):
             word = int(np.int64(trie.words[node]))
-            suffix_links[node] = step(automaton, suffix_links[context] - 1, word)[1] + 1
+            _, state, length, _ = step(automaton, suffix_links[context] - 1, word)
+            suffix_links[node], total = state + 1, total + length
+    return total
 
 
 @kernel(inline=True)
