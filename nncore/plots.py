@@ -1,4 +1,4 @@
-"""Draws learning curves and confusion matrices. It needs the `plot` extra, and loads it only to draw."""
+"""Draws learning curves, perplexities and confusion matrices. Only drawing loads the `plot` extra."""
 
 import warnings
 from collections import Counter
@@ -16,6 +16,7 @@ from nncore.training import History
 
 if TYPE_CHECKING:
     from nncore.labels.metrics import Evaluation
+    from nncore.lm.filtering.histogram import PerplexityHistogram
 
 FORMATS = ("png", "svg", "pdf")
 MAX_LABELS, MAX_LABEL_LENGTH = 30, 32
@@ -50,6 +51,26 @@ def learning_curve(history: History, path: PathLike | None = None) -> Any:
     axes.set_xlim(left=0)
     axes.locator_params("x", integer=True)
     axes.grid(alpha=0.3)
+    axes.legend()
+    return _saved(axes.figure, path)
+
+
+def perplexities(histogram: "PerplexityHistogram", path: PathLike | None = None) -> Any:
+    """A matplotlib figure of the records' perplexities, coloured by the filter's verdict, with its bound."""
+    axes, edges, rule = _new_axes(7.2, 4.2), histogram.edges, histogram.rule
+    below = np.zeros(len(edges) - 1)
+    for verdict, counts in histogram.by_verdict().items():
+        label = f"{verdict if rule else 'records'}: {counts.sum():,}"
+        axes.stairs(below + counts, edges, baseline=below, fill=True, label=label)
+        below = below + counts
+    shown = [*edges[:-1][below > 0], *edges[1:][below > 0]]
+    if rule is not None:
+        label = f"bound at {rule.typical_tokens:,.0f} tokens: {rule.typical_bound:,.0f}"
+        axes.axvline(rule.typical_bound, color="black", linestyle=":", label=label)
+        shown.append(rule.typical_bound)
+    xlabel = "perplexity, with spelling" + "; the last bar includes all higher ones" * bool(below[-1])
+    axes.set(xscale="log", xlim=(min(shown) / 1.5, max(shown) * 1.5), xlabel=xlabel, ylabel="records")
+    axes.set_title("Perplexity of each record")
     axes.legend()
     return _saved(axes.figure, path)
 

@@ -10,11 +10,13 @@ from nncore.cli.lm_options import (
     DocumentOption,
     SentencePieceOption,
     VocabularyOption,
+    say_held_out,
+    say_tokenizer,
 )
 from nncore.cli.options import OutputOption, QuietOption, ThreadsOption, number_list, with_settings
 from nncore.cli.output import say
 from nncore.cli.records import DataArgument
-from nncore.errors import SettingError, warn
+from nncore.errors import SettingError
 from nncore.io.atomic import reserved
 from nncore.io.blocks import TextColumn
 from nncore.io.kinds import FileKind
@@ -24,7 +26,6 @@ from nncore.lm.count.model import CountModel
 from nncore.lm.count.settings import CountSettings
 from nncore.lm.mixture import MixedModel
 from nncore.lm.model import LanguageModel
-from nncore.text.tokenizers import Tokenizer
 from nncore_jit.threads import set_threads
 
 NO_COMPUTING = "numpy"
@@ -62,8 +63,12 @@ def count(
             like=None if like is None else LanguageModel.load(like, NO_COMPUTING),
             vocabulary=vocabulary,
             sentencepiece=sentencepiece,
+            for_arpa=has_arpa_name(output),
             **settings,
         )
+        if not (quiet or has_arpa_name(output)):
+            say_tokenizer(model, settings, like, sentencepiece)
+            say_held_out(model)
         _write(model, output, quiet)
 
 
@@ -134,6 +139,7 @@ def mix(
         )
         if mixture.validation_perplexity is not None:
             summary += f", validation perplexity {mixture.validation_perplexity:.1f}"
+        say_held_out(mixture)
         say(f"wrote {output}: {summary}")
 
 
@@ -143,8 +149,6 @@ def _kind_of(output: Path) -> FileKind:
 
 def _write(model: CountModel, output: Path, quiet: bool) -> None:
     model.save(output)
-    if has_arpa_name(output) and model.tokenizer != Tokenizer():
-        warn(f"{output} does not record the tokenizer; split text in the same way before scoring with it")
     if not quiet:
         sizes = model.trie.sizes
         say(f"wrote {output}: order {len(sizes)}, {sizes[0]:,} words, {sum(sizes):,} n-grams")

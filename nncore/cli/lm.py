@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from nncore import plots
 from nncore.cli import count as counting
 from nncore.cli import lm_scoring
 from nncore.cli.groups import Hardware, with_groups
@@ -13,14 +14,18 @@ from nncore.cli.lm_options import (
     SentencePieceOption,
     VocabularyOption,
     load_model,
+    say_held_out,
+    say_tokenizer,
 )
 from nncore.cli.options import JsonOption, ModelArgument, OutputOption, with_settings
 from nncore.cli.output import print_facts, printable, say
 from nncore.cli.records import DataArgument
 from nncore.cli.training import Run
 from nncore.io.blocks import Reading, TextColumn
-from nncore.io.sources import paths_in
+from nncore.io.sources import name_of, paths_in
 from nncore.lm.count.arpa import refuse_arpa_name
+from nncore.lm.evaluation import perplexity_report
+from nncore.lm.filtering.histogram import PerplexityHistogram
 from nncore.lm.generation import GenerationSettings
 from nncore.lm.model import LanguageModel
 from nncore.lm.neural.presets import Preset
@@ -70,6 +75,8 @@ def train(
         paths_in(data, valid, *files.values()),
     )
     if not run.quiet:
+        say_tokenizer(model, settings, start_from, sentencepiece)
+        say_held_out(model)
         facts = model.describe()
         summary = f"wrote {output}: {facts['vocabulary']:,} words, {facts['parameters']:,} parameters"
         if vectors is not None:
@@ -88,12 +95,27 @@ def evaluate(
     model: ModelArgument,
     data: DataArgument,
     as_json: JsonOption = False,
+    plot: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Draw the records' perplexities and filter's bound: .png, .svg or .pdf."
+        ),
+    ] = None,
     *,
     hardware: Hardware,
     **reading: Any,
 ) -> None:
     """Print the perplexity of a text."""
-    print_facts(asdict(load_model(model, hardware).evaluate(data, **reading)), as_json)
+    with plots.reserved_plot(plot, paths_in(model, data)):
+        lm = load_model(model, hardware)
+        blocks = lm.scored_blocks(data, Reading(**reading))
+        if plot is None:
+            report = perplexity_report(blocks, name_of(data))
+        else:
+            histogram = PerplexityHistogram(lm.tokenizer, lm.vocabulary, lm.calibration)
+            report = perplexity_report(map(histogram.add, blocks), name_of(data))
+            plots.perplexities(histogram, plot)
+    print_facts(asdict(report), as_json)
 
 
 app.command()(lm_scoring.score)

@@ -1,6 +1,5 @@
 """`nncore lm score`, `filter` and `select`, which stream records."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -8,18 +7,18 @@ from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 from nncore.cli.groups import Hardware, with_groups
-from nncore.cli.lm_options import load_model
+from nncore.cli.lm_options import CleanTextOption, load_model
 from nncore.cli.options import ModelArgument, with_settings
 from nncore.cli.records import DataArgument, Destination, PrefixOption
-from nncore.errors import SettingError
 from nncore.io.blocks import Reading
 from nncore.io.fields import Answer, Field
-from nncore.io.sources import Source, sources_of
+from nncore.io.sources import Source, paths_in, sources_of
 from nncore.lm.annotation import DECIMALS, ScoreFields
+from nncore.lm.filtering.rules import FilterSettings
+from nncore.lm.filtering.tuning import KEEP_FRACTION
 from nncore.lm.selection import selected_records
 
 UnnormalisedOption = Annotated[
@@ -65,11 +64,19 @@ def score(
 def filter_records(
     model: ModelArgument,
     data: DataArgument,
+    keep_fraction: Annotated[
+        float | None,
+        typer.Option(
+            metavar="F",
+            help=f"The share to keep of text like the held-out records. Default: {KEEP_FRACTION}.",
+        ),
+    ] = None,
+    valid: CleanTextOption = None,
     max_perplexity: Annotated[
-        float | None, typer.Option(metavar="P", help="Drop records above this.")
+        float | None, typer.Option(metavar="P", help="Drop records above this, and test nothing else.")
     ] = None,
     min_perplexity: Annotated[
-        float | None, typer.Option(metavar="P", help="Drop records below this.")
+        float | None, typer.Option(metavar="P", help="Drop records below this, and test nothing else.")
     ] = None,
     as_json: ScoresOption = False,
     per_token: PerTokenOption = False,
@@ -79,21 +86,17 @@ def filter_records(
     hardware: Hardware,
     **reading: Any,
 ) -> None:
-    """Print the records whose perplexity is within bounds, in UTF-8."""
-    if max_perplexity is None and min_perplexity is None:
-        raise SettingError("give --max-perplexity, --min-perplexity or both")
-    low, high = min_perplexity or 0, math.inf if max_perplexity is None else max_perplexity
-    if not (low <= high and high >= 1):
-        raise SettingError(f"no perplexity lies between {low:g} and {high:g}")
-    lm, how = load_model(model, hardware), Reading(**reading)
-    added, as_json = ScoreFields(prefix, per_token), as_json or per_token
+    """Keep the records that resemble the model's training text, and count the others by reason."""
+    settings, how = FilterSettings(keep_fraction, max_perplexity, min_perplexity), Reading(**reading)
+    lm, added = load_model(model, hardware), ScoreFields(prefix, per_token) if as_json or per_token else None
+    rule = lm.filter_rule(settings, valid, how)
 
     def answers(source: Source) -> Iterator[Answer]:
-        for scored in lm.scored_blocks(source, how):
-            kept = np.flatnonzero((scored.perplexities >= low) & (scored.perplexities <= high))
-            yield Answer(scored.block.batch, kept, added.values(scored, kept) if as_json else ())
+        return (rule.answer(scored, added) for scored in lm.scored_blocks(source, how))
 
-    destination.write(answers, data, added.fields if as_json else (), as_json=as_json, models=[model])
+    destination.write(
+        answers, data, added.fields if added else (), as_json=bool(added), models=paths_in(model, valid)
+    )
 
 
 @with_settings(Reading, "Reading")
@@ -111,6 +114,9 @@ def select(
     keep: Annotated[
         int | None, typer.Option(metavar="N", help="Keep the N with the lowest difference.")
     ] = None,
+    plain: Annotated[
+        bool, typer.Option("--plain", help="Use the published difference, which favours gibberish.")
+    ] = False,
     as_json: ScoresOption = False,
     unnormalised: UnnormalisedOption = False,
     prefix: PrefixOption = "",
@@ -124,7 +130,7 @@ def select(
     how, sources = Reading(**reading), sources_of(data)
 
     def chosen(texts: Source | list[Source]) -> Iterator[Answer]:
-        return selected_records(own, other, texts, how, max_difference, keep, unnormalised)
+        return selected_records(own, other, texts, how, max_difference, keep, unnormalised, plain)
 
     @cache
     def best() -> dict[Source, list[Answer]]:

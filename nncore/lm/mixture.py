@@ -12,9 +12,11 @@ from nncore.errors import InputError, SettingError
 from nncore.io.blocks import Reading, read_records
 from nncore.io.model_file import Contents, section
 from nncore.io.sources import Data, name_of
+from nncore.lm.filtering.calibration import MAX_CHARACTERS
 from nncore.lm.model import LanguageModel, Predictor
 from nncore.lm.results import perplexity
 from nncore.model import restore
+from nncore.text.corpus import first_blocks
 from nncore.text.spelling import SpellingModel
 from nncore.text.vectors import Vectors
 from nncore.text.vocabulary import SPECIAL_WORDS, UNKNOWN, Vocabulary
@@ -94,6 +96,7 @@ class MixedModel(LanguageModel):
             row + math.log(weight) for row, weight in zip(log_probs, mixture.weights, strict=True) if weight
         )
         mixture.validation_perplexity = perplexity(float(mixed.sum()), len(mixed))
+        mixture.calibration = mixture.calibration_on(first_blocks(iter(blocks), MAX_CHARACTERS))
         return mixture
 
     def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
@@ -118,10 +121,6 @@ class MixedModel(LanguageModel):
         top = np.max(rows, axis=0, initial=np.finfo(np.float32).min)
         with np.errstate(divide="ignore"):
             return np.asarray(top + np.log(np.exp(rows - top, dtype=np.float32).sum(0)))
-
-    def training_words(self) -> float | None:
-        sizes = [part.model.training_words() for part in self.parts]
-        return None if None in sizes else max(filter(None, sizes))
 
     def predictor(self) -> Predictor:
         predictors = [part.model.predictor() for part in self.parts]
@@ -159,10 +158,11 @@ class MixedModel(LanguageModel):
             "vocabulary": len(self.vocabulary),
             "weights": list(self.weights),
             "validation_perplexity": self.validation_perplexity,
+            "held_out": self.calibration and self.calibration.describe(),
             "parts": {str(i): model.describe() for i, model in enumerate(self.models, 1)},
         }
 
-    def contents(self) -> Contents:
+    def _contents(self) -> Contents:
         parts = [model.contents() for model in self.models]
         header = {
             "weights": list(self.weights),
@@ -175,7 +175,7 @@ class MixedModel(LanguageModel):
         return Contents(self.kind, header, arrays)
 
     @classmethod
-    def from_contents(cls, contents: Contents) -> Self:
+    def _from_contents(cls, contents: Contents) -> Self:
         models: list[Any] = [
             restore(part["kind"], part["header"], contents.section(f"parts.{i}"))
             for i, part in enumerate(contents.header["parts"])

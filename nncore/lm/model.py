@@ -5,21 +5,28 @@ import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from itertools import starmap
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError
 from nncore.io.atomic import PathLike
-from nncore.io.blocks import Reading, read_records
+from nncore.io.blocks import Block, Reading, read_records
 from nncore.io.jobs import Counts, identity_of, write_answers
-from nncore.io.sources import Data, name_of
+from nncore.io.model_file import Contents
+from nncore.io.sources import Data, name_of, names_files, paths_in
 from nncore.lm.annotation import ScoreFields
+from nncore.lm.evaluation import perplexity_report
+from nncore.lm.filtering.calibration import MAX_CHARACTERS, Calibration, estimated_unigram, unigram_of
+from nncore.lm.filtering.rules import VERDICTS, Bounds, FilterSettings, Resemblance, Rule, Verdict
 from nncore.lm.generation import GenerationSettings, continuations
-from nncore.lm.results import NextWord, PerplexityReport, Score, TokenScore, UnnormalisedScore, perplexity
+from nncore.lm.results import NextWord, PerplexityReport, Score, TokenScore, UnnormalisedScore
 from nncore.lm.scoring import BlockScorer, ScoredBlock, TokenScorer, score_blocks
 from nncore.model import Model, class_of
+from nncore.text.array_types import Integers
+from nncore.text.corpus import first_blocks
 from nncore.text.sentences import encode
 from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
@@ -59,6 +66,8 @@ class LanguageModel(Model, TokenScorer):
     vocabulary: Vocabulary
     spelling: SpellingModel | None
     backend: Backend | None = None
+    calibration: Calibration | None = None
+    """How held-out records score, if any were held out."""
 
     @classmethod
     def train(cls, corpus: Data, valid: Data | None = None, **options: Any) -> Any:
@@ -74,12 +83,34 @@ class LanguageModel(Model, TokenScorer):
         """(words,) log P(word | `<s>` and the prefix), as a new array."""
 
     @abstractmethod
-    def training_words(self) -> float | None:
-        """About how many words the model was trained on, or None if it does not know."""
-
-    @abstractmethod
     def predictor(self) -> Predictor:
         """How to score one word at a time."""
+
+    @abstractmethod
+    def _contents(self) -> Contents:
+        """`contents`, without the calibration."""
+
+    @classmethod
+    @abstractmethod
+    def _from_contents(cls, contents: Contents) -> Self: ...
+
+    def contents(self) -> Contents:
+        return self._contents() if self.calibration is None else self.calibration.added_to(self._contents())
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> Self:
+        model = cls._from_contents(contents)
+        model.calibration = Calibration.from_contents(contents, len(model.vocabulary))
+        return model
+
+    def calibration_on(self, blocks: Sequence[Block], counts: Integers | None = None) -> Calibration | None:
+        """How these unseen records score. `counts` are those of each word in the training text, if known."""
+        scored = [one for [one] in score_blocks([self.block_scorer()], blocks)]
+        if counts is None:
+            unigram = estimated_unigram(scored, self.next_log_probs(np.array([UNKNOWN])))
+        else:
+            unigram = unigram_of(counts)
+        return Calibration.of(scored, self.tokenizer, unigram)
 
     def unnormalised(self) -> TokenScorer:
         """A scorer that skips the softmax's sum."""
@@ -92,24 +123,7 @@ class LanguageModel(Model, TokenScorer):
 
         Here and below, `reading` holds the settings of `Reading`, such as `field` and `on_error`.
         """
-        total = of_unknown = of_spelling = 0.0
-        tokens = oov = 0
-        for scored in self.scored_blocks(corpus, Reading(**reading)):
-            log_probs = scored.class_log_probs.astype(np.float64)
-            log_probs[scored.bounds[scored.block.skipped]] = 0
-            total += float(log_probs.sum())
-            of_unknown += float(log_probs[scored.sentences.tokens == UNKNOWN].sum())
-            of_spelling += float(scored.spelling_log_probs.sum())
-            tokens, oov = tokens + int(scored.tokens.sum()), oov + int(scored.oov.sum())
-        if tokens == 0:
-            raise InputError(f"{name_of(corpus)} has no lines to evaluate")
-        return PerplexityReport(
-            perplexity(total, tokens),
-            perplexity(total - of_unknown, tokens - oov),
-            perplexity(total + of_spelling, tokens),
-            tokens,
-            oov,
-        )
+        return perplexity_report(self.scored_blocks(corpus, Reading(**reading)), name_of(corpus))
 
     def scores(self, texts: Data, bos: bool = True, eos: bool = True, **reading: Any) -> Iterator[Score]:
         """A stream of one score for each record. `bos` and `eos`: whether lines begin and end sentences.
@@ -159,6 +173,72 @@ class LanguageModel(Model, TokenScorer):
             part=part,
             identity=identity_of(self.contents(), added, how),
         )
+
+    def filter(
+        self,
+        data: Data,
+        output: PathLike,
+        *,
+        keep_fraction: float | None = None,
+        max_perplexity: float | None = None,
+        min_perplexity: float | None = None,
+        valid: Data | None = None,
+        annotate: bool = False,
+        prefix: str = "",
+        resume: bool = False,
+        part: tuple[int, int] = (0, 1),
+        **reading: Any,
+    ) -> Counts:
+        """Write the records that `verdicts` keeps. With `annotate`, their scores are added as that does."""
+        how, added = Reading(**reading), ScoreFields(prefix) if annotate else None
+        rule = self.filter_rule(FilterSettings(keep_fraction, max_perplexity, min_perplexity), valid, how)
+        return write_answers(
+            lambda source: (rule.answer(scored, added) for scored in self.scored_blocks(source, how)),
+            data,
+            output,
+            added.fields if added else (),
+            resume=resume,
+            part=part,
+            inputs=paths_in(cast(Path, valid)) if names_files(valid) else (),
+            identity=identity_of(self.contents(), rule.limits, added, how),
+        )
+
+    def verdicts(
+        self,
+        texts: Data,
+        *,
+        keep_fraction: float | None = None,
+        max_perplexity: float | None = None,
+        min_perplexity: float | None = None,
+        valid: Data | None = None,
+        **reading: Any,
+    ) -> Iterator[Verdict]:
+        """For each record, "kept" or the reason to drop it.
+
+        With no bound, it keeps a share `keep_fraction`, or 95%, of text like the model's held-out records.
+        `valid` is clean text that the model has not seen, to take their place.
+        """
+        how = Reading(**reading)
+        rule = self.filter_rule(FilterSettings(keep_fraction, max_perplexity, min_perplexity), valid, how)
+        return (VERDICTS[i] for scored in self.scored_blocks(texts, how) for i in rule(scored).tolist())
+
+    def filter_rule(self, settings: FilterSettings, valid: Data | None, how: Reading) -> Rule:
+        """What decides the `verdicts`, for a block at a time."""
+        calibration = self.calibration
+        if settings.has_bounds:
+            if valid is not None:
+                raise SettingError("valid sets the line when there is no bound; leave out one of them")
+            return Bounds(settings)
+        if valid is not None:
+            calibration = self.calibration_on(first_blocks(read_records(valid, how), MAX_CHARACTERS))
+            if calibration is None:
+                raise InputError(f"{name_of(valid)} has no words to set the filter's line by")
+        if calibration is None:
+            raise SettingError(
+                "this model has no scores of held-out text to filter by; give clean text that it has not "
+                "seen as --valid, or give --max-perplexity"
+            )
+        return Resemblance(self.tokenizer, self.vocabulary, calibration, settings)
 
     def scored_blocks(
         self, texts: Data, reading: Reading, bos: bool = True, eos: bool = True, unnormalised: bool = False
@@ -224,8 +304,9 @@ class LanguageModel(Model, TokenScorer):
         )
 
     def _exercise(self) -> None:
-        # These two calls reach every host kernel, and run a net on only a few rows.
-        self.log_probs([UNSEEN_WORD] * 200)
+        # These calls reach every host kernel, and run a net on only a few rows.
+        scored = list(self.scored_blocks([UNSEEN_WORD] * 200, Reading()))
+        Calibration.of(scored, self.tokenizer, np.zeros(len(self.vocabulary), np.float32))
         list(self.sentences(f"{UNSEEN_WORD} " * 2, 1, max_tokens=0, seed=0))
         if self.backend is not None and not self.backend.implements("projection_log_probs"):
             return  # It has no kernels to choose between, and may be slow.

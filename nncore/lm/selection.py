@@ -11,9 +11,10 @@ from nncore.io.blocks import Reading, read_records
 from nncore.io.fields import Answer, Tally
 from nncore.io.sources import Data
 from nncore.io.writers import as_json_objects
-from nncore.lm.difference import Difference
+from nncore.lm.difference import Difference, published_difference
 from nncore.lm.model import LanguageModel
 from nncore.lm.scoring import score_blocks
+from nncore.text.spelling import SpellingModel
 
 
 class Selected(NamedTuple):
@@ -31,17 +32,17 @@ def select(
     max_difference: float | None = None,
     keep: int | None = None,
     unnormalised: bool = False,
+    plain: bool = False,
     **reading: Any,
 ) -> Iterator[Selected]:
     """The records whose difference is at most `max_difference`, or the `keep` lowest, in their own order.
 
     With neither, `max_difference` is 0. Both models' scores are divided by the in-domain model's number of
     tokens, so their tokenizers may differ. Only `keep` needs memory, for the records that it keeps.
-    A token that the in-domain model does not know always counts against its record, and so does
-    gibberish. An in-domain model that is far smaller than the general one is given an allowance.
+    `plain` leaves out the two corrections that `lm/difference.py` describes.
     """
     how = Reading(**reading)
-    answers = selected_records(in_domain, general, texts, how, max_difference, keep, unnormalised)
+    answers = selected_records(in_domain, general, texts, how, max_difference, keep, unnormalised, plain)
     return (found for answer in answers for found in _listed(answer))
 
 
@@ -53,6 +54,7 @@ def selected_records(
     max_difference: float | None,
     keep: int | None,
     unnormalised: bool,
+    plain: bool,
 ) -> Iterator[Answer]:
     """`select`, a batch at a time, with the differences as the one column of values."""
     if keep is not None and keep < 1:
@@ -66,7 +68,9 @@ def selected_records(
     def within_limit() -> Iterator[Answer]:
         models = in_domain, general
         scorers = [model.block_scorer(document=how.document, unnormalised=unnormalised) for model in models]
-        difference = Difference(*models)
+        for scorer in scorers:  # A count model of format version 1 has no spelling model.
+            scorer.spelling = scorer.spelling or SpellingModel.estimate(scorer.vocabulary.words)
+        difference = published_difference if plain else Difference(*models)
         for own, other in score_blocks(scorers, read_records(texts, how)):
             differences = difference(own, other)
             kept = np.flatnonzero(differences <= limit)

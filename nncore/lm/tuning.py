@@ -96,20 +96,3 @@ CLASS_STATISTICS_TOKENS = 8192
 CLASS_TOKENS_SHARE, CLASS_TOKENS_RANGE = 0.25, (500_000, 4_000_000)
 """The classes' layer is trained on this share of the text, within this range, and for at most one pass."""
 CLASS_BATCH_SIZE, CLASS_LEARNING_RATE = 1024, 0.002
-
-# Selection. `lm/difference.py` gives the formulas. Costs are in nats.
-
-UNKNOWN_COST = 5.0
-"""The least cost of an unknown token, in a record in which every token is unknown."""
-NOISE_MARGIN, UNKNOWN_NOISE_FACTOR = 1.1, 2
-"""A character of noise costs at least 1.1 times one of in-domain text, and an unknown one twice that."""
-MAX_LETTER_ENTROPY = 4.5
-"""Characters with more entropy than this, such as Chinese ones, are treated as words and not as letters."""
-SIZE_POWER, CHARACTERS_PER_WORD, CHARACTER_NET_POWER = -0.1, 5, 0.8
-"""Cross-entropy follows words^-0.1. A character net counts as trained on characters^0.8 words."""
-FAIR_SIZE_RATIO = 7
-"""A general model covers many domains, so it has no advantage until it is this many times larger."""
-MAX_GENERAL_SIZE = 1_000_000
-"""The allowance was fitted up to this size. If it grew further, any real text would be kept."""
-WORD_ALLOWANCE, SAME_TOKENIZER_ALLOWANCE, LETTER_ALLOWANCE = 20.0, 5.5, 4.0
-"""Factors of the size gap. With one tokenizer, leaving out unknown tokens closes most of the gap already."""

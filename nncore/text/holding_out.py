@@ -13,6 +13,8 @@ from nncore.text.vocabulary import DOCUMENT_END, END
 
 MIN_DISTINCT_TOKENS = 300
 MAX_HELD_OUT_TOKENS = 50_000
+ENOUGH_RECORDS = 200
+"""For long records, the limit on tokens is raised to hold this many. A corpus of fewer goes in spans."""
 MIN_SAMPLES = 5
 """The held-out text comes from at least about this many places, which limits a span and a run."""
 MIN_SPAN = 32
@@ -23,13 +25,18 @@ MAX_RUN = 64
 def hold_out(tokens: Integers, share: float, seed: int, in_runs: bool) -> tuple[Integers, Integers | None]:
     """Move about a `share` of `tokens` out, unless there is too little distinct text to spare any.
 
-    Returns what is left, in the same memory, and one copy of each passage that is no longer in it. With
-    `in_runs`, a document ends on both sides of each cut between sentences.
+    Returns what is left, in the same memory, and one copy of each passage that is no longer in it. Whole
+    records go, each of which ends in `DOCUMENT_END`, since the rest of a record would give its part away.
+    With `in_runs`, runs of sentences go instead, and a document ends on both sides of each cut.
     """
-    wanted = min(int(share * len(tokens)), MAX_HELD_OUT_TOKENS)
-    if not wanted or len(tokens) < MIN_DISTINCT_TOKENS:
+    if not int(share * len(tokens)) or len(tokens) < MIN_DISTINCT_TOKENS:
         return tokens, None
-    split = partial(passages, tokens, min(max(MIN_SPAN, wanted // MIN_SAMPLES), MAX_SPAN), seed)
+    records = 0 if in_runs else count_records(tokens)
+    most, longest = MAX_HELD_OUT_TOKENS, MAX_SPAN
+    if records >= ENOUGH_RECORDS:
+        most, longest = max(most, ENOUGH_RECORDS * len(tokens) // records), len(tokens)
+    wanted = min(int(share * len(tokens)), most)
+    split = partial(passages, tokens, min(max(MIN_SPAN, wanted // MIN_SAMPLES), longest), seed, not in_runs)
     hashes, copies, lengths, total = _lowest_hashes(split(), wanted)
     run = min(max(1, wanted * total // len(tokens) // MIN_SAMPLES), MAX_RUN) if in_runs else 1
     sizes = lengths + (run - 1) * len(tokens) / total
@@ -56,6 +63,10 @@ def hold_out(tokens: Integers, share: float, seed: int, in_runs: bool) -> tuple[
         _end_documents(tokens, stops[firsts[np.diff(documents[firsts], append=-1) != 0]])
     held_out = np.concatenate([tokens[starts[i] : stops[i]] for i in firsts])
     return _without(tokens, starts, stops), held_out
+
+
+def count_records(tokens: Integers) -> int:
+    return sum(int(np.count_nonzero(chunk == DOCUMENT_END)) for chunk in chunks(tokens))
 
 
 def _lowest_hashes(text: Iterable[Passages], count: int) -> tuple[Keys, Integers, Integers, int]:

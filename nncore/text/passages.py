@@ -1,4 +1,4 @@
-"""Finds the copies of each passage of a corpus. A passage is a sentence, or a span of a long one."""
+"""Finds the copies of each passage of a corpus. A passage is a sentence or record, or a span of one."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nncore.text import token_file
 from nncore.text.array_types import Integers, Keys
 from nncore.text.hashing import GOLDEN, hash_combine
-from nncore.text.vocabulary import END
+from nncore.text.vocabulary import DOCUMENT_END, END
 from nncore_jit.host import kernel
 
 MAX_SPAN = 1000
@@ -22,8 +22,12 @@ class Passages(NamedTuple):
     hashes: Keys
 
 
-def passages(tokens: Integers, span: int = MAX_SPAN, seed: int = 0) -> Iterator[Passages]:
+def passages(
+    tokens: Integers, span: int = MAX_SPAN, seed: int = 0, of_records: bool = False
+) -> Iterator[Passages]:
     """The passages of at most `span` tokens, a chunk at a time. Copies have the same hash.
+
+    With `of_records`, they end only at `DOCUMENT_END`, and not at each `</s>`.
 
     >>> [found] = passages(np.array([2, 1, 3, 3, 3, 2, 1]), span=3)
     >>> found.stops.tolist(), bool(found.hashes[0] == found.hashes[2])
@@ -32,7 +36,7 @@ def passages(tokens: Integers, span: int = MAX_SPAN, seed: int = 0) -> Iterator[
     start, capacity = 0, token_file.CHUNK_TOKENS // 16 + 1
     while start < len(tokens):
         stops, hashes = np.empty(capacity, np.int64), np.empty(capacity, np.uint64)
-        count = _split(tokens, start, span, np.uint64(seed), stops, hashes)
+        count = _split(tokens, start, span, of_records, np.uint64(seed), stops, hashes)
         yield Passages(np.append(start, stops[: count - 1]), stops[:count], hashes[:count])
         start = int(stops[count - 1])
 
@@ -53,14 +57,16 @@ def seen_once(tokens: Integers, counts: Integers) -> NDArray[np.bool_]:
 
 
 @kernel
-def _split(tokens: Integers, at: int, span: int, seed: np.uint64, stops: Integers, hashes: Keys) -> int:
+def _split(
+    tokens: Integers, at: int, span: int, of_records: bool, seed: np.uint64, stops: Integers, hashes: Keys
+) -> int:
     """Fill the last two arrays with the passages from `at` on, and return how many there are."""
     count = 0
     while count < len(stops) and at < len(tokens):
-        code, limit, word = ~seed * GOLDEN, min(at + span, len(tokens)), 0
-        while at < limit and word != END:
-            word = abs(tokens[at])
-            code = hash_combine(code, word)
+        code, limit, has_ended = ~seed * GOLDEN, min(at + span, len(tokens)), False
+        while at < limit and not has_ended:
+            code = hash_combine(code, abs(tokens[at]))
+            has_ended = tokens[at] == DOCUMENT_END or (tokens[at] == END and not of_records)
             at += 1
         stops[count], hashes[count] = at, code
         count += 1

@@ -13,7 +13,10 @@ MAX_VOCABULARY = 10_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class TextSettings(Settings):
-    tokenizer: TokenizerKind = setting("whitespace", "How lines are split into tokens.")
+    tokenizer: Literal["auto", TokenizerKind] = setting(
+        "auto",
+        "How lines are split. auto is whitespace for tokenised text, else words, or chars if unspaced.",
+    )
     pieces: int = setting(
         8000, "The most pieces that a newly trained SentencePiece model has.", at_least=16, at_most=1_000_000
     )
@@ -22,6 +25,11 @@ class TextSettings(Settings):
     max_vocabulary: int | None = setting(
         None, "Keep this many words, <unk> and </s> included.", at_least=3, at_most=MAX_VOCABULARY
     )
+
+    @property
+    def stated_tokenizer(self) -> TokenizerKind:
+        """For a file, which has no text to choose by. One that names no tokenizer splits at white space."""
+        return "whitespace" if self.tokenizer == "auto" else self.tokenizer
 
 
 def with_implied_tokenizer(settings: dict[str, Any], sentencepiece: Path | None) -> dict[str, Any]:

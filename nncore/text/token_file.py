@@ -10,7 +10,6 @@ import numpy as np
 
 from nncore.errors import InputError
 from nncore.text.array_types import Integers
-from nncore.text.vocabulary import DOCUMENT_END
 
 CHUNK_TOKENS = 1 << 22
 
@@ -58,8 +57,8 @@ def count_words(tokens: Integers, words: int) -> Integers:
     return counts
 
 
-def renumber(tokens: Integers, numbers: Integers) -> None:
-    """Replace each token by its new number. The ends of documents stay."""
-    numbers = np.append(numbers, DOCUMENT_END)  # As an index, DOCUMENT_END is -1.
+def renumber(tokens: Integers, numbers: Integers, document_end: int) -> None:
+    """Replace each token by its new number, and the end of a document by `document_end`."""
+    numbers = np.append(numbers, document_end)  # As an index, DOCUMENT_END is -1.
     for chunk in chunks(tokens):
         chunk[:] = numbers[chunk]

@@ -102,7 +102,7 @@ class Tokenizer:
     @classmethod
     def from_arrays(cls, settings: TextSettings, arrays: Mapping[str, NDArray[Any]]) -> Self:
         stored = arrays["sentencepiece"].tobytes() if settings.tokenizer == "sentencepiece" else b""
-        return cls(settings.tokenizer, settings.lowercase, stored)
+        return cls(settings.stated_tokenizer, settings.lowercase, stored)
 
 
 def _between_spaces(line: str) -> list[str]:

@@ -8,19 +8,22 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.errors import InputError, SettingError
+from nncore.errors import SettingError, warn
 from nncore.io.atomic import PathLike
-from nncore.io.blocks import Format, Reading, read_records
-from nncore.io.lines import Text, name_of
+from nncore.io.blocks import Reading
+from nncore.io.lines import Text
 from nncore.io.model_file import Contents, section
+from nncore.io.sources import Data
 from nncore.lm.count.arpa import has_arpa_name, is_ngram_file
 from nncore.lm.count.settings import CountSettings
 from nncore.lm.count.trie import LN_10, Trie
 from nncore.lm.count.trie_kernels import LineWorkspace, score_sentence
+from nncore.lm.filtering.calibration import Calibration, unigram_of
 from nncore.lm.model import LanguageModel, Predictor
-from nncore.text.corpus import encode_like, has_words, read_corpus
-from nncore.text.settings import with_implied_tokenizer
+from nncore.text.corpus import Corpus, RawCorpus
+from nncore.text.settings import TokenizerKind, with_implied_tokenizer
 from nncore.text.spelling import SpellingModel
+from nncore.text.tokenizer_choice import REASONS, choose_tokenizer
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import END, SPECIAL_WORDS, START, Vocabulary
 from nncore_jit.threads import shared_property
@@ -59,51 +62,63 @@ class CountModel(LanguageModel):
     @classmethod
     def estimate(
         cls,
-        corpus: Text,
+        corpus: Data,
         *,
         like: LanguageModel | None = None,
         vocabulary: Text | None = None,
         sentencepiece: Path | None = None,
-        encoding: str = "utf-8",
-        format: Format = "auto",
-        field: str | None = None,
+        for_arpa: bool = False,
         **settings: Any,
     ) -> Self:
-        """Estimate an interpolated modified Kneser-Ney model from a `Path` or from lines.
+        """Estimate an interpolated modified Kneser-Ney model from files, a data frame or lines.
 
         `CountSettings` lists the `settings`. `like` is a model whose tokenizer and vocabulary are taken
-        over. The other arguments are as in `LanguageModel.train`.
+        over. ARPA records neither a tokenizer nor held-out scores, so with `for_arpa` text is split at white
+        space by default, and none is held out. The other arguments are as in `LanguageModel.train`.
         """
-        from nncore.lm.count.kneser_ney import check_memory, estimate
+        from nncore.lm.count.kneser_ney import check_memory
 
-        reading = Reading(encoding=encoding, format=format, field=field)
-        if like is None:
-            chosen = CountSettings.from_mapping(with_implied_tokenizer(settings, sentencepiece))
-            read = read_corpus(
-                corpus,
-                chosen,
-                reading,
-                vocabulary=vocabulary,
-                sentencepiece=sentencepiece,
-                check=check_memory,
-            )
-            tokenizer, words, tokens = read.tokenizer, read.vocabulary, read.tokens
-        else:
-            tokenizer, words = like.tokenizer, like.vocabulary
-            chosen = CountSettings.from_mapping(
-                {**settings, "tokenizer": tokenizer.kind, "lowercase": tokenizer.lowercase}
-            )
-            if settings.keys() - {"order", "prune"} or vocabulary is not None or sentencepiece is not None:
+        reading, pieces = Reading.taken_from(settings), None
+        if like is not None:
+            if settings.keys() - {"order", "prune", "holdout"} or not (vocabulary is sentencepiece is None):
                 raise SettingError(
-                    "like fixes the tokenizer and the vocabulary, so only order and prune can be set"
+                    "like fixes the tokenizer and the vocabulary, so only order, prune and holdout can be set"
                 )
-            tokens = encode_like(
-                tokenizer, words, read_records(corpus, reading, in_pieces=True), check=check_memory
-            )
-            if not has_words(tokens):
-                raise InputError(f"{name_of(corpus)} has no words to train on")
-        trie, discounts = estimate(tokens, len(words), chosen.order, chosen.prune)
-        return cls(chosen, tokenizer, words, trie, _spelling_of(words), discounts)
+            settings |= {"tokenizer": like.tokenizer.kind, "lowercase": like.tokenizer.lowercase}
+            vocabulary, pieces = like.vocabulary, like.tokenizer.sentencepiece
+        chosen = CountSettings.from_mapping(with_implied_tokenizer(settings, sentencepiece))
+        raw = RawCorpus.read(
+            corpus,
+            chosen,
+            reading,
+            vocabulary=vocabulary,
+            sentencepiece=pieces or sentencepiece,
+            choose=_whitespace_for_arpa if for_arpa else choose_tokenizer,
+            check=check_memory,
+        )
+        chosen = replace(chosen, tokenizer=raw.tokenizer.kind, holdout=0 if for_arpa else chosen.holdout)
+        trial = cls._trial(raw, chosen) if chosen.holdout else None
+        whole = raw.finish(chosen)
+        model = cls._of_corpus(whole, chosen)
+        model.calibration = trial and replace(trial, unigram=unigram_of(whole.counts))
+        return model
+
+    @classmethod
+    def _trial(cls, raw: RawCorpus, settings: CountSettings) -> Calibration | None:
+        """How held-out records score under a model of the rest. The real one counts all, as KenLM's."""
+        rest = raw.copy().finish(settings, settings.holdout)
+        if not rest.held_out_records:
+            return None
+        return cls._of_corpus(rest, settings).calibration_on(rest.held_out_records, rest.counts)
+
+    @classmethod
+    def _of_corpus(cls, corpus: Corpus, settings: CountSettings) -> Self:
+        from nncore.lm.count.kneser_ney import estimate
+
+        trie, discounts = estimate(corpus.tokens, len(corpus.vocabulary), settings.order, settings.prune)
+        return cls(
+            settings, corpus.tokenizer, corpus.vocabulary, trie, _spelling_of(corpus.vocabulary), discounts
+        )
 
     @classmethod
     def from_arpa(cls, path: PathLike, *, sentencepiece: Path | None = None, **settings: Any) -> Self:
@@ -122,8 +137,11 @@ class CountModel(LanguageModel):
             raise SettingError("the sentencepiece tokenizer, and no other, needs a SentencePiece model")
         pieces = b"" if sentencepiece is None else read_model(sentencepiece)
         vocabulary, trie = read_arpa(Path(path))
-        tokenizer = Tokenizer(chosen.tokenizer, chosen.lowercase, pieces)
-        return cls(replace(chosen, order=trie.order), tokenizer, vocabulary, trie, _spelling_of(vocabulary))
+        kind = chosen.stated_tokenizer
+        chosen = replace(chosen, tokenizer=kind, order=trie.order, holdout=0)
+        return cls(
+            chosen, Tokenizer(kind, chosen.lowercase, pieces), vocabulary, trie, _spelling_of(vocabulary)
+        )
 
     def save(self, path: PathLike) -> None:
         """Write a model file, or ARPA if the name ends in `.arpa` or, compressed, in one like `.arpa.gz`."""
@@ -137,6 +155,8 @@ class CountModel(LanguageModel):
         from nncore.lm.count.arpa_writing import write_arpa
 
         write_arpa(self.vocabulary, self.trie, path)
+        if self.tokenizer != Tokenizer():
+            warn(f"{path} does not record the tokenizer; split text in the same way before scoring with it")
 
     def log_prob(self, text: str, bos: bool = True, eos: bool = True) -> float:
         """The log probability of one record. One line takes one compiled call, unless it is very long."""
@@ -161,10 +181,6 @@ class CountModel(LanguageModel):
         context = [START, *prefix[-self.trie.order :].tolist()]
         return np.multiply(self.trie.distribution(context), LN_10, dtype=np.float64)
 
-    def training_words(self) -> float:
-        """The number of n-grams, which also stops growing when more text would not help."""
-        return max(self.trie.sizes)
-
     def predictor(self) -> Predictor:
         step, order = self.trie.step, self.trie.order
 
@@ -184,10 +200,11 @@ class CountModel(LanguageModel):
             "vocabulary": len(self.vocabulary),
             "ngrams": self.trie.sizes,
             "discounts": {f"{n}-grams": list(values) for n, values in enumerate(self.discounts, 1)} or None,
+            "held_out": self.calibration and self.calibration.describe(),
             "settings": asdict(self.settings),
         }
 
-    def contents(self) -> Contents:
+    def _contents(self) -> Contents:
         header: dict[str, Any] = {"settings": asdict(self.settings), "discounts": self.discounts}
         arrays = {"vocabulary": self.vocabulary.to_array(), **self.tokenizer.to_arrays()}
         if self.spelling is not None:
@@ -195,7 +212,7 @@ class CountModel(LanguageModel):
         return Contents(self.kind, header, arrays | section("ngrams", self.trie.arrays))
 
     @classmethod
-    def from_contents(cls, contents: Contents) -> Self:
+    def _from_contents(cls, contents: Contents) -> Self:
         settings = CountSettings.from_mapping(contents.header["settings"])
         vocabulary = Vocabulary.from_array(contents.arrays["vocabulary"])
         trie = Trie(len(vocabulary), settings.order, contents.section("ngrams"))
@@ -203,6 +220,15 @@ class CountModel(LanguageModel):
         has_spelling = int(contents.header.get("has_spelling", False))
         spelling = SpellingModel(contents.arrays["spelling"]) if has_spelling else None
         return cls(settings, tokenizer, vocabulary, trie, spelling, contents.header["discounts"])
+
+
+def _whitespace_for_arpa(text: str) -> TokenizerKind:
+    if (kind := choose_tokenizer(text)) != "whitespace":
+        warn(
+            f"{REASONS[kind]}, but ARPA records no tokenizer, so it is split at white space; "
+            "tokenise it first, or write a model file"
+        )
+    return "whitespace"
 
 
 def _spelling_of(vocabulary: Vocabulary) -> SpellingModel:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from nncore.errors import SettingError
 from nncore.lm.count.trie import MAX_ORDER
-from nncore.settings import setting
+from nncore.settings import Varying, setting
 from nncore.text.settings import TextSettings
 
 
@@ -15,6 +15,12 @@ class CountSettings(TextSettings):
         (),
         "For each length, drop n-grams seen at most this often. The last value serves the longer ones.",
         at_least=0,
+    )
+    holdout: float = setting(
+        Varying(0.05, "{}, and 0 for ARPA"),
+        "Share that a first, trial model leaves out, to set filter's line. 0 saves that time.",
+        at_least=0,
+        at_most=0.5,
     )
 
     def __post_init__(self) -> None:

@@ -1,6 +1,5 @@
 """A trained neural n-gram model."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
@@ -16,7 +15,6 @@ from nncore.io.blocks import Reading
 from nncore.io.lines import Text
 from nncore.io.model_file import Contents, section
 from nncore.io.sources import Data
-from nncore.lm import tuning
 from nncore.lm.model import LanguageModel, Predictor
 from nncore.lm.neural.inference import MAX_K, Inference, Window
 from nncore.lm.neural.network import DenseInput, NgramNet
@@ -89,17 +87,14 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
         reading = Reading.taken_from(settings)
         sources = Sources(corpus, valid, vocabulary, sentencepiece, vectors, start_from, reading)
         with use_backend(backend):
-            return cls(train(sources, preset, settings, progress))
+            parts, read = train(sources, preset, settings, progress)
+        model = cls(parts)
+        # Text for fine-tuning may be too short to tell the words' frequencies.
+        model.calibration = model.calibration_on(read.held_out_records, None if start_from else read.counts)
+        return model
 
     def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
         return self._inference.window_log_probs(tokens, boundary, pad)
-
-    def training_words(self) -> float | None:
-        if self.training_characters is None:
-            return None
-        if self.tokenizer.kind == "chars":  # Such a net needs little text, and gains less from more.
-            return math.pow(self.training_characters, tuning.CHARACTER_NET_POWER)
-        return self.training_characters / tuning.CHARACTERS_PER_WORD
 
     def predictor(self) -> Predictor:
         width = self.settings.window
@@ -164,15 +159,15 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
             "pretrained_words": self.pretrained_words,
             "steps": best.step,
             "validation_perplexity": validation,
+            "held_out": self.calibration and self.calibration.describe(),
             "settings": asdict(self.settings),
         }
 
-    def contents(self) -> Contents:
+    def _contents(self) -> Contents:
         header = {
             "settings": asdict(self.settings),
             "history": self.history.to_records(),
             "pretrained_words": self.pretrained_words,
-            "training_characters": self.training_characters,
         }
         arrays: dict[str, NDArray[Any]] = {
             "vocabulary": self.vocabulary.to_array(),
@@ -182,7 +177,7 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
         return Contents(self.kind, header, arrays | section("weights", self.net.weights()))
 
     @classmethod
-    def from_contents(cls, contents: Contents) -> Self:
+    def _from_contents(cls, contents: Contents) -> Self:
         settings = LanguageModelSettings.from_mapping(contents.header["settings"])
         vocabulary = Vocabulary.from_array(contents.arrays["vocabulary"])
         weights = contents.section("weights")
@@ -195,8 +190,4 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
         tokenizer = Tokenizer.from_arrays(settings, contents.arrays)
         spelling = SpellingModel(contents.arrays["spelling"])
         pretrained = int(contents.header.get("pretrained_words", 0))
-        stored = contents.header.get("training_characters")
-        characters = None if stored is None else int(stored)
-        return cls(
-            ModelParts(settings, tokenizer, vocabulary, spelling, net, history, pretrained, characters)
-        )
+        return cls(ModelParts(settings, tokenizer, vocabulary, spelling, net, history, pretrained))

@@ -22,5 +22,3 @@ class ModelParts:
     history: History
     pretrained_words: int
     """How many embeddings started from a file of word vectors."""
-    training_characters: int | None
-    """The length of all the text that it has been trained on. Some files do not store it."""

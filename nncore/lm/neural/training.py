@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from nncore.errors import InputError, SettingError
 from nncore.io.blocks import Reading, read_records
 from nncore.io.lines import Text
 from nncore.io.sources import Data, name_of
-from nncore.lm.characters import token_lengths
+from nncore.lm.filtering.calibration import MAX_CHARACTERS
 from nncore.lm.neural import warm_start
 from nncore.lm.neural.batch_loss import NextWordLoss
 from nncore.lm.neural.inference import Inference
@@ -24,7 +24,7 @@ from nncore.lm.neural.parts import ModelParts
 from nncore.lm.neural.presets import Preset, from_preset, with_resolved_softmax
 from nncore.lm.neural.settings import LanguageModelSettings
 from nncore.lm.neural.word_classes import update_classes
-from nncore.text.corpus import Corpus, encode_like, has_words, read_corpus
+from nncore.text.corpus import Corpus, encode_like, first_blocks, has_words, read_corpus
 from nncore.text.settings import with_implied_tokenizer
 from nncore.text.spelling import SpellingModel
 from nncore.text.vocabulary import DOCUMENT_END, END, START
@@ -45,11 +45,11 @@ class Sources:
 
 def train(
     sources: Sources, preset: Preset, changes: dict[str, Any], progress: training.ProgressCallback | bool
-) -> ModelParts:
+) -> tuple[ModelParts, Corpus]:
     """Read the text, and fit a net to it on the backend in force."""
     changes, earlier = _with_implied(sources, changes), sources.start_from
     corpus = _read(sources, from_preset(preset, changes), lambda tokens: from_preset(preset, changes, tokens))
-    vectors = None
+    changes, vectors = {**changes, "tokenizer": corpus.tokenizer.kind}, None
     if sources.vectors is not None:
         vectors = warm_start.vectors_for(corpus, sources.vectors, changes.get("embedding_size"))
         changes = {**changes, "embedding_size": vectors.matrix.shape[1]}
@@ -89,17 +89,9 @@ def train(
     )
     if validate is None:
         finish()
-    characters = _characters(corpus, earlier)
     return ModelParts(
-        settings, corpus.tokenizer, corpus.vocabulary, spelling, net, history, pretrained, characters
-    )
-
-
-def _characters(corpus: Corpus, earlier: ModelParts | None) -> int | None:
-    """How many characters the net has been trained on, in this run and any before it."""
-    before = 0 if earlier is None else earlier.training_characters
-    lengths = token_lengths(corpus.tokenizer, corpus.vocabulary)
-    return None if before is None else before + int(corpus.counts @ lengths)
+        settings, corpus.tokenizer, corpus.vocabulary, spelling, net, history, pretrained
+    ), corpus
 
 
 def _fingerprinted(corpus: Corpus, pretrained: NgramNet | None) -> Iterator[NDArray[Any]]:
@@ -142,7 +134,7 @@ def _read(
     reading = replace(sources.reading, document=settings.document)
     valid, earlier = sources.valid, sources.start_from
     valid_blocks = iter(()) if valid is None else read_records(valid, reading, in_pieces=True)
-    first = list(islice(valid_blocks, 1))  # A wrong name is noticed before the corpus is read.
+    first = first_blocks(valid_blocks, MAX_CHARACTERS)  # A wrong name is noticed before the corpus is read.
     corpus = read_corpus(
         sources.corpus,
         settings,
@@ -158,4 +150,4 @@ def _read(
     held_out = encode_like(corpus.tokenizer, corpus.vocabulary, chain(first, valid_blocks), settings.document)
     if not has_words(held_out):
         raise InputError(f"{name_of(valid)} has no words to validate on")
-    return replace(corpus, held_out=held_out)
+    return replace(corpus, held_out=held_out, held_out_records=first)

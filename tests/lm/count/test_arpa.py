@@ -191,7 +191,8 @@ def test_other_files_are_refused(read, tmp_path):
 
 def test_an_arpa_file_can_be_given_its_tokenizer(tmp_path):
     model = CountModel.estimate(LINES, tokenizer="chars", lowercase=True)
-    model.save(tmp_path / "a.arpa")
+    with pytest.warns(NncoreWarning, match="does not record the tokenizer"):
+        model.save(tmp_path / "a.arpa")
     copy = CountModel.from_arpa(tmp_path / "a.arpa", tokenizer="chars", lowercase=True)
     assert copy.log_prob("W1 w7") == model.log_prob("w1 w7")
     with pytest.raises(SettingError, match="only tokenizer and lowercase"):

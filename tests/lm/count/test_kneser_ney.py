@@ -1,7 +1,7 @@
 import itertools
 import math
 from collections import Counter, defaultdict
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -108,7 +108,7 @@ def test_like_takes_over_the_tokenizer_and_the_vocabulary():
     second = CountModel.estimate(["B, c", "B, d"], like=first, order=2)
     assert (second.tokenizer, second.vocabulary.words) == (first.tokenizer, first.vocabulary.words)
     assert second.next_words("B,", k=1)[0].word == "<unk>"
-    with pytest.raises(SettingError, match="only order and prune"):
+    with pytest.raises(SettingError, match="only order, prune and holdout"):
         CountModel.estimate(["a"], like=first, min_count=2)
     with pytest.raises(InputError, match="no words"):
         CountModel.estimate(["", " "], like=first)
@@ -153,7 +153,7 @@ def test_an_endless_text_is_refused_while_it_is_read(monkeypatch):
 def test_the_declared_defaults_are_the_ones_used():
     lines = random_lines(40)
     model, declared = CountModel.estimate(lines), CountSettings()
-    assert model.settings == declared
+    assert model.settings == replace(declared, tokenizer="whitespace")
     assert model.trie.order == declared.order
     assert set(model.vocabulary.words[2:]) == set(" ".join(lines).split())
     np.testing.assert_equal(model.trie.arrays, CountModel.estimate(lines, **asdict(declared)).trie.arrays)
