@@ -10,7 +10,9 @@ import numpy as np
 
 import nncore
 from nncore import losses, nn, training
+from nncore.classify.fasttext.classifier import FastTextClassifier
 from nncore.io import model_file
+from tests.classify.fasttext.files import SAMPLES
 
 LINES = ["the cat sat on the mat", "a dog ran", "the dog sat", "a café cat ran to the old mat"] * 3
 LABELLED = [("a fine film", "good"), ("a dull film", "bad"), ("fine acting", "good"), ("so dull", "bad")]
@@ -36,6 +38,7 @@ def train_all():
         "table": nncore.TextClassifier.train(
             ROWS, hidden=(4,), text_columns=["note"], number_columns=["size"]
         ),
+        "fasttext": FastTextClassifier(np.frombuffer(SAMPLES["pruned"].data, np.uint8)),
         "perceptron": nncore.Perceptron(bias="constant-input", epochs=5).fit(POINTS, list("abcab")),
         "logistic": nncore.LogisticRegression(epochs=5).fit(POINTS, [0, 1, 1, 0, 1]),
     }

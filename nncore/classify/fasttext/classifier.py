@@ -3,7 +3,7 @@
 import mmap
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -14,14 +14,17 @@ from numpy.typing import NDArray
 from nncore.classify.classifier import SCORING_FLOATS, Classifier
 from nncore.classify.data.examples import Examples
 from nncore.classify.data.settings import Columns
-from nncore.classify.data.values import TEXT, refuse_bare
+from nncore.classify.data.values import Data
 from nncore.classify.fasttext import file_format
-from nncore.classify.fasttext.features import END, TEXT_ENDING, Features, TextRows
+from nncore.classify.fasttext.features import END, TEXT_ENDING, Features
 from nncore.classify.fasttext.network import FastTextNet
+from nncore.classify.fasttext.pooling import Pooled, Pooler
 from nncore.classify.scoring import Scored, top_labels
 from nncore.errors import ModelFileError
 from nncore.io.atomic import PathLike
 from nncore.io.model_file import Contents
+from nncore.io.names import TEXT
+from nncore.io.sources import refuse_bare
 from nncore.labels.ranking import Top
 from nncore.nn.recording import RecordingPool
 from nncore.registry import get_backend
@@ -50,6 +53,7 @@ class FastTextClassifier(Classifier):
         self.task = "multi-label" if file.arguments.loss == "ova" else "multi-class"
         self.columns, self.backend = Columns(text_columns=(TEXT,)), get_backend()
         self.features, self.net = Features(file), FastTextNet(self.backend, file)
+        self._pooler = Pooler(self.backend, self.net.table, self.features)
         self._replay = RecordingPool(partial(_record, self.features, self.net)).run
 
     @classmethod
@@ -70,14 +74,15 @@ class FastTextClassifier(Classifier):
     def vectors(self, texts: Sequence[str]) -> NDArray[np.float32]:
         self.warm_up()
         refuse_bare(texts)
-        return self.backend.to_numpy(self._means(texts))
+        return self.backend.to_numpy(self._means(self._pooler.pool(texts)))
 
     def word_vector(self, word: str) -> NDArray[np.float32]:
         """The mean of a word's own row and those of its character n-grams, or zeros if it has none."""
-        found = self.features.rows([word])
-        words = found.words.ids if word == END.decode() else found.words.ids[:-1]
-        alone = TextRows(found.word_rows, Ragged.of_sizes(words, [len(words)]), Ragged.of_sizes([], [0]))
-        vector: NDArray[np.float32] = self.backend.to_numpy(self.net.means(alone))[0]
+        text, (keys, starts, _), _ = self.features.split([word])
+        count = len(keys) - (word != END.decode())
+        rows = self.features.word_rows(text, keys[:count], starts).ids
+        pooled = self._pooler.pool_rows(Ragged.of_sizes(rows, [len(rows)]))
+        vector: NDArray[np.float32] = self.backend.to_numpy(self._means(pooled))[0]
         return vector
 
     def describe(self) -> dict[str, Any]:
@@ -108,12 +113,19 @@ class FastTextClassifier(Classifier):
     def _widest_layer(self) -> int:
         return self.net.widest_layer
 
-    def _means(self, texts: Sequence[str]) -> Array:
-        return self.net.means(self.features.rows(texts))
+    def _blocks(self, data: Data, options: Mapping[str, Any], labelled: bool) -> Iterator[Examples]:
+        """In unlabelled text, fastText reads an unknown word as a word even if it has the model's prefix."""
+        prefix = {"label_prefix": self.label_prefix} if labelled and self.label_prefix else {}
+        return super()._blocks(data, {**prefix, **options}, labelled)
+
+    def _means(self, pooled: Pooled) -> Array:
+        """A text with no rows gets zeros."""
+        counts = np.maximum(pooled.counts, 1).astype(np.float32)
+        return self.backend.divide(pooled.sums, self.backend.from_numpy(counts[:, None], copy=False))
 
     def _score(self, block: Examples) -> Scored:
         assert block.texts is not None
-        scored = self.net.score(self._means(block.texts))
+        scored = self.net.score(self._means(self._pooler.pool(block.texts)))
         if not np.isfinite(self.backend.to_numpy(self.backend.sum(scored.scores))):
             raise ModelFileError("the fastText model is damaged: its weights give NaN or infinity")
         return scored
@@ -148,7 +160,7 @@ def prefix_of(labels: Sequence[str]) -> str:
 
 
 def _record(
-    features: Features, net: FastTextNet, key: tuple[int, int, int], _: bytes
+    features: Features, net: FastTextNet, key: tuple[int, int, int], _line: bytes
 ) -> Callable[[bytes], Top]:
     """A function from one line to its top labels. The key holds the capacity's logarithm, and k."""
     _, size_bits, k = key

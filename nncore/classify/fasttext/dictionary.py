@@ -25,6 +25,8 @@ class Dictionary:
         keys = np.empty(words + labels, np.uint64)
         if not _find_entries(data, self._starts, keys):
             raise ValueError("it ends inside its dictionary")
+        if (np.diff(self._starts[words:]) == TRAILER_BYTES).any():
+            raise ValueError("its dictionary has an empty label")
         is_label = data[self._starts[1:] - 1]
         if is_label[:words].any() or (is_label[words:] != 1).any():
             raise ValueError(f"its dictionary does not hold {words:,} words and then {labels:,} labels")
@@ -44,7 +46,8 @@ class Dictionary:
     def counts(self, entries: range) -> Integers:
         """How often each entry occurred in training."""
         ends = self._starts[entries.start + 1 : entries.stop + 1]
-        return self._data[ends[:, None] + COUNT_BYTES].view("<i8")[:, 0]
+        counts: Integers = self._data[ends[:, None] + COUNT_BYTES].view("<i8")[:, 0]
+        return counts
 
     def find(self, spelling: bytes) -> int:
         """The number of an entry, or −1."""

@@ -6,7 +6,7 @@ n-grams. A text ends with the word `</s>`, and labels within it are left out.
 
 from collections.abc import Callable, Sequence
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from nncore.classify.fasttext.dictionary import key_of
 from nncore.classify.fasttext.file_format import FastTextFile
 from nncore.text.array_types import Bytes, Integers, Keys
 from nncore.text.hashing import GOLDEN, fnv1a, splitmix64
-from nncore.text.key_table import ABSENT, KeyArrays, KeyTable, number_keys
+from nncore.text.key_table import ABSENT, KeyArrays, find_slot, number_keys
 from nncore.text.ragged import Ragged
 from nncore_jit.host import kernel
 
@@ -29,24 +29,27 @@ WORD_START, WORD_END = b"<>"
 
 FNV32_BASIS, FNV32_PRIME = np.uint32(2166136261), np.uint32(16777619)
 NGRAM_FACTOR = np.uint64(116049371)
-NOT_A_WORD = 1 << 32
-"""Stands in place of the hash of a label."""
 
 
-class TextRows(NamedTuple):
-    """The rows of several texts. A word that occurs many times is taken apart only once."""
+class Words(NamedTuple):
+    """An item for each word."""
 
-    word_rows: Ragged
-    """For each distinct word, its rows."""
-    words: Ragged
-    """For each text, the numbers of its words in `word_rows`."""
-    ngram_rows: Ragged
-    """For each text, the rows of its word n-grams."""
+    keys: Keys
+    starts: Integers
+    hashes: NDArray[np.int32]
+    """fastText's own."""
 
-    @property
-    def counts(self) -> Integers:
-        """How many rows each text has in all."""
-        return self.words.sums_of(self.word_rows.sizes) + self.ngram_rows.sizes
+    @classmethod
+    def empty(cls, count: int) -> Self:
+        return cls(np.empty(count, np.uint64), np.empty(count, np.int64), np.empty(count, np.int32))
+
+
+class SplitTexts(NamedTuple):
+    """Text t has the words from `offsets[t]` up to `offsets[t + 1]`."""
+
+    text: bytes
+    words: Words
+    offsets: Integers
 
 
 class _Scheme(NamedTuple):
@@ -56,70 +59,71 @@ class _Scheme(NamedTuple):
     words: int
     buckets: int
     kept: NDArray[np.int32]
-    """If pruned, the row of each bucket plus 1, or 0 if it has none. The last serves all later buckets."""
+    """If pruned, what each row's number became, plus 1, or 0. The last item serves all later rows."""
     shortest: int
     longest: int
     """The lengths of character n-grams."""
     word_ngrams: int
-    end: bytes
+    starts_label: NDArray[np.bool_]
+    """For each byte, whether a label may begin with it."""
+    end: np.uint64
     prefix: bytes
-
-
-class _Words(NamedTuple):
-    """An item for each word of some texts."""
-
-    keys: Keys
-    starts: Integers
-    entries: Integers
-    """Numbers in the dictionary, or `ABSENT`."""
-    hashes: Integers
-
-    @classmethod
-    def for_bytes(cls, size: int) -> "_Words":
-        return cls(np.empty(size // 2, np.uint64), *np.empty((3, size // 2), np.int64))
 
 
 class Features:
     """Threads may share it."""
 
     def __init__(self, file: FastTextFile) -> None:
-        arguments, words, kept = file.arguments, len(file.dictionary.words), np.zeros(0, np.int32)
+        arguments, dictionary, kept = file.arguments, file.dictionary, np.zeros(0, np.int32)
+        words = len(dictionary.words)
         if file.kept is not None:
-            buckets, rows = file.kept.T
-            kept = np.zeros(buckets.max(initial=0) + 2, np.int32)
-            kept[buckets] = words + rows + 1
-        lengths = max(arguments.minn, 1), arguments.maxn, max(arguments.wordNgrams, 1)
-        entries = file.dictionary.table.arrays
-        self._scheme = _Scheme(entries, words, arguments.bucket, kept, *lengths, END, DEFAULT_PREFIX)
-        self.rows_per_byte = max(0, lengths[1] - lengths[0] + 1) + lengths[2]
-        """No text has more: of each length, a word has at most an n-gram for each byte and its space."""
+            before, after = (words + file.kept).T
+            kept = np.zeros(before.max(initial=words) + 2, np.int32)
+            kept[:words], kept[before] = np.arange(words) + 1, after + 1
+        starts_label = np.zeros(256, bool)
+        starts_label[[label[0] for label in (DEFAULT_PREFIX, *dictionary.spellings(dictionary.labels))]] = (
+            True
+        )
+        self._scheme = scheme = _Scheme(
+            entries=dictionary.table.arrays,
+            words=words,
+            buckets=arguments.bucket,
+            kept=kept,
+            shortest=max(arguments.minn, 1),
+            longest=arguments.maxn,
+            word_ngrams=max(arguments.wordNgrams, 1),
+            starts_label=starts_label,
+            end=np.uint64(key_of(END)),
+            prefix=DEFAULT_PREFIX,
+        )
+        self.character_lengths = range(scheme.shortest, scheme.longest + 1)
+        self.has_word_ngrams = scheme.word_ngrams > 1
 
-    def rows(self, texts: Sequence[str]) -> TextRows:
-        scheme, encoded = self._scheme, list(map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass")))
+    def split(self, texts: Sequence[str]) -> SplitTexts:
+        encoded = list(map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass")))
         text = TEXT_ENDING.join([*encoded, b""])
-        ends = np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)) + len(TEXT_ENDING))
-        found, offsets = _Words.for_bytes(len(text)), np.zeros(len(texts) + 1, np.int64)
-        count = _split(scheme, text, ends, found, offsets)
+        sizes = np.fromiter(map(len, encoded), np.int64, len(encoded)) + len(TEXT_ENDING)
+        words, offsets = Words.empty(len(text) // 2), np.zeros(len(texts) + 1, np.int64)
+        _split_texts(self._scheme, text, sizes, words, offsets)
+        return SplitTexts(text, Words._make(part[: offsets[-1]] for part in words), offsets)
 
-        table = KeyTable()
-        words = Ragged(table.add(found.keys[:count]), offsets)
-        starts = np.empty(len(table), np.int64)
-        starts[words.ids] = found.starts[:count]
-        distinct = found._replace(keys=table.keys, starts=starts)
-        rows, row_offsets = (
-            np.empty(len(text) * self.rows_per_byte, np.int64),
-            np.zeros(len(table) + 1, np.int64),
+    def word_rows(self, text: bytes, keys: Keys, starts: Integers) -> Ragged:
+        """For each of some words of `text`, its own row and those of its character n-grams."""
+        rows, offsets = (
+            np.empty(self._capacity(len(text), len(keys)), np.int64),
+            np.zeros(len(keys) + 1, np.int64),
         )
-        size = _list_word_rows(
-            scheme, text, distinct, len(table), np.empty(len(text), np.uint8), rows, row_offsets
-        )
+        scratch = np.empty(len(keys), np.int64), np.empty(len(text), np.uint8)
+        _list_word_rows(self._scheme, text, keys, starts, *scratch, rows, offsets)
+        return self._pruned(rows, offsets)
 
-        ngrams, ngram_offsets = np.empty(count * (scheme.word_ngrams - 1), np.int64), np.zeros_like(offsets)
-        if len(ngrams):
-            _list_ngram_rows(scheme, found.hashes[words.ids], offsets, ngrams, ngram_offsets)
-        return TextRows(
-            Ragged(rows[:size], row_offsets), words, Ragged(ngrams[: ngram_offsets[-1]], ngram_offsets)
-        )
+    def ngram_rows(self, texts: SplitTexts) -> Ragged:
+        """For each text, the rows of its word n-grams."""
+        hashes = texts.words.hashes
+        rows = np.empty(len(hashes) * (self._scheme.word_ngrams - 1), np.int64)
+        offsets = np.zeros_like(texts.offsets)
+        _list_ngram_rows(self._scheme, hashes, texts.offsets, rows, offsets)
+        return self._pruned(rows, offsets)
 
     def lister(self, longest: int) -> tuple[Callable[[bytes], None], Integers]:
         """A quick function for one text that has its `TEXT_ENDING`, and is at most `longest` bytes with it.
@@ -127,79 +131,112 @@ class Features:
         It fills the array that comes with it: the two offsets of a bag, and then the text's rows. Those
         of earlier texts remain as padding. It serves one thread at a time.
         """
+        words = longest // 2
+        capacity = self._capacity(longest, words) + words * (self._scheme.word_ngrams - 1)
         work = _Workspace(
             scheme=self._scheme,
-            words=_Words.for_bytes(longest),
+            words=Words.empty(words),
+            entries=np.empty(words, np.int64),
             marked=np.empty(longest, np.uint8),
-            offsets=np.zeros(longest + 2, np.int64),
-            bag=np.zeros(2 + longest * self.rows_per_byte, np.int64),
+            offsets=np.zeros(words + 1, np.int64),
+            rows=np.empty(capacity, np.int64),
+            bag=np.zeros(2 + capacity, np.int64),
         )
         return _list_text_rows.bind(work, b""), work.bag
+
+    def _capacity(self, size: int, words: int) -> int:
+        """Of each length, a word has at most one n-gram for each of its bytes and for the space after it."""
+        return words + size * len(self.character_lengths)
+
+    def _pruned(self, rows: Integers, offsets: Integers) -> Ragged:
+        if len(self._scheme.kept):
+            _prune(self._scheme.kept, rows[: offsets[-1]], offsets, rows)
+        return Ragged(rows[: offsets[-1]], offsets)
 
 
 class _Workspace(NamedTuple):
     scheme: _Scheme
-    words: _Words
+    words: Words
+    entries: Integers
     marked: Bytes
     offsets: Integers
+    rows: Integers
     bag: Integers
 
 
 @kernel
 def _list_text_rows(work: _Workspace, text: bytes) -> None:
-    scheme, words, rows = work.scheme, work.words, work.bag[2:]
+    scheme, words, bag = work.scheme, work.words, work.bag
+    rows = work.rows if len(scheme.kept) else bag[2:]
     count = _split_text(scheme, text, 0, words, 0)
-    size = _list_word_rows(scheme, text, words, count, work.marked, rows, work.offsets)
-    work.bag[1] = _add_word_ngrams(scheme, words.hashes[:count], rows, size)
+    _list_word_rows(
+        scheme, text, words.keys[:count], words.starts, work.entries, work.marked, rows, work.offsets
+    )
+    bag[1] = _add_word_ngrams(scheme, words.hashes[:count], rows, work.offsets[count])
+    if len(scheme.kept):
+        _prune(scheme.kept, rows[: bag[1]], bag[:2], bag[2:])
 
 
 @kernel
-def _split(scheme: _Scheme, text: bytes, ends: Integers, words: _Words, offsets: Integers) -> int:
-    for i in range(len(ends)):
-        offsets[i + 1] = _split_text(scheme, text, ends[i - 1] if i else 0, words, offsets[i])
-    return int(offsets[-1])
+def _split_texts(scheme: _Scheme, text: bytes, sizes: Integers, words: Words, offsets: Integers) -> None:
+    start = 0
+    for i in range(len(sizes)):
+        offsets[i + 1] = _split_text(scheme, text, start, words, offsets[i])
+        start += sizes[i]
 
 
 @kernel(inline=True)
-def _split_text(scheme: _Scheme, text: bytes, at: int, words: _Words, count: int) -> int:
-    """Append the key and the start of each word, up to and with the first `END`. Return the new count."""
-    end = key_of(scheme.end)
+def _split_text(scheme: _Scheme, text: bytes, at: int, words: Words, count: int) -> int:
+    """Append the words from `at` on, up to and with the first `END`. Return their new number."""
     while True:
         while _is_space(text[np.uint64(at)]):
             at += 1
-        words.starts[np.uint64(count)], state = at, GOLDEN
+        start, state, own = at, GOLDEN, FNV32_BASIS
         while not _is_space(text[np.uint64(at)]):
-            state = fnv1a(state, text[np.uint64(at)])
+            state, own = fnv1a(state, text[np.uint64(at)]), _fnv32(own, text[np.uint64(at)])
             at += 1
-        key = words.keys[np.uint64(count)] = splitmix64(state)
-        at, count = at + 1, count + 1
-        if key == end:
-            return count
+        key, word = splitmix64(state), np.uint64(count)
+        words.keys[word], words.starts[word], words.hashes[word] = key, start, np.int32(own)
+        if key == scheme.end:
+            return count + 1
+        if not (scheme.starts_label[text[np.uint64(start)]] and _is_label(scheme, text[start:at], key)):
+            count += 1
+        at += 1
+
+
+@kernel
+def _is_label(scheme: _Scheme, word: bytes, key: np.uint64) -> bool:
+    entry = scheme.entries.slots[find_slot(scheme.entries.slots, scheme.entries.keys, key, key, 0)]
+    if entry != ABSENT:
+        return bool(entry >= scheme.words)
+    return bool(key_of(word[: len(scheme.prefix)]) == key_of(scheme.prefix))
 
 
 @kernel
 def _list_word_rows(
-    scheme: _Scheme, text: bytes, words: _Words, count: int, marked: Bytes, rows: Integers, offsets: Integers
-) -> int:
-    """List the rows of the first `count` words, and fill in their hashes. Return the number of rows."""
-    number_keys(scheme.entries, words.keys[:count], False, words.entries)
-    end, size = key_of(scheme.end), 0
-    for word in range(count):
-        entry, at, length, state = words.entries[word], words.starts[word], 1, FNV32_BASIS
-        while not _is_space(text[np.uint64(at)]):
-            marked[np.uint64(length)] = text[np.uint64(at)]
-            state = _fnv32(state, text[np.uint64(at)])
-            at, length = at + 1, length + 1
-        if entry >= scheme.words or (entry == ABSENT and _starts_with(marked[1:length], scheme.prefix)):
-            words.hashes[word] = NOT_A_WORD
-        else:
-            words.hashes[word], rows[size] = np.int32(state), max(entry, 0)
-            size += entry != ABSENT
-            if scheme.longest >= scheme.shortest and words.keys[word] != end:
-                marked[0], marked[length] = WORD_START, WORD_END
-                size = _add_character_ngrams(scheme, marked[: length + 1], rows, size)
+    scheme: _Scheme,
+    text: bytes,
+    keys: Keys,
+    starts: Integers,
+    entries: Integers,
+    marked: Bytes,
+    rows: Integers,
+    offsets: Integers,
+) -> None:
+    number_keys(scheme.entries, keys, False, entries)
+    size = 0
+    for word in range(len(keys)):
+        if ABSENT < entries[word] < scheme.words:
+            rows[np.uint64(size)] = entries[word]
+            size += 1
+        if scheme.longest >= scheme.shortest and keys[word] != scheme.end:
+            at, length = starts[word], 1
+            while not _is_space(text[np.uint64(at)]):
+                marked[np.uint64(length)] = text[np.uint64(at)]
+                at, length = at + 1, length + 1
+            marked[0], marked[length] = WORD_START, WORD_END
+            size = _add_character_ngrams(scheme, marked[: length + 1], rows, size)
         offsets[word + 1] = size
-    return size
 
 
 @kernel(inline=True)
@@ -216,7 +253,8 @@ def _add_character_ngrams(scheme: _Scheme, marked: Bytes, rows: Integers, size: 
                 continue
             length += 1
             if length >= scheme.shortest and at > 0:
-                size = _add_bucket(scheme, np.uint64(state % buckets), rows, size)
+                rows[np.uint64(size)] = scheme.words + np.int64(state % buckets)
+                size += 1
             if length == scheme.longest:
                 break
     return size
@@ -224,36 +262,35 @@ def _add_character_ngrams(scheme: _Scheme, marked: Bytes, rows: Integers, size: 
 
 @kernel
 def _list_ngram_rows(
-    scheme: _Scheme, hashes: Integers, texts: Integers, rows: Integers, offsets: Integers
+    scheme: _Scheme, hashes: NDArray[np.int32], texts: Integers, rows: Integers, offsets: Integers
 ) -> None:
     for i in range(len(texts) - 1):
         offsets[i + 1] = _add_word_ngrams(scheme, hashes[texts[i] : texts[i + 1]], rows, offsets[i])
 
 
 @kernel(inline=True)
-def _add_word_ngrams(scheme: _Scheme, hashes: Integers, rows: Integers, size: int) -> int:
-    """N-grams pass over labels. `hashes` is overwritten. A word's hash counts as signed here."""
-    count = 0
-    for value in hashes:
-        hashes[count] = value
-        count += value != NOT_A_WORD
-    for first in range(count):
-        state = np.uint64(hashes[first])
-        for last in range(first + 1, min(first + scheme.word_ngrams, count)):
-            state = state * NGRAM_FACTOR + np.uint64(hashes[last])
-            size = _add_bucket(scheme, state % np.uint64(scheme.buckets), rows, size)
+def _add_word_ngrams(scheme: _Scheme, hashes: NDArray[np.int32], rows: Integers, size: int) -> int:
+    """Each word's hash is widened with its sign."""
+    for first in range(len(hashes)):
+        state = np.uint64(np.int64(hashes[first]))
+        for last in range(first + 1, min(first + scheme.word_ngrams, len(hashes))):
+            state = state * NGRAM_FACTOR + np.uint64(np.int64(hashes[np.uint64(last)]))
+            rows[np.uint64(size)] = scheme.words + np.int64(state % np.uint64(scheme.buckets))
+            size += 1
     return size
 
 
-@kernel(inline=True)
-def _add_bucket(scheme: _Scheme, bucket: np.uint64, rows: Integers, size: int) -> int:
-    """Append a bucket's row, if it has one. No branch depends on that, since none could be predicted."""
-    if not len(scheme.kept):
-        rows[np.uint64(size)] = scheme.words + np.int64(bucket)
-        return size + 1
-    row = scheme.kept[min(bucket, np.uint64(len(scheme.kept) - 1))]
-    rows[np.uint64(size)] = max(row - 1, 0)
-    return size + int(row > 0)
+@kernel
+def _prune(kept: NDArray[np.int32], rows: Integers, offsets: Integers, out: Integers) -> None:
+    """Renumber the rows of some bags, and drop those that pruning did. `out` may be `rows`."""
+    for i in range(len(rows)):  # With no branches in this pass, the processor waits for many items at once.
+        rows[i] = kept[np.uint64(min(rows[i], len(kept) - 1))]
+    size = start = 0
+    for bag in range(1, len(offsets)):
+        for row in rows[start : offsets[bag]]:
+            out[np.uint64(size)] = max(row - 1, 0)
+            size += row > 0
+        start, offsets[bag] = offsets[bag], size
 
 
 @kernel(inline=True)
@@ -270,11 +307,3 @@ def _is_space(byte: int) -> bool:
 @kernel(inline=True)
 def _continues_character(byte: int) -> bool:
     return byte & 0xC0 == 0x80
-
-
-@kernel(inline=True)
-def _starts_with(word: Bytes, prefix: bytes) -> bool:
-    same = 0
-    while same < min(len(word), len(prefix)) and word[same] == prefix[same]:
-        same += 1
-    return same == len(prefix)

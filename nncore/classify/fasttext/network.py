@@ -5,11 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nncore.classify.fasttext.features import TextRows
 from nncore.classify.fasttext.file_format import FastTextFile
 from nncore.classify.scoring import Scored
 from nncore.text.array_types import Integers
-from nncore.text.ragged import Ragged
 from nncore_spec import Array, Backend
 
 SMOOTHING = 1e-5
@@ -20,25 +18,15 @@ class FastTextNet:
     def __init__(self, ops: Backend, file: FastTextFile) -> None:
         self.ops, self._loss, self._labels = ops, file.arguments.loss, len(file.output)
         self.table, weight = ops.from_numpy(file.input, copy=False), file.output
+        if self._loss == "hs" and self._labels == 1:  # Its tree has no turns.
+            self._loss = "softmax"
         if self._loss == "hs":
             parents, signs = huffman_tree(file.dictionary.counts(file.dictionary.labels).tolist())
             # σ(row·h) is the probability of a turn to the right, and σ(−row·h) that of one to the left.
             weight = weight[np.maximum(parents - self._labels, 0)] * signs[:, None].astype(np.float32)
             self._parents = ops.from_numpy(np.where(parents < len(parents), parents, 0))
         self._weight = ops.from_numpy(weight.T)
-        self.widest_layer = max(weight.shape)
-
-    def sums(self, rows: TextRows) -> Array:
-        """(texts, dim) the sum of each text's rows."""
-        sums = self._bag_sums(self._bag_sums(self.table, rows.word_rows), rows.words)
-        if len(rows.ngram_rows.ids):
-            self.ops.accumulate(sums, self._bag_sums(self.table, rows.ngram_rows))
-        return sums
-
-    def means(self, rows: TextRows) -> Array:
-        """(texts, dim) the mean of each text's rows, or zeros if it has none."""
-        counts = np.maximum(rows.counts, 1).astype(np.float32)
-        return self.ops.divide(self.sums(rows), self.ops.from_numpy(counts[:, None], copy=False))
+        self.widest_layer: int = max(weight.shape)
 
     def score(self, hidden: Array) -> Scored:
         ops = self.ops
@@ -50,10 +38,6 @@ class FastTextNet:
             leaves = ops.slice(ops.path_products(turns, self._parents), 1, 0, self._labels)
             return Scored(leaves, lambda columns: columns)
         return Scored(logits, lambda columns: ops.add(ops.activate(columns, "sigmoid"), SMOOTHING))
-
-    def _bag_sums(self, table: Array, bags: Ragged) -> Array:
-        ids, offsets = (self.ops.from_numpy(array, copy=False) for array in bags.arrays)
-        return self.ops.embedding_bag(table, ids, self.ops.full(bags.ids.shape, 1), offsets)
 
 
 def huffman_tree(counts: Sequence[int]) -> tuple[Integers, Integers]:

@@ -5,6 +5,7 @@ import numpy as np
 from nncore_backends.numba.machine.language import (
     fetch,
     fma,
+    inline,
     item,
     kernel,
     lanes,
@@ -24,13 +25,30 @@ from nncore_spec import Array, Bags
 
 MANY_BAGS = 512
 """From this many on, tasks share the bags. Fewer are a training batch, whose rows one core will update."""
+CACHED_TABLE_BYTES, ROWS_AHEAD = 64 << 20, 24
+"""The rows of a larger table mostly come from main memory, and must be asked for this far ahead."""
+
+
+@inline
+def streamed_sum(out: Array, table: Array, ids: Array, weights: Array) -> None:
+    """`weighted_sum` to the same bits, but a whole row at a time, which keeps more fetches under way."""
+    set_to(out, 0)
+    for i in range(len(weights)):
+        fetch(table[item(ids, min(i + ROWS_AHEAD, len(ids) - 1))], 0, len(out) + lanes(out) - 1)
+        row, weight = table[item(ids, i)], item(weights, i)
+        for j in range(0, len(out), lanes(out)):
+            store(out, j, fma(weight, load(row, j), load(out, j)))
 
 
 @kernel
 def sum_bags(task: int, tasks: int, out: Array, table: Array, bags: Bags) -> None:
+    is_large = len(table) * table.strides[0] > CACHED_TABLE_BYTES
     for bag in share_range(task, tasks, len(out), 1):
         first, last = bags.offsets[bag], bags.offsets[bag + 1]
-        weighted_sum(out[bag], table, bags.ids[first:], bags.weights[first:last], True)
+        if is_large:
+            streamed_sum(out[bag], table, bags.ids[first:], bags.weights[first:last])
+        else:
+            weighted_sum(out[bag], table, bags.ids[first:], bags.weights[first:last], True)
 
 
 @kernel
