@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 from nncore import CountModel, LanguageModel, LogisticRegression, Perceptron, TextClassifier
+from nncore.classify.fasttext.classifier import FastTextClassifier
 from nncore.lm.mixture import MixedModel
+from tests.classify.fasttext.files import Sample
 
 pytestmark = pytest.mark.slow
 
@@ -86,9 +88,20 @@ CASES = {
     "evaluate": (lambda: classifier(lambda i: str(i % 2)), "model.evaluate([('w1', '0')])", CLASSIFIER),
     "fasttext": (
         lambda: classifier(lambda i: str(i % 2)),
-        "from nncore.interop.fasttext import FastText; FastText(model).predict(['w1'])",
+        "from nncore.interop.fasttext import _FastText; _FastText(model).predict(['w1'])",
         CLASSIFIER,
     ),
+    **{
+        f"fastText's file, {name}": (
+            lambda made=made: FastTextClassifier(np.frombuffer(Sample(**made).data, np.uint8)),
+            "model.predict(['w1'])",
+            CLASSIFIER,
+        )
+        for name, made in {
+            "pruned": {"loss": "hs", "quantised": "input", "kept": 40},
+            "large": {"maxn": 0, "dim": 50, "buckets": 100_000},
+        }.items()
+    },
     "multi-label": (
         lambda: classifier(lambda i: [str(i % 7), str(i % 300)], task="multi-label"),
         "model.predict(['w1'])",

@@ -1,11 +1,15 @@
+import pickle
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
 import pytest
 
-from nncore import InputError, ModelFileError, SettingError, TextClassifier
+from nncore import InputError, NncoreWarning, SettingError, TextClassifier, use_backend
 from nncore.interop import fasttext
 from tests.classify.examples import lines, pairs, written
+from tests.classify.fasttext.files import SAMPLES, WORDS, Sample
 
 
 @pytest.fixture(scope="module")
@@ -30,14 +34,6 @@ def test_test_gives_count_precision_and_recall(model, tmp_path):
     assert model.test(str(written(tmp_path / "test.txt", lines(pairs(6, seed=1)))), k=2) == (6, 0.5, 1)
 
 
-def test_fasttext_s_own_files_are_refused_with_advice(tmp_path):
-    (tmp_path / "model.bin").write_bytes(np.array([793712314, 12, 100, 5], "<i4").tobytes())
-    with pytest.raises(ModelFileError, match="retrain from the same text file"):
-        fasttext.load_model(tmp_path / "model.bin")
-    with pytest.raises(ModelFileError, match="cannot read"):
-        fasttext.load_model(tmp_path / "absent.bin")
-
-
 def test_the_tests_count_what_predict_gives_with_the_threshold(model, tmp_path):
     path = written(
         tmp_path / "test.txt", ["__label__food bread soup", "__label__sport", "__label__sport oven soup"]
@@ -50,10 +46,12 @@ def test_the_tests_count_what_predict_gives_with_the_threshold(model, tmp_path):
 
 
 @pytest.mark.usefixtures("on_numpy")
-def test_a_program_that_trains_saves_and_loads_runs(tmp_path, caplog):
+def test_a_program_that_trains_saves_and_loads_runs(tmp_path):
     path = written(tmp_path / "train.txt", ["__label__a Tea, tea", "__label__b tea cake"])
-    model = fasttext.train_supervised(input=str(path), lr=1.0, epoch=25, wordNgrams=3, loss="ova", verbose=1)
-    assert "ignores epoch, lr" in caplog.text
+    with pytest.warns(NncoreWarning, match="ignores epoch, lr"):
+        model = fasttext.train_supervised(
+            input=str(path), lr=1, epoch=25, wordNgrams=3, loss="ova", verbose=1
+        )
     assert (model.classifier.task, model.classifier.settings.word_ngrams) == ("multi-label", 3)
     assert model.words == ["tea", ",", "cake"]
     model.quantize(input=str(path), retrain=True)
@@ -65,19 +63,88 @@ def test_a_program_that_trains_saves_and_loads_runs(tmp_path, caplog):
     assert loaded["cake"].tolist() != loaded["tea"].tolist()
     with pytest.raises(InputError, match="only hashes"):
         loaded.get_words()
-    with pytest.raises(SettingError, match="must begin with __label__"):
-        fasttext.train_supervised(path, label="#")
+    with pytest.raises(InputError, match="none of fastText's matrices"):
+        loaded.get_input_matrix()
 
 
 @pytest.mark.usefixtures("on_numpy")
-def test_no_argument_is_dropped_in_silence(tmp_path, caplog):
+def test_no_argument_is_dropped_in_silence(tmp_path):
     path = written(tmp_path / "train.txt", ["__label__a tea", "__label__b cake"])
     train = partial(fasttext.train_supervised, path, verbose=1, epochs=1)
     assert train(loss="cross-entropy").classifier.settings.loss == "cross-entropy"
     with pytest.raises(SettingError, match="'ovaa'"):
         train(loss="ovaa")
-    model = train(loss="hs", label_prefix="__label__", pretrained_vectors="", lr_update_rate=100)
-    assert "ignores lr_update_rate, loss=hs" in caplog.text
+    with pytest.warns(NncoreWarning, match="ignores lr_update_rate, loss=hs"):
+        model = train(loss="hs", label_prefix="__label__", pretrained_vectors="", lr_update_rate=100)
     assert ("tea" in model, "soup" in model) == (True, False)
-    with pytest.raises(SettingError, match="no counts"):
-        model.get_labels(True)
+
+
+@pytest.mark.usefixtures("on_numpy")
+def test_training_takes_positions_any_prefix_and_unlabelled_lines(tmp_path):
+    path = written(tmp_path / "train.txt", ["#b tea", "not yet sorted", "#a cake", "#b green tea"])
+    with pytest.warns(NncoreWarning, match="line 2"):
+        fasttext.train_supervised(path, 0.5, 10, label="#", verbose=0).save_model(tmp_path / "model.bin")
+    model = fasttext.load_model(tmp_path / "model.bin")
+    assert model.predict("cake")[0] == ("#a",)
+    assert model.test(path) == (3, 1, 1)
+    assert model.dim == model.f.getArgs().dim == len(model["tea"])
+    with pytest.raises(TypeError, match="'lr'"):
+        fasttext.train_supervised(path, 0.5, lr=0.5)
+
+
+@pytest.fixture
+def open_sample(tmp_path):
+    return lambda name: fasttext.load_model(SAMPLES[name].write(tmp_path / "model.bin"), "numpy")
+
+
+def test_fasttext_s_own_file_gives_its_dictionary_and_vectors(open_sample):
+    sample, model = SAMPLES["another prefix"], open_sample("another prefix")
+    labels, counts = model.get_labels(include_freq=True)
+    assert (model.labels, labels, counts.tolist()) == (sample.labels, sample.labels, sample.counts)
+    assert (model.words, model.get_words(True)[1][:2].tolist()) == (WORDS, [9, 8])
+    assert [model.get_word_id("cat"), model.get_word_id("dog"), model.get_label_id("#ru")] == [2, -1, 2]
+    assert ("cat" in model, "#en" in model, model.is_quantized()) == (True, False, False)
+    assert (model.dim, model.wordNgrams, model.loss) == (5, 2, "softmax")
+    assert model.get_line(["#de a cat", ""]) == ([["a", "cat", "</s>"], ["</s>"]], [["#de"], []])
+    np.testing.assert_array_equal(model.get_input_matrix(), sample.input)
+    np.testing.assert_array_equal(model.get_output_matrix(), sample.output)
+    np.testing.assert_allclose(model.get_sentence_vector("a cat"), sample.vector("a cat"), atol=1e-6)
+    for word in "cat", "unseen", "</s>":
+        np.testing.assert_allclose(model[word], sample.input[sample.word_rows(word)].mean(0), atol=1e-6)
+
+
+def test_fasttext_s_own_file_is_saved_as_it_was_and_pickles(open_sample, tmp_path):
+    model = open_sample("pruned")
+    model.save_model(tmp_path / "model.bin")  # Over the file that is mapped.
+    assert (tmp_path / "model.bin").read_bytes() == SAMPLES["pruned"].data
+    with use_backend("numpy"):
+        assert pickle.loads(pickle.dumps(model)).predict("a cat")[0] == model.predict("a cat")[0]
+
+
+def test_a_tree_leaves_out_its_least_likely_labels_unless_the_threshold_is_negative(tmp_path):
+    sample = Sample("hs", dim=60)
+    model = fasttext.load_model(sample.write(tmp_path / "model.bin"), "numpy")
+    likely = int((sample.probabilities("") >= 1e-5).sum())
+    assert len(model.predict("", k=-1)[0]) == len(model.predict([""], k=-1)[0][0]) == likely < 6
+    assert len(model.predict("", k=-1, threshold=-1)[0]) == 6
+
+
+def test_test_passes_over_unknown_labels_and_lines_without_any(open_sample, tmp_path):
+    model = open_sample("softmax")
+    [best], _ = model.predict("a cat")
+    path = written(tmp_path / "test.txt", [f"{best} __label__new a cat", "__label__new a cat", "a cat"])
+    assert model.test(path) == (1, 1, 1)
+    with pytest.raises(InputError, match="has a label of the model, such as __label__en"):
+        model.test(written(path, ["a cat"]))
+
+
+def test_libraries_that_import_fasttext_get_the_adapter():
+    script = """
+import sys
+from nncore.interop import fasttext
+sys.modules["fasttext"] = fasttext
+from fasttext import train_supervised
+from fasttext.FastText import _FastText
+assert _FastText is fasttext._FastText is fasttext.FastText._FastText
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
