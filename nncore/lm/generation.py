@@ -18,8 +18,7 @@ MIN_TEMPERATURE = 1e-6
 MAX_SENTENCES, MAX_WEIGHTS = 64, 1 << 21
 """How many sentences are made side by side, and how many numbers their distributions may hold."""
 
-SamplingWeights: TypeAlias = Callable[[Sequence[Sequence[int]], float], NDArray[np.floating]]
-"""(prefixes, temperature) → (prefixes, words) unnormalised probabilities of the next word."""
+Prefixes: TypeAlias = Sequence[Sequence[int]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +33,15 @@ class GenerationSettings(Settings):
     max_tokens: int = setting(100, "Stop after this many tokens, if the sentence has not ended.", at_least=0)
     seed: int | None = setting(None, "The same seed gives the same text.", at_least=0)
 
+    @property
+    def is_greedy(self) -> bool:
+        return self.temperature < MIN_TEMPERATURE
+
+    @property
+    def weights_temperature(self) -> float:
+        """The temperature of the weights that `draw` takes."""
+        return 1.0 if self.is_greedy else self.temperature
+
 
 @dataclass
 class _Sentence:
@@ -44,7 +52,7 @@ class _Sentence:
 
 
 def continuations(
-    weights_of: SamplingWeights,
+    draw_next: Callable[[Prefixes, Sequence[np.random.Generator], GenerationSettings], list[int]],
     words: int,
     prefix: Sequence[int],
     count: int | None,
@@ -56,7 +64,6 @@ def continuations(
     that ends.
     """
     seeds, longest = np.random.SeedSequence(settings.seed), len(prefix) + settings.max_tokens
-    temperature = 1.0 if settings.temperature < MIN_TEMPERATURE else settings.temperature
     batch = max(1, min(MAX_SENTENCES, MAX_WEIGHTS // words))
     turns = itertools.count() if count is None else range(count)
     unstarted = (_Sentence(list(prefix), np.random.default_rng(seeds.spawn(1)[0])) for _ in turns)
@@ -64,9 +71,8 @@ def continuations(
     growing: list[_Sentence] = []
     while started := [*growing, *itertools.islice(unstarted, batch - len(growing))]:
         in_order += started[len(growing) :]
-        rows = weights_of([sentence.tokens for sentence in started], temperature)
-        for sentence, row in zip(started, rows, strict=True):
-            token = draw(row, settings, sentence.generator.random())
+        tokens = draw_next([each.tokens for each in started], [each.generator for each in started], settings)
+        for sentence, token in zip(started, tokens, strict=True):
             sentence.is_finished = token == END or len(sentence.tokens) == longest
             if not sentence.is_finished:
                 sentence.tokens.append(token)
@@ -77,7 +83,7 @@ def continuations(
 
 def draw(weights: NDArray[np.floating], settings: GenerationSettings, fraction: float) -> int:
     """Sample from (words,) `weights`, after top-k and then top-p. `fraction` is uniform from 0 to 1."""
-    if settings.temperature < MIN_TEMPERATURE:
+    if settings.is_greedy:
         return int(weights.argmax())
     if settings.top_k is None and settings.top_p == 1:
         return _quantile(weights, fraction)

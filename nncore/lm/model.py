@@ -21,7 +21,7 @@ from nncore.lm.annotation import ScoreFields
 from nncore.lm.evaluation import perplexity_report
 from nncore.lm.filtering.calibration import MAX_CHARACTERS, Calibration, estimated_unigram, unigram_of
 from nncore.lm.filtering.rules import VERDICTS, Bounds, FilterSettings, Resemblance, Rule, Verdict
-from nncore.lm.generation import GenerationSettings, continuations
+from nncore.lm.generation import GenerationSettings, Prefixes, continuations, draw
 from nncore.lm.results import NextWord, PerplexityReport, Score, TokenScore, UnnormalisedScore
 from nncore.lm.scoring import BlockScorer, ScoredBlock, TokenScorer, score_blocks
 from nncore.model import Model, class_of
@@ -300,7 +300,7 @@ class LanguageModel(Model, TokenScorer):
         words, prefix = self.vocabulary.words, self.vocabulary.numbers(start).tolist()
         return (
             self.tokenizer.join([*start, *(words[token] for token in tokens)])
-            for tokens in continuations(self._sampling_weights, len(words), prefix, count, chosen)
+            for tokens in continuations(self._draw_next, len(words), prefix, count, chosen)
         )
 
     def _exercise(self) -> None:
@@ -312,9 +312,10 @@ class LanguageModel(Model, TokenScorer):
             return  # It has no kernels to choose between, and may be slow.
         for words in 0, 20, 200:
             self.log_prob(f"{UNSEEN_WORD} " * words)
-        for k in 1, 100:
+        for k in 1, 200:
             self.next_words(k=k)
-        list(self.sentences(count=8, max_tokens=0, seed=0))
+        for choice in {}, {"top_p": 0.9}, {"temperature": 0.9}:
+            list(self.sentences(count=8, max_tokens=0, seed=0, **choice))
 
     def _likeliest(self, prefix: list[str], k: int) -> tuple[list[int], list[float]]:
         """The numbers and the probabilities of the k likeliest words after `prefix`."""
@@ -322,9 +323,14 @@ class LanguageModel(Model, TokenScorer):
         best = highest(log_probs, k)
         return best.tolist(), np.exp(np.minimum(log_probs[best], 0)).tolist()
 
-    def _sampling_weights(
-        self, prefixes: Sequence[Sequence[int]], temperature: float
-    ) -> NDArray[np.floating]:
+    def _draw_next(
+        self, prefixes: Prefixes, generators: Sequence[np.random.Generator], settings: GenerationSettings
+    ) -> list[int]:
+        """A next word for each prefix, drawn with that prefix's generator."""
+        rows = self._sampling_weights(prefixes, settings.weights_temperature)
+        return [draw(row, settings, own.random()) for row, own in zip(rows, generators, strict=True)]
+
+    def _sampling_weights(self, prefixes: Prefixes, temperature: float) -> NDArray[np.floating]:
         """(prefixes, words) unnormalised probabilities of the next word, with 0 for `<unk>`."""
         rows = np.array([self.next_log_probs(np.array(prefix, np.int64)) for prefix in prefixes], np.float32)
         rows[:, UNKNOWN] = -np.inf

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,14 +14,15 @@ from nncore.io.blocks import Reading
 from nncore.io.lines import Text
 from nncore.io.model_file import Contents, section
 from nncore.io.sources import Data
+from nncore.lm.generation import GenerationSettings, Prefixes
 from nncore.lm.model import LanguageModel, Predictor
+from nncore.lm.neural.class_sampling import quick_draws
 from nncore.lm.neural.inference import MAX_K, Inference, Window
 from nncore.lm.neural.network import DenseInput, NgramNet
 from nncore.lm.neural.parts import ModelParts
 from nncore.lm.neural.presets import Preset
 from nncore.lm.neural.settings import LanguageModelSettings
-from nncore.lm.neural.tables import LookupTables
-from nncore.lm.neural.unnormalised import Logits, suits_tables
+from nncore.lm.neural.unnormalised import Logits
 from nncore.lm.neural.windowed import Windowed
 from nncore.lm.results import perplexity
 from nncore.lm.scoring import TokenScorer
@@ -34,9 +34,6 @@ from nncore.text.vocabulary import END, START, UNKNOWN, Vocabulary
 from nncore.training import History, ProgressCallback
 from nncore_jit.threads import shared_property
 from nncore_spec import Backend
-
-CACHED_LOG_PROBS = 1 << 24
-"""How many values a predictor keeps from its latest distributions: 64 MB."""
 
 
 class NeuralModel(ModelParts, Windowed, LanguageModel):
@@ -53,6 +50,7 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
         super().__init__(**vars(parts))
         self.backend, self._inference = self.net.backend, Inference(self.net)
         self.reach = self.settings.window if self.settings.document else 0
+        self.scores_on_host = self._inference.is_light
 
     @classmethod
     def train(
@@ -97,20 +95,15 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
         return self._inference.window_log_probs(tokens, boundary, pad)
 
     def predictor(self) -> Predictor:
-        width = self.settings.window
-
-        # A decoder tries many words after one state, and the softmax needs them all anyway.
-        @lru_cache(max(1, CACHED_LOG_PROBS // len(self.vocabulary)))
-        def log_probs_after(context: tuple[int, ...]) -> NDArray[np.floating]:
-            padding = START if context[:1] == (START,) else UNKNOWN
-            return self._inference.log_probs((padding,) * (width - len(context)) + context)
+        width, log_prob = self.settings.window, self._inference.word_scorer()
 
         def predict(context: tuple[int, ...], word: int) -> tuple[float, int, int]:
             context = context[-width:]
             while not self.reach and START in context[1:]:
                 context = context[1:]
+            padding = START if context[:1] == (START,) else UNKNOWN
             needed = 1 if word == END and not self.reach else width
-            return log_probs_after(context).item(word), len(context) + 1, needed
+            return log_prob((padding,) * (width - len(context)) + context, word), len(context) + 1, needed
 
         return Predictor(width + 1, predict)
 
@@ -119,8 +112,7 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
 
     @shared_property
     def _unnormalised(self) -> Windowed:
-        kind = LookupTables if suits_tables(self.settings, len(self.vocabulary)) else Logits
-        return kind(self.net, self.reach)
+        return Logits(self.net, self.reach)
 
     def word_vectors(self) -> Vectors:
         """The embedding of each word. That of `</s>` also stands for `<s>`."""
@@ -135,11 +127,23 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
         if k > MAX_K:
             return super()._likeliest(prefix, k)
         numbers = list(map(self.vocabulary.number, prefix[-self.net.window :]))
-        return self._inference.likeliest(self._window(numbers), k)
+        probabilities, words = self._inference.likeliest([self._window(numbers)], k)
+        return words[0].tolist(), probabilities[0].tolist()
 
-    def _sampling_weights(
-        self, prefixes: Sequence[Sequence[int]], temperature: float
-    ) -> NDArray[np.floating]:
+    def _draw_next(
+        self, prefixes: Prefixes, generators: Sequence[np.random.Generator], settings: GenerationSettings
+    ) -> list[int]:
+        if not self._inference.has_classes:
+            return super()._draw_next(prefixes, generators, settings)
+        words = quick_draws(
+            self._inference, [self._window(prefix) for prefix in prefixes], generators, settings
+        )
+        for i in range(len(words)):
+            if words[i] == UNKNOWN:
+                [words[i]] = super()._draw_next([prefixes[i]], [generators[i]], settings)
+        return words
+
+    def _sampling_weights(self, prefixes: Prefixes, temperature: float) -> NDArray[np.floating]:
         return self._inference.probabilities([self._window(prefix) for prefix in prefixes], temperature)
 
     def _window(self, prefix: Sequence[int]) -> Window:
@@ -186,6 +190,8 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
         with nn.shapes_only():
             net = NgramNet(len(vocabulary), settings)
         net.load_weights(weights)
+        if net.classes is not None and not net.classes.is_partition():
+            raise ValueError("the words are not divided among the classes")
         history = History.from_records(contents.header["history"])
         tokenizer = Tokenizer.from_arrays(settings, contents.arrays)
         spelling = SpellingModel(contents.arrays["spelling"])

@@ -6,14 +6,16 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.lm.neural.network import NgramNet
 from nncore.lm.scoring import TokenScorer
 from nncore.text.array_types import Integers, Keys
 from nncore.text.hashing import GOLDEN
 from nncore.text.key_table import ABSENT, find_slot
 from nncore.text.vocabulary import DOCUMENT_END, END, START, UNKNOWN
 from nncore_jit.host import kernel
-from nncore_spec import Array
+from nncore_spec import Array, Backend
+
+KERNEL_ROWS = 32_768
+"""How many tokens a light kernel gets at once. It sorts them by class, and Python's share must be small."""
 
 
 class Windowed(TokenScorer):
@@ -42,28 +44,34 @@ class Windowed(TokenScorer):
 
 
 def through_net(
-    net: NgramNet,
+    ops: Backend,
     score: Callable[[Array, Array], Array],
+    window: int,
     tokens: Integers,
     boundary: int,
     pad: int,
-    rows: int | None = None,
+    rows: int,
+    shares_prefixes: bool,
 ) -> NDArray[np.floating]:
-    """`score(windows, targets)` for all tokens, at most `rows` at a time, on the net's backend.
+    """`score(windows, targets)` for all tokens, at most `rows` at a time.
 
-    A prefix that sentences share, as a decoder's hypotheses do, is scored once.
+    With `shares_prefixes`, a prefix that sentences share, as a decoder's hypotheses do, is scored once.
     """
-    ops = net.backend
-    rows = min(ops.scoring_rows, rows or ops.scoring_rows)
+    firsts, numbers = (
+        _distinct_prefixes(tokens, boundary) if shares_prefixes else (np.arange(len(tokens)), ...)
+    )
+    text, targets, parts = ops.from_numpy(tokens, copy=False), np.abs(tokens[firsts]), []
+    for part in (slice(start, start + rows) for start in range(0, len(firsts), rows)):
+        windows = ops.windows(text, ops.from_numpy(firsts[part], copy=False), window, boundary, pad)
+        parts.append(score(windows, ops.from_numpy(targets[part], copy=False)))
+    return np.concatenate([np.zeros(0, np.float32), *map(ops.to_numpy, parts)])[numbers]
+
+
+def _distinct_prefixes(tokens: Integers, boundary: int) -> tuple[Integers, Integers]:
+    """Where each distinct prefix first ends, and for each token, the number of the prefix that it ends."""
     numbers, firsts = np.empty(len(tokens), np.int64), np.empty(len(tokens), np.int64)
     slots, keys = np.full(2 << len(tokens).bit_length(), ABSENT, np.int32), np.empty(len(tokens), np.uint64)
-    firsts = firsts[: _number_prefixes(tokens, boundary, slots, keys, numbers, firsts)]
-    text, parts = ops.from_numpy(tokens, copy=False), []
-    for start in range(0, len(firsts), rows):
-        positions = firsts[start : start + rows]
-        windows = ops.windows(text, ops.from_numpy(positions, copy=False), net.window, boundary, pad)
-        parts.append(score(windows, ops.from_numpy(np.abs(tokens[positions]), copy=False)))
-    return np.concatenate([np.zeros(0, np.float32), *map(ops.to_numpy, parts)])[numbers]
+    return firsts[: _number_prefixes(tokens, boundary, slots, keys, numbers, firsts)], numbers
 
 
 @kernel

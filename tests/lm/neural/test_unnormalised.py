@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from nncore import SettingError
-from nncore.lm.neural import tables, unnormalised
-from nncore.lm.neural.tables import LookupTables
+from nncore.lm.neural import class_net
 from nncore.lm.neural.unnormalised import Logits
 from nncore.text.vocabulary import END
 from tests.lm.tiny import FAST, SENTENCES, SUMS, train, trained
@@ -15,24 +14,32 @@ def random_tokens(model):
     return np.append(np.random.default_rng(0).integers(len(model.vocabulary), size=500), END)
 
 
+def without_tables(model, monkeypatch):
+    monkeypatch.setattr(class_net, "MAX_TABLE_BYTES", 1000)
+    scorer = Logits(model.net, model.reach)
+    assert not scorer.has_tables
+    return scorer
+
+
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("numba", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("changes", [{}, {"tied": False}, {"document": True}, {"hidden_size": 183}], ids=str)
-def test_tables_give_the_nets_logits(changes, monkeypatch):
-    monkeypatch.setattr(tables, "CHUNK_WORDS", 7)
-    model = train(**{**FAST, **changes}, max_steps=15)
+def test_tables_give_the_nets_logits(changes, backend, monkeypatch):
+    model = train(**{**FAST, **changes}, max_steps=15, backend=backend)
     tokens, tabulated = random_tokens(model), model.unnormalised()
     starts = np.append(0, np.flatnonzero(tokens == END)[:-1:3] + 1)
-    assert isinstance(tabulated, LookupTables)
+    assert tabulated.has_tables
     for bos in (True, False):
-        expected = Logits(model.net, model.reach).document_log_probs(tokens, starts, bos)
+        expected = without_tables(model, monkeypatch).document_log_probs(tokens, starts, bos)
         assert tabulated.document_log_probs(tokens, starts, bos) == pytest.approx(expected, abs=0.02)
 
 
-def test_no_sum_overflows_when_every_term_is_at_its_largest():
-    model = train(**FAST, max_steps=1, hidden_size=300)
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("numba", marks=pytest.mark.slow)])
+def test_no_sum_overflows_when_every_term_is_at_its_largest(backend, monkeypatch):
+    model = train(**FAST, max_steps=1, hidden_size=300, backend=backend)
     model.net.load_weights({name: np.full_like(values, 0.5) for name, values in model.net.weights().items()})
     tokens = random_tokens(model)
     assert model.unnormalised().token_log_probs(tokens) == pytest.approx(
-        Logits(model.net, 0).token_log_probs(tokens), rel=0.01
+        without_tables(model, monkeypatch).token_log_probs(tokens), rel=0.01
     )
 
 
@@ -42,7 +49,7 @@ def test_a_logit_differs_from_the_log_probability_by_the_same_for_every_word():
     logits = np.array(
         [scorer.token_log_probs(np.array([*prefix, word]))[2] for word in range(len(model.vocabulary))]
     )
-    assert isinstance(scorer, Logits)
+    assert not scorer.has_tables
     assert logits - np.log(np.exp(logits).sum()) == pytest.approx(model.next_log_probs(prefix), abs=1e-4)
 
 
@@ -55,11 +62,6 @@ def test_scores_are_near_the_exact_ones_and_give_no_perplexity():
         assert rough.log_prob == pytest.approx(exact.log_prob, abs=0.2 * exact.tokens)
         assert rough[1:] == exact[1:]
         assert not hasattr(rough, "perplexity")
-
-
-def test_tables_past_the_memory_limit_are_not_built(monkeypatch):
-    monkeypatch.setattr(unnormalised, "MAX_TABLE_BYTES", 1000)
-    assert isinstance(train(**FAST, max_steps=1).unnormalised(), Logits)
 
 
 def test_a_word_outside_the_vocabulary_is_never_read():

@@ -31,7 +31,7 @@ from nncore_backends.numba.machine.language import (
 )
 from nncore_backends.numba.machine.pool import POOL
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.ops.base import aligned_rows, empty, lanes_of, tasks_for
+from nncore_backends.numba.ops.base import aligned_rows, empty, empty_like, lanes_of, tasks_for
 from nncore_backends.numba.ops.byte_tiles import (
     NO_ROW,
     ROW_ITEMS,
@@ -41,7 +41,7 @@ from nncore_backends.numba.ops.byte_tiles import (
     round_row,
     round_rows,
 )
-from nncore_backends.numba.ops.functions import exp_negative, log, maximum
+from nncore_backends.numba.ops.functions import add_exp, exp_negative, log, maximum
 from nncore_backends.numba.ops.window_net import WindowNetKernels
 from nncore_jit.target import BYTE_OFFSET, BYTE_TILE_ROWS
 from nncore_spec import Array, TopK
@@ -50,13 +50,13 @@ from nncore_spec.scoring_layers import ClassSoftmax
 TILE = BYTE_TILE_ROWS
 COLUMNS_AT_ONCE = 512
 """A tile's logits for this many columns stay in the L1 cache."""
-ROWS_PER_TASK, TASKS_PER_THREAD = 32, 2
-"""Each task reads the panels of most classes, so tasks are few."""
+ROW_COST = 512
+"""A row takes about as long as light work on this many elements."""
 LARGEST_INSERTED_K = 1024
 
 
 class PackedClasses(NamedTuple):
-    """A `ClassSoftmax` for the kernels. A word's column is its place in `word_panels`."""
+    """A `ClassSoftmax` for the kernels. A word's column is its place among its class's words."""
 
     class_panels: Array
     word_panels: Array
@@ -66,15 +66,22 @@ class PackedClasses(NamedTuple):
     class_of: Array
     column_of: Array
     word_in: Array
-    """For each column, its word or `NO_ROW`."""
+    """For each lane of `word_panels`, its word or `NO_ROW`."""
 
 
 class Sums(NamedTuple):
-    """For each row of a tile: its largest logit, Σ exp(logit − largest), and the logit in its `columns`."""
+    """For each row of a tile: its largest logit, Σ exp(logit − largest), and its target's logit."""
 
     tops: Array
     totals: Array
     picked: Array
+
+
+class Order(NamedTuple):
+    """The rows in the order of their targets' classes, and the class and the column of each one's target."""
+
+    rows: Array
+    classes: Array
     columns: Array
 
 
@@ -98,8 +105,7 @@ def lay_out(
     for c in range(len(sizes)):
         first_panels[c + 1] = first_panels[c] + ceil_divide(sizes[c], width)
     for word in range(len(class_of)):
-        column_of[word] += first_panels[class_of[word]] * width
-        word_in[column_of[word]] = word
+        word_in[first_panels[class_of[word]] * width + column_of[word]] = word
 
 
 @inline
@@ -114,13 +120,15 @@ def _largest(logits: Array, count: int) -> Any:
 def _sum_of_powers(logits: Array, count: int, top: float) -> Any:
     total = splat(logits, 0)
     for j in range(0, count, lanes(logits)):
-        total += exp_negative(load_whole(logits, j) - top)
+        total = add_exp(total, load_whole(logits, j) - top)
     return lane_sum(total)
 
 
 @routine
-def _add_up(sums: Sums, logits: Array, rows: ByteRows, start: int, stop: int, panels: Array) -> None:
-    """Fill in `sums` for some rows of a tile, with the softmax over `panels`."""
+def _add_up(
+    sums: Sums, logits: Array, rows: ByteRows, start: int, stop: int, panels: Array, columns: Array
+) -> None:
+    """Fill in `sums` for some rows of a tile, with the softmax over `panels` and targets in `columns`."""
     width = lanes(logits)
     for first in range(0, len(panels) * width, COLUMNS_AT_ONCE):
         part = panels[first // width : (first + COLUMNS_AT_ONCE) // width]
@@ -136,8 +144,8 @@ def _add_up(sums: Sums, logits: Array, rows: ByteRows, start: int, stop: int, pa
             sums.tops[i] = top
         for i in range(start, stop):
             sums.totals[i] += _sum_of_powers(logits[i], len(part) * width, sums.tops[i])
-            if first <= sums.columns[i] < first + COLUMNS_AT_ONCE:
-                sums.picked[i] = logits[i, sums.columns[i] - first]
+            if first <= columns[i] < first + COLUMNS_AT_ONCE:
+                sums.picked[i] = logits[i, columns[i] - first]
 
 
 @inline
@@ -145,71 +153,52 @@ def _log_probs(sums: Sums) -> Any:
     return load_whole(sums.picked, 0) - load_whole(sums.tops, 0) - log(load_whole(sums.totals, 0))
 
 
-@inline
-def _sort_by_class(order: Array, ends: Array, class_of: Array, targets: Array) -> None:
+@kernel
+def sort_by_class(
+    task: int, tasks: int, order: Order, ends: Array, layer: PackedClasses, targets: Array
+) -> None:
+    """A counting sort. `ends` is room for a count of each class."""
     ends[:] = 0
     for i in range(len(targets)):
-        ends[class_of[targets[i]]] += 1
+        ends[np.uint64(layer.class_of[np.uint64(targets[i])])] += 1
     for c in range(1, len(ends)):
         ends[c] += ends[c - 1]
     for i in range(len(targets) - 1, -1, -1):
-        c = class_of[targets[i]]
+        word = np.uint64(targets[i])
+        c = np.uint64(layer.class_of[word])
         ends[c] -= 1
-        order[ends[c]] = i
+        place = np.uint64(ends[c])
+        order.rows[place], order.classes[place], order.columns[place] = i, c, layer.column_of[word]
 
 
 @kernel
 def score_targets(
-    task: int,
-    tasks: int,
-    out: Array,
-    layer: PackedClasses,
-    hidden: Array,
-    targets: Array,
-    work: tuple[Array, Array],
+    task: int, tasks: int, out: Array, layer: PackedClasses, hidden: Array, order: Order
 ) -> None:
-    """`work` has room for the order of the rows, and for each task's counts of the classes."""
-    start, stop = share(task, tasks, len(out), TILE)
-    out, hidden, targets, order = (
-        out[start:stop],
-        hidden[start:stop],
-        targets[start:stop],
-        work[0][start:stop],
-    )
-    _sort_by_class(order, work[1][task], layer.class_of, targets)
-    width, integers = lanes(out), scratch(order, (2, TILE))
-    logits, floats = scratch(out, (TILE, COLUMNS_AT_ONCE + width)), scratch(out, (5, width))
-    rows = ByteRows(scratch(layer.class_panels, (TILE, ROW_ITEMS)), floats[3])
-    classes, columns, results = integers[0], integers[1], floats[4]
-    of_classes, of_words = (
-        Sums(floats[0], floats[1], floats[2], classes),
-        Sums(floats[0], floats[1], floats[2], columns),
-    )
+    width = lanes(out)
+    logits, floats = scratch(out, (TILE, COLUMNS_AT_ONCE + width)), scratch(out, (8, width))
+    rows = ByteRows(scratch(layer.class_panels, (TILE, ROW_ITEMS)), floats[0])
+    of_classes, of_words = Sums(floats[1], floats[2], floats[3]), Sums(floats[4], floats[5], floats[6])
     floats[:] = 1
-    for first in range(0, len(order), TILE):
-        count = min(TILE, len(order) - first)
+    start, stop = share(task, tasks, len(out), TILE)
+    for first in range(start, stop, TILE):
+        count, classes = min(TILE, stop - first), order.classes[first:]
         for i in range(count):
-            coming, row = order[min(first + i + TILE, len(order) - 1)], order[first + i]
-            fetch(hidden[coming], 0, hidden.shape[1])
-            fetch(layer.column_of, targets[coming], 1)
-            rows.steps[i] = round_row(rows.items[i], hidden[row], BYTE_OFFSET)[0]
-            classes[i] = layer.class_of[targets[row]]
-            columns[i] = layer.column_of[targets[row]] - layer.first_panels[classes[i]] * width
-        _add_up(of_classes, logits, rows, 0, count, layer.class_panels)
-        class_log_probs, run = _log_probs(of_classes), 0
+            fetch(hidden[order.rows[min(first + i + 2 * TILE, stop - 1)]], 0, hidden.shape[1])
+            rows.steps[i] = round_row(rows.items[i], hidden[order.rows[first + i]], BYTE_OFFSET)[0]
+            of_words.tops[i], of_words.totals[i], of_words.picked[i] = 0, 1, 0  # A lone word is certain.
+        _add_up(of_classes, logits, rows, 0, count, layer.class_panels, classes)
+        run = 0
         for end in range(1, count + 1):
             c = classes[run]
             if end == count or classes[end] != c:
                 if layer.sizes[c] > 1:
                     panels = layer.word_panels[layer.first_panels[c] : layer.first_panels[c + 1]]
-                    _add_up(of_words, logits, rows, run, end, panels)
+                    _add_up(of_words, logits, rows, run, end, panels, order.columns[first:])
                 run = end
-        store_whole(results, 0, class_log_probs)
-        store_whole(floats[2], 0, _log_probs(of_words))
+        store_whole(floats[7], 0, _log_probs(of_classes) + _log_probs(of_words))
         for i in range(count):
-            out[order[first + i]] = results[i] + (
-                floats[2, i] if layer.sizes[classes[i]] > 1 else np.float32(0)
-            )
+            out[order.rows[first + i]] = floats[7, i]
 
 
 @routine
@@ -332,20 +321,22 @@ def _work_for(layer: PackedClasses, tasks: int) -> Work:
 
 
 def _tasks_for_rows(rows: int) -> int:
-    return max(1, min(rows // ROWS_PER_TASK, TASKS_PER_THREAD * POOL.threads))
+    """For rows that are taken one at a time, which is slower."""
+    return tasks_for(rows * 8 * ROW_COST, POOL.threads)
 
 
 class ClassSoftmaxKernels(WindowNetKernels):
     def class_log_probs(self, output: ClassSoftmax, hidden: Array, targets: Array) -> Array:
         self._require_range(targets, len(output.class_of))
-        layer, tasks = self._packed_classes(output), _tasks_for_rows(len(hidden))
-        out, counts = empty(targets.shape, hidden.dtype), aligned_rows(tasks, len(layer.sizes), np.int64)
-        launch(score_targets, tasks, out, layer, hidden, targets, (empty(targets.shape, np.int64), counts))
+        layer, out = self._packed_classes(output), empty(targets.shape, hidden.dtype)
+        order = Order(*empty((3, len(out)), np.int64))
+        launch(sort_by_class, 1, order, empty_like(layer.sizes), layer, targets)
+        launch(score_targets, tasks_for(len(out) * ROW_COST), out, layer, hidden, order)
         return out
 
     def class_log_softmax(self, output: ClassSoftmax, hidden: Array) -> Array:
         layer, out = self._packed_classes(output), empty((len(hidden), len(output.class_of)), hidden.dtype)
-        tasks = tasks_for(layer.word_panels.size // 4, TASKS_PER_THREAD * POOL.threads)
+        tasks = tasks_for(layer.word_panels.size // 4, 2 * POOL.threads)
         launch(spread_over_words, tasks, out, layer, hidden, _work_for(layer, tasks))
         return out
 

@@ -17,6 +17,8 @@ LN2 = math.log(2)
 LN2_HIGH, LN2_LOW = 0.693359375, -2.1219444005469057e-4
 """ln 2 in two parts. The first has so few bits that its multiples are exact."""
 INVERSE_FACTORIALS = tuple(1 / math.factorial(n) for n in range(14))
+POWER_OF_TWO = 0.00132647273, 0.00967151299, 0.0555073358, 0.240222424, 0.693147004, 1.0
+"""The polynomial of degree 5, highest term first, that is nearest to 2ᶠ for |f| ≤ ½ and exact at 0."""
 EXP_COST = 4
 """An exponential takes about as long as light work on this many elements."""
 
@@ -52,6 +54,17 @@ def exp_negative(x: Vector) -> Vector:
     """eˣ for x ≤ 0."""
     power, rest = _exp_parts(x)
     return fma(power, rest, power)
+
+
+@inline
+def add_exp(total: Vector, x: Vector) -> Vector:
+    """total + eˣ, for x ≤ 0 in float32. It is quicker than `exp_negative`, and off by |x| units more."""
+    x, rounder = maximum(x, -127 * LN2), float((3 << 22) + 127)
+    shifted = fma(x, 1 / LN2, rounder)
+    fraction, series = fma(x, 1 / LN2, rounder - shifted), splat(x, POWER_OF_TWO[0])
+    for term in range(1, len(POWER_OF_TWO)):
+        series = fma(series, fraction, POWER_OF_TWO[term])
+    return fma(series, shift_to_exponent(shifted), total)
 
 
 @inline

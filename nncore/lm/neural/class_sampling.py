@@ -1,0 +1,44 @@
+"""Draws words from a two-level softmax, mostly without working out the whole distribution."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nncore.lm.generation import GenerationSettings, draw
+from nncore.lm.neural.inference import MAX_K, Inference, Window
+from nncore.text.vocabulary import UNKNOWN
+
+
+def quick_draws(
+    inference: Inference,
+    windows: Sequence[Window],
+    generators: Sequence[np.random.Generator],
+    settings: GenerationSettings,
+) -> list[int]:
+    """A word for each window, or `UNKNOWN` where one must be drawn from the whole distribution.
+
+    Each word that is returned has the distribution that `settings` ask for, so both ways are exact.
+    """
+    k = 1 if settings.is_greedy else settings.top_k
+    if k is not None and k < min(MAX_K, inference.words):
+        return _among_likeliest(inference, windows, generators, settings, k)
+    if k is None and settings.top_p == 1 and settings.temperature == 1:
+        fractions = [generator.random(2, np.float32) for generator in generators]
+        return list(inference.sample(windows, fractions).tolist())
+    return [UNKNOWN] * len(windows)
+
+
+def _among_likeliest(
+    inference: Inference,
+    windows: Sequence[Window],
+    generators: Sequence[np.random.Generator],
+    settings: GenerationSettings,
+    k: int,
+) -> list[int]:
+    probabilities, words = inference.likeliest(windows, k + 1)  # One may be `<unk>`.
+    probabilities[words == UNKNOWN] = 0
+    weights = (probabilities / probabilities.max(1, keepdims=True)) ** (1 / settings.weights_temperature)
+    return [
+        int(own[draw(row, settings, generator.random())])
+        for own, row, generator in zip(words, weights, generators, strict=True)
+    ]
