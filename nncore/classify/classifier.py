@@ -1,6 +1,5 @@
 """What every classifier of examples does with its scores: predicting and evaluating."""
 
-import logging
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -16,19 +15,18 @@ from nncore.classify.data.reader import ExampleReader, name_of
 from nncore.classify.data.settings import Columns, DataSettings
 from nncore.classify.data.values import Data, paired
 from nncore.classify.scoring import Scored, top_on_host
-from nncore.errors import InputError
+from nncore.errors import InputError, warn
 from nncore.io.atomic import PathLike
 from nncore.io.batches import Batch
 from nncore.io.fields import Answer
 from nncore.io.jobs import Counts, identity_of, write_answers
+from nncore.labels.label_sets import Label, name_of_label
 from nncore.labels.metrics import Evaluation, Evaluator
 from nncore.labels.ranking import FIRST_GUESS, Prediction, Ranking, Top, check_choice, rank
 from nncore.labels.tasks import Task
 from nncore.model import Model
 from nncore_jit.threads import in_threads
 from nncore_spec import Backend
-
-log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -46,10 +44,15 @@ class Classifier(Model):
     `labels`. `options` are the settings of `DataSettings`.
     """
 
-    labels: tuple[str, ...]
+    labels: tuple[Label, ...]
     columns: Columns
     task: Task
     backend: Backend
+
+    @property
+    def label_names(self) -> list[str]:
+        """The `labels` as files spell them, which differs if they are numbers or truth values."""
+        return list(map(name_of_label, self.labels))
 
     @property
     @abstractmethod
@@ -91,7 +94,7 @@ class Classifier(Model):
         blocks = self.map_rankings(lambda found: found.predictions(self.labels), texts, k, threshold, options)
         return [row for block in blocks for row in block]
 
-    def likeliest(self, text: str, k: int | None, threshold: float | None) -> tuple[list[str], list[float]]:
+    def likeliest(self, text: str, k: int | None, threshold: float | None) -> tuple[list[Label], list[float]]:
         """`predict` for one text, with its labels and their probabilities apart."""
         self.warm_up()
         limit, least = self._choice(k, threshold)
@@ -229,7 +232,7 @@ class Classifier(Model):
             return block.labels or (), top, top if chosen == at_k else self._rank(scored, *chosen)
 
         is_default = threshold is None and at_most is None
-        evaluator = Evaluator(self.labels, k, self.threshold if is_default else threshold)
+        evaluator = Evaluator(self.label_names, k, self.threshold if is_default else threshold)
         for found in in_threads(ranked, self._blocks(paired(data, labels), options, labelled=True)):
             evaluator.add(*found)
         if not evaluator.examples:
@@ -237,10 +240,10 @@ class Classifier(Model):
         result = evaluator.result()
         if not result.matrix:
             raise InputError(f"{name_of(data)} has no labels, from line 1 to its end")
-        if unseen := sorted(result.labels.keys() - self.labels):
+        if unseen := sorted(result.labels.keys() - self.label_names):
             count = sum(result.labels[label].examples for label in unseen)
-            message = "%s of the true labels, such as %r, are not the model's, and count as errors"
-            log.warning(message, f"{count:,}", unseen[0])
+            which = f"{count:,} of the true labels, such as {unseen[0]!r},"
+            warn(f"{which} are not the model's, and count as errors")
         return result
 
     def _blocks(self, data: Data, options: Mapping[str, Any], labelled: bool) -> Iterator[Examples]:

@@ -12,13 +12,16 @@ from nncore.autograd import Tensor
 from nncore.classify.batches import Inputs
 from nncore.classify.network import ClassifierNet
 from nncore.classify.objective import Objective
+from nncore.classify.sampled_objective import SampledObjective
 from nncore.classify.settings import NetSettings
+from nncore.labels.label_sets import rare_label_boosts
 from nncore.labels.tasks import Task
+from nncore.nn.training_step import Step
 from nncore.text.ragged import Ragged
 from nncore.training import History, ProgressCallback
 from nncore_spec import Array, Bags
 
-SCORING_ROWS = 512
+SCORING_ROWS, SCORES_AT_ONCE = 512, 1 << 21
 
 
 class Fitting:
@@ -34,7 +37,13 @@ class Fitting:
     ) -> None:
         self.net, self._labels, self._ops = net, labels, net.output_bias.backend
         most_rows = max(SCORING_ROWS, settings.batch_size)
-        self._objective = Objective(self._ops, labels, class_weights, task, settings.loss, most_rows)
+        boosts = rare_label_boosts(np.bincount(labels.ids, minlength=len(class_weights)), settings.rare_boost)
+        self._objective = Objective(
+            self._ops, labels, class_weights, task, settings.loss, most_rows, boosts=boosts
+        )
+        self._sampled = None
+        if settings.negatives:
+            self._sampled = SampledObjective(self._ops, labels, class_weights * boosts, settings)
 
     def read(self, levels: Sequence[Bags], numbers: NDArray[np.float32] | None) -> None:
         """Take the inputs, as `Inputs` does. Call it before fitting or scoring."""
@@ -57,9 +66,12 @@ class Fitting:
     ) -> History:
         indices, capacity = self._ops.from_numpy(examples), cache(self._inputs.usual_capacity)
 
-        def loss(batch: Array, _: object) -> Tensor:
+        def loss(batch: Array, step: Step) -> Tensor:
             chosen = self._ops.gather(indices, batch)
-            return self._objective(self.net(self._inputs.select(chosen, capacity(batch.shape[0]))), chosen)
+            inputs = self._inputs.select(chosen, capacity(batch.shape[0]))
+            if self._sampled is None or self.net.output is None:
+                return self._objective(self.net(inputs), chosen)
+            return self._sampled(self.net.before_output(inputs), self.net.output, chosen, step)
 
         data = [examples, *self._arrays]
         return training.fit(self.net, loss, len(examples), settings, validate, progress, data, pretrained)
@@ -76,6 +88,7 @@ class Fitting:
         return np.concatenate([scores.numpy() for _, scores in self._scored(examples)])
 
     def _scored(self, examples: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], Tensor]]:
-        for start in range(0, len(examples), SCORING_ROWS):
-            chunk = examples[start : start + SCORING_ROWS]
+        rows = min(SCORING_ROWS, 1 + SCORES_AT_ONCE // self.net.output_bias.shape[0])
+        for start in range(0, len(examples), rows):
+            chunk = examples[start : start + rows]
             yield chunk, self.net(self._inputs.exactly(chunk)).detach()

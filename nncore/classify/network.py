@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from nncore import nn
 from nncore.autograd import Tensor
+from nncore.autograd.modes import step_mode
 from nncore.classify import presets
 from nncore.classify.settings import NetSettings
+from nncore.nn.module import uniform
 from nncore_spec import Activation, Array, Bags
 
 
@@ -20,10 +22,26 @@ class Batch(NamedTuple):
     numbers: Array | None
 
 
+class LabelRows(nn.Module):
+    """An output layer with a row of weights for each label, so that a step can train a few labels alone."""
+
+    def __init__(self, width: int, labels: int, seed: np.random.Generator) -> None:
+        self.weight = nn.parameter((labels, width), uniform(width**-0.5, seed))
+        self.bias = nn.parameter((labels,), np.zeros)
+
+    def __call__(self, hidden: Tensor, labels: Array | None = None) -> Tensor:
+        """The (examples, labels) scores of these labels, or of all."""
+        weight, bias = (
+            w if labels is None else w.rows(Tensor.wrap(w.backend, labels)) for w in self.parameters()
+        )
+        return hidden.apply("project", hidden, weight, bias, precision=step_mode.get().precision)
+
+
 class ClassifierNet(nn.Module):
     """h = g(Σ weight·table[feature] + numbers·W + b), further hidden layers, and then `units` scores.
 
-    With no hidden layer, the sum inside g is the scores. `features` or `columns` may be 0.
+    With no hidden layer, the sum inside g is the scores. `features` or `columns` may be 0. The last layer
+    is `output` if training samples the labels, and is otherwise the end of `rest`.
     """
 
     def __init__(self, features: int, columns: int, units: int, settings: NetSettings) -> None:
@@ -31,7 +49,8 @@ class ClassifierNet(nn.Module):
         self.activation: Activation = settings.activation if settings.hidden else "linear"
         self.dropout = nn.Dropout(settings.dropout if settings.hidden else 0)
         self.bag = nn.EmbeddingBag(features, widths[0], deviation=0) if features else None
-        self.dense = self.bias = self.rest = None
+        self.columns = columns
+        self.dense = self.bias = self.rest = self.output = None
         if not columns:
             self.bias = nn.parameter(widths[:1], lambda shape: np.full(shape, presets.INITIAL_BIAS))
         elif features:
@@ -40,13 +59,19 @@ class ClassifierNet(nn.Module):
             self.dense = nn.Dense(
                 columns, widths[0], self.activation, dropout=self.dropout.rate, seed=generator
             )
-        if settings.hidden:
+        if settings.negatives:
+            self.output = LabelRows(widths[-2], units, generator)
+            if len(settings.hidden) > 1:
+                self.rest = nn.FeedForward(
+                    settings.hidden, settings.activation, dropout=settings.dropout, seed=generator
+                )
+        elif settings.hidden:
             activations: list[Activation] = [*[settings.activation] * (len(widths) - 2), "linear"]
             self.rest = nn.FeedForward(widths, activations, dropout=settings.dropout, seed=generator)
 
     @property
     def output_bias(self) -> Tensor:
-        last = self.dense if self.rest is None else self.rest.layers[-1]
+        last = self.output or (self.dense if self.rest is None else self.rest.layers[-1])
         bias = self.bias if last is None else last.bias
         assert bias is not None
         return bias
@@ -74,6 +99,11 @@ class ClassifierNet(nn.Module):
 
     def __call__(self, batch: Batch) -> Tensor:
         """(examples, units) scores."""
+        values = self.before_output(batch)
+        return values if self.output is None else self.output(values)
+
+    def before_output(self, batch: Batch) -> Tensor:
+        """What `output` reads, or the scores if there is no such layer."""
         ops = self.output_bias.backend
         hidden = self.bias if self.dense is None else self.dense(Tensor.wrap(ops, batch.numbers))
         assert hidden is not None

@@ -14,14 +14,32 @@ def units_for(task: Task, labels: int) -> int:
     return 1 if task == "binary" else labels
 
 
-class Objective:
-    """Keeps the labels of all examples on the backend. With y = ±1 for each unit, and z its score:
+def unit_losses(scores: Tensor, targets: Tensor, loss: Loss) -> Tensor:
+    """The loss of each score z. Its target y is 1, or else −1 for the hinge and 0 for the other losses.
 
     - `hinge` is m²/2 for a shortfall m = 1 − yz between 0 and 1, is 0 below that, and m − ½ above.
-    - `cross-entropy` is that of a softmax in a multi-class task, and otherwise of a sigmoid for each unit.
+    - `cross-entropy` is that of a sigmoid.
     - `perceptron` counts the units that are wrong, and its gradient is the perceptron's update.
+    """
+    if loss == "cross-entropy":
+        return scores.apply("binary_cross_entropy", scores, targets)
+    if loss == "hinge":
+        shortfall = 1 - scores * targets
+        # The loss is the maximum over s in [0, 1] of (shortfall − s/2)·s, so s needs no gradient.
+        clipped = shortfall.detach().activate("relu").activate("hard-tanh")
+        return (shortfall - clipped * 0.5) * clipped
+    ops = scores.backend
+    fires = ops.activate_backward(ops.full(scores.shape, 1, scores.dtype), scores.array, "relu")  # 1 above 0.
+    error = Tensor.wrap(ops, fires) - targets
+    return error * (error + (scores - scores.detach()))
 
+
+class Objective:
+    """Keeps the labels of all examples on the backend, and gives the loss of their scores.
+
+    That is the sum of `unit_losses`, or with `cross-entropy` in a multi-class task, that of a softmax.
     A class weight multiplies the loss of the class's examples, or in a multi-label task that of its unit.
+    A label's factor in `boosts` multiplies only the loss of its unit, where the label is true.
     """
 
     def __init__(
@@ -33,6 +51,7 @@ class Objective:
         loss: Loss,
         most_rows: int,
         dtype: DType = "float32",
+        boosts: NDArray[np.float64] | float = 1.0,
     ) -> None:
         self._ops, self._task, self._loss, self._labels = ops, task, loss, labels
         self._classes, self._units = len(class_weights), units_for(task, len(class_weights))
@@ -48,8 +67,14 @@ class Objective:
         self._unit_of_entry = by_entry(labels.ids * (not is_binary), "int64")
         increments = (labels.ids if is_binary else np.ones(len(labels.ids))) * (1 - self._absent)
         self._increments = by_entry(increments, dtype)
-        is_weighted = (class_weights != 1).any()
-        self._extra_weights = by_entry(class_weights[labels.ids] - 1, dtype) if is_weighted else None
+        ones, both = np.ones_like(class_weights), class_weights * boosts
+        if task == "multi-label":
+            factors = ones, both
+        else:  # A softmax, like a binary task, has one loss for each example.
+            factors = (both, ones) if is_binary or loss == "cross-entropy" else (class_weights, ones * boosts)
+        self._extra_for_example, self._extra_for_unit = (
+            by_entry(weights[labels.ids] - 1, dtype) if (weights != 1).any() else None for weights in factors
+        )
         self._starts, self._sizes = ops.from_numpy(labels.offsets[:, None]), ops.from_numpy(labels.sizes)
         self._label_offsets = ops.from_numpy(np.arange(1, most + 1))
         self._masks = ops.from_numpy(np.tri(most + 1, most, -1, np.int64))
@@ -73,12 +98,12 @@ class Objective:
             classes = Tensor.wrap(ops, ops.reshape(ops.gather(self._unit_of_entry, entries), (count,)))
             losses = scores.apply("cross_entropy", scores, classes).reshape(count, 1)
         else:
-            losses = self._unit_losses(scores, self._by_unit(entries, self._absent, self._increments))
-        if self._extra_weights is None:
-            return losses
-        if self._task == "multi-label":
-            return losses * self._by_unit(entries, 1, self._extra_weights)
-        return losses * (Tensor.wrap(ops, ops.gather(self._extra_weights, entries)) + 1)
+            losses = unit_losses(scores, self._by_unit(entries, self._absent, self._increments), self._loss)
+        if self._extra_for_unit is not None:
+            losses = losses * self._by_unit(entries, 1, self._extra_for_unit)
+        if self._extra_for_example is not None:
+            losses = losses * (Tensor.wrap(ops, ops.gather(self._extra_for_example, entries)) + 1)
+        return losses
 
     def _entries(self, examples: Array) -> Array:
         """(batch, most labels of an example): the indices of each example's entries, padded with 0."""
@@ -87,19 +112,6 @@ class Objective:
         if self._task != "multi-label":
             return entries
         return ops.multiply(entries, ops.gather(self._masks, ops.gather(self._sizes, examples)))
-
-    def _unit_losses(self, scores: Tensor, targets: Tensor) -> Tensor:
-        if self._loss == "cross-entropy":
-            return scores.apply("binary_cross_entropy", scores, targets)
-        if self._loss == "hinge":
-            shortfall = 1 - scores * targets
-            # The loss is the maximum over s in [0, 1] of (shortfall − s/2)·s, so s needs no gradient.
-            clipped = shortfall.detach().activate("relu").activate("hard-tanh")
-            return (shortfall - clipped * 0.5) * clipped
-        ops, ones = self._ops, self._ops.full(scores.shape, 1, self._dtype)
-        fires = ops.activate_backward(ones, scores.array, "relu")  # 1 above 0, else 0.
-        error = Tensor.wrap(ops, fires) - targets
-        return error * (error + (scores - scores.detach()))
 
     def _by_unit(self, entries: Array, base: float, increments: Array) -> Tensor:
         """An (examples, units) matrix that holds `base`, plus each entry's increment at its label."""

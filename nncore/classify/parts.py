@@ -5,15 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from nncore.classify import stored_weights
 from nncore.classify.data.settings import Columns
 from nncore.classify.features.known import KnownFeatures
 from nncore.classify.network import ClassifierNet
 from nncore.classify.objective import units_for
 from nncore.classify.scaling import Scaling
-from nncore.classify.settings import TABLE, ClassifierSettings
-from nncore.io.float16 import narrowed, widened
+from nncore.classify.settings import ClassifierSettings
 from nncore.io.model_file import Contents, section
 from nncore.labels.calibration import Calibration
+from nncore.labels.label_sets import Label
 from nncore.model import Model
 from nncore.settings import Settings, setting
 from nncore.training import History
@@ -37,7 +38,7 @@ class ClassifierParts(Model):
     kind = "text-classifier"
 
     settings: ClassifierSettings
-    labels: tuple[str, ...]
+    labels: tuple[Label, ...]
     columns: Columns
     features: KnownFeatures | None
     """None if the model reads no text."""
@@ -47,6 +48,8 @@ class ClassifierParts(Model):
     calibration: Calibration
     origin: Origin
     history: History
+    label_counts: tuple[int, ...]
+    """How many training examples had each label. It is empty for a file that does not say."""
 
     @property
     def threshold(self) -> float | None:
@@ -71,8 +74,9 @@ class ClassifierParts(Model):
             name: asdict(getattr(self, name)) for name in ("settings", "columns", "calibration", "origin")
         }
         header |= {"labels": list(self.labels), "history": self.history.to_records()}
-        weights = {name: narrowed(w) if name == TABLE else w for name, w in self.net.weights().items()}
-        arrays = section("weights", weights)
+        arrays = section("weights", stored_weights.stored(self.net.weights(), self.settings.bits or 16))
+        if self.label_counts:
+            arrays["label_counts"] = np.array(self.label_counts, np.uint32)
         if self.features is not None:
             arrays |= section("features", self.features.to_arrays())
         if self.scaling is not None:
@@ -84,8 +88,8 @@ class ClassifierParts(Model):
         header, features, scaling = contents.header, None, None
         settings = ClassifierSettings.from_file(header["settings"])
         columns, labels = Columns.from_mapping(header["columns"]), header["labels"]
-        if not (isinstance(labels, list) and all(isinstance(label, str) for label in labels)):
-            raise ValueError("the labels are not a list of names")
+        if not (isinstance(labels, list) and set(map(type, labels)) in ({str}, {int}, {float}, {bool})):
+            raise ValueError("the labels are not a list of names or of numbers")
         fits = {"binary": len(labels) == 2, "multi-class": len(labels) > 1, "multi-label": len(labels) > 0}
         if not fits.get(settings.task) or len(set(labels)) != len(labels):
             raise ValueError(f"the labels do not suit a task that is {settings.task}")
@@ -98,13 +102,8 @@ class ClassifierParts(Model):
         elif features is None:
             raise ValueError("the model reads neither text nor numbers")
 
-        weights = contents.section("weights")
-        if any(
-            array.dtype != (np.float16 if name == TABLE else np.float32) for name, array in weights.items()
-        ):
-            raise ValueError("a weight has the wrong dtype")
-        weights = {name: widened(array) if name == TABLE else array for name, array in weights.items()}
         sizes = len(features or ()), len(columns.number_columns), units_for(settings.task, len(labels))
+        weights = stored_weights.restored(contents.section("weights"), (*settings.hidden, sizes[2])[0])
         net = ClassifierNet.from_weights(weights, *sizes, settings)
         calibration, origin = (
             Calibration.from_mapping(header["calibration"]),
@@ -113,4 +112,9 @@ class ClassifierParts(Model):
         history = History.from_records(header["history"])
         if not history.epochs:
             raise ValueError("the history of training is empty")
-        return cls(settings, tuple(labels), columns, features, scaling, net, calibration, origin, history)
+        counts = tuple(contents.arrays.get("label_counts", np.zeros(0)).tolist())
+        if len(counts) not in (0, len(labels)):
+            raise ValueError("the counts do not fit the labels")
+        return cls(
+            settings, tuple(labels), columns, features, scaling, net, calibration, origin, history, counts
+        )

@@ -21,6 +21,9 @@ MODELS: dict[str, Recipe] = {
 HINGE_RATES: Recipe = {"learning_rate": 0.004, "bag_learning_rate": 0.4}
 OTHER_LOSS_RATES: Recipe = {"learning_rate": 0.008, "bag_learning_rate": 1.5}
 """The rates of a model that has none of its own above."""
+TEXT_MLP: Recipe = {"rare_boost": 0.4}
+MULTI_LABEL_RATE_FACTOR, MULTI_LABEL_EPOCH_FACTOR, MULTI_LABEL_NGRAM_WEIGHT = 0.5, 0.6, 0.7
+"""Tags are noisier than classes, so an mlp on text overfits them sooner."""
 NUMERIC_MLP: Recipe = {"hidden": (128, 128), "learning_rate": 0.01, "weight_decay": 0.1}
 """For numbers without text. With both, the one hidden layer is at least as wide as these."""
 TEXT_WIDTHS = {0: 16, 4: 32, 16: 64, 50: 128, 300: 192}
@@ -28,10 +31,16 @@ TEXT_WIDTHS = {0: 16, 4: 32, 16: 64, 50: 128, 300: 192}
 
 MANY_LABELS = 1_000
 """From here on an mlp uses tanh, since the gradients of all the wrong labels would switch ReLUs off."""
+NEGATIVES, SAMPLING_POWER = 256, 0.75
+"""Its steps then sample this many labels, each in proportion to a power of its count."""
+MOST_RATINGS = 5
+"""More labels than this are taken for topics, where a word's repeats tell. In ratings they mislead."""
 LONG_TEXT_TERMS = 300
 """Texts with more words and word n-grams get their steps from smaller batches, and not from more epochs."""
 DOCUMENT_TERMS = 2_000
 """Texts with more get no character n-grams, which would outweigh their words."""
+LONGEST_OVER_MEAN, NEVER_THINNED = 64, 2_000
+"""Training samples the features of a text or a word that has more than both of these allow."""
 
 IDF_POWER, SKEW_POWER = 0.5, 0.4
 SKEW_FLOOR = 0.01
@@ -46,6 +55,13 @@ VECTOR_LENGTH = 2.0
 """Pretrained vectors get this length. It sets how fast their projection is learnt, beside the table."""
 INITIAL_BIAS = 0.01
 """The table starts at zero, where ReLU would pass no gradient back without a small bias."""
+
+MOST_FEATURES = 2_000_000
+"""Training takes the commonest, up to this many."""
+KEPT_SHARE, NEVER_PRUNED = 0.35, 25_000
+BITS, BITS_WHEN_TIGHT = 8, 4
+USAGE_POWER, USAGE_FLOOR = 0.5, 0.1
+"""A feature's importance is |weight · row|² · (USAGE_FLOOR + count)^USAGE_POWER."""
 
 BATCH_SIZE, LONG_TEXT_MIN_BATCH_SIZE, LONG_TEXT_STEPS_PER_EPOCH = 64, 8, 64
 MIN_PATIENCE, EPOCHS_PER_PATIENCE = 3, 3
@@ -74,6 +90,10 @@ WARM_START_MAX_EPOCHS, WARM_START_RATE_FACTOR = 5, 0.25
 """With `start_from`, training is short and slow, so that the model forgets little."""
 FINAL_RATE_FACTOR, FINAL_MIN_HELD_OUT_SHARE = 0.7, 0.02
 """The last round, which adds the held-out examples, has lower rates. It is skipped if those are too few."""
+FINAL_MIN_EPOCHS = 2
+"""Its length is a share of the epochs up to the best, or of this many, so that it reaches every example."""
+FINAL_MOST_REPEATS = 0.2
+"""Repeats of a rare class's examples lengthen it by this share at most."""
 CROSS_VALIDATED_BELOW = 200
 """With fewer examples, calibration uses cross-validation if nothing is held out."""
 
@@ -89,6 +109,7 @@ class DataSummary(NamedTuple):
     """False for a language without spaces, where most of what counts as a word is a whole phrase."""
     columns: int
     """How many hold numbers."""
+    is_multi_label: bool = False
 
     @property
     def has_long_texts(self) -> bool:
@@ -98,13 +119,23 @@ class DataSummary(NamedTuple):
 def with_defaults(changes: Mapping[str, Any], model: str, data: DataSummary, is_warm_start: bool) -> Recipe:
     """The user's `changes`, and the tuned value of each other setting that has one."""
     loss = changes.get("loss", MODELS[model]["loss"])
-    recipe = (HINGE_RATES if loss == "hinge" else OTHER_LOSS_RATES) | MODELS[model]
+    recipe = (HINGE_RATES if loss == "hinge" else OTHER_LOSS_RATES) | MODELS[model] | {"rare_boost": 0.0}
     if model == "mlp":
-        recipe |= _mlp_layers(data)
+        recipe |= _mlp_layers(data) | {"negatives": NEGATIVES * (data.labels >= MANY_LABELS)}
+        recipe |= {} if data.terms is None else TEXT_MLP
+        if changes.get("negatives", recipe["negatives"]):
+            recipe["optimiser"] = "sparse-adamw"
+    recipe["repeats"] = data.labels > MOST_RATINGS
     if data.words_repeat and (data.terms or 0) > DOCUMENT_TERMS:
         recipe["max_characters"] = 0
     batch_size = min(changes.get("batch_size", _batch_size(data)), data.examples)
     epochs = _epochs(data, batch_size)
+    if model == "mlp" and data.terms is not None and data.is_multi_label and data.labels < MANY_LABELS:
+        epochs = max(
+            min(epochs, MIN_TEXT_STEPS * batch_size / data.examples), MULTI_LABEL_EPOCH_FACTOR * epochs
+        )
+        recipe["ngram_weight"] = MULTI_LABEL_NGRAM_WEIGHT
+        recipe |= {name: MULTI_LABEL_RATE_FACTOR * recipe[name] for name in HINGE_RATES}
     if is_warm_start:
         epochs = min(epochs, WARM_START_MAX_EPOCHS)
         recipe |= {name: WARM_START_RATE_FACTOR * recipe[name] for name in HINGE_RATES}

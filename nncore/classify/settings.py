@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF009 - like `setting`, the calls in defaults return dataclass fields
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
@@ -19,6 +20,10 @@ TABLE = "bag.table"
 """The name of the features' rows among the net's weights."""
 MAX_WIDTH, MAX_LAYERS = 65_536, 64
 
+SIZE = re.compile(r"(\d{1,15}(?:\.\d*)?) ?(?:([kmg])(i)?)?b?", re.IGNORECASE | re.ASCII)
+BEFORE_THEY_EXISTED = {"repeats": False, "bits": 16, "kept_share": 1.0}
+"""What a model file means if it lacks these settings."""
+
 FROM_DATA = "chosen from the data"
 FROM_MODEL = "{} for a new mlp on text with the hinge loss, and else chosen to suit the model"
 
@@ -35,6 +40,10 @@ class FeatureSettings(Settings):
         "The longest character n-gram, or 0 for none.",
         at_least=0,
         at_most=16,
+    )
+    repeats: bool = setting(
+        Varying(True, f"on, with more than {presets.MOST_RATINGS} labels"),
+        "A word that a text has n times counts 1 + log2(n) times, and not once.",
     )
 
     def __post_init__(self) -> None:
@@ -55,6 +64,12 @@ class NetSettings(TrainingSettings):
     loss: Loss = setting("cross-entropy", "The loss of each example's scores.")
     bag_learning_rate: float | None = setting(
         None, "The peak rate, for each example, of the plain SGD that trains the features' vectors.", above=0
+    )
+    rare_boost: float = setting(
+        0.0, "A label that is n times rarer than usual weighs n to this power.", at_least=0, at_most=1
+    )
+    negatives: int = setting(
+        0, "Train on this many sampled labels at each step, or with 0 on all.", at_least=0
     )
 
     def __post_init__(self) -> None:
@@ -77,7 +92,7 @@ class NetSettings(TrainingSettings):
 
 def _for_text_mlp(name: str, rule: str) -> Any:
     """Declare a setting again, with the default that an mlp on short texts gets, and the exceptions."""
-    tuned = presets.HINGE_RATES | presets.MODELS["mlp"]
+    tuned = presets.HINGE_RATES | presets.MODELS["mlp"] | presets.TEXT_MLP
     return override(NetSettings, name, Varying(tuned.get(name, getattr(NetSettings, name)), rule))
 
 
@@ -94,13 +109,20 @@ class ClassifierSettings(FeatureSettings, NetSettings):
     )
     dropout: float = _for_text_mlp("dropout", "{} for an mlp")
     loss: Loss = _for_text_mlp("loss", "{} for an mlp, cross-entropy for logistic, and else perceptron")
-    optimiser: OptimiserName = _for_text_mlp("optimiser", "{}, and sgd for the perceptron")
+    optimiser: OptimiserName = _for_text_mlp(
+        "optimiser", "{}; sparse-adamw with negatives; sgd for the perceptron"
+    )
     momentum: float = _for_text_mlp("momentum", "{}, and 0 for the perceptron")
     weight_decay: float = _for_text_mlp(
         "weight_decay", f"{{}}, and {presets.NUMERIC_MLP['weight_decay']} for an mlp without text"
     )
     learning_rate: float = _for_text_mlp("learning_rate", FROM_MODEL)
     bag_learning_rate: float | None = _for_text_mlp("bag_learning_rate", FROM_MODEL)
+    rare_boost: float = _for_text_mlp("rare_boost", "{} for an mlp on text, and else 0")
+    negatives: int = _for_text_mlp(
+        "negatives",
+        f"{{}}, and {presets.NEGATIVES} for an mlp with {presets.MANY_LABELS:,} labels or more",
+    )
     warmup_steps: int = override(NetSettings, "warmup_steps", presets.WARMUP_STEPS)
     beta2: float = override(NetSettings, "beta2", presets.BETA2)
 
@@ -122,12 +144,32 @@ class ClassifierSettings(FeatureSettings, NetSettings):
     name_examples: int = setting(
         2, "How often each label's own name is added as an example of it.", at_least=0, at_most=100
     )
+    ngram_weight: float = setting(
+        Varying(1.0, f"{{}}, and {presets.MULTI_LABEL_NGRAM_WEIGHT} for a multi-label mlp"),
+        "What a word n-gram weighs beside a word.",
+        at_least=0.01,
+        at_most=100,
+    )
     min_count: int | None = setting(
         Varying(None, "1 while the table is small, else 2"), "Leave out n-grams seen less often.", at_least=1
     )
     max_features: int = setting(
-        2_000_000, "Keep this many features, the commonest.", at_least=1, at_most=1 << 30
+        presets.MOST_FEATURES,
+        "The most features to keep: those that matter most.",
+        at_least=1,
+        at_most=1 << 30,
     )
+    kept_share: float = setting(
+        Varying(presets.KEPT_SHARE, "{}, and 1 with --vectors or --start-from"),
+        f"The share of the features to keep after training, beyond the first {presets.NEVER_PRUNED:,}.",
+        above=0,
+        at_most=1,
+    )
+    bits: int | None = setting(
+        Varying(None, f"{presets.BITS}, or {presets.BITS_WHEN_TIGHT} to meet --max-size"),
+        "Bits for each number of a feature's vector: 4, 8 or 16.",
+    )
+    max_size: str | None = setting(None, "The largest model file to write, such as 2MB or 500kB.")
     vector_words: int = setting(100_000, "How many words to take from the top of a vector file.", at_least=1)
 
     def __post_init__(self) -> None:
@@ -136,6 +178,24 @@ class ClassifierSettings(FeatureSettings, NetSettings):
             raise SettingError(
                 f"the {self.model} model has no hidden layers; leave out hidden, or choose mlp"
             )
+        if self.model != "mlp" and self.negatives:
+            raise SettingError(f"the {self.model} model cannot sample its labels; leave out negatives")
+        if self.bits not in (None, 4, 8, 16):
+            raise SettingError(f"bits must be 4, 8 or 16, not {self.bits}")
+        if self.max_size is not None and not SIZE.fullmatch(self.max_size):
+            raise SettingError(f"max_size must be a size such as 2MB or 500kB, not {self.max_size!r}")
+
+    @property
+    def max_bytes(self) -> int | None:
+        """`max_size` as a number.
+
+        >>> [ClassifierSettings(max_size=size).max_bytes for size in ("1.5MB", "2 KiB", "3m", "900")]
+        [1500000, 2048, 3000000, 900]
+        """
+        if (size := SIZE.fullmatch(self.max_size or "")) is None:
+            return None
+        number, prefix, is_binary = size.groups("")
+        return int(float(number) * (1024 if is_binary else 1000) ** " kmg".index(prefix.lower() or " "))
 
     @classmethod
     def for_data(cls, changes: Mapping[str, Any], data: presets.DataSummary, is_warm_start: bool) -> Self:
@@ -144,9 +204,13 @@ class ClassifierSettings(FeatureSettings, NetSettings):
         settings = cls.from_mapping(presets.with_defaults(changes, model, data, is_warm_start))
         if model == "mlp" and not settings.hidden:
             raise SettingError("an mlp needs a hidden layer; for none, choose the model logistic")
+        if settings.negatives and data.labels <= max(2, settings.negatives):
+            raise SettingError(
+                f"{data.labels:,} labels are too few to sample {settings.negatives:,} negatives"
+            )
         return settings
 
     @classmethod
     def from_file(cls, stored: Mapping[str, Any]) -> Self:
         """A model file that omits a setting of the net means the plain default, and not the tuned one."""
-        return cls.from_mapping({**asdict(NetSettings()), **stored})
+        return cls.from_mapping({**asdict(NetSettings()), **BEFORE_THEY_EXISTED, **stored})

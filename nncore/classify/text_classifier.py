@@ -1,19 +1,21 @@
 """A trained classifier of texts, of rows of numbers, or of both."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.classify import presets
 from nncore.classify.classifier import SCORING_FLOATS, Classifier
 from nncore.classify.data.examples import Examples
 from nncore.classify.data.values import Data, paired, refuse_bare
 from nncore.classify.network import Batch
 from nncore.classify.parts import ClassifierParts
 from nncore.classify.scoring import CalibratedNet, Scored, SingleTextScorer
+from nncore.classify.shrinking import shrunk
 from nncore.errors import InputError
 from nncore.io.atomic import PathLike
 from nncore.labels.ranking import Top
@@ -63,6 +65,26 @@ class TextClassifier(ClassifierParts, Classifier):
             path = None if vectors is None else Path(vectors)
             parts = train(paired(data, labels), valid, settings, path, start_from, progress)
             return TextClassifier(**vars(parts))
+
+    def shrunk(
+        self, max_size: str | int | None = None, *, max_features: int | None = None, bits: int | None = None
+    ) -> "TextClassifier":
+        """A copy whose file is at most `max_size`, such as "2MB", with the features that matter most.
+
+        It needs no data. The settings are those of training, and what is left out stays as it is.
+        """
+        if bits is None and (max_size is None or self.settings.bits == presets.BITS_WHEN_TIGHT):
+            bits = self.settings.bits
+        settings = replace(
+            self.settings,
+            max_size=None if max_size is None else str(max_size),
+            max_features=self.settings.max_features if max_features is None else max_features,
+            bits=bits,
+            kept_share=1,
+        )
+        parts = ClassifierParts(*(getattr(self, field.name) for field in fields(ClassifierParts)))
+        with use_backend(self.backend):
+            return TextClassifier(**vars(shrunk(parts, settings)))
 
     def vectors(self, texts: Sequence[str]) -> NDArray[np.float32]:
         self.warm_up()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +26,12 @@ from nncore.classify.parts import ClassifierParts, Origin
 from nncore.classify.presets import FINAL_MIN_HELD_OUT_SHARE, FINAL_RATE_FACTOR, DataSummary
 from nncore.classify.scaling import Scaling
 from nncore.classify.settings import TABLE, ClassifierSettings, FeatureSettings
+from nncore.classify.shrinking import require_room_for_labels, shrunk
 from nncore.classify.training_set import TrainingSet, read_training_set
-from nncore.errors import InputError, SettingError
+from nncore.errors import InputError, SettingError, warn
 from nncore.labels.calibration import Calibration
-from nncore.labels.label_sets import class_weights
+from nncore.labels.guessing import failure_to_beat_guessing
+from nncore.labels.label_sets import class_weights, rare_label_boosts
 from nncore.registry import get_backend
 from nncore.training import ProgressCallback
 from nncore.training.jobs import current_job
@@ -41,12 +44,15 @@ INHERITED = (
     "hidden",
     "activation",
     "loss",
+    "negatives",
 )
 """The settings that a model to start from decides."""
 LOSS_ARRAYS = 8
 """How many (batch, units) arrays the loss and its gradient take, for the memory estimate."""
 MOST_SCORES = 1 << 22
 """The most (example, unit) scores that calibration holds at once."""
+MOST_VALIDATED_SCORES = 1 << 25
+"""With thousands of labels, early stopping looks at fewer examples, to stay within this many scores."""
 SCORE_RMS_EXAMPLES = 1_000
 
 
@@ -64,7 +70,7 @@ def train(
     if vectors is not None and start is not None:
         raise SettingError("a model that starts from another cannot take pretrained vectors too")
     known = None if start is None else start.features
-    texts = CorpusBuilder(requested, None if known is None else known.keys)
+    texts = CorpusBuilder(requested, known)
     examples = read_training_set(data, valid, options, requested, texts, start)
     has_text, pretrained = bool(examples.columns.text_columns), None
     texts_read = examples.examples + len(examples.validation) - len(examples.held_out)
@@ -74,6 +80,7 @@ def train(
         terms=texts.terms / texts_read if has_text else None,
         words_repeat=texts.parts < texts.terms,
         columns=len(examples.columns.number_columns),
+        is_multi_label=examples.task == "multi-label",
     )
     if vectors is not None:
         if not has_text:
@@ -81,12 +88,17 @@ def train(
         pretrained = PretrainedWords(vectors, requested)
         texts.add(texts.split(pretrained.words))
 
+    if vectors is not None or start is not None:  # The examples do not show which of their features matter.
+        changes.setdefault("kept_share", 1)
     settings = replace(ClassifierSettings.for_data(changes, summary, start is not None), task=examples.task)
     settings = training.with_resolved_precision(settings)
+    require_room_for_labels(settings, examples.names)
     table = None
     if has_text:
         width = (*settings.hidden, len(examples.names))[0]
-        table = FeatureTable(texts.finish(), examples.everything, width, settings, known, pretrained)
+        table = FeatureTable(
+            texts.finish(settings.repeats), examples.everything, width, settings, known, pretrained
+        )
         if not table.corpus.texts.sizes[: examples.examples].any() or not table:
             raise InputError(f"{name_of(data)} has labels, but no words")
     vector_width = 0 if pretrained is None else pretrained.matrix.shape[1]
@@ -105,6 +117,8 @@ def _split_settings(
             changes["class_weights"] = (text,)
         case Mapping() as weights:
             changes["class_weights"] = tuple(f"{label}={weight}" for label, weight in weights.items())
+    if type(changes.get("max_size")) is int:
+        changes["max_size"] = str(changes["max_size"])
     if start is not None:
         requested = ClassifierSettings.from_mapping(changes)
         for name in INHERITED:
@@ -135,12 +149,14 @@ class _Trainer:
                 Scaling.of(examples.numbers[: len(own)], names) if start is None else start.scaling
             )
         self._class_weights = class_weights(settings.class_weights, examples.names, examples.labels.take(own))
+        self._label_counts = np.bincount(examples.labels.take(own).ids, minlength=len(examples.names))
         self._fitting = self._new_fitting(examples.training)
 
     def run(self, progress: ProgressCallback | bool) -> ClassifierParts:
         examples, fitting, settings = self._examples, self._fitting, self._settings
         self._read_inputs(fitting, examples.training)
-        validate = (lambda: fitting.loss_on(examples.validation)) if len(examples.validation) else None
+        stopping = self._sample(examples.validation, len(examples.validation), MOST_VALIDATED_SCORES)
+        validate = partial(fitting.loss_on, stopping) if len(stopping) else None
         history = fitting.fit(examples.training, settings, validate, progress, self._start is not None)
         calibration, validated = Calibration.prior(settings.loss, settings.task), examples.validation
         if len(validated):
@@ -154,6 +170,11 @@ class _Trainer:
                 np.concatenate(list(map(self._out_of_fold_scores, examples.folds))), validated
             )
             self._read_inputs(fitting, examples.training)
+        if not len(validated):
+            if self._start is None:
+                warn("no examples were held out, so the probabilities are not calibrated")
+            sample = self._sample(examples.training, SCORE_RMS_EXAMPLES)
+            self._check_usefulness(fitting.scores(sample), sample, "training")
         is_worthwhile = (
             settings.final_share and len(examples.held_out) > FINAL_MIN_HELD_OUT_SHARE * examples.examples
         )
@@ -166,7 +187,8 @@ class _Trainer:
         features, net = self._finished()
         origin = Origin(examples=examples.examples, validated=len(validated), strays=examples.strays)
         parts = examples.columns, features, self._scaling, net, calibration, origin, history
-        return ClassifierParts(settings, tuple(examples.names), *parts)
+        model = ClassifierParts(settings, tuple(examples.values), *parts, tuple(self._label_counts.tolist()))
+        return shrunk(model, settings, 1.0 if self._table is None or self._start else self._table.usage())
 
     def _new_fitting(self, indices: NDArray[np.int64]) -> Fitting:
         """A net with its first weights."""
@@ -174,7 +196,7 @@ class _Trainer:
         net = training.build_if_it_fits(
             lambda: ClassifierNet(features, self._columns + self._vector_width, self._units, settings),
             settings,
-            settings.batch_size * (sum(settings.hidden) + LOSS_ARRAYS * self._units),
+            settings.batch_size * (sum(settings.hidden) + LOSS_ARRAYS * (settings.negatives or self._units)),
         )
         fitting = Fitting(net, self._examples.labels, self._class_weights, settings.task, settings)
         if self._start is None:
@@ -202,9 +224,19 @@ class _Trainer:
 
     def _calibrated(self, scores: NDArray[np.float32], examples: NDArray[np.int64]) -> Calibration:
         settings, labels = self._settings, self._examples.labels.take(examples)
+        self._check_usefulness(scores, examples, "held-out")
         prior = Calibration.prior(settings.loss, settings.task)
         shifts = not self._examples.folds  # With so few examples, a shift would follow their noise.
         return prior.fitted(scores, labels, settings.task, self._class_weights, shifts)
+
+    def _check_usefulness(self, scores: NDArray[np.float32], examples: NDArray[np.int64], kind: str) -> None:
+        labels = self._examples.labels.take(examples)
+        failure = failure_to_beat_guessing(scores, labels, self._label_counts, self._class_weights)
+        if failure and not _is_cut_short():
+            warn(
+                f"the model is no better than guessing: on {len(examples):,} {kind} examples {failure}; "
+                "check the labels and the input columns, and any learning rate or epochs that you set"
+            )
 
     def _out_of_fold_scores(self, fold: NDArray[np.int64]) -> NDArray[np.float32]:
         """The scores that these examples get from a net trained on all the others."""
@@ -219,22 +251,32 @@ class _Trainer:
         examples, settings, bag_rate = self._examples, self._settings, self._settings.bag_learning_rate
         final = replace(
             settings,
-            epochs=settings.final_share * epochs,
+            epochs=settings.final_share * max(epochs, min(presets.FINAL_MIN_EPOCHS, settings.epochs)),
             learning_rate=FINAL_RATE_FACTOR * settings.learning_rate,
             bag_learning_rate=None if bag_rate is None else FINAL_RATE_FACTOR * bag_rate,
         )
         self._read_inputs(self._fitting, examples.everything)
         # The held-out examples come twice, since the net has not yet trained on them.
-        _fit_outside_job(self._fitting, np.concatenate([examples.everything, examples.held_out]), final)
+        chosen = np.concatenate([examples.everything, examples.held_out])
+        _fit_outside_job(self._fitting, self._with_rare_ones_repeated(chosen), final)
+
+    def _with_rare_ones_repeated(self, chosen: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Early stopping follows the common classes, and may leave a rare one too few steps to be learnt."""
+        if self._settings.task == "multi-label":
+            return chosen
+        boosts = rare_label_boosts(self._label_counts, self._settings.rare_boost)
+        extra = boosts[self._examples.labels.take(chosen).ids] - 1
+        extra *= min(1, presets.FINAL_MOST_REPEATS * len(chosen) / max(1, extra.sum()))
+        return np.repeat(chosen, 1 + extra.astype(np.int64))
 
     def _score_rms(self) -> float:
         """The root mean square of a sample of scores. More training raises it, and with it the confidence."""
         scores = self._fitting.scores(self._sample(self._examples.training, SCORE_RMS_EXAMPLES))
         return float(np.sqrt(np.square(scores, dtype=np.float64).mean())) or 1.0
 
-    def _sample(self, examples: NDArray[np.int64], most: int) -> NDArray[np.int64]:
-        """Evenly spaced examples, few enough that all their scores fit in memory."""
-        return examples[:: -(-len(examples) // min(most, MOST_SCORES // self._units))]
+    def _sample(self, examples: NDArray[np.int64], most: int, scores: int = MOST_SCORES) -> NDArray[np.int64]:
+        """Evenly spaced examples: `most` of them, or fewer if they would have over so many `scores`."""
+        return examples[:: max(1, math.ceil(len(examples) / max(1, min(most, scores // self._units))))]
 
     def _finished(self) -> tuple[KnownFeatures | None, ClassifierNet]:
         """The features and the net to predict with. Feature weights and vectors are folded into its table."""

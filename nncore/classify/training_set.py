@@ -1,6 +1,5 @@
 """Reads all that a classifier is trained on, and sets the held-out part aside."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,18 +15,25 @@ from nncore.classify.features.corpus import CorpusBuilder
 from nncore.classify.parts import ClassifierParts
 from nncore.classify.presets import CROSS_VALIDATED_BELOW
 from nncore.classify.settings import ClassifierSettings
-from nncore.errors import InputError
+from nncore.errors import InputError, warn
 from nncore.io.cells import TWO_FLAGS_ADVICE, as_value
 from nncore.labels.duplicates import families, row_fingerprints, sketches
 from nncore.labels.holdout import FEWEST, folds, held_out
-from nncore.labels.label_sets import LabelNumbers, is_multi_label, single_label_task
+from nncore.labels.label_sets import (
+    Label,
+    LabelNumbers,
+    first_labels,
+    is_multi_label,
+    label_warnings,
+    name_of_label,
+    single_label_task,
+    typed_labels,
+)
 from nncore.labels.tasks import Task
 from nncore.text.features import Terms
 from nncore.text.ragged import Ragged
 from nncore_jit.processors import memory_limit
 from nncore_jit.threads import in_threads
-
-log = logging.getLogger(__name__)
 
 Indices = NDArray[np.int64]
 
@@ -41,7 +47,9 @@ class TrainingSet:
 
     columns: Columns
     task: Task
+    values: list[Label]
     names: list[str]
+    """Each label as the model gives it, and as text."""
     labels: Ragged
     """For each example, indices into `names`."""
     numbers: NDArray[np.float64] | None
@@ -86,7 +94,10 @@ def read_training_set(
         raise InputError(f"{source} has no examples")
     names, labels = found.finish()
     wanted = "multi-label" if are_flags and (labels.sizes != 1).any() else settings.task
-    task, names, labels, strays = _task_and_labels(names, labels, wanted, source, start)
+    task, values, labels, strays = _task_and_labels(names, reader.label_types, labels, wanted, source, start)
+    names = list(map(name_of_label, values))
+    for message in label_warnings(names, examples):
+        warn(message)
 
     parts, training = [labels], np.arange(examples)
     fold_indices: list[Indices] = []
@@ -98,7 +109,7 @@ def read_training_set(
         if settings.holdout and examples < CROSS_VALIDATED_BELOW and not len(validation) and start is None:
             fold_indices = folds(labels, fingerprints, settings.seed)
     else:
-        numbers = {name: number for number, name in enumerate(names)}
+        numbers = {as_value(name): number for number, name in enumerate(names)}
         blocks = inputs.read(
             ExampleReader(valid, options, reader.columns, labels_optional=task == "multi-label")
         )
@@ -118,7 +129,18 @@ def read_training_set(
     table = np.concatenate(inputs.numbers) if inputs.numbers else None
     labels = Ragged.joined(parts)
     return TrainingSet(
-        reader.columns, task, names, labels, table, training, validation, held, fold_indices, examples, strays
+        reader.columns,
+        task,
+        values,
+        names,
+        labels,
+        table,
+        training,
+        validation,
+        held,
+        fold_indices,
+        examples,
+        strays,
     )
 
 
@@ -152,7 +174,7 @@ class _InputCollector:
         exact = np.concatenate(self._fingerprints)
         near = None if self.numbers else families(exact, np.concatenate(self._sketches))
         if near is not None and self.count >= FEWEST:
-            log.warning("most texts have near-duplicates, as in augmented data; they are held out together")
+            warn("most texts have near-duplicates, as in augmented data; they are held out together")
         return exact if near is None else near
 
     def _prepared(self, block: Examples) -> tuple[Examples, Terms | None, NDArray[np.uint16] | None]:
@@ -170,29 +192,33 @@ class _InputCollector:
 
 
 def _task_and_labels(
-    names: list[str], labels: Ragged, wanted: Task, source: str, start: ClassifierParts | None
-) -> tuple[Task, list[str], Ragged, int]:
-    """The task, the sorted names, the labels as indices into those, and how many examples lost labels."""
+    names: list[str],
+    types: set[type],
+    labels: Ragged,
+    wanted: Task,
+    source: str,
+    start: ClassifierParts | None,
+) -> tuple[Task, list[Label], Ragged, int]:
+    """The task, the sorted labels, each example's indices into those, and how many examples lost some."""
     if not names:
         raise InputError(f"{source} has no labels, from line 1 to its end")
     if set(map(as_value, names)) in ({"0", "1"}, {"false", "true"}) and (labels.sizes == 2).all():
         raise InputError(f"in {source}, {TWO_FLAGS_ADVICE}")
-    several = wanted == "multi-label" or (wanted == "auto" and is_multi_label(labels.sizes))
+    several = wanted == "multi-label" or (wanted == "auto" and is_multi_label(labels))
     strays = 0 if several else int((labels.sizes > 1).sum())
-    if strays:
-        labels = labels.keeping(labels.positions() == 0)
-    used = sorted(names[number] for number in np.flatnonzero(np.bincount(labels.ids)))
-    if start is not None:
-        if new := set(used).difference(start.labels):
-            raise InputError(f"{source} has the label {min(new)!r}, which the model to start from lacks")
-        used = list(start.labels)
-    numbers = {name: number for number, name in enumerate(used)}
-    labels = labels.renumbered(np.array([numbers.get(name, -1) for name in names]))
-    return "multi-label" if several else single_label_task(wanted, used, source), used, labels, strays
+    labels = labels if several else first_labels(labels, names)
+    used = [names[number] for number in np.flatnonzero(np.bincount(labels.ids))]
+    values = typed_labels(used, types) if start is None else list(start.labels)
+    numbers = {as_value(name_of_label(value)): number for number, value in enumerate(values)}
+    if new := [name for name in used if as_value(name) not in numbers]:
+        raise InputError(f"{source} has the label {min(new)!r}, which the model to start from lacks")
+    labels = labels.renumbered(np.array([numbers.get(as_value(name), -1) for name in names]))
+    return "multi-label" if several else single_label_task(wanted, values, source), values, labels, strays
 
 
 def _known_labels(label_sets: Sequence[Sequence[str]], numbers: Mapping[str, int], task: Task) -> Ragged:
     """The indices of each example's labels, without those that the training data lacks."""
     most = None if task == "multi-label" else 1
-    kept = [[numbers[label] for label in labels if label in numbers][:most] for labels in label_sets]
+    values = (dict.fromkeys(map(as_value, labels)) for labels in label_sets)
+    kept = [[numbers[value] for value in own if value in numbers][:most] for own in values]
     return Ragged.of_sizes([number for found in kept for number in found], list(map(len, kept)))

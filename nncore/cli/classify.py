@@ -23,7 +23,6 @@ from nncore.io.batches import Batch
 from nncore.io.cells import is_number
 from nncore.io.fields import Answer
 from nncore.io.sources import paths_in
-from nncore.labels.label_sets import label_warnings
 from nncore.labels.metrics import Evaluation
 
 app = typer.Typer(help="Train and use classifiers of texts and tables.", no_args_is_help=True)
@@ -83,15 +82,6 @@ def _summarise(model: TextClassifier, output: Path) -> None:
         say(f"label column: {columns.label_column}; input columns: {inputs}")
     elif columns.label_columns:
         say(f"label columns: {_listed(*columns.label_columns)}; input columns: {inputs}")
-    if origin.strays:
-        say(
-            f"{origin.strays:,} of {origin.examples:,} examples had several labels, and only the first was "
-            "used; --task multi-label uses them all"
-        )
-    for warning in label_warnings(model.labels, origin.examples):
-        say(warning)
-    if not origin.validated:
-        say("no examples were held out, so the probabilities are not calibrated")
     threshold = "" if model.threshold is None else f", threshold {model.threshold:.3f}"
     say(
         f"wrote {output}: {model.task} {model.settings.model}, {len(model.labels):,} labels{threshold}, "
@@ -172,7 +162,9 @@ def predict(
     """For each example, print its likeliest labels and their probabilities, separated by tabs."""
     classifier = load_classifier(model, hardware)
     added = classifier.prediction_fields(k, threshold, prefix)
-    lines = PredictionLines([label if as_json else _as_cell(label) for label in classifier.labels], as_json)
+    lines = PredictionLines(
+        classifier.labels if as_json else list(map(_as_cell, classifier.label_names)), as_json
+    )
 
     def answer(batch: Batch, ranker: Ranker) -> Answer:
         ranking = ranker(k, threshold)

@@ -46,17 +46,26 @@ def section(prefix: str, arrays: dict[str, NDArray[Any]]) -> dict[str, NDArray[A
 
 def write(contents: Contents, path: PathLike) -> None:
     """Write the file in one step: if anything fails, a file already at `path` stays as it was."""
-    # safetensors would silently write other layouts wrongly.
-    arrays = {name: np.asarray(array, order="C") for name, array in contents.arrays.items()}
+    arrays, metadata = _to_save(contents)
     _require_finite(arrays, path)
-    fields = {"format_version": FORMAT_VERSION, "kind": contents.kind, "header": contents.header}
-    metadata = _metadata(fields, _checksum(fields, arrays))
     with replacing_path(path, FileKind.MODEL) as temporary:
         try:
-            safetensors.numpy.save_file(arrays, temporary, {METADATA_KEY: metadata})
+            safetensors.numpy.save_file(arrays, temporary, metadata)
         except SafetensorError as error:
             cause = re.sub(r"^.*I/O error: | \(os error \d+\).*", "", str(error))
             raise ModelFileError(f"cannot write {path}: {cause}") from error
+
+
+def size_of(contents: Contents) -> int:
+    """How many bytes `write` would write."""
+    return len(safetensors.numpy.save(*_to_save(contents)))
+
+
+def _to_save(contents: Contents) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
+    # safetensors would silently write other layouts wrongly.
+    arrays = {name: np.asarray(array, order="C") for name, array in contents.arrays.items()}
+    fields = {"format_version": FORMAT_VERSION, "kind": contents.kind, "header": contents.header}
+    return arrays, {METADATA_KEY: _metadata(fields, _checksum(fields, arrays))}
 
 
 def read(path: PathLike) -> Contents:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.errors import SettingError
+from nncore.labels.label_sets import Label
 from nncore.text.ragged import Ragged
 
 Top: TypeAlias = Sequence[NDArray[Any]]
@@ -19,7 +20,7 @@ FIRST_GUESS = 8
 
 
 class Prediction(NamedTuple):
-    label: str
+    label: Label
     probability: float
 
 
@@ -30,11 +31,11 @@ class Ranking:
     labels: Ragged
     probabilities: NDArray[np.float32]
 
-    def predictions(self, names: Sequence[str]) -> list[list[Prediction]]:
+    def predictions(self, names: Sequence[Label]) -> list[list[Prediction]]:
         pairs = zip(self.names(names), self.probabilities.tolist(), strict=True)
         return self.labels.split(list(map(Prediction._make, pairs)))
 
-    def names(self, names: Sequence[str]) -> list[str]:
+    def names(self, names: Sequence[Label]) -> list[Label]:
         return [names[number] for number in self.labels.ids.tolist()]
 
     def without(self, examples: Collection[int]) -> "Ranking":

@@ -99,15 +99,19 @@ def split_terms(texts: Sequence[str], lowercase: bool, longest: int) -> Terms:
     return Terms(text, keys[: offsets[-1]], spans[: offsets[-1]], offsets)
 
 
-def distinct_terms(texts: Sequence[str], lowercase: bool, longest: int) -> Terms:
+def distinct_terms(texts: Sequence[str], lowercase: bool, longest: int, repeats: bool = False) -> Terms:
     """`split_terms` with each term once in a text, so that common words cannot drown a long one.
+
+    With `repeats`, a word that occurs n times is there 1 + ⌊log₂ n⌋ times.
 
     >>> distinct_terms(["to be or not to be", "be"], lowercase=True, longest=1).offsets.tolist()
     [0, 4, 5]
+    >>> [len(distinct_terms(["no " * n], True, 1, repeats=True).keys) for n in (1, 2, 3, 4, 100)]
+    [1, 2, 2, 3, 7]
     """
     text, keys, spans, offsets = split_terms(texts, lowercase, longest)
     most = int(np.diff(offsets).max(initial=0))
-    drop_repeats(keys, spans, offsets, np.full(4 << most.bit_length(), ABSENT))
+    drop_repeats(keys, spans, offsets, np.full(4 << most.bit_length(), ABSENT), np.empty(most * repeats, int))
     return Terms(text, keys[: offsets[-1]], spans[: offsets[-1]], offsets)
 
 
@@ -126,19 +130,26 @@ def copy_lines(source: bytes, read: int, lines: int, text: Bytes) -> tuple[int, 
 
 
 @kernel
-def drop_repeats(keys: Keys, spans: Integers, offsets: Integers, slots: Integers) -> None:
+def drop_repeats(keys: Keys, spans: Integers, offsets: Integers, slots: Integers, times: Integers) -> None:
     """Keep the first of equal terms in each text, and close the gaps in the first three arrays.
 
     `slots` is an empty hash table, whose size is a power of two and over twice the terms of any text.
+    Unless the scratch array `times` is empty, it has room for a text's terms, and the 2nd, 4th, 8th…
+    occurrences of a word are kept too.
     """
     count = start = 0
     for text in range(len(offsets) - 1):
         first = count
         for i in range(start, offsets[text + 1]):
             slot = find_slot(slots, keys, keys[i], keys[i], first)
-            if slots[slot] < first:
-                slots[slot], keys[count] = count, keys[i]
-                spans[count, 0], spans[count, 1] = spans[i, 0], spans[i, 1]
+            is_kept = slots[slot] < first
+            if is_kept:
+                slots[slot] = count
+            if len(times) and spans[i, 1]:
+                seen = times[slots[slot] - first] = 1 if is_kept else times[slots[slot] - first] + 1
+                is_kept = seen & (seen - 1) == 0
+            if is_kept:
+                keys[count], spans[count, 0], spans[count, 1] = keys[i], spans[i, 0], spans[i, 1]
                 count += 1
         start, offsets[text + 1] = offsets[text + 1], count
 

@@ -91,6 +91,12 @@ class Ragged:
     def keeping(self, entries: NDArray[np.bool_]) -> Self:
         return self.of_sizes(self.ids[entries], self.sums(entries, np.int64))
 
+    def distinct(self) -> Self:
+        """Each list with only the first of equal ids."""
+        is_first = np.empty(len(self.ids), bool)
+        _mark_firsts(self.ids, self.offsets, np.full(self.ids.max(initial=0) + 1, -1), is_first)
+        return self.keeping(is_first)
+
     def renumbered(self, numbers: Integers) -> Self:
         return type(self)(numbers[self.ids], self.offsets)
 
@@ -116,6 +122,13 @@ def _sum_values(ids: Integers, offsets: Integers, values: NDArray[Any], sums: ND
     for r in range(len(sums)):
         for i in range(offsets[r], offsets[r + 1]):
             sums[r] += values[ids[i]]
+
+
+@kernel
+def _mark_firsts(ids: Integers, offsets: Integers, last_lists: Integers, is_first: NDArray[np.bool_]) -> None:
+    for r in range(len(offsets) - 1):
+        for i in range(offsets[r], offsets[r + 1]):
+            is_first[i], last_lists[ids[i]] = last_lists[ids[i]] != r, r
 
 
 @kernel

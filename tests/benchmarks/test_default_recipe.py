@@ -13,7 +13,8 @@ from torch.nn import functional
 import nncore
 from nncore.lm.neural.network import slot_weights
 from nncore.lm.neural.presets import from_preset
-from nncore.lm.neural.sampled_softmax import FREQUENCY_POWER, inclusion_probabilities
+from nncore.lm.tuning import FREQUENCY_POWER
+from nncore.training.sampling import inclusion_probabilities
 from tests.benchmarks.contenders import OURS, in_bursts
 from tests.benchmarks.contenders.ours import BACKENDS, ENDLESS, paused_between_reports
 from tests.benchmarks.workloads import Lecture

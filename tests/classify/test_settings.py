@@ -15,6 +15,8 @@ OTHER_DATA = [
     {"labels": 2000},
     {"examples": 9},
     {"columns": 3},
+    {"labels": 9000},
+    {"labels": 3, "is_multi_label": True},
     {"terms": None, "columns": 3},
 ]
 DEFAULTS = {field.name: field.default for field in fields(ClassifierSettings)}

@@ -65,9 +65,9 @@ def test_multi_label_defaults_to_the_fitted_threshold(several):
     assert several.evaluate(pairs(20, seed=1), threshold=0).micro_f1 == 0.5
 
 
-def test_examples_with_unseen_labels_count_as_errors(single, caplog):
-    assert single.evaluate([("bread soup", "food"), ("bread soup", "drink")]).precision_at_1 == 0.5
-    assert "such as 'drink'" in caplog.text
+def test_examples_with_unseen_labels_count_as_errors(single):
+    with pytest.warns(nncore.NncoreWarning, match="such as 'drink'"):
+        assert single.evaluate([("bread soup", "food"), ("bread soup", "drink")]).precision_at_1 == 0.5
     with pytest.raises(InputError, match="no examples"):
         single.evaluate([])
 

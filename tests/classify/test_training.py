@@ -32,7 +32,8 @@ def test_each_model_learns_the_task_that_the_labels_show(model, task, shape):
 
 def test_stray_double_labels_do_not_flip_the_task_unless_asked():
     data = [*pairs(50, topics=TWO), *[("bread and goal", ["food", "sport", "typo"])] * 3]
-    classifier = TextClassifier.train(data, epochs=1)
+    with pytest.warns(nncore.NncoreWarning, match="3 of 53 examples had several .* the model lacks 'typo'"):
+        classifier = TextClassifier.train(data, epochs=1)
     assert (classifier.task, classifier.labels, classifier.origin.strays) == ("binary", TWO, 3)
     assert TextClassifier.train(data, task="multi-class", epochs=1).task == "multi-class"
     asked = TextClassifier.train([*data, ("nothing", [])], task="multi-label", epochs=1)
@@ -41,7 +42,7 @@ def test_stray_double_labels_do_not_flip_the_task_unless_asked():
 
 def test_tiny_sets_in_any_script_train_with_the_defaults():
     data = [("我爱这部电影", 1), ("这部电影太差了", 0), ("<s> </s> <unk> прекрасно", 1), ("</s> плохой", 0)]
-    assert top(TextClassifier.train(data), ["我爱它", "太差", "прекрасный", "плохо"]) == ["1", "0", "1", "0"]
+    assert top(TextClassifier.train(data), ["我爱它", "太差", "прекрасный", "плохо"]) == [1, 0, 1, 0]
 
 
 def test_a_file_sorted_by_label_trains_as_well_as_a_shuffled_one():

@@ -11,8 +11,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.classify.features.known import KnownFeatures
+from nncore.classify.presets import LONGEST_OVER_MEAN, NEVER_THINNED
 from nncore.classify.settings import FeatureSettings
-from nncore.errors import InputError
+from nncore.errors import InputError, warn
 from nncore.text.array_types import Integers, Keys
 from nncore.text.features import Terms, distinct_terms
 from nncore.text.key_table import KeyTable
@@ -68,23 +70,25 @@ class FeatureCorpus:
 class CorpusBuilder:
     """Takes texts block by block. The features of `known` come first, without character n-grams."""
 
-    def __init__(self, settings: FeatureSettings, known: Keys | None = None) -> None:
+    def __init__(self, settings: FeatureSettings, known: KnownFeatures | None = None) -> None:
         self._settings, self._table = settings, KeyTable()
         self._texts, self._characters = GrowingRagged(), GrowingRagged()
         self._words: list[Integers] = []
         self._memory = memory_limit()
         self.terms = self.parts = 0
         """How many terms the texts so far have, and how many character n-grams their distinct words have."""
+        self._key_mask = ~np.uint64(0) if known is None else known.key_mask
         if known is not None:
-            self._table.add(known)
+            self._table.add(known.keys)
 
     def split(self, texts: Sequence[str]) -> Terms:
         """What `add` takes. Several threads may call this at once."""
-        return distinct_terms(texts, self._settings.lowercase, self._settings.word_ngrams)
+        settings = self._settings
+        return distinct_terms(texts, settings.lowercase, settings.word_ngrams, settings.repeats)
 
     def add(self, terms: Terms) -> None:
         settings, before = self._settings, len(self._table)
-        numbers = self._table.add(terms.keys)
+        numbers = self._table.add(terms.keys & self._key_mask)
         self._texts.add(Ragged(numbers + 1, terms.offsets))
 
         places = np.empty(len(self._table) - before, np.int64)  # Where each new term occurs.
@@ -93,7 +97,7 @@ class CorpusBuilder:
         words = places[terms.spans[places, 1] > 0]
         keys, offsets = terms.character_keys(words, settings.min_characters, settings.max_characters)
         self._words.append(numbers[words])
-        self._characters.add(Ragged(self._table.add(keys), offsets))
+        self._characters.add(Ragged(self._table.add(keys & self._key_mask), offsets))
         self.terms, self.parts = self.terms + len(numbers), self.parts + len(keys)
         needed = (
             BYTES_PER_TERM * self.terms + BYTES_PER_PART * self.parts + BYTES_PER_FEATURE * len(self._table)
@@ -104,7 +108,8 @@ class CorpusBuilder:
                 "use fewer examples, or a lower --word-ngrams or --max-characters"
             )
 
-    def finish(self) -> FeatureCorpus:
+    def finish(self, repeats: bool = True) -> FeatureCorpus:
+        """Without `repeats`, which the labels may decide after reading, each term is in a text once."""
         count, characters = len(self._table), self._characters.finish()
         is_word, sizes = np.zeros(count, bool), np.zeros(count, np.int64)
         is_word[np.concatenate(self._words)] = True
@@ -113,5 +118,20 @@ class CorpusBuilder:
         terms = Ragged.of_sizes(ids, np.concatenate([[0], sizes + 1]))
         is_characters = np.bincount(characters.ids, minlength=count) > 0
         keys, self._table = self._table.keys, KeyTable()
-        own_terms = np.arange(1, count + 1)
-        return FeatureCorpus(self._texts.finish(), terms, keys, own_terms, is_word, is_characters)
+        own_terms, texts = np.arange(1, count + 1), self._texts.finish()
+        texts = texts if repeats else texts.distinct()
+        texts = _thinned(texts, len(texts.ids) / len(texts), "texts")
+        terms = _thinned(terms, texts.sums_of(terms.sizes).sum() / max(1, len(texts.ids)), "words")
+        return FeatureCorpus(texts, terms, keys, own_terms, is_word, is_characters)
+
+
+def _thinned(lists: Ragged, mean: float, what: str) -> Ragged:
+    """The lists, with an even sample in place of any huge one, since every batch is padded to hold it."""
+    limit = int(max(NEVER_THINNED, LONGEST_OVER_MEAN * mean))
+    if not (huge := np.count_nonzero(lists.sizes > limit)):
+        return lists
+    warn(
+        f"some {what} ({huge:,}) are over {LONGEST_OVER_MEAN} times as long as the mean; "
+        f"training uses a sample of up to {limit:,} features of each"
+    )
+    return lists.keeping(lists.positions() % lists.spread(-(-lists.sizes // limit)) == 0)

@@ -14,6 +14,10 @@ from nncore_jit.host import kernel
 from nncore_spec import Bags
 
 SMALLEST_WEIGHT, LARGEST_WEIGHT = 1e-9, 1e9
+FLOAT16_RANGE = 2.0**-14, 2.0**15
+LAYOUTS = {("uint64", "float32"), ("uint32", "float16")}
+SHORT_KEY_BYTES = 4 + 2
+"""What a feature's key and weight take in the second layout, which holds the low bits of each key."""
 WIDEST_CHARACTER = 12
 """The most bytes that one character becomes: Unicode's composed form may spell it as three."""
 
@@ -25,10 +29,12 @@ class KnownFeatures:
     taken apart, which makes prediction many times faster than training.
     """
 
-    def __init__(self, keys: Keys, weights: NDArray[np.float32], settings: FeatureSettings) -> None:
-        layout = keys.dtype.name, weights.dtype.name, keys.ndim, weights.shape
-        if layout != ("uint64", "float32", 1, keys.shape):
-            raise ValueError("each feature must have one uint64 key and one float32 weight")
+    def __init__(self, keys: NDArray[Any], weights: NDArray[Any], settings: FeatureSettings) -> None:
+        self._layout = keys.dtype.name, weights.dtype.name
+        if self._layout not in LAYOUTS or (keys.ndim, weights.shape) != (1, keys.shape):
+            raise ValueError("each feature must have one unsigned key and one weight")
+        self.key_mask = np.uint64(np.iinfo(keys.dtype).max)
+        keys, weights = keys.astype(np.uint64, copy=False), weights.astype(np.float32, copy=False)
         if not ((weights >= SMALLEST_WEIGHT) & (weights <= LARGEST_WEIGHT)).all():
             raise ValueError("a feature's weight is out of range")
         self._table, self.weights, self._settings = KeyTable(), weights, settings
@@ -42,6 +48,21 @@ class KnownFeatures:
     @property
     def keys(self) -> Keys:
         return self._table.keys
+
+    @property
+    def is_short(self) -> bool:
+        """Whether these came from `shortened`."""
+        return self._layout[0] == "uint32"
+
+    def distinct_when_short(self, rows: Integers) -> Integers:
+        """The rows, but for the rare one whose short key an earlier one has."""
+        numbers = KeyTable().add(self.keys[rows].astype(np.uint32).astype(np.uint64))
+        return rows[np.diff(np.maximum.accumulate(numbers), prepend=-1) > 0]
+
+    def shortened(self, rows: Integers) -> Self:
+        """Only these features, with short keys and weights."""
+        weights = self.weights[rows].clip(*FLOAT16_RANGE).astype(np.float16)
+        return type(self)(self.keys[rows].astype(np.uint32), weights, self._settings)
 
     def bags(self, texts: Sequence[str]) -> Bags:
         """The rows of each text's features, as NumPy arrays, with weights whose squares sum to 1."""
@@ -67,6 +88,7 @@ class KnownFeatures:
         terms, parts = longest * settings.word_ngrams, (longest + 2) * max(1, settings.max_characters)
         return _Workspace(
             table=self._table.arrays,
+            key_mask=self.key_mask,
             row_weights=self.weights,
             characters=(settings.min_characters, settings.max_characters),
             text=np.empty(longest, np.uint8),
@@ -76,13 +98,14 @@ class KnownFeatures:
             spans=np.empty((terms, 2), np.int64),
             term_rows=np.empty(terms, np.int64),
             slots=np.empty(8 * terms + 1, np.int64),
+            times=np.empty(terms * settings.repeats, np.int64),
             parts=np.empty(parts, np.uint64),
             part_rows=np.empty(parts, np.int64),
             offsets=np.zeros(2, np.int64),
         )
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        return {"keys": self.keys, "weights": self.weights}
+        return {"keys": self.keys.astype(self._layout[0]), "weights": self.weights.astype(self._layout[1])}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], settings: FeatureSettings) -> Self:
@@ -97,6 +120,7 @@ class _Workspace(NamedTuple):
     """What `_fill_bags` reads, and then its scratch arrays for one line."""
 
     table: KeyArrays
+    key_mask: np.uint64
     row_weights: NDArray[np.float32]
     characters: tuple[int, int]
     """The shortest and the longest character n-gram."""
@@ -107,6 +131,7 @@ class _Workspace(NamedTuple):
     spans: Integers
     term_rows: Integers
     slots: Integers
+    times: Integers
     parts: Keys
     """The character n-grams of one word."""
     part_rows: Integers
@@ -125,9 +150,9 @@ def _fill_bags(work: _Workspace, lines: bytes, bags: Bags) -> int:
         while slot_count <= 4 * work.offsets[1]:
             slot_count *= 2
         work.slots[:slot_count] = ABSENT
-        drop_repeats(work.terms, work.spans, work.offsets, work.slots[:slot_count])
+        drop_repeats(work.terms, work.spans, work.offsets, work.slots[:slot_count], work.times)
         terms = work.terms[: work.offsets[1]]
-        number_keys(work.table, terms, False, work.term_rows)
+        _find_rows(work, terms, work.term_rows)
         first = count
         for term in range(len(terms)):
             if work.term_rows[term] != ABSENT:
@@ -146,11 +171,18 @@ def _append_characters(work: _Workspace, term: int, ids: Integers, count: int) -
     hash_characters(
         work.text, work.spans[term : term + 1], shortest, longest, work.marked, work.parts, work.offsets
     )
-    number_keys(work.table, work.parts[: work.offsets[1]], False, work.part_rows)
+    _find_rows(work, work.parts[: work.offsets[1]], work.part_rows)
     for part in range(work.offsets[1]):
         if work.part_rows[part] != ABSENT:
             count = _append(ids, count, work.part_rows[part])
     return count
+
+
+@kernel(inline=True)
+def _find_rows(work: _Workspace, keys: Keys, rows: Integers) -> None:
+    for i in range(len(keys)):
+        keys[i] &= work.key_mask
+    number_keys(work.table, keys, False, rows)
 
 
 @kernel(inline=True)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from nncore.classify import presets
 from nncore.classify.settings import ClassifierSettings
+from nncore.errors import InputError
 from nncore.text.array_types import Integers, Keys
 from nncore.text.features import split_terms
 from nncore.text.key_table import ABSENT, KeyTable
@@ -33,6 +34,10 @@ class PretrainedWords:
         vectors = read_vectors(path, _FirstWords(settings.vector_words), settings.lowercase)
         terms = split_terms(vectors.words, settings.lowercase, 1)
         whole = np.flatnonzero(np.diff(terms.offsets) == 1)  # Others, such as "u.s.", are never one word.
+        if not len(whole):
+            raise InputError(
+                f"{path} has no vector for a single word; its entries are like {vectors.words[0]!r}"
+            )
         self.words = [vectors.words[index] for index in whole]
         self._table = KeyTable()
         numbers = self._table.add(terms.keys[terms.offsets[whole]])

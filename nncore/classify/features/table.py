@@ -10,7 +10,6 @@ from nncore.classify.features.pretrained import PretrainedWords
 from nncore.classify.features.weighting import feature_weights
 from nncore.classify.settings import ClassifierSettings
 from nncore.errors import DivergenceError
-from nncore.io.float16 import narrowed, widened
 from nncore.text.array_types import Integers
 from nncore.text.ragged import Ragged
 from nncore_spec import Array, Backend, Bags
@@ -41,8 +40,8 @@ class FeatureTable:
             1 if np.count_nonzero(counts) * width <= presets.SMALL_TABLE else 2
         )
         keep = counts >= np.where(corpus.is_word, 1, min_count)
-        if keep.sum() > settings.max_features:
-            keep[np.argsort(-counts * keep, kind="stable")[settings.max_features :]] = False
+        if keep.sum() > (most := max(settings.max_features, presets.MOST_FEATURES)):
+            keep[np.argsort(-counts * keep, kind="stable")[most:]] = False
         if pretrained is not None:
             keep[pretrained.among(corpus.keys)[0]] = True
         keep[: len(known or ())] = True
@@ -56,6 +55,7 @@ class FeatureTable:
     def weigh(self, labels: Ragged, examples: Integers) -> tuple[Bags, Bags]:
         """Weigh the features by these examples, and return the two levels of bags of all texts."""
         self._weights = weights = feature_weights(self.corpus, labels, examples)
+        weights[~(self.corpus.is_characters | self.corpus.is_word)] *= self._settings.ngram_weight
         if self._pretrained is not None:
             seen = weights[self.corpus.is_word & (weights > 0)]
             words = self._pretrained.among(self.corpus.keys)[0]
@@ -75,13 +75,20 @@ class FeatureTable:
         bags = term_rows[texts.ids], term_weights[texts.ids] * texts.weights, texts.offsets[: count + 1]
         return ops.to_numpy(ops.embedding_bag(*(ops.from_numpy(a) for a in (self._pretrained.matrix, *bags))))
 
+    def usage(self) -> NDArray[np.float64]:
+        """How often a text like those of training would use each of the `folded` features.
+
+        Only an unknown word uses its character n-grams, and the words seen once stand for those.
+        """
+        corpus = self.corpus
+        times = corpus.texts.counts(np.ones(len(corpus.texts)), len(corpus.terms))
+        in_rare_words = corpus.terms.counts((times == 1).astype(np.float64), len(self))
+        return np.where(corpus.is_characters, in_rare_words, times[corpus.own_terms])[self._weights > 0]
+
     def folded(
         self, ops: Backend, table: Array, projection: Array | None = None
     ) -> tuple[KnownFeatures, NDArray[np.float32]]:
-        """The features and rows of the finished model, in which a word's row includes its character n-grams.
-
-        The rows are rounded to float16, as in a model file, so that saving changes no prediction.
-        """
+        """The features and rows to predict with, in which a word's row includes its character n-grams."""
         if self._pretrained is not None:
             words, rows = self._pretrained.among(self.corpus.keys)
             vectors = ops.from_numpy(self._pretrained.matrix[rows], copy=False)
@@ -99,5 +106,5 @@ class FeatureTable:
                 raise DivergenceError(
                     "training diverged: the embeddings blew up; try a lower bag learning rate"
                 )
-            folded[block] = widened(narrowed(sums))
+            folded[block] = sums
         return KnownFeatures(self.corpus.keys[used], lengths, self._settings), folded

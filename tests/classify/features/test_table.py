@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import nncore
 from nncore.classify.batches import Inputs
@@ -39,7 +40,7 @@ def test_the_folded_table_gives_the_sums_that_training_saw():
 
 
 def test_weights_follow_their_formula():
-    found = corpus(ClassifierSettings(word_ngrams=1, max_characters=0))
+    found = corpus(ClassifierSettings(word_ngrams=1, max_characters=0, repeats=False))
     weights = dict(zip(found.keys, feature_weights(found, LABELS, EVERY), strict=True))
     shares = np.array([9, 9]) / 18  # The distinct words of each label's texts, plus one for each text.
     for word, texts_by_label, occurrences in (("the", [2, 2], 4), ("red", [2, 0], 2), ("sea", [0, 1], 1)):
@@ -57,10 +58,23 @@ def test_examples_that_are_not_learnt_leave_no_trace_in_the_weights():
     assert weights[found.keys == key("sky")].tolist() == [0]
 
 
-def test_limits_keep_the_commonest_features_and_min_count_spares_words():
+def test_limits_keep_the_commonest_features_and_min_count_spares_words(monkeypatch):
     def kept(**limits):
         settings = ClassifierSettings(max_characters=0, **limits)
         return set(FeatureTable(corpus(settings), EVERY, 4, settings, None, None).corpus.keys)
 
-    assert kept(word_ngrams=1, max_features=2) == {key("the"), key("red")}
     assert kept(word_ngrams=1) < kept(min_count=2) < kept()
+    monkeypatch.setattr("nncore.classify.presets.MOST_FEATURES", 2)
+    assert kept(word_ngrams=1, max_features=1) == {key("the"), key("red")}
+
+
+@pytest.mark.parametrize(
+    "huge", [" ".join(map(str, range(20_000))), "".join(map(str, range(9_000)))], ids=len
+)
+def test_a_huge_text_or_word_does_not_decide_the_size_of_every_batch(huge):
+    builder = CorpusBuilder(ClassifierSettings())
+    builder.add(builder.split([*TEXTS * 400, huge]))
+    with pytest.warns(nncore.NncoreWarning, match="times as long as the mean"):
+        found = builder.finish()
+    levels = found.levels(np.ones(len(found.keys), np.float32))
+    assert max(Inputs(nncore.get_backend(), levels, None).usual_capacity(64)) < 60_000

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from nncore import get_backend, nn
-from nncore.lm.neural.sampled_softmax import WordSampler, inclusion_probabilities
+from nncore.lm.neural.sampled_softmax import WordSampler
+from nncore.training.sampling import inclusion_probabilities
 
 COUNTS = 1000 / np.arange(1.0, 31) ** 2
 
