@@ -143,4 +143,6 @@ def select(
         return found if as_json else (replace(answer, values=()) for answer in found)
 
     fields = [Field(f"{prefix}difference", float, DECIMALS)] if as_json else []
-    destination.write(answers, sources, fields, as_json=as_json, models=[in_domain, general])
+    destination.write(
+        answers, sources, fields, as_json=as_json, models=[in_domain, general], jointly=keep is not None
+    )

@@ -18,7 +18,7 @@ from nncore.io.jobs import Counts, Work, write_answers
 from nncore.io.messages import message_stream
 from nncore.io.outputs import print_text
 from nncore.io.ranks import joined_ranks
-from nncore.io.sources import Data, sources_of
+from nncore.io.sources import Data, Source, sources_of
 
 LONG_SECONDS = 2.0
 """A shorter run shows no progress."""
@@ -61,8 +61,12 @@ class Destination:
         models: Sequence[Path],
         as_json: bool = False,
         printed_as: str | None = None,
+        jointly: bool = False,
     ) -> Counts:
-        """`write_answers`, on all the ranks of an MPI job. It returns their counts together."""
+        """`write_answers`, on all the ranks of an MPI job. It returns their counts together.
+
+        `jointly` says that each output depends on all the data, so that none outlasts a change in any.
+        """
         started, sources = time.monotonic(), sources_of(data)
         with (
             joined_ranks(self.mpi) as ranks,
@@ -79,7 +83,7 @@ class Destination:
                 resume=self.resume,
                 part=(ranks.rank, ranks.size),
                 inputs=models,
-                identity="" if self.output is None else self._identity(models),
+                identity="" if self.output is None else self._identity(models, sources if jointly else []),
                 progress=progress,
                 emit=_print_safely if sys.stdout.isatty() else print_text,
             )
@@ -89,15 +93,17 @@ class Destination:
             say(_summary(counts))
         return counts
 
-    def _identity(self, models: Sequence[Path]) -> str:
-        """The command, its options, and its models' contents."""
+    def _identity(self, models: Sequence[Path], sources: Sequence[Source]) -> str:
+        """The command, its options, its models' contents, and the state of these sources."""
         paths = {str(model) for model in models}
         options = {
             name: value
             for name, value in self.context.params.items()
             if name not in NO_EFFECT_ON_OUTPUTS and str(value) not in paths
         }
-        return repr((self.context.info_name, sorted(options.items()), list(map(_fingerprint, models))))
+        files = [source.path.stat() for source in sources if source.path is not None and source.is_file]
+        states = [(file.st_size, file.st_mtime_ns) for file in files]
+        return repr((self.context.info_name, sorted(options.items()), *map(_fingerprint, models), states))
 
 
 def _fingerprint(model: Path) -> tuple[int, str]:

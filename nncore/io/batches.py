@@ -172,7 +172,7 @@ class LineBatch(Batch):
         return self.lines
 
     def _contents(self, indices: Indices) -> dict[str, Any]:
-        return {}
+        return {"goes_on": self.goes_on and len(self) - 1 in indices[-1:]}
 
 
 @dataclass(eq=False)

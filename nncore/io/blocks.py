@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -83,12 +84,18 @@ class Block:
 def read_records(
     data: Data, reading: Reading = PLAIN, in_pieces: bool = False, scale: int = 1
 ) -> Iterator[Block]:
-    """The text of each batch of `data`. `read_batches` describes `in_pieces` and `scale`."""
+    """The text of each batch of `data`, which is `scale` times the usual size.
+
+    `in_pieces` is for training, where records need not stay whole or in their places: a long plain line may
+    span several blocks, and skipped records are left out.
+    """
     named = [] if reading.field is None else [reading.field]
     batches = read_batches(
         data, reading, expected=named, structured=bool(named), in_pieces=in_pieces, scale=scale
     )
     blocks = _blocks(batches, reading)
+    if in_pieces:
+        blocks = filter(len, map(_without_skipped, blocks))
     return blocks if names_files(data) else in_python_terms(blocks)
 
 
@@ -109,6 +116,14 @@ def _blocks(batches: Iterator[Batch], reading: Reading) -> Iterator[Block]:
         yield Block(batch, *_sentences(texts), not (batch.is_plain and reading.document))
 
 
+def _without_skipped(block: Block) -> Block:
+    if not block.batch.skipped:
+        return block
+    good, counts = list(block.batch.good()), block.sentence_counts
+    sentences = compress(block.sentences, np.isin(range(len(block)), good).repeat(counts))
+    return Block(block.batch.take(good), list(sentences), counts[good].cumsum() - 1, block.are_documents)
+
+
 def _has_inner_breaks(texts: list[str]) -> bool:
     return "\n" in "".join(texts) and any("\n" in text[:-1] for text in texts)
 
@@ -126,7 +141,15 @@ def _text_column(batch: Batch, field: str | None) -> str:
     for rank in TEXT_NAMES if field is None else [[folded(field)]]:
         found = [name for name in batch.names if folded(name) in rank]
         if len(found) == 1 or (field in found and found.count(field) == 1):
-            return field if field in found else found[0]
+            name = field if field in found else found[0]
+            # A label such as `question` in a table with no header is no name of a column.
+            if (
+                rank is not TEXT_NAMES[1]
+                or batch.format not in ("csv", "tsv")
+                or name not in batch.column(name)
+            ):
+                return name
+            break
         if found:
             raise InputError(
                 f"{batch.source.name}: the text may be {found[0]!r} or {found[1]!r}; choose with --field"

@@ -63,7 +63,7 @@ def read_table(
     """The rows of a table. `expected` has likely names of its columns, folded."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     top, name = list(islice(lines, TITLE_LINES)), origin.source.name
-    if not top and origin.source.folder is not None:  # Tools that write shards leave empty ones.
+    if not top:  # Tools that write shards leave empty ones.
         yield TableBatch(origin, (), TableHeader([], _dialect(",", settings), 1, None), [], lines=[])
         return
     if settings.column_names:

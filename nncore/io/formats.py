@@ -52,6 +52,7 @@ FEWEST_ROWS = 3
 """Fewer lines may well have the same number of commas by chance."""
 
 OBJECT_START = re.compile(r'\{\s*["}]')
+JSON_LINE = re.compile(r'\s*(\[?\{\s*)?"[^"]*":(\s*["\d\[{]| (true|false|null))')
 ARRAY_START = re.compile(r'\[\s*(\{\s*["}]|"(?:[^"\\\n]|\\.)*+"\s*(,\s*"|\]\s*\Z))')
 
 
@@ -87,8 +88,8 @@ def text_format(top: str, name: str, claimed: str | None, header_names: Collecti
         return _kind_of_json(top, lines, claimed)
     if ARRAY_START.match(top) or OBJECT_START.match(top):
         found = _kind_of_json(top, lines, "jsonl")
-    elif 2 * sum(bool(OBJECT_START.match(line)) for line in lines) > len(lines):
-        raise _doubt(name, "is mostly JSON Lines, but its first line is not", "jsonl")
+    elif _is_mostly_json(lines):
+        raise _doubt(name, "is mostly JSON, but does not begin as JSON does", "jsonl")
     if claimed is not None and found is not None:
         raise InputError(f"{name} begins as JSON does; give --format {found}, or else --format {claimed}")
     if claimed or found or header_names is None or not lines or LABEL_PREFIX in lines[0]:
@@ -102,6 +103,11 @@ def _first_lines(top: str) -> list[str]:
     if len(lines) > 2 * SAMPLE_LINES or (len(lines) > 1 and len(top) > SAMPLE_CHARACTERS):
         del lines[-1]
     return list(filter(None, lines))[:SAMPLE_LINES]
+
+
+def _is_mostly_json(lines: list[str]) -> bool:
+    worded = [line for line in lines if line.strip("[]{}, ")]
+    return bool(worded) and 2 * sum(bool(JSON_LINE.match(line)) for line in worded) >= len(worded)
 
 
 def _kind_of_json(top: str, lines: list[str], claimed: str) -> str:
@@ -127,7 +133,9 @@ def _table_format(lines: list[str], name: str, header_names: Collection[str]) ->
                 continue
             known = sum(folded(cell.strip(' "')) in header_names for cell in cells)
             is_spaced = f"{delimiter} " in line  # As prose is.
-            if known > (start > 0 or is_spaced):
+            if known and start == 0 and not is_spaced:
+                return form
+            if known > 1:
                 rows = _rows(lines[start:], delimiter)
                 if 2 * sum(len(row) == len(rows[0]) for row in rows) > len(rows):
                     return form

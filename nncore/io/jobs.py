@@ -15,7 +15,7 @@ from nncore.errors import SettingError
 from nncore.io.atomic import PathLike, refuse_inputs
 from nncore.io.fields import Answer, Field
 from nncore.io.model_file import Contents
-from nncore.io.outputs import Output, Style, file_output, format_of_output, print_text
+from nncore.io.outputs import Output, Style, file_output, format_of_output, format_of_shard, print_text
 from nncore.io.shards import ShardFolder, is_folder
 from nncore.io.sources import Data, Source, sources_of
 
@@ -118,7 +118,7 @@ def identity_of(model: Contents, *options: Any) -> str:
 
 def _write_shard(answers: Iterator[Answer], source: Source, path: Path, style: Style) -> None:
     first = list(islice(answers, 1))  # Only now is the shard's format known.
-    form = None if source.layout.is_plain else source.layout.format
+    form = format_of_shard(source.layout)
     with file_output(path, form, style if form is None else style._replace(printed_as=None)) as target:
         for answer in chain(first, answers):
             target.add(answer)

@@ -9,9 +9,14 @@ from typing import IO, NamedTuple
 from nncore.errors import InputError, SettingError
 from nncore.io import formats, writers
 from nncore.io.batches import Batch
+from nncore.io.delimited import TableBatch
 from nncore.io.fields import Answer, Field
 from nncore.io.kinds import FileKind
 from nncore.io.writing import writing
+
+OWN_TABLE = "table"
+"""The format of a table that keeps its delimiter."""
+DELIMITERS = {"csv": ",", "tsv": "\t", OWN_TABLE: None}
 
 
 class Style(NamedTuple):
@@ -67,11 +72,17 @@ class Output:
     def _writer_for(self, first: Batch) -> writers.Writer:
         fields, form = self._style.fields, self._format
         if form is None and not self._style.as_json:
-            form = first.format if first.format in ("csv", "tsv") or (first.is_plain and not fields) else None
+            form = (
+                "lines"
+                if first.is_plain and not fields
+                else OWN_TABLE
+                if isinstance(first, TableBatch)
+                else None
+            )
         if form == "parquet" and self._file is not None:
             return writers.ParquetWriter(self._file, self._name, fields)
-        if form in ("csv", "tsv"):
-            return writers.TableWriter(self._write, self._name, fields, "\t" if form == "tsv" else ",")
+        if form in DELIMITERS:
+            return writers.TableWriter(self._write, self._name, fields, DELIMITERS[form])
         kinds = {"lines": writers.LineWriter, "json": writers.JsonArrayWriter}
         return kinds.get(form or "", writers.JsonLinesWriter)(self._write, self._name, fields)
 
@@ -82,6 +93,11 @@ def format_of_output(path: Path) -> str | None:
     if suffix in formats.FOREIGN_SUFFIXES:
         raise SettingError(f"cannot write {path}: name a file in {', '.join(formats.SUFFIXES)} or .txt")
     return formats.SUFFIXES.get(suffix)
+
+
+def format_of_shard(layout: Batch) -> str | None:
+    """The format of a source's own output."""
+    return None if layout.is_plain else OWN_TABLE if isinstance(layout, TableBatch) else layout.format
 
 
 def print_text(text: str) -> None:

@@ -182,9 +182,10 @@ def _head(chunks: Iterator[Chunk]) -> list[Chunk]:
     head: list[Chunk] = []
     for chunk in chunks:
         head.append(chunk)
-        if chunk.text.endswith("\n") if chunk.before_pause else chunk.text.strip():
-            break
-        if chunk.before_pause and "\n" in chunk.text.lstrip():
+        text = chunk.text
+        if text.strip() in ("[", "{"):  # The next line shows whether it is JSON.
+            continue
+        if (text.endswith("\n") or "\n" in text.lstrip()) if chunk.before_pause else text.strip():
             break
     return head
 

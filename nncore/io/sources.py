@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from nncore.errors import InputError, warn
 from nncore.io import lines
+from nncore.io.formats import SUFFIXES, suffix_of
 
 NOT_DATA = re.compile(
     r"(readme|licen[cs]e|changelog|dataset_infos?|dataset_dict)(\.\w+)?|.*\.(md5|sha256|crc|py|nnc|checkpoint|partial)",
@@ -97,7 +98,11 @@ def _sources_at(path: Path) -> list[Source]:
         warn(f"left out of {path}, as not data: {', '.join(sorted({file.name for file in others})[:5])}")
     if len(others) == len(files):
         raise InputError(f"the folder {path} holds no data files")
-    return [Source(file, folder=path) for file in files if file not in others]
+    files = [file for file in files if file not in others]
+    untold = [file for file in files if suffix_of(file) not in SUFFIXES]
+    if 0 < len(untold) < len(files):
+        warn(f"{untold[0]} is read too, though it is not named as the other data in {path} is")
+    return [Source(file, folder=path) for file in files]
 
 
 def _files_in(folder: Path) -> Iterator[Path]:

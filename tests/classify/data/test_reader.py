@@ -104,6 +104,11 @@ def test_labels_may_stand_anywhere_in_a_line(saved):
     assert meaning(examples(file)) == meaning([("one two", ("a", "b")), ("x__label__no", ("c",))])
 
 
+def test_labels_may_have_another_prefix_or_be_an_object_of_flags():
+    assert examples(["#a one #b"], label_prefix="#") == [(" one ", ("a", "b"))]
+    assert examples([{"text": "one", "label": {"a": 0.0, "b": 1.0}}]) == [("one", ("b",))]
+
+
 def test_named_columns_and_several_labels_in_a_cell(saved):
     file = saved("Title,Body,Tags,label\nbig,news,a|b c,x\n")
     options = {"text_columns": ["title", "body"], "label_column": "tags", "label_separator": "|"}
@@ -157,6 +162,8 @@ def test_missing_numbers_are_kept_for_imputing_only_on_request(saved):
         ("a.csv", NUMBERS + "3,1e999,a\n", r"line 4, column 'height': the value is infinite"),
         ("a.csv", NUMBERS + '3,"2,5",a\n', r"line 4, .* not a number with a decimal point; see --decimal"),
         ("a.csv", "a;label\n1,500;x\n", r"line 2, column 'a': the comma .* --decimal"),
+        ("a.csv", "a;label\n1.500;x\n2.300;y\n950;x\n", r"line 2, column 'a': the point .* --decimal"),
+        ("a.csv", "text,label\nok,x\nno,nan\n", r"line 3, column 'label': the label is missing"),
         ("a.tsv", 'label\ttext\na\t"open\nb\tlost\nc\t15"\n', r"line 2: .* look like rows .* --no-quotes"),
         ("a.csv", "statement,it is\nquestion,is it\nquestion,so\n", r"line 1: cannot tell .* --column-names"),
         ("a.csv", "question,how do I pay\nquestion,where\n", r"looks like an example.* --column-names"),
@@ -272,6 +279,8 @@ def test_misuse_from_python_names_the_fix():
         read("train.txt")
     with pytest.raises(TypeError, match="row 2 must be a pair"):
         read([("a", "x"), "b"])
+    with pytest.raises(InputError, match=r"pass the labels as labels=$"):
+        read(["a text"])
     with pytest.raises(InputError, match="2 examples, but labels for 1"):
         paired(["a", "b"], ["x"])
     with pytest.raises(SettingError, match="one character"):
