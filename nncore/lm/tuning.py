@@ -14,6 +14,7 @@ _TIED: Recipe = {
     "tied": True,
     "embedding_size": 128,
     "hidden_size": 256,
+    "initial_embeddings": "counts",
     "samples": 512,
     "batch_size": 512,
     "warmup_steps": 100,
@@ -25,7 +26,7 @@ _TIED: Recipe = {
 _SUMS: Recipe = {**_TIED, "context": 3, "decays": (0.7, 0.95), "direct": True, "skip_layers": 1}
 PRESETS: dict[str, Recipe] = {
     "fast": {**_TIED, "epochs": 3, "self_normalisation": 0.15, "softmax": "auto", "word_classes": 384},
-    "default": {**_SUMS, "epochs": 2, "learning_rate": 0.006, "softmax": "auto", "word_classes": 768},
+    "default": {**_SUMS, "epochs": 2, "softmax": "auto", "word_classes": 768},
     "best": {
         **_SUMS,
         "context": 4,
@@ -82,6 +83,16 @@ FREQUENCY_POWER = 0.75
 """The sampled softmax draws words in proportion to this power of their frequency."""
 ALONE_SHARE = 0.05
 """The share of a document's examples whose earlier lines are hidden, so that a lone line scores well too."""
+
+# Embeddings that start from counts. `neural/cooccurrence.py` gives the formula.
+
+COOCCURRENCE_TOKENS, COOCCURRENCE_DISTANCE, COOCCURRENCE_ITERATIONS = 8_000_000, 2, 3
+"""A longer text is sampled. Neighbours count up to this distance on each side."""
+PAIR_DISCOUNT, NEIGHBOUR_POWER, PMI_SHIFT = 0.7, 0.75, 3
+HALF_TRUSTED_COUNT = 3
+"""A word that is seen this often gets a vector of half the usual squared length."""
+COUNTED_DEVIATION, RANDOM_SHARE = 0.12, 0.3
+"""The deviation of the vectors, and the factor on the random ones that are added to tell like words apart."""
 
 # The two-level softmax, which `neural/word_classes.py` fits.
 

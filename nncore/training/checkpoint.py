@@ -72,8 +72,8 @@ def load_checkpoint(path: Path, run: dict[str, Any], net: Module, optimiser: Opt
     return RunState(run["settings"]["patience"], **header["state"], best_weights=best, history=history)
 
 
-def stored_precision(path: Path) -> Any:
-    return _read(path).header["settings"]["precision"]
+def stored_settings(path: Path) -> dict[str, Any]:
+    return dict(_read(path).header["settings"])
 
 
 def _read(path: Path) -> Contents:

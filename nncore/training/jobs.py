@@ -5,15 +5,15 @@ import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from nncore.errors import DivergenceError, SettingError
 from nncore.io.atomic import PathLike, reserved
 from nncore.io.kinds import FileKind
 from nncore.registry import get_backend
-from nncore.training.checkpoint import stored_precision
+from nncore.training.checkpoint import stored_settings
 from nncore.training.mpi import MpiProcessGroup
 from nncore.training.process_group import ProcessGroup
 from nncore.training.settings import TrainingSettings
@@ -114,5 +114,17 @@ def with_resolved_precision(settings: AnySettings) -> AnySettings:
     """Replace a precision of `auto` by that of the run being resumed, or else by the backend's choice."""
     path = current_job().checkpoint
     if settings.precision == "auto" and path is not None and path.exists():
-        return replace(settings, precision=stored_precision(path))
+        return replace(settings, precision=stored_settings(path)["precision"])
     return replace(settings, precision=get_backend().resolve_precision(settings.precision))
+
+
+def outdated_recipe(kind: type[TrainingSettings]) -> dict[str, Any]:
+    """All settings of the run being resumed if an earlier version began it, whose presets may have differed.
+
+    Such a checkpoint lacks some of today's settings, and their defaults mean what it did.
+    """
+    path = current_job().checkpoint
+    if path is None or not path.exists():
+        return {}
+    stored, defaults = stored_settings(path), asdict(kind())
+    return defaults | stored if stored.keys() < defaults.keys() else {}

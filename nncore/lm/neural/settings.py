@@ -42,6 +42,10 @@ class NetworkSettings(TrainingSettings):
     direct: bool = setting(
         _preset(False), "Add the last decayed sum to the vector that tied embeddings are scored by."
     )
+    initial_embeddings: Literal["random", "counts"] = setting(
+        _preset("random"),
+        "counts starts them from the counts of each word's neighbours. --vectors overrides it.",
+    )
     input_dropout: float | None = setting(
         _preset(None), "Overrides dropout for the inputs.", at_least=0, below=1
     )

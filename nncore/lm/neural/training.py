@@ -18,6 +18,7 @@ from nncore.io.sources import Data, name_of
 from nncore.lm.filtering.calibration import MAX_CHARACTERS
 from nncore.lm.neural import warm_start
 from nncore.lm.neural.batch_loss import NextWordLoss
+from nncore.lm.neural.cooccurrence import start_from_counts
 from nncore.lm.neural.inference import Inference
 from nncore.lm.neural.network import DenseInput, NgramNet
 from nncore.lm.neural.parts import ModelParts
@@ -47,7 +48,8 @@ def train(
     sources: Sources, preset: Preset, changes: dict[str, Any], progress: training.ProgressCallback | bool
 ) -> tuple[ModelParts, Corpus]:
     """Read the text, and fit a net to it on the backend in force."""
-    changes, earlier = _with_implied(sources, changes), sources.start_from
+    changes = training.outdated_recipe(LanguageModelSettings) | _with_implied(sources, changes)
+    earlier = sources.start_from
     corpus = _read(sources, from_preset(preset, changes), lambda tokens: from_preset(preset, changes, tokens))
     changes, vectors = {**changes, "tokenizer": corpus.tokenizer.kind}, None
     if sources.vectors is not None:
@@ -72,6 +74,8 @@ def train(
         net.input.embedding.table.requires_grad = not settings.freeze_embeddings
         if vectors is not None:
             warm_start.copy_vectors(vectors, net.input.embedding.table, corpus.vocabulary)
+        elif earlier is None and settings.initial_embeddings == "counts":
+            start_from_counts(net.input.embedding.table, corpus)
 
     def finish() -> None:
         if net.classes is not None:
