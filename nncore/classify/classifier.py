@@ -1,9 +1,10 @@
 """What every classifier of examples does with its scores: predicting and evaluating."""
 
 from abc import abstractmethod
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, neg
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -22,7 +23,7 @@ from nncore.io.fields import Answer
 from nncore.io.jobs import Counts, identity_of, write_answers
 from nncore.labels.label_sets import Label, name_of_label
 from nncore.labels.metrics import Evaluation, Evaluator
-from nncore.labels.ranking import FIRST_GUESS, Prediction, Ranking, Top, check_choice, rank
+from nncore.labels.ranking import FIRST_GUESS, Likeliest, Prediction, Ranking, check_choice, rank
 from nncore.labels.tasks import Task
 from nncore.model import Model
 from nncore_jit.threads import in_threads
@@ -73,7 +74,7 @@ class Classifier(Model):
         """Several threads may call it at once."""
 
     @abstractmethod
-    def _top_of_text(self, text: str, k: int) -> Top | None:
+    def _top_of_text(self, text: str, k: int) -> Likeliest | None:
         """One text's likeliest labels by a quick path, or None if it must be scored as a block."""
 
     def predict(
@@ -100,9 +101,10 @@ class Classifier(Model):
         limit, least = self._choice(k, threshold)
         places = min(len(self.labels), limit or FIRST_GUESS)
         if (top := self._top_of_text(text, places)) is not None:
-            [probabilities], [numbers] = top[0].tolist(), top[1].tolist()
-            while probabilities and probabilities[-1] < least:
-                del probabilities[-1], numbers[-1]
+            probabilities, numbers = top
+            if probabilities[-1] < least:
+                count = bisect_right(probabilities, -least, key=neg)
+                del probabilities[count:], numbers[count:]
             if limit or len(numbers) < places or places == len(self.labels):
                 return [self.labels[number] for number in numbers], probabilities
         [found] = self.map_rankings(lambda found: found, [text], k, threshold, {})

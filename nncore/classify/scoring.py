@@ -7,7 +7,7 @@ from typing import NamedTuple
 from nncore.classify.features.known import KnownFeatures, empty_bags
 from nncore.classify.network import Batch, ClassifierNet
 from nncore.labels.calibration import Calibration
-from nncore.labels.ranking import Top
+from nncore.labels.ranking import Likeliest, Top
 from nncore.labels.tasks import Task
 from nncore.nn.recording import RecordingPool
 from nncore.text.tokenizers import Tokenizer
@@ -66,8 +66,8 @@ class SingleTextScorer:
         self._as_line = Tokenizer(lowercase=lowercase).spaced_line
         self._run = RecordingPool(partial(_record, features, scorer)).run
 
-    def top(self, text: str, k: int) -> Top | None:
-        """The (1, k) probabilities and numbers of the likeliest labels, or None if the text is too long."""
+    def top(self, text: str, k: int) -> Likeliest | None:
+        """The k probabilities and numbers of the likeliest labels, or None if the text is too long."""
         line = self._as_line(text)
         if len(line) > MAX_LINE_BYTES:
             return None
@@ -82,18 +82,20 @@ class SingleTextScorer:
 
 def _record(
     features: KnownFeatures, scorer: CalibratedNet, key: tuple[int, int, int], _line: bytes
-) -> Callable[[bytes], tuple[int, Top | None]]:
+) -> Callable[[bytes], tuple[int, Likeliest | None]]:
     """A function from a line to its number of entries and, if those fit the capacity, its top k labels."""
     _, capacity, k = key
     # A filler writes to scratch arrays, so each recording has its own.
     fill = features.filler(min(MAX_LINE_BYTES, BYTES_PER_ENTRY * (capacity + 1)))
-    ids, weights, offsets = bags = empty_bags(capacity, 1)
-    replay = scorer.ops.record_function(
+    bags = empty_bags(capacity, 1)
+    replay = scorer.ops.record_shared(
         lambda *arrays: top_labels(scorer.ops, scorer.score(Batch(Bags(*arrays), None)), k), *bags
     )
 
-    def top(line: bytes) -> tuple[int, Top | None]:
-        entries = fill(line, bags)
-        return entries, replay(ids, weights, offsets) if entries <= capacity else None
+    def top(line: bytes) -> tuple[int, Likeliest | None]:
+        if (entries := fill(line, bags)) > capacity:
+            return entries, None
+        probabilities, labels = replay()
+        return entries, (probabilities.tolist()[0], labels.tolist()[0])
 
     return top

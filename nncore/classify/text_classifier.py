@@ -18,7 +18,7 @@ from nncore.classify.scoring import CalibratedNet, Scored, SingleTextScorer
 from nncore.classify.shrinking import shrunk
 from nncore.errors import InputError
 from nncore.io.atomic import PathLike
-from nncore.labels.ranking import Top
+from nncore.labels.ranking import Likeliest
 from nncore.registry import use_backend
 from nncore.training import ProgressCallback
 from nncore_jit.threads import shared_property
@@ -124,7 +124,7 @@ class TextClassifier(ClassifierParts, Classifier):
             numbers = ops.from_numpy(self.scaling.apply(block.numbers), copy=False)
         return self._scorer.score(Batch(bags, numbers))
 
-    def _top_of_text(self, text: str, k: int) -> Top | None:
+    def _top_of_text(self, text: str, k: int) -> Likeliest | None:
         return None if self._replay is None else self._replay.top(text, k)
 
     @shared_property

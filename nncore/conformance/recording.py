@@ -56,6 +56,7 @@ def recording_checks() -> Iterator[Check]:
         "one-in-each-thread": _verify_one_in_each_thread,
         "handed-to-another-thread": _verify_handed_over,
         "record_function": _verify_function,
+        "record_shared": _verify_shared,
     }
     return (Check("recording", case, verify) for case, verify in verifiers.items())
 
@@ -112,3 +113,11 @@ def _verify_function(backend: Backend) -> None:
         compare("after an error, the second result", call([1, 2], 1)[1], exact(np.array([1, 2])))
     else:
         raise Mismatch("no IndexRangeError was raised, though a row is past the end")
+
+
+def _verify_shared(backend: Backend) -> None:
+    x = np.zeros(COLUMNS, "float32")
+    call = backend.record_shared(lambda x: [backend.add(x, x)], x)
+    for i in range(3):
+        x[:] = np.arange(i, i + COLUMNS)
+        compare(f"the result of call {i}", call()[0], exact(2 * x))

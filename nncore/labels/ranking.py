@@ -14,6 +14,8 @@ from nncore.text.ragged import Ragged
 
 Top: TypeAlias = Sequence[NDArray[Any]]
 """The (examples, places) probabilities and numbers of the likeliest labels, best first."""
+Likeliest: TypeAlias = tuple[list[float], list[int]]
+"""The same for one example, as lists."""
 
 FIRST_GUESS = 8
 """How many labels are ranked at first, when only a threshold says how many are wanted."""

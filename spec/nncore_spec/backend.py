@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -106,6 +107,15 @@ class Backend(Definitions):
             return [self.to_numpy(output) for output in outputs]
 
         return call
+
+    def record_shared(
+        self, function: Callable[..., Sequence[Array]], *inputs: NDArray[Any]
+    ) -> Callable[[], Sequence[NDArray[Any]]]:
+        """`record_function` without its copies, for a backend whose arrays are in the host's memory.
+
+        Each call reads the C-contiguous `inputs` as they are then. It may overwrite the last one's results.
+        """
+        return partial(self.record_function(function, *inputs), *inputs)
 
     def synchronize(self) -> None:
         """Wait until all earlier ops have finished."""

@@ -64,6 +64,7 @@ def _introduction() -> Iterator[str]:
     yield "## Recording a step"
     yield f"`record(step)`: {_doc(Backend.record)}"
     yield f"`record_function(function, *examples)`: {_doc(Backend.record_function)}"
+    yield f"`record_shared(function, *inputs)`: {_doc(Backend.record_shared)}"
 
 
 def _group(group: ModuleType) -> Iterator[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nncore_backends.numba.machine.pool import POOL
-from nncore_backends.numba.machine.tape import Tape, is_recording, on_host
+from nncore_backends.numba.machine.tape import Tape, is_recording, on_host, recorded
 from nncore_backends.numba.ops.activations import ActivationKernels
 from nncore_backends.numba.ops.bags import BagKernels
 from nncore_backends.numba.ops.base import empty_like
@@ -82,19 +82,30 @@ class NumbaBackend(
     def record_function(
         self, function: Callable[..., Sequence[Array]], *examples: NDArray[Any]
     ) -> Callable[..., list[NDArray[Any]]]:
-        inputs, outputs = [self.from_numpy(example) for example in examples], list[Array]()
-        run = Tape(lambda: outputs.extend(function(*inputs)))
-        run(1)
+        inputs = [self.from_numpy(example) for example in examples]
+        run = self.record_shared(function, *inputs)
 
         def call(*values: ArrayLike) -> list[NDArray[Any]]:
-            _refuse_while_recording("a recorded function")
             for array, value in zip(inputs, values, strict=True):
                 if (given := np.asarray(value, array.dtype)).shape == array.shape:
                     array[...] = given
                 else:
                     self.assign(array, given)  # This raises the specification's error.
-            run(1)
-            return [output.copy() for output in outputs]
+            return [output.copy() for output in run()]
+
+        return call
+
+    def record_shared(
+        self, function: Callable[..., Sequence[Array]], *inputs: NDArray[Any]
+    ) -> Callable[[], Sequence[NDArray[Any]]]:
+        outputs = list[Array]()
+        parts = recorded(lambda: outputs.extend(function(*inputs)))
+
+        def call() -> Sequence[NDArray[Any]]:
+            _refuse_while_recording("a recorded function")
+            for part in parts:
+                part()
+            return outputs
 
         return call
 

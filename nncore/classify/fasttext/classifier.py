@@ -25,7 +25,7 @@ from nncore.io.atomic import PathLike
 from nncore.io.model_file import Contents
 from nncore.io.names import TEXT
 from nncore.io.sources import refuse_bare
-from nncore.labels.ranking import Top
+from nncore.labels.ranking import Likeliest
 from nncore.nn.recording import RecordingPool
 from nncore.registry import get_backend
 from nncore.text.array_types import Bytes
@@ -130,12 +130,12 @@ class FastTextClassifier(Classifier):
             raise ModelFileError("the fastText model is damaged: its weights give NaN or infinity")
         return scored
 
-    def _top_of_text(self, text: str, k: int) -> Top | None:
+    def _top_of_text(self, text: str, k: int) -> Likeliest | None:
         line = text.encode("utf-8", "surrogatepass") + TEXT_ENDING
         if len(line) > MAX_LINE_BYTES:
             return None
         top = self._replay((1, (len(line) | MIN_CAPACITY - 1).bit_length(), k), line)
-        return top if top[0].item(0) >= 0 else None  # A block explains a NaN.
+        return top if top[0][0] >= 0 else None  # A block explains a NaN.
 
     def _exercise(self) -> None:
         if not self.backend.implements("top_k"):  # It has no kernels to choose between, and may be slow.
@@ -161,22 +161,21 @@ def prefix_of(labels: Sequence[str]) -> str:
 
 def _record(
     features: Features, net: FastTextNet, key: tuple[int, int, int], _line: bytes
-) -> Callable[[bytes], Top]:
+) -> Callable[[bytes], Likeliest]:
     """A function from one line to its top labels. The key holds the capacity's logarithm, and k."""
     _, size_bits, k = key
-    ops, (list_rows, bag) = net.ops, features.lister(1 << size_bits)
-    ones = ops.full((len(bag) - 2,), 1)
+    ops, (list_rows, (rows, offsets, count)) = net.ops, features.lister(1 << size_bits)
+    ones = ops.full(rows.shape, 1)
 
-    def top(bag: Array) -> TopK:
-        offsets, ids = ops.slice(bag, 0, 0, 2), ops.slice(bag, 0, 2, bag.shape[0])
-        count = ops.cast(ops.slice(bag, 0, 1, 2), "float32")
-        sums = ops.embedding_bag(net.table, ids, ones, offsets)
+    def top(rows: Array, offsets: Array, count: Array) -> TopK:
+        sums = ops.embedding_bag(net.table, rows, ones, offsets)
         return top_labels(ops, net.score(ops.divide(sums, count)), k)
 
-    replay = ops.record_function(top, bag)
+    replay = ops.record_shared(top, rows, offsets, count)
 
-    def call(line: bytes) -> Top:
+    def call(line: bytes) -> Likeliest:
         list_rows(line)
-        return replay(bag)
+        probabilities, labels = replay()
+        return probabilities.tolist()[0], labels.tolist()[0]
 
     return call

@@ -52,6 +52,15 @@ class SplitTexts(NamedTuple):
     offsets: Integers
 
 
+class OneBag(NamedTuple):
+    rows: Integers
+    """Those of one text. Those of earlier texts remain after them, as padding."""
+    offsets: Integers
+    """(2,)"""
+    count: NDArray[np.float32]
+    """(1,) what the sum of the rows is divided by."""
+
+
 class _Scheme(NamedTuple):
     """How a model maps words and n-grams to rows."""
 
@@ -125,11 +134,10 @@ class Features:
         _list_ngram_rows(self._scheme, hashes, texts.offsets, rows, offsets)
         return self._pruned(rows, offsets)
 
-    def lister(self, longest: int) -> tuple[Callable[[bytes], None], Integers]:
+    def lister(self, longest: int) -> tuple[Callable[[bytes], None], OneBag]:
         """A quick function for one text that has its `TEXT_ENDING`, and is at most `longest` bytes with it.
 
-        It fills the array that comes with it: the two offsets of a bag, and then the text's rows. Those
-        of earlier texts remain as padding. It serves one thread at a time.
+        It fills the bag that comes with it, and serves one thread at a time.
         """
         words = longest // 2
         capacity = self._capacity(longest, words) + words * (self._scheme.word_ngrams - 1)
@@ -140,7 +148,7 @@ class Features:
             marked=np.empty(longest, np.uint8),
             offsets=np.zeros(words + 1, np.int64),
             rows=np.empty(capacity, np.int64),
-            bag=np.zeros(2 + capacity, np.int64),
+            bag=OneBag(np.zeros(capacity, np.int64), np.zeros(2, np.int64), np.ones(1, np.float32)),
         )
         return _list_text_rows.bind(work, b""), work.bag
 
@@ -161,20 +169,21 @@ class _Workspace(NamedTuple):
     marked: Bytes
     offsets: Integers
     rows: Integers
-    bag: Integers
+    bag: OneBag
 
 
 @kernel
 def _list_text_rows(work: _Workspace, text: bytes) -> None:
     scheme, words, bag = work.scheme, work.words, work.bag
-    rows = work.rows if len(scheme.kept) else bag[2:]
+    rows = work.rows if len(scheme.kept) else bag.rows
     count = _split_text(scheme, text, 0, words, 0)
     _list_word_rows(
         scheme, text, words.keys[:count], words.starts, work.entries, work.marked, rows, work.offsets
     )
-    bag[1] = _add_word_ngrams(scheme, words.hashes[:count], rows, work.offsets[count])
+    bag.offsets[1] = _add_word_ngrams(scheme, words.hashes[:count], rows, work.offsets[count])
     if len(scheme.kept):
-        _prune(scheme.kept, rows[: bag[1]], bag[:2], bag[2:])
+        _prune(scheme.kept, rows[: bag.offsets[1]], bag.offsets, bag.rows)
+    bag.count[0] = max(bag.offsets[1], 1)
 
 
 @kernel

@@ -113,10 +113,11 @@ class _FastText:
 
     def _choice(self, k: int, threshold: float) -> tuple[int, float]:
         """fastText compares a probability before it adds `SMOOTHING`. Its tree drops those below that."""
-        is_smoothed = isinstance(self.classifier, FastTextClassifier)
-        if is_smoothed and 0 <= threshold < 1 - SMOOTHING and (threshold or self._arguments.loss == "hs"):
+        if threshold <= 0:
+            threshold = 0.0 if threshold or self._arguments.loss != "hs" else SMOOTHING
+        elif threshold <= 1 - SMOOTHING and isinstance(self.classifier, FastTextClassifier):
             threshold += SMOOTHING
-        return len(self.labels) if k == -1 else k, max(threshold, 0.0)
+        return len(self.labels) if k == -1 else k, threshold
 
     def _rows(self, found: Ranking) -> tuple[list[list[str]], list[NDArray[np.float32]]]:
         labels, probabilities = found.labels, found.probabilities

@@ -69,14 +69,19 @@ class Tape:
         elif self._parts is not None:
             _replay(self._parts, times)
         elif times > 0:
-            parts: list[Callable[[], None]] = []
-            token = _recording.set(parts)
-            try:
-                self._step()
-            finally:
-                _recording.reset(token)
-            self._parts = parts
-            _replay(parts, times - 1)
+            self._parts = recorded(self._step)
+            _replay(self._parts, times - 1)
+
+
+def recorded(step: Callable[[], None]) -> list[Callable[[], None]]:
+    """Call `step`. Calling the parts that this returns, in order, does its work again."""
+    parts: list[Callable[[], None]] = []
+    token = _recording.set(parts)
+    try:
+        step()
+    finally:
+        _recording.reset(token)
+    return parts
 
 
 def _replay(parts: list[Callable[[], None]], times: int) -> None:
