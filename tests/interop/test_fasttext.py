@@ -20,7 +20,11 @@ def model(tmp_path_factory):
 
 
 def test_results_have_fasttext_s_shapes(model):
-    assert model.labels == model.get_labels() == ["__label__food", "__label__sport", "__label__travel"]
+    assert (
+        sorted(model.labels)
+        == sorted(model.get_labels())
+        == ["__label__food", "__label__sport", "__label__travel"]
+    )
     labels, probabilities = model.predict("bread soup\n")
     assert (labels, probabilities.shape) == (("__label__food",), (1,))
     assert model.predict("bread", k=-1)[1].sum() == pytest.approx(1)
@@ -54,9 +58,11 @@ def test_a_program_that_trains_saves_and_loads_runs(tmp_path):
         )
     assert (model.classifier.task, model.classifier.settings.word_ngrams) == ("multi-label", 3)
     assert model.words == ["tea", ",", "cake"]
+    assert not model.is_quantized()
     model.quantize(input=str(path), retrain=True)
     model.save_model(str(tmp_path / "model.bin"))
     loaded = fasttext.load_model(str(tmp_path / "model.bin"))
+    assert loaded.is_quantized()
     assert loaded.predict("cake")[0] == ("__label__b",)
     assert loaded["cake"].shape == (loaded.get_dimension(),)
     assert loaded.get_sentence_vector("cake").tolist() == model.get_word_vector("Cake").tolist()
@@ -86,10 +92,25 @@ def test_training_takes_positions_any_prefix_and_unlabelled_lines(tmp_path):
         fasttext.train_supervised(path, 0.5, 10, label="#", verbose=0).save_model(tmp_path / "model.bin")
     model = fasttext.load_model(tmp_path / "model.bin")
     assert model.predict("cake")[0] == ("#a",)
+    labels, counts = model.get_labels(include_freq=True)
+    assert (model.labels, labels, counts.tolist()) == (["#b", "#a"], ["#b", "#a"], [2, 1])
     assert model.test(path) == (3, 1, 1)
     assert model.dim == model.f.getArgs().dim == len(model["tea"])
     with pytest.raises(TypeError, match="'lr'"):
         fasttext.train_supervised(path, 0.5, lr=0.5)
+
+
+@pytest.mark.usefixtures("on_numpy")
+def test_a_cutoff_or_a_model_size_makes_the_file_smaller(tmp_path):
+    def size_of(model):
+        model.save_model(tmp_path / "model.bin")
+        return (tmp_path / "model.bin").stat().st_size
+
+    train = partial(fasttext.train_supervised, written(tmp_path / "train.txt", lines(pairs())), verbose=0)
+    whole = size_of(model := train(epochs=1, autotuneModelSize=""))
+    assert size_of(train(epochs=1, autotuneModelSize=whole * 3 // 4)) <= whole * 3 // 4
+    model.quantize(cutoff=20)
+    assert len(model.classifier.features) == 20
 
 
 @pytest.fixture

@@ -67,8 +67,10 @@ class _Scheme(NamedTuple):
     entries: KeyArrays
     words: int
     buckets: int
-    kept: NDArray[np.int32]
-    """If pruned, what each row's number became, plus 1, or 0. The last item serves all later rows."""
+    kept: Bytes
+    """If pruned, a bit for each row that there was before: whether it is still there."""
+    renumbered: NDArray[np.int32]
+    """What the number of each such row became. The last item stands for all later rows."""
     shortest: int
     longest: int
     """The lengths of character n-grams."""
@@ -83,12 +85,13 @@ class Features:
     """Threads may share it."""
 
     def __init__(self, file: FastTextFile) -> None:
-        arguments, dictionary, kept = file.arguments, file.dictionary, np.zeros(0, np.int32)
-        words = len(dictionary.words)
+        arguments, dictionary = file.arguments, file.dictionary
+        words, kept, renumbered = len(dictionary.words), np.zeros(0, np.uint8), np.zeros(0, np.int32)
         if file.kept is not None:
-            before, after = (words + file.kept).T
-            kept = np.zeros(before.max(initial=words) + 2, np.int32)
-            kept[:words], kept[before] = np.arange(words) + 1, after + 1
+            before, after = (np.concatenate([np.arange(words), words + column]) for column in file.kept.T)
+            renumbered = np.zeros(before.max() + 2, np.int32)
+            kept, renumbered[before] = np.zeros(len(renumbered) // 8 + 1, np.uint8), after
+            np.bitwise_or.at(kept, before >> 3, (1 << (before & 7)).astype(np.uint8))
         starts_label = np.zeros(256, bool)
         starts_label[[label[0] for label in (DEFAULT_PREFIX, *dictionary.spellings(dictionary.labels))]] = (
             True
@@ -98,6 +101,7 @@ class Features:
             words=words,
             buckets=arguments.bucket,
             kept=kept,
+            renumbered=renumbered,
             shortest=max(arguments.minn, 1),
             longest=arguments.maxn,
             word_ngrams=max(arguments.wordNgrams, 1),
@@ -158,7 +162,7 @@ class Features:
 
     def _pruned(self, rows: Integers, offsets: Integers) -> Ragged:
         if len(self._scheme.kept):
-            _prune(self._scheme.kept, rows[: offsets[-1]], offsets, rows)
+            _prune(self._scheme, rows[: offsets[-1]], offsets, rows)
         return Ragged(rows[: offsets[-1]], offsets)
 
 
@@ -182,7 +186,7 @@ def _list_text_rows(work: _Workspace, text: bytes) -> None:
     )
     bag.offsets[1] = _add_word_ngrams(scheme, words.hashes[:count], rows, work.offsets[count])
     if len(scheme.kept):
-        _prune(scheme.kept, rows[: bag.offsets[1]], bag.offsets, bag.rows)
+        _prune(scheme, rows[: bag.offsets[1]], bag.offsets, bag.rows)
     bag.count[0] = max(bag.offsets[1], 1)
 
 
@@ -290,16 +294,20 @@ def _add_word_ngrams(scheme: _Scheme, hashes: NDArray[np.int32], rows: Integers,
 
 
 @kernel
-def _prune(kept: NDArray[np.int32], rows: Integers, offsets: Integers, out: Integers) -> None:
-    """Renumber the rows of some bags, and drop those that pruning did. `out` may be `rows`."""
-    for i in range(len(rows)):  # With no branches in this pass, the processor waits for many items at once.
-        rows[i] = kept[np.uint64(min(rows[i], len(kept) - 1))]
+def _prune(scheme: _Scheme, rows: Integers, offsets: Integers, out: Integers) -> None:
+    """Drop the rows of some bags that pruning dropped, and renumber the others. `out` may be `rows`."""
+    beyond = len(scheme.renumbered) - 1
+    for i in range(len(rows)):  # No branch depends on what is kept, since none could be predicted.
+        row = min(rows[i], beyond)
+        rows[i] = row << 1 | scheme.kept[np.uint64(row >> 3)] >> (row & 7) & 1
     size = start = 0
     for bag in range(1, len(offsets)):
-        for row in rows[start : offsets[bag]]:
-            out[np.uint64(size)] = max(row - 1, 0)
-            size += row > 0
+        for flagged in rows[start : offsets[bag]]:
+            out[np.uint64(size)] = flagged >> 1
+            size += flagged & 1
         start, offsets[bag] = offsets[bag], size
+    for i in range(min(size + 1, len(rows))):  # The last is padding, which must be in range too.
+        out[i] = scheme.renumbered[np.uint64(min(out[i], beyond))]
 
 
 @kernel(inline=True)

@@ -27,6 +27,7 @@ from nncore_jit.threads import shared_property
 from nncore_spec import Backend
 
 BOW, EOW, EOS = "<", ">", END.decode()
+QUANTISED_BITS = 4
 TOKEN = re.compile(f"[^{SPACE_BYTES.decode()}]+|\n")
 
 
@@ -55,17 +56,17 @@ class _FastText:
         self._adopt(model_path if isinstance(model_path, Classifier) else Classifier.load(model_path))
 
     def _adopt(self, model: Classifier) -> None:
+        assert isinstance(model, FastTextClassifier | TextClassifier)
         self.classifier = model
         if isinstance(model, FastTextClassifier):
             self.label, self._arguments = model.label_prefix, model.file.arguments
         else:
-            assert isinstance(model, TextClassifier)
             self.label, self._arguments = model.columns.label_prefix, _arguments_of(model)
         vars(self).update(self._arguments._asdict())
-        self._names = [self.label + str(name) for name in model.labels]
+        self._names = [self.label + name for name in model.label_names]
         self._name_array = np.array(self._names, object)
         self._name_of = dict(zip(model.labels, self._names, strict=True))
-        self._counts = dict(zip(self._names, getattr(model, "label_counts", ()), strict=False))
+        self._counts = dict(zip(self._names, model.label_counts, strict=False))
         self.labels = sorted(self._names, key=lambda name: -self._counts.get(name, 0))
         self._label_ids = {name: number for number, name in enumerate(self.labels)}
 
@@ -104,7 +105,7 @@ class _FastText:
 
     def test_label(self, path: PathLike, k: int = 1, threshold: float = 0.0) -> dict[str, dict[str, float]]:
         """The same for each of the model's labels. A ratio with nothing to divide by is 0."""
-        found = {self.label + str(name): of for name, of in self._evaluate(path, k, threshold).labels.items()}
+        found = {self.label + name: of for name, of in self._evaluate(path, k, threshold).labels.items()}
         figures = (found.get(label, LabelFigures(0.0, 0.0, 0.0, 0)) for label in self.labels)
         return {
             label: {"precision": of.precision, "recall": of.recall, "f1score": of.f1}
@@ -235,11 +236,18 @@ class _FastText:
 
     # Files
 
-    def quantize(self, *_: Any, **__: Any) -> None:
-        """Does nothing: the model's table is already sized to its data, and is saved in 16 bits."""
+    def quantize(self, input: Any = None, qout: bool = False, cutoff: int = 0, *_: Any, **__: Any) -> None:
+        """Keep 4 bits of each weight, and with a `cutoff` only so many features. It needs no retraining."""
+        if not isinstance(self.classifier, TextClassifier):
+            raise InputError(
+                "nncore quantises only the models that it trained, and fastText trained this one"
+            )
+        self._adopt(self.classifier.shrunk(max_features=cutoff or None, bits=QUANTISED_BITS))
 
     def is_quantized(self) -> bool:
-        return isinstance(self.classifier, FastTextClassifier) and self._file.is_quantised
+        if isinstance(self.classifier, TextClassifier):
+            return self.classifier.settings.bits == QUANTISED_BITS
+        return self._file.is_quantised
 
     def save_model(self, path: PathLike) -> None:
         """A model of fastText's is written in its format. Any other is an nncore file, whatever the name."""

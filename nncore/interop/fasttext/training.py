@@ -24,12 +24,13 @@ SETTINGS = {
     "pretrainedVectors": "vectors",
     "pretrained_vectors": "vectors",
     "autotuneValidationFile": "valid",
+    "autotuneModelSize": "max_size",
 }
 """The arguments that carry over under another name."""
 IGNORED = {
     *("lr", "lrUpdateRate", "epoch", "dim", "bucket", "ws", "neg", "t", "minCountLabel", "thread"),
     "lr_update_rate",
-    *("autotuneMetric", "autotunePredictions", "autotuneDuration", "autotuneModelSize"),
+    *("autotuneMetric", "autotunePredictions", "autotuneDuration"),
 }
 """These tune fastText's own net and training, whose good values are not those of nncore's."""
 LOSS_SETTINGS: dict[str, dict[str, str]] = {
@@ -54,6 +55,8 @@ def train_supervised(input: PathLike, *values: Any, **arguments: Any) -> _FastTe
     settings = {SETTINGS.get(name, name): value for name, value in arguments.items() if name not in IGNORED}
     for name in ("vectors", "valid"):
         settings[name] = Path(settings[name]) if settings.get(name) else None
+    if not settings.get("max_size"):  # fastText's default is an empty string.
+        settings.pop("max_size", None)
     if settings.get("min_characters") == 0:  # fastText's way to ask for no lower limit.
         settings["min_characters"] = 1
     settings |= LOSS_SETTINGS.get(loss, {"loss": loss})

@@ -68,7 +68,7 @@ def test_an_interrupted_call_leaves_no_word_half_cached(tmp_path, monkeypatch):
     model = nncore.load(SAMPLES["softmax"].write(tmp_path / "model.bin"))
     model.vectors(["the"])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(model.features, "word_rows", interrupt)
+        patch.setattr(model.backend, "scatter_add", interrupt)
         model.vectors(TEXTS)
     assert_predicts_as_fasttext(model, SAMPLES["softmax"])
 

@@ -7,10 +7,12 @@ from nncore_backends.numba.machine.language import (
     fma,
     inline,
     item,
+    item_bytes,
     kernel,
     lanes,
     load,
     load_whole,
+    registers,
     share,
     share_range,
     splat,
@@ -21,6 +23,7 @@ from nncore_backends.numba.machine.tape import launch
 from nncore_backends.numba.ops.arrays import ENTRIES_AHEAD, ArrayKernels, set_to, unaliased
 from nncore_backends.numba.ops.base import empty, tasks_for, writable
 from nncore_backends.numba.ops.embeddings import fetch_row, weighted_sum
+from nncore_jit.target import CACHE_LINE
 from nncore_spec import Array, Bags
 
 MANY_BAGS = 512
@@ -31,18 +34,28 @@ CACHED_TABLE_BYTES, ROWS_AHEAD = 64 << 20, 24
 
 @inline
 def streamed_sum(out: Array, table: Array, ids: Array, weights: Array) -> None:
-    """`weighted_sum` to the same bits, but a whole row at a time, which keeps more fetches under way."""
-    set_to(out, 0)
-    for i in range(len(weights)):
-        fetch(table[item(ids, min(i + ROWS_AHEAD, len(ids) - 1))], 0, len(out) + lanes(out) - 1)
-        row, weight = table[item(ids, i)], item(weights, i)
-        for j in range(0, len(out), lanes(out)):
-            store(out, j, fma(weight, load(row, j), load(out, j)))
+    """`weighted_sum` to the same bits. Its first pass fetches whole rows, to have more under way at once."""
+    sums, width = registers(out), lanes(out)
+    straddling = CACHE_LINE // item_bytes(out) - 1  # A row may start anywhere in a cache line.
+    for left in range(0, len(out), 4 * width):
+        for v in range(4):
+            sums[v] = splat(out, 0)
+        for i in range(len(weights)):
+            if left == 0:
+                fetch(table[item(ids, min(i + ROWS_AHEAD, len(ids) - 1))], 0, len(out) + straddling)
+            row, weight = table[item(ids, i)], item(weights, i)
+            for v in range(4):
+                sums[v] = fma(weight, load(row, left + v * width), sums[v])
+        for v in range(4):
+            store(out, min(left + v * width, len(out)), sums[v])
 
 
 @kernel
 def sum_bags(task: int, tasks: int, out: Array, table: Array, bags: Bags) -> None:
     is_large = len(table) * table.strides[0] > CACHED_TABLE_BYTES
+    if is_large and len(out) == 1:  # No earlier bag has fetched its first rows.
+        for row in bags.ids[bags.offsets[0] : bags.offsets[1]][:ROWS_AHEAD]:
+            fetch(table[row], 0, table.shape[1])
     for bag in share_range(task, tasks, len(out), 1):
         first, last = bags.offsets[bag], bags.offsets[bag + 1]
         if is_large:
