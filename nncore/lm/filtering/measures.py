@@ -20,6 +20,10 @@ BEGINS_LETTER = np.array(
     [bytes([byte]).isalpha() or (0xC2 < byte < 0xF0 and byte != 0xE2) for byte in range(256)]
 )
 """By the first byte in UTF-8. C2 begins signs such as £, E2 punctuation and symbols, and F0 emoji."""
+SPACE_BEFORE, SPACE_AFTER, SPACED = 1, 2, 3
+SPACING = np.where(BEGINS_LETTER, SPACED, 0).astype(np.uint8)
+"""By a token's first byte."""
+SPACING[list(b"0123456789")], SPACING[list(b".,;:!?)")] = SPACED, SPACE_AFTER
 
 
 class Measures(NamedTuple):
@@ -29,7 +33,11 @@ class Measures(NamedTuple):
     cross_entropy: NDArray[np.float64]
     """The log of the perplexity."""
     gain: NDArray[np.float64]
-    """The mean of log P(token | context) − log P(token). Each is capped, and is 0 for an unknown token."""
+    """The mean of log P(token | context) − log P(token). Each is capped, and is 0 at or after an unknown word.
+
+    With the `words` tokenizer it is 0 too unless a space comes before the token. Shuffling leaves `U.S.` or
+    `well-known` whole, so their parts say nothing of word order.
+    """
     fresh_share: NDArray[np.float64]
     """Of tokens: those in no run that has occurred earlier in the record."""
     letter_share: NDArray[np.float64]
@@ -42,12 +50,14 @@ class Words(NamedTuple):
     hashes: Keys
     characters: NDArray[np.int32]
     letters: NDArray[np.int32]
+    spacing: NDArray[np.uint8]
+    """Whether prose has a `SPACE_BEFORE` it, and a `SPACE_AFTER`."""
 
     @staticmethod
     def of(text: bytes) -> "Words":
         """For words in UTF-8, with a space after each."""
         count = text.count(b" ")
-        words = Words(np.zeros(count, np.uint64), np.zeros(count, np.int32), np.zeros(count, np.int32))
+        words = Words(*(np.zeros(count, kind) for kind in (np.uint64, np.int32, np.int32, np.uint8)))
         _describe(text, words)
         return words
 
@@ -59,6 +69,7 @@ class Measurer:
         """`unigram` is the (words,) log probability of each word, whatever its context."""
         self._unigram, self._known = unigram, Words.of(join_words(vocabulary.words))
         self._known.characters[: len(SPECIAL_WORDS)] = self._known.letters[: len(SPECIAL_WORDS)] = 0
+        self._known.spacing[: len(SPECIAL_WORDS) if tokenizer.kind == "words" else None] = SPACED
         self._run = REPEATED_RUN[tokenizer.kind]
 
     def __call__(self, scored: ScoredBlock) -> Measures:
@@ -86,6 +97,8 @@ def _describe(text: bytes, words: Words) -> None:
             words.hashes[word], words.characters[word], words.letters[word] = code, characters, letters
             word, code, characters, letters = word + 1, GOLDEN, 0, 0
         else:
+            if not characters:
+                words.spacing[word] = SPACING[byte]
             code = fnv1a(code, byte)
             characters, letters = characters + BEGINS_CHARACTER[byte], letters + BEGINS_LETTER[byte]
 
@@ -106,18 +119,21 @@ def _add_up(
     size = next_unseen = 0
     for record in range(len(bounds) - 1):
         first, gain, characters, letters = size, 0.0, 0, 0
+        previous = np.uint64(END)
         for i in range(bounds[record], bounds[record + 1]):
             token = np.uint64(tokens[i])
             hashes[size] = known.hashes[token]
             characters, letters = characters + known.characters[token], letters + known.letters[token]
             if token != UNKNOWN:
-                gain += min(log_probs[i] - unigram[token], MAX_GAIN)
+                is_spaced = known.spacing[previous] & SPACE_AFTER and known.spacing[token] & SPACE_BEFORE
+                if previous != UNKNOWN and (is_spaced or token == END):
+                    gain += min(log_probs[i] - unigram[token], MAX_GAIN)
             elif next_unseen < len(unseen_positions) and unseen_positions[next_unseen] == i:
                 hashes[size] = unseen.hashes[next_unseen]
                 characters += unseen.characters[next_unseen]
                 letters += unseen.letters[next_unseen]
                 next_unseen += 1
-            size += token != END
+            size, previous = size + (token != END), token
         sums[0, record], sums[1, record] = size - first, gain
         sums[2, record], sums[3, record] = characters, letters
 

@@ -43,7 +43,7 @@ MIN_SPREAD = 0.01
 @dataclass(frozen=True)
 class FilterSettings:
     keep_fraction: float | None = None
-    """The share to keep of text like the held-out records. The default is `KEEP_FRACTION`."""
+    """The share to keep of text like the held-out records. The default depends on their length."""
     max_perplexity: float | None = None
     min_perplexity: float | None = None
 
@@ -118,10 +118,11 @@ class Resemblance(Rule):
 
         self._spreads = np.maximum(np.median(np.abs(self._shortfalls(held_out)), axis=1), MIN_SPREAD)
         self._floor, self._margin = -math.inf, math.inf
-        if (keep_fraction := settings.keep_fraction or tuning.KEEP_FRACTION) < 1:
-            totals = held_out.gain * held_out.tokens
+        totals = held_out.gain * held_out.tokens
+        self.keep_fraction = keep_fraction = settings.keep_fraction or _default_keep_fraction(totals)
+        if keep_fraction < 1:
             lowest = -_upper_limit(-totals, 1 - tuning.FLOOR_SHARE * (1 - keep_fraction))
-            self._floor = min(tuning.MIN_TOTAL_GAIN, lowest)
+            self._floor = min(tuning.FLOOR, lowest)
             passes = totals >= self._floor
             distances = self._distances(held_out).max(0)[passes]
             self._margin = _upper_limit(distances, keep_fraction / passes.mean())
@@ -162,6 +163,11 @@ class Resemblance(Rule):
 
     def _distances(self, records: Measures) -> Floats:
         return np.asarray(self._shortfalls(records) / self._spreads[:, None])
+
+
+def _default_keep_fraction(total_gains: Floats) -> float:
+    affordable = 1 - np.mean(total_gains < tuning.FLOOR) / tuning.FLOOR_SHARE
+    return float(np.clip(affordable, tuning.LOWEST_KEEP_FRACTION, tuning.KEEP_FRACTION))
 
 
 def _upper_limit(values: Floats, share: float) -> float:

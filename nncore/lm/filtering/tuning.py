@@ -1,12 +1,13 @@
-"""The tuned numbers of filtering and selecting. The filter's were chosen on IMDB's training reviews."""
+"""The tuned numbers of filtering and selecting. All were chosen on training text."""
 
-KEEP_FRACTION = 0.95
+KEEP_FRACTION, LOWEST_KEEP_FRACTION = 0.95, 0.925
+"""The default is the first, and falls towards the second if records are too short to reach `FLOOR`."""
 
 MAX_GAIN = 2.0
 """The most nats that a token may gain over its frequency, so that one lucky pair cannot save a record."""
-MIN_TOTAL_GAIN = 3.0
-"""In nats. By Markov's inequality, words drawn at random reach it at most once in e³, or 20, times."""
-FLOOR_SHARE = 0.8
+FLOOR = 1.5
+"""The least total gain, in nats. A few in a hundred short records reach it when they are shuffled."""
+FLOOR_SHARE = 0.9
 """Where records are short, the floor is lowered until it causes only this share of the drops."""
 COMMON_COUNT = 5
 """A word that held-out text has this often has a frequency there that can be trusted."""
