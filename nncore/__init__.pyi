@@ -30,3 +30,4 @@ from .lm.neural.parameter_counts import ngram_shapes as ngram_shapes
 from .model import load as load
 from .registry import get_backend as get_backend
 from .registry import use_backend as use_backend
+from .tag.tagger import Tagger as Tagger

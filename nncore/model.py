@@ -23,6 +23,7 @@ KINDS = {
     "mixed-lm": "nncore.lm.mixture:MixedModel",
     "text-classifier": "nncore.classify.text_classifier:TextClassifier",
     "fasttext-classifier": "nncore.classify.fasttext.classifier:FastTextClassifier",
+    "tagger": "nncore.tag.tagger:Tagger",
     "perceptron": "nncore.linear.perceptron:Perceptron",
     "logistic-regression": "nncore.linear.logistic_regression:LogisticRegression",
 }

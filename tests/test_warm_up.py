@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from nncore import CountModel, LanguageModel, LogisticRegression, Perceptron, TextClassifier
+from nncore import CountModel, LanguageModel, LogisticRegression, Perceptron, Tagger, TextClassifier
 from nncore.classify.fasttext.classifier import FastTextClassifier
 from nncore.lm.mixture import MixedModel
 from tests.classify.fasttext.files import Sample
@@ -30,6 +30,11 @@ for text in {TEXTS}:
 for count in 2, 5, 50, 40_000:
     texts = ['w1'] * count
     model.predict(texts, k=2), model.predict(texts, k=200), model.probabilities(texts)
+"""
+TAGGER = f"""
+for text in {TEXTS}:
+    model.tag([text.split()]), model.tag([text.split()] * 50), model.spans([text])
+[model.tag([['w1'] * count]) for count in range(130)]
 """
 NUMBERS = "[model.predict([[1, 2]] * count, k=2) for count in (2, 5, 50, 40_000)]"
 
@@ -83,6 +88,14 @@ CASES = {
         )
         for kind in (Perceptron, LogisticRegression)
         for classes in (2, 3)
+    },
+    **{
+        f"tagger of {tags}": (
+            lambda tags=tags: Tagger.train([(line.split()[:2], tags) for line in LINES], epochs=1),
+            "model.tag([['w1']])",
+            TAGGER,
+        )
+        for tags in (["X", "Y"], ["B-X", "O"])
     },
     "binary": (lambda: classifier(lambda i: str(i % 2)), "model.predict(['w1'])", CLASSIFIER),
     "evaluate": (lambda: classifier(lambda i: str(i % 2)), "model.evaluate([('w1', '0')])", CLASSIFIER),

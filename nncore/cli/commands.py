@@ -10,6 +10,7 @@ from typer.core import TyperCommand, TyperGroup
 COMMANDS = {
     "lm": ("nncore.cli.lm:app", "Train language models, and score, filter or generate text."),
     "classify": ("nncore.cli.classify:app", "Train and use classifiers of texts and tables."),
+    "tag": ("nncore.cli.tag:app", "Train and use taggers of words and spans."),
     "vectors": ("nncore.cli.vectors:app", "Export and explore a model's word vectors."),
     "info": ("nncore.cli.facts:info", "Describe a model file."),
     "backends": ("nncore.cli.facts:backends", "List the backends, and say which can run here."),

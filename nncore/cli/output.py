@@ -67,6 +67,13 @@ def print_facts(facts: Mapping[str, Any], as_json: bool, indent: str = "") -> No
             print(printable(f"{indent}{name:{width}}  {_in_words(value)}"))
 
 
+def print_figures(labels: Mapping[str, Any]) -> None:
+    """Print a table of each label's `LabelFigures`."""
+    print("\nprecision  recall      f1  examples  label")
+    for label, of in labels.items():
+        print(f"{of.precision:9.4f}  {of.recall:6.4f}  {of.f1:6.4f}  {of.examples:8}  {printable(label)}")
+
+
 def _in_words(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(_in_words, value)) or "none"

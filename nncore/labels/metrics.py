@@ -95,10 +95,10 @@ class Evaluator:
     def result(self) -> Evaluation:
         names = self._names
         labels = {
-            names[label]: _figures(self._hits[label], self._predicted[label], self._true[label])
+            names[label]: label_figures(self._hits[label], self._predicted[label], self._true[label])
             for label in sorted(self._true + self._predicted, key=names.__getitem__)
         }
-        micro = _figures(self._hits.total(), self._predicted.total(), self._true.total())
+        micro = label_figures(self._hits.total(), self._predicted.total(), self._true.total())
         pairs = (Confusion(names[true], names[best], count) for (true, best), count in self._pairs.items())
         return Evaluation(
             examples=self.examples,
@@ -131,7 +131,7 @@ class Evaluator:
         return np.isin(predicted.spread(starts) + predicted.ids, true.spread(starts) + true.ids, kind="sort")
 
 
-def _figures(hits: int, predicted: int, true: int) -> LabelFigures:
+def label_figures(hits: int, predicted: int, true: int) -> LabelFigures:
     return LabelFigures(
         hits / max(1, predicted), hits / max(1, true), 2 * hits / max(1, predicted + true), true
     )

@@ -4,6 +4,7 @@ Files of a released version are never rewritten: they prove that users' models s
 """
 
 import json
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,10 @@ from tests.classify.fasttext.files import SAMPLES
 LINES = ["the cat sat on the mat", "a dog ran", "the dog sat", "a café cat ran to the old mat"] * 3
 LABELLED = [("a fine film", "good"), ("a dull film", "bad"), ("fine acting", "good"), ("so dull", "bad")]
 ROWS = [{"size": i % 5, "note": f"n{i % 2}", "label": ["low", "mid", "high"][i % 3]} for i in range(12)]
+NAMED = [
+    [(word.title(), "B-PET") if word in ("cat", "dog") else (word, "O") for word in line.split()]
+    for line in LINES
+]
 POINTS = [[0, 0], [0, 1], [2, 0], [1, 1], [-1, 3]]
 PROBES = ["the café dog sat", "an unseen fine word", ""]
 SMALL = {"embedding_size": 4, "hidden_size": 5, "epochs": 20, "learning_rate": 0.05, "weight_decay": 0.0}
@@ -39,6 +44,7 @@ def train_all():
             ROWS, hidden=(4,), text_columns=["note"], number_columns=["size"]
         ),
         "fasttext": FastTextClassifier(np.frombuffer(SAMPLES["pruned"].data, np.uint8)),
+        "tagger": nncore.Tagger.train(NAMED, width=4, epochs=40),
         "perceptron": nncore.Perceptron(bias="constant-input", epochs=5).fit(POINTS, list("abcab")),
         "logistic": nncore.LogisticRegression(epochs=5).fit(POINTS, [0, 1, 1, 0, 1]),
     }
@@ -49,6 +55,9 @@ def outputs(name, model):
         return model.scores(POINTS).tolist()
     if isinstance(model, nncore.LanguageModel):
         return model.log_probs(PROBES)
+    if isinstance(model, nncore.Tagger):
+        spans = model.spans(["the Café Cat sat", "an unseen Dogs ran", "McCat's 42 mats", "the dog"])
+        return [number for span in chain(*spans) for number in (span.start, span.end, span.confidence)]
     return model.probabilities(ROWS[:3] if name == "table" else PROBES).tolist()
 
 

@@ -1,0 +1,1 @@
+"""Sequence labelling: a feedforward net over a window of words."""

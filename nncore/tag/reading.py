@@ -1,0 +1,209 @@
+"""Any data as blocks of sentences: CoNLL files, records with lists of tokens, raw text, or Python's lists."""
+
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from nncore.errors import InputError
+from nncore.io import formats, frames
+from nncore.io.batches import BATCH_ROWS, Batch, ColumnBatch, Origin
+from nncore.io.cells import shown
+from nncore.io.names import TEXT_NAMES, listed
+from nncore.io.reading import ReadSettings, read_batches
+from nncore.io.sources import Data, Source, sources_of
+from nncore.tag import conll
+from nncore.tag.settings import TAG_NAMES, WORD_NAMES, Columns, DataSettings
+
+TOKENS, TAGS = WORD_NAMES[0], TAG_NAMES[0]
+
+
+@dataclass
+class Block:
+    """The good records of `batch`: as `words`, with any `tags`, or else as raw `texts`."""
+
+    batch: Batch
+    words: Sequence[Sequence[str]] = ()
+    tags: Sequence[Sequence[str]] = ()
+    texts: Sequence[str] | None = None
+    sentences: Sequence[conll.Sentence] = ()
+    layout: conll.Layout | None = None
+    """These two are a CoNLL file's. They include runs of lines with no words, which are no records."""
+
+    def place(self, sentence: int, word: int) -> str:
+        """Where a word stands, for a message."""
+        if self.layout is None:
+            return self.batch.place(self.batch.good()[sentence])
+        first_number, _, places, *_ = [found for found in self.sentences if found.words][sentence]
+        return f"{self.batch.source.name}, line {first_number + places[word]}"
+
+
+@dataclass(frozen=True)
+class Reader:
+    """`stored` are the columns that a model was trained on. With `known_tags`, the data is to be tagged."""
+
+    settings: DataSettings
+    stored: Columns = Columns()  # noqa: RUF009
+    known_tags: Container[str] | None = None
+
+    def read(self, data: Data) -> Iterator[Block]:
+        return chain.from_iterable(map(self._source, sources_of(data)))
+
+    def _source(self, source: Source) -> Iterator[Block]:
+        if source.path is None and not frames.is_frame(source.values) and not hasattr(source.values, "read"):
+            items = iter(source.values)
+            first = list(islice(items, 1))
+            source = replace(source, values=chain(first, items))
+            if first and not isinstance(first[0], Mapping):
+                return map(self._records, _python_batches(source, self.settings))
+        is_conll = self.settings.format == "conll"
+        options = {name: vars(self.settings)[name] for name in ReadSettings.__dataclass_fields__}
+        settings = ReadSettings(**options | {"format": "lines"} if is_conll else options)
+        return self._batches(read_batches(source, settings, own_lines=True))
+
+    def _batches(self, batches: Iterator[Batch]) -> Iterator[Block]:
+        head, lines = [], list[str]()
+        for batch in batches:
+            head.append(batch)
+            if not batch.is_plain:
+                yield from map(self._records, chain(head, batches))
+                return
+            lines += batch.lines or ()
+            if any(map(str.strip, lines)) and not _ends_inside_sentence(lines):
+                break
+        if not head:
+            return
+        sample, source, batches = conll.Sample(lines), head[0].source, chain(head, batches)
+        if self.known_tags is not None and not self._is_conll(sample, source, self.known_tags):
+            yield from map(self._records, batches)
+        elif sample.width:
+            layout = sample.layout(source.name, self.settings, self.stored, self.known_tags)
+            for sentences, batch in conll.read_sentences(batches, layout):
+                yield self._conll(sentences, batch, layout)
+
+    def _is_conll(self, sample: conll.Sample, source: Source, known_tags: Container[str]) -> bool:
+        if self.settings.format != "auto":
+            return self.settings.format == "conll"
+        is_named = source.path is not None and formats.suffix_of(source.path) in conll.SUFFIXES
+        return is_named or sample.is_conll(known_tags)
+
+    def _conll(self, sentences: list[conll.Sentence], lines: Batch, layout: conll.Layout) -> Block:
+        worded = [sentence for sentence in sentences if sentence.words]
+        words, numbers = [found.words for found in worded], [found.first_number for found in worded]
+        batch = ColumnBatch(lines.origin, numbers, {TOKENS: words}, before_pause=lines.before_pause)
+        return Block(batch, words, [found.tags for found in worded], None, sentences, layout)
+
+    def _records(self, batch: Batch) -> Block:
+        given, stored, is_labelled = self.settings, self.stored, self.known_tags is None
+        usual = WORD_NAMES if is_labelled else (*WORD_NAMES, *chain(*TEXT_NAMES))
+        name = _field(batch, "word", given.word_column, stored.word_column, usual)
+        cells = batch.column(name)
+        is_raw = any(isinstance(cell, str) for cell in cells) and not any(map(_is_list, cells))
+        if is_raw and not is_labelled:
+            texts = _checked(batch, name, _text)
+            return Block(batch, texts=[texts[index] for index in batch.good()])
+        words, tags = _checked(batch, name, _words), []
+        if is_labelled:
+            name = _field(batch, "tag", given.tag_column, stored.tag_column, TAG_NAMES)
+            tags = _checked(batch, name, lambda cell: _tags(cell, given.tag_names or stored.tag_names))
+            for index in batch.good():
+                if len(words[index]) != len(tags[index]):
+                    batch.reject(index, f"has {len(words[index])} words, but {len(tags[index])} tags")
+        good = batch.good()
+        return Block(batch, [words[index] for index in good], [tags[index] for index in good] if tags else ())
+
+
+def _ends_inside_sentence(lines: list[str]) -> bool:
+    """Whether a pipe has sent only comments or rows with tabs so far, and too few to judge by."""
+    return len(lines) < conll.SAMPLE_LINES and all(
+        "\t" in line or conll.COMMENT.match(line) for line in lines
+    )
+
+
+def _field(batch: Batch, role: str, given: str | None, stored: str | None, usual: Sequence[str]) -> str:
+    wanted = [given] if given is not None else [*filter(None, [stored]), *usual]
+    if (name := next(filter(None, map(batch.find, wanted)), None)) is None:
+        raise InputError(
+            f"{batch.place(0)} has no field {wanted[0]!r}, only {listed(batch.names)}; "
+            f"name the list of {role}s with --{role}-column"
+        )
+    return name
+
+
+def _checked(batch: Batch, name: str, convert: Callable[[Any], Any]) -> list[Any]:
+    """A column's converted cells. The record of one that raises ValueError is bad."""
+    cells = list(batch.column(name))
+    for index in batch.good():
+        try:
+            cells[index] = convert(cells[index])
+        except ValueError as error:
+            batch.reject(index, f"has {error} in {name!r}")
+    return cells
+
+
+def _is_list(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | np.ndarray)
+
+
+def _text(cell: Any) -> str:
+    if not isinstance(cell, str):
+        raise ValueError(f"{shown(cell)} and no text")
+    return cell
+
+
+def _words(cell: Any) -> Sequence[str]:
+    if not _is_list(cell):
+        raise ValueError(f"{shown(cell)} and no list")
+    words = cell.tolist() if isinstance(cell, np.ndarray) else cell
+    return words if set(map(type, words)) <= {str} else list(map(_text, words))
+
+
+def _tags(cell: Any, names: Sequence[str]) -> Sequence[str]:
+    """Without `names`, a number is a tag by itself."""
+    if not (_is_list(cell) and len(cell) and all(isinstance(tag, Integral) for tag in cell)):
+        return _words(cell)
+    if names and (outside := [tag for tag in cell if not 0 <= tag < len(names)]):
+        raise ValueError(f"the tag {outside[0]}, which is beyond the {len(names)} tag names,")
+    return [names[tag] if names else str(int(tag)) for tag in cell]
+
+
+def _python_batches(source: Source, settings: DataSettings) -> Iterator[Batch]:
+    """Sentences that are each a list of (word, tag), or each a pair of a list of words and one of tags."""
+    origin, first, are_columns = Origin(source, "dicts", settings.on_error), 1, None
+    names = settings.word_column or TOKENS, settings.tag_column or TAGS
+
+    def batches() -> Iterator[Batch]:
+        nonlocal first, are_columns
+        while part := list(islice(source.values, BATCH_ROWS)):
+            for number, sentence in enumerate(part, first):
+                if not (_is_list(sentence) and all(_is_list(item) for item in sentence)):
+                    raise TypeError(
+                        f"sentence {number} is {shown(sentence)}; give a list of (word, tag) for each, "
+                        "or (words, tags), or a Path for a file"
+                    )
+            if are_columns is None:
+                are_columns = all(map(_may_be_columns, part))
+            pairs: Iterable[Any] = (
+                map(_as_columns, part) if not are_columns else ((*s, None, None) for s in part)
+            )
+            columns = dict(zip(names, zip(*pairs, strict=False), strict=False))
+            yield ColumnBatch(origin, range(first, first + len(part)), columns)
+            first += len(part)
+
+    return origin.finishing(batches())
+
+
+def _may_be_columns(sentence: Any) -> bool:
+    """A list of two tuples of two is a sentence of two words."""
+    is_two_words = isinstance(sentence, list) and all(
+        type(item) is tuple and len(item) == 2 for item in sentence
+    )
+    return len(sentence) == 2 and not is_two_words
+
+
+def _as_columns(sentence: Any) -> tuple[list[Any], list[Any]]:
+    """As in CoNLL, the word is the first of an item and the tag is the last."""
+    return [next(iter(item), None) for item in sentence], [item[-1] for item in sentence if len(item) > 1]

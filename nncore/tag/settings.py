@@ -1,0 +1,120 @@
+"""What decides a tagger, and how its data is read. The tuned numbers are all here."""
+
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from typing import Literal, Self, TypeAlias
+
+from nncore.io.formats import Format
+from nncore.io.reading import ReadSettings
+from nncore.nn import Module
+from nncore.optim import Group
+from nncore.optim.rules import PlainSGD
+from nncore.settings import Settings, Varying, override, setting
+from nncore.training import TrainingSettings
+
+Scheme: TypeAlias = Literal["auto", "plain", "iob1", "bio", "bioes", "bilou", "bmes"]
+
+TABLE = "features.table"
+ROW_WORDS = 27
+"""A training example is a row of this many consecutive words, whatever sentences they belong to."""
+TABLE_RATE, TABLE_RATE_WORDS = 15_000, 432
+"""The table's learning rate is this many times the net's. In batches of fewer words it falls with them."""
+INITIAL_DEVIATION = 0.05
+DICTIONARY_FOLDS = 10
+USUAL_EPOCHS, USUAL_WORDS = 12, 200_000
+"""Other amounts of text get epochs in inverse proportion to the cube root of their words."""
+MIN_EPOCHS, MAX_EPOCHS = 5, 300
+FEW_WORDS = 5_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaggerSettings(TrainingSettings):
+    """All that decides a tagger, apart from its data."""
+
+    scheme: Scheme = setting("auto", "How tags mark spans. Plain tags, such as parts of speech, mark none.")
+    width: int = setting(64, "The size of a word's vector in every layer.", at_least=1, at_most=4096)
+    layers: int = setting(3, "Hidden layers. Each sees one more word on either side.", at_least=1, at_most=12)
+    dropout: float = setting(0.1, "The dropout rate of every layer.", at_least=0, below=1)
+    feature_dropout: float = setting(0.25, "The share of a word's features to drop.", at_least=0, below=1)
+    min_count: int = setting(
+        Varying(2, f"{{}}, or 1 below {FEW_WORDS:,} words"),
+        "Leave out features that occur less often.",
+        at_least=1,
+    )
+    recall_bias: float = setting(
+        1.0,
+        "Taken from the log probability of O. More finds more spans, and more wrong ones.",
+        at_least=-100,
+        at_most=100,
+    )
+    holdout: float = setting(
+        0.0, "The share of sentences to validate on, if there is no --valid.", at_least=0, at_most=0.5
+    )
+    epochs: float = override(
+        TrainingSettings,
+        "epochs",
+        Varying(USUAL_EPOCHS, f"{{}} for {USUAL_WORDS:,} words, and more for fewer"),
+    )
+    batch_size: int = setting(16, f"Rows of {ROW_WORDS} words in each minibatch.", at_least=1, at_most=65_536)
+    learning_rate: float = override(TrainingSettings, "learning_rate", 0.004)
+    warmup_steps: int = override(TrainingSettings, "warmup_steps", 100)
+    beta2: float = override(TrainingSettings, "beta2", 0.99)
+    weight_decay: float = override(TrainingSettings, "weight_decay", 0.03)
+    patience: int | None = override(TrainingSettings, "patience", Varying(None, "half of the epochs"))
+
+    def for_data(self, words: int, given: Container[str]) -> Self:
+        """Settle the defaults that depend on the amount of text, unless they were `given`."""
+        usual = min(max(round(USUAL_EPOCHS * (USUAL_WORDS / words) ** (1 / 3)), MIN_EPOCHS), MAX_EPOCHS)
+        epochs = self.epochs if "epochs" in given else usual
+        return replace(
+            self,
+            epochs=epochs,
+            patience=self.patience if "patience" in given else max(1, round(epochs / 2)),
+            min_count=self.min_count if "min_count" in given or words >= FEW_WORDS else 1,
+            batch_size=min(self.batch_size, -(-words // ROW_WORDS)),
+        )
+
+    def parameter_groups(self, net: Module) -> list[Group]:
+        """Plain SGD trains the features' table. It is as accurate there as Adam, in half the step's time."""
+        table = net.named_weights()[TABLE]
+        others = [
+            replace(group, parameters=[w for w in group.parameters if w is not table])
+            for group in super().parameter_groups(net)
+        ]
+        factor = TABLE_RATE * min(1, self.batch_size * ROW_WORDS / TABLE_RATE_WORDS)
+        return [*others, Group([table], PlainSGD(), rate_factor=factor, clipped=False)]
+
+
+WORD_NAMES = ("tokens", "words", "token", "word", "form", "forms")
+TAG_NAMES = ("tags", "ner_tags", "labels", "tag", "label", "ner", "upos", "pos_tags", "pos", "chunk_tags")
+"""The usual names of the two columns. The first that the data has is taken."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns(Settings):
+    """Where the words and tags stand. A model remembers these, and uses them on data that has them."""
+
+    tag_column: str | None = setting(
+        None, "upos, xpos or feats in CoNLL-U, a number from 1 in other columns, or a field's name."
+    )
+    word_column: str | None = setting(None, "The column or the field of the words, named in the same way.")
+    tag_names: tuple[str, ...] = setting((), "The names of tags that are stored as the numbers 0, 1, 2, ...")
+
+    def __post_init__(self) -> None:
+        for name in "tag_column", "word_column":
+            if type(number := getattr(self, name)) is int:
+                vars(self)[name] = str(number)
+        super().__post_init__()
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings(Columns, ReadSettings):
+    """How sentences are read."""
+
+    format: Literal[Format, "conll"] = setting(  # type: ignore[assignment]
+        "auto", "conll is CoNLL-U or other columns, and lines is raw text. By default the file decides."
+    )
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(tag_column=self.tag_column, word_column=self.word_column, tag_names=self.tag_names)
