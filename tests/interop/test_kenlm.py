@@ -8,7 +8,7 @@ import pytest
 from nncore.interop import kenlm
 from nncore.lm.count.arpa import KENLM_BINARY
 from tests.lm.count.models import HELD_OUT, model_of
-from tests.lm.count.texts import random_documents
+from tests.lm.count.texts import arpa_text, random_documents
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
 
@@ -97,3 +97,12 @@ def test_what_cannot_be_opened_is_an_os_error(tmp_path):
 
 def test_the_older_name_of_model_is_there():
     assert kenlm.LanguageModel is kenlm.Model
+
+
+@pytest.mark.parametrize(("bos", "lengths"), [(False, [1, 2]), (True, [2, 3])])
+def test_a_suffix_that_pruning_removed_counts_in_the_length(tmp_path, monkeypatch, bos, lengths):
+    monkeypatch.setattr("nncore_jit.threads._limit", 2)
+    entries = dict.fromkeys(["<unk>", "<s>", "</s>", "a", "b", "<s> a", "<s> a b"], (-1,))
+    (tmp_path / "pruned.arpa").write_text(arpa_text(entries))
+    scores = kenlm.Model(tmp_path / "pruned.arpa").full_scores("a b", bos=bos, eos=False)
+    assert [length for _, length, _ in scores] == lengths
