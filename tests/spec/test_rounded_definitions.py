@@ -57,26 +57,36 @@ def class_top_k(output, hidden, k):
     return -np.sort(-log_probs)[:, :k], np.argsort(-log_probs)[:, :k]
 
 
-def class_sample(output, hidden, fractions):
+def class_sample(output, hidden, fractions, excluded, power, top_p):
     words = []
     for of_classes, within, (first, second) in zip(*two_levels(output, hidden), fractions, strict=True):
-        members = np.flatnonzero(output.class_of == of_classes.cumsum().searchsorted(first))
-        words.append(members[within[members].cumsum().searchsorted(second)])
+        sums = (of_classes**power).cumsum()
+        members = np.flatnonzero(output.class_of == sums.searchsorted(first * sums[-1]))
+        word = [*members, excluded][(within[members] ** power).cumsum().searchsorted(second)]
+        weights = (of_classes[output.class_of] * within) ** power
+        weights[excluded] = 0
+        words.append(word if weights[weights > weights[word]].sum() < top_p * weights.sum() else excluded)
     return words
+
+
+def class_log_probs(output, hidden, targets):
+    return class_log_softmax(output, hidden)[range(len(targets)), targets]
+
+
+def window_log_probs(net, output, windows, targets):
+    return class_log_probs(output, window_hidden(net, windows), targets)
 
 
 FORMULAS = {
     "window_hidden": (window_hidden, 0.08),
     "table_logits": (table_logits, 0.005),
+    "window_log_probs": (window_log_probs, 0.08),
     "class_log_softmax": (class_log_softmax, 1e-5),
-    "class_log_probs": (
-        lambda targets, **rest: class_log_softmax(**rest)[range(len(targets)), targets],
-        1e-5,
-    ),
+    "class_log_probs": (class_log_probs, 1e-5),
     "class_top_k": (class_top_k, 1e-5),
     "class_sample": (class_sample, 0),
 }
-"""Each with its allowance. The first two do not round, and their results are of size 1 to 5."""
+"""Each with its allowance. The first three do not round the hidden layers. Results are of size 1 to 5."""
 
 
 def sample_of(op):

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from nncore import nn
 from nncore.lm.neural.network import DenseInput, NgramNet, slot_weights
 from nncore.lm.neural.settings import NetworkSettings
+from nncore.text.vocabulary import UNKNOWN
 from nncore_spec import Array, Backend, TopK
 from nncore_spec.composites.quantised import MAX_INPUTS
 from nncore_spec.scoring_layers import ByteLayer, ClassSoftmax, DecayedSums, Memo, TableLayer, WindowNet
@@ -60,7 +61,9 @@ class ClassNet:
         return ops.slice(self._net.hidden(ops.concatenate([windows] * FEWEST_FLOAT_ROWS, 0)), 0, 0, rows)
 
     def log_probs(self, windows: Array, targets: Array) -> Array:
-        return self.backend.class_log_probs(self._output, self.hidden(windows), targets)
+        if self._layers is None:
+            return self.backend.class_log_probs(self._output, self.hidden(windows), targets)
+        return self.backend.window_log_probs(self._layers, self._output, windows, targets)
 
     def log_softmax(self, windows: Array) -> Array:
         return self.backend.class_log_softmax(self._output, self.hidden(windows))
@@ -73,9 +76,9 @@ class ClassNet:
         ops = self.backend
         return ops.softmax(ops.add(ops.multiply(self.log_softmax(windows), scale), bias))
 
-    def sample(self, windows: Array, fractions: Array) -> Array:
-        """(batch,) words, each drawn from its window's distribution with (batch, 2) uniform numbers."""
-        return self.backend.class_sample(self._output, self.hidden(windows), fractions)
+    def sample(self, windows: Array, fractions: Array, power: float, top_p: float) -> Array:
+        """(batch,) words, each drawn with two uniform numbers. A try that fails gives `<unk>`."""
+        return self.backend.class_sample(self._output, self.hidden(windows), fractions, UNKNOWN, power, top_p)
 
 
 def _window_net(net: NgramNet) -> WindowNet:

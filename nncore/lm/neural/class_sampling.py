@@ -8,6 +8,9 @@ from nncore.lm.generation import GenerationSettings, draw
 from nncore.lm.neural.inference import MAX_K, Inference, Window
 from nncore.text.vocabulary import UNKNOWN
 
+TRIES = 12
+"""So many tries at rejection sampling cost about as much as the whole distribution."""
+
 
 def quick_draws(
     inference: Inference,
@@ -22,10 +25,18 @@ def quick_draws(
     k = 1 if settings.is_greedy else settings.top_k
     if k is not None and k < min(MAX_K, inference.words):
         return _among_likeliest(inference, windows, generators, settings, k)
-    if k is None and settings.top_p == 1 and settings.temperature == 1:
-        fractions = [generator.random(2, np.float32) for generator in generators]
-        return list(inference.sample(windows, fractions).tolist())
-    return [UNKNOWN] * len(windows)
+    words = [UNKNOWN] * len(windows)
+    for _ in range(TRIES if k is None and settings.temperature <= 1 else 0):
+        waiting = [i for i, word in enumerate(words) if word == UNKNOWN]
+        if not waiting:
+            break
+        fractions = [generators[i].random(2, np.float32) for i in waiting]
+        drawn = inference.sample(
+            [windows[i] for i in waiting], fractions, 1 / settings.temperature, settings.top_p
+        )
+        for i, word in zip(waiting, drawn, strict=True):
+            words[i] = word
+    return words
 
 
 def _among_likeliest(

@@ -79,10 +79,10 @@ class Inference:
         return probabilities[: len(windows)]
 
     def sample(
-        self, windows: Sequence[Window], fractions: Sequence[NDArray[np.float32]]
-    ) -> NDArray[np.int64]:
-        """(windows,) words from a two-level softmax, each drawn with two uniform numbers."""
-        return self._run_padded(_sample, (), windows, fractions)[0]
+        self, windows: Sequence[Window], fractions: Sequence[NDArray[np.float32]], power: float, top_p: float
+    ) -> list[int]:
+        """As in `ClassNet`."""
+        return list(self._run_padded(_sample, (power, top_p), windows, fractions)[0].tolist())
 
     def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
         """As in `Windowed`."""
@@ -99,7 +99,7 @@ class Inference:
         return log_probs[: len(tokens)]
 
     def _run_padded(
-        self, function: Any, constants: tuple[int, ...], *batches: Sequence[Any]
+        self, function: Any, constants: tuple[float, ...], *batches: Sequence[Any]
     ) -> list[NDArray[Any]]:
         inputs = list(map(_padded, batches))
         results = self._run((len(inputs[0]), function, *constants), inputs)
@@ -134,8 +134,8 @@ def _probabilities(net: Net, windows: Array, scale: Array, unknown_bias: Array) 
     return [net.probabilities(windows, scale, unknown_bias)]
 
 
-def _sample(net: ClassNet, windows: Array, fractions: Array) -> list[Array]:
-    return [net.sample(windows, fractions)]
+def _sample(net: ClassNet, power: float, top_p: float, windows: Array, fractions: Array) -> list[Array]:
+    return [net.sample(windows, fractions, power, top_p)]
 
 
 def _scores(

@@ -14,7 +14,7 @@ from nncore.text.vocabulary import DOCUMENT_END, END, START, UNKNOWN
 from nncore_jit.host import kernel
 from nncore_spec import Array, Backend
 
-KERNEL_ROWS = 32_768
+KERNEL_ROWS = 1 << 18
 """How many tokens a light kernel gets at once. It sorts them by class, and Python's share must be small."""
 
 

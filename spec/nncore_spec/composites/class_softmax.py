@@ -8,7 +8,7 @@ class's words. A fast backend reads only the words of the classes that it needs.
 import math
 
 from nncore_spec.composites.quantised import QuantisedOps
-from nncore_spec.scoring_layers import ClassSoftmax
+from nncore_spec.scoring_layers import ClassSoftmax, WindowNet
 from nncore_spec.types import Array, TopK
 
 
@@ -19,6 +19,10 @@ class ClassSoftmaxOps(QuantisedOps):
         of_classes, logits = self._two_levels(output, hidden)
         within = self.log_softmax(self._only_of(classes, output, logits))
         return self.add(self.pick(self.log_softmax(of_classes), classes), self.pick(within, targets))
+
+    def window_log_probs(self, net: WindowNet, output: ClassSoftmax, windows: Array, targets: Array) -> Array:
+        """`class_log_probs` of `window_hidden`. A fast backend holds the hidden vectors only in 8 bits."""
+        return self.class_log_probs(output, self.window_hidden(net, windows), targets)
 
     def class_log_softmax(self, output: ClassSoftmax, hidden: Array) -> Array:
         """log P(word) for each row and every word."""
@@ -37,15 +41,35 @@ class ClassSoftmaxOps(QuantisedOps):
         """`top_k` of `class_log_softmax`. No word is likelier than its class, so few classes matter."""
         return self.top_k(self.class_log_softmax(output, hidden), k)
 
-    def class_sample(self, output: ClassSoftmax, hidden: Array, fractions: Array) -> Array:
-        """A word for each row, drawn with two numbers from [0, 1).
+    def class_sample(
+        self,
+        output: ClassSoftmax,
+        hidden: Array,
+        fractions: Array,
+        excluded: int,
+        power: float = 1.0,
+        top_p: float = 1.0,
+    ) -> Array:
+        """One try at rejection sampling for each row, with two numbers from [0, 1).
 
-        Its class is the first at which the running sum of P(class) exceeds the first number. It is the
-        first word at which the running sum of P(word | that class) exceeds the second.
+        Each word but `excluded` has the weight P(word)^power. The nucleus is the words for which those of
+        greater weight hold less than `top_p` of all weight. Its words are drawn in proportion to weight.
+
+        The class is the first at which the running share of P(class)^power exceeds the first number. The
+        word is the first at which the running sum of P(word | class)^power exceeds the second. If there is
+        none, or if it is outside the nucleus, the result is `excluded`.
         """
-        of_classes, logits = self._two_levels(output, hidden)
-        classes = self._quantile(of_classes, self.slice(fractions, 1, 0, 1))
-        return self._quantile(self._only_of(classes, output, logits), self.slice(fractions, 1, 1, 2))
+        (of_classes, logits), words = self._two_levels(output, hidden), output.class_of.shape[0]
+        shares = self.softmax(self.multiply(of_classes, power))
+        classes = self._first_past(shares, self.slice(fractions, 1, 0, 1), of_classes.shape[1] - 1)
+        within = self.exp(self.multiply(self.log_softmax(self._only_of(classes, output, logits)), power))
+        drawn = self._first_past(within, self.slice(fractions, 1, 1, 2), excluded)
+        if top_p == 1:
+            return drawn
+        log_weights = self.multiply(self.class_log_softmax(output, hidden), power)
+        weights = self.softmax(self.where(self.equal(self.arange(words), excluded), -math.inf, log_weights))
+        above = self.where(self.less(self._column(self.pick(weights, drawn)), weights), weights, 0)
+        return self.where(self.less(self.sum(above, 1), top_p), drawn, excluded)
 
     def _two_levels(self, output: ClassSoftmax, hidden: Array) -> tuple[Array, Array]:
         """The logits of the classes and of the words."""
@@ -57,7 +81,9 @@ class ClassSoftmaxOps(QuantisedOps):
         """The words' logits, with −∞ outside each row's class."""
         return self.where(self.equal(self._column(classes), output.class_of), logits, -math.inf)
 
-    def _quantile(self, logits: Array, fractions: Array) -> Array:
-        sums, count = self.cumsum(self.cast(self.softmax(logits), "float64")), logits.shape[1]
-        points = self.multiply(self.cast(fractions, "float64"), self.slice(sums, 1, count - 1, count))
-        return self.subtract(count, self.sum(self.less(points, sums), 1))
+    def _first_past(self, weights: Array, points: Array, otherwise: int) -> Array:
+        """For each row, the first place at which the running sum exceeds its point."""
+        past = self.sum(
+            self.less(self.cast(points, "float64"), self.cumsum(self.cast(weights, "float64"))), 1
+        )
+        return self.where(past, self.subtract(weights.shape[1], past), otherwise)

@@ -1,13 +1,21 @@
 """The two-level softmax."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from nncore_spec.call import CallChecker
-from nncore_spec.errors import ShapeError
+from nncore_spec.errors import ArgumentError, ShapeError
 from nncore_spec.op import Op
-from nncore_spec.records.quantised import FLOAT32, byte_layer, match_byte_layer
+from nncore_spec.records.quantised import (
+    DEFAULT_NET,
+    FLOAT32,
+    byte_layer,
+    match_byte_layer,
+    window_net_rule,
+    window_net_sample,
+)
 from nncore_spec.samples.choices import EDGES, FEW, LONG, TINY
 from nncore_spec.samples.draw import Arguments, Draw, Rows, Values
 from nncore_spec.samples.refusals import given, out_of_range, too_short, with_index
@@ -83,6 +91,38 @@ CLASS_LOG_PROBS = Op(
     workload=timed(members="random", **TYPICAL),
 )
 
+
+def _whole_net_rule(call: CallChecker) -> None:
+    """What `window_hidden` and `class_log_probs` require, with the same width and words."""
+    window_net_rule(call)
+    call.bound["width"] = call.bound["context_width"]
+    _output_rule(call)
+
+
+def _whole_net_sample(
+    draw: Draw, batch: int = 5, words: int = 11, width: int = 6, classes: int = 4, **net: Any
+) -> Arguments:
+    sample = window_net_sample(draw, batch, words, width, **net)
+    scored = _log_probs_sample(draw, batch=batch, width=width, classes=classes, more_words=words - classes)
+    return {**sample, "output": scored["output"], "targets": scored["targets"]}
+
+
+WINDOW_LOG_PROBS = Op(
+    "window_log_probs",
+    takes={"windows": "int64[batch, window]", "targets": "int64[batch]"},
+    returns="float32[batch]",
+    rule=_whole_net_rule,
+    sample=_whole_net_sample,
+    variants=FLOAT32,
+    sweeps=[
+        crossed(batch=[0, 1], sums=[0, 1]),
+        large(batch=EDGES, width=EDGES, units=[19, 64], words=[67, 301], sums=[0, 2], skips=[0, 1]),
+        large(batch=[521, 2049], words=1031, width=[33, 128], classes=67),
+    ],
+    refusals=[*BAD_CLASSES, *out_of_range("windows", 11), *out_of_range("targets", 11), too_short("targets")],
+    workload=timed(batch=BATCH, classes=256, **DEFAULT_NET),
+)
+
 CLASS_LOG_SOFTMAX = Op(
     "class_log_softmax",
     takes=HIDDEN,
@@ -120,19 +160,39 @@ CLASS_TOP_K = Op(
 )
 
 
-def _drawing_sample(draw: Draw, high: float = 0.999, **settings: Any) -> Arguments:
+def _drawing_rule(call: CallChecker) -> None:
+    """As for `class_log_softmax`. `excluded` is a word, power ≥ 1, and 0 < top_p ≤ 1."""
+    _output_rule(call)
+    call.require(0 <= call["excluded"] < call.bound["words"], f"there is no word {call['excluded']}")
+    call.require(1 <= call["power"] < math.inf, f"power must be at least 1, not {call['power']}")
+    call.require(0 < call["top_p"] <= 1, f"top_p must be above 0 and at most 1, not {call['top_p']}")
+
+
+def _drawing_sample(
+    draw: Draw, high: float = 0.999, power: float = 1.5, top_p: float = 0.8, **settings: Any
+) -> Arguments:
     sample = _output_sample(draw, **settings)
-    return {**sample, "fractions": draw.between((len(sample["hidden"]), 2), 0, high)}
+    fractions, excluded = (
+        draw.between((len(sample["hidden"]), 2), 0, high),
+        len(sample["output"].class_of) // 2,
+    )
+    return {**sample, "fractions": fractions, "excluded": excluded, "power": power, "top_p": top_p}
 
 
 CLASS_SAMPLE = Op(
     "class_sample",
     takes={**HIDDEN, "fractions": "float32[batch, 2]"},
     returns="int64[batch]",
-    rule=_output_rule,
+    rule=_drawing_rule,
     sample=_drawing_sample,
     variants=FLOAT32,
-    sweeps=[small(high=0), *_output_sweeps()],
-    refusals=[*BAD_CLASSES, too_short("fractions")],
-    workload=timed(members="random", **TYPICAL),
+    sweeps=[small(high=0), *_output_sweeps(power=[1.0, 1.0, 1.2, 3.0], top_p=[1.0, 0.9, 0.4])],
+    refusals=[
+        *BAD_CLASSES,
+        too_short("fractions"),
+        given(ArgumentError, "excluded", 11),
+        given(ArgumentError, "power", 0.5),
+        given(ArgumentError, "top_p", 0.0),
+    ],
+    workload=timed(members="random", power=1.0, top_p=1.0, **TYPICAL),
 )

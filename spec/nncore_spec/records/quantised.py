@@ -45,7 +45,7 @@ def _table_layer(draw: Draw, words: int, width: int, slots: int, units: int, val
     return TableLayer(draw.array((words, width), values), weight, draw.array((units,)))
 
 
-def _window_hidden_rule(call: CallChecker) -> None:
+def window_net_rule(call: CallChecker) -> None:
     """The layers fit each other, and the window holds the slots. The slots, the width, the units and
     sums·width are each at most 1,024."""
     net, window = call["net"], call.bound["window"]
@@ -61,7 +61,7 @@ def _window_hidden_rule(call: CallChecker) -> None:
     match_byte_layer(call, "projection", net.projection, width, units)
 
 
-def _window_hidden_sample(
+def window_net_sample(
     draw: Draw,
     batch: int = 5,
     words: int = 11,
@@ -93,8 +93,8 @@ WINDOW_HIDDEN = Op(
     "window_hidden",
     takes={"windows": "int64[batch, window]"},
     returns="float32[batch, width]",
-    rule=_window_hidden_rule,
-    sample=_window_hidden_sample,
+    rule=window_net_rule,
+    sample=window_net_sample,
     variants=FLOAT32,
     sweeps=[
         crossed(batch=[0, 1], sums=[0, 1], skips=[0, 2]),

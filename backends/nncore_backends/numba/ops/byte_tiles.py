@@ -51,33 +51,54 @@ NO_ROW = -1
 
 
 class ByteRows(NamedTuple):
-    """Rows of bytes, (rows, ROW_ITEMS), and the (rows,) steps that they count."""
+    """Rows of bytes, and the (rows,) steps that they count. A tile's rows are `ROW_ITEMS` long."""
 
     items: Array
     steps: Array
 
 
+def byte_rows(count: int, inputs: int) -> ByteRows:
+    """Room for rows that are stored, and not multiplied."""
+    steps = empty((count,), np.float32)
+    return ByteRows(
+        empty((count, ceil_divide(inputs, lanes_of(steps)) * lanes_of(steps) // 4), np.int32), steps
+    )
+
+
 @inline
-def round_row(items: Array, x: Array, offset: int) -> tuple[Any, Any, Any]:
-    """Write the row's bytes plus `offset`. Return its step, and the sums of its bytes and their squares."""
-    top, width = splat(x, 0), lanes(x)
-    for j in range(0, len(x), width):
+def step_of(x: Array) -> Any:
+    top = splat(x, 0)
+    for j in range(0, len(x), lanes(x)):
         some = load(x, j)
         top = maximum(maximum(some, 0 - some), top)
-    step = max(lane_max(top) * np.float32(1 / BYTE_LIMIT), np.float32(SMALLEST_STEP))
+    return max(lane_max(top) * np.float32(1 / BYTE_LIMIT), np.float32(SMALLEST_STEP))
+
+
+@inline
+def round_row(items: Array, x: Array, step: Any, offset: int) -> tuple[Any, Any]:
+    """Write the row's bytes plus `offset`. Return the sums of the bytes and of their squares."""
     inverse, total, squares = np.float32(1) / step, splat(x, 0), splat(x, 0)
-    for j in range(0, len(x), width):
+    for j in range(0, len(x), lanes(x)):
         shifted = load(x, j) * inverse + (ROUNDER + offset)
         store_low_bytes(items, j, shifted)
         whole = shifted - (ROUNDER + offset)
         total, squares = total + whole, squares + whole * whole
-    return step, lane_sum(total), lane_sum(squares)
+    return lane_sum(total), lane_sum(squares)
 
 
 @routine
-def round_rows(out: ByteRows, x: Array) -> None:
+def round_rows(out: ByteRows, first: int, x: Array) -> None:
+    """Round x into the rows of `out` from `first` on. All steps come first, as each is a long chain."""
     for i in range(len(x)):
-        out.steps[i] = round_row(out.items[i], x[i], BYTE_OFFSET)[0]
+        out.steps[first + i] = step_of(x[i])
+    for i in range(len(x)):
+        round_row(out.items[first + i], x[i], out.steps[first + i], BYTE_OFFSET)
+
+
+@kernel
+def round_all(task: int, tasks: int, out: ByteRows, x: Array) -> None:
+    for first in share_range(task, tasks, len(x), BYTE_TILE_ROWS):
+        round_rows(out, first, x[first : first + BYTE_TILE_ROWS])
 
 
 @kernel
@@ -92,7 +113,8 @@ def pack_bytes(task: int, tasks: int, panels: Array, weight: Array, bias: Array,
             row, floats[BIAS, lane] = rows[p * width + lane], -math.inf
             fetch(weight[rows[min(p * width + lane + 4, len(rows) - 1)]], 0, weight.shape[1])
             if row != NO_ROW:
-                floats[STEP, lane], total, _ = round_row(items, weight[row], 0)
+                floats[STEP, lane] = step_of(weight[row])
+                total, _ = round_row(items, weight[row], floats[STEP, lane], 0)
                 panel[START, lane], floats[BIAS, lane] = -BYTE_OFFSET * int(total), bias[row]
                 for k in range(len(panel) - HEADER):
                     panel[HEADER + k, lane] = items[k]

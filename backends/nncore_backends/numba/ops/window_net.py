@@ -26,11 +26,13 @@ from nncore_backends.numba.ops.base import empty, tasks_for
 from nncore_backends.numba.ops.byte_tiles import (
     ROW_ITEMS,
     ByteRows,
+    byte_rows,
     in_order,
     multiply_bytes,
     packed,
     round_row,
     round_rows,
+    step_of,
 )
 from nncore_backends.numba.ops.functions import maximum, minimum
 from nncore_backends.numba.ops.tables import Table, TableKernels, fetch_terms, look_up
@@ -88,7 +90,10 @@ def _gate(z: Vector) -> Vector:
 def _add_gated(hidden: Array, rows: ByteRows, products: Array, panels: Array) -> None:
     count, units = hidden.shape
     for i in range(count):
-        step, total, squares = round_row(rows.items[i], hidden[i], BYTE_OFFSET)
+        rows.steps[i] = step_of(hidden[i])
+    for i in range(count):
+        step = rows.steps[i]
+        total, squares = round_row(rows.items[i], hidden[i], step, BYTE_OFFSET)
         spread = np.float32(np.float64(squares) * units - np.float64(total) * np.float64(total))
         variance = spread * np.float32(1 / (units * units)) * (step * step)
         rows.steps[i] = step / np.sqrt(variance + np.float32(LAYER_NORM_EPSILON))
@@ -101,22 +106,30 @@ def _add_gated(hidden: Array, rows: ByteRows, products: Array, panels: Array) ->
 
 @kernel
 def run_net(
-    task: int, tasks: int, out: Array, table: Table, net: PackedNet, units: int, windows: Array
+    task: int,
+    tasks: int,
+    out: Array,
+    rounded: ByteRows,
+    table: Table,
+    net: PackedNet,
+    units: int,
+    windows: Array,
 ) -> None:
+    """The results go to `out`, or if that has no rows, in 8 bits to `rounded`."""
     width, step = out.shape[1], lanes(out)
     padded, summed = len(table.steps), len(net.mixing) * width
     contexts = windows[:, windows.shape[1] - table.terms.shape[1] :]
     hidden, sums = scratch(out, (TILE, padded)), scratch(out, (TILE, summed))
     products = scratch(out, (TILE, max(2 * padded, width) + step))
     rows = ByteRows(scratch(net.projection_panels, (TILE, ROW_ITEMS)), scratch(out, (TILE,)))
-    start, stop = share(task, tasks, len(out), TILE)
+    start, stop = share(task, tasks, len(windows), TILE)
     for first in range(start, stop, TILE):
         count = min(TILE, stop - first)
         if summed:
             for i in range(count):
                 fetch(table.embeddings[windows[min(first + i + TILE, stop - 1), -1]], 0, width)
                 _decayed_sums(sums[i], table.embeddings, net.mixing, windows[first + i])
-            round_rows(rows, sums[:count])
+            round_rows(rows, 0, sums[:count])
             multiply_bytes(products, rows, 0, count, net.sums_panels)
         for i in range(count):
             fetch_terms(table, contexts[min(first + i + TILE, stop - 1)])
@@ -128,26 +141,40 @@ def run_net(
                 store_whole(hidden[i], j + step, maximum(high, 0.0))
         for layer in range(len(net.skip_panels)):
             _add_gated(hidden[:count, :units], rows, products, net.skip_panels[layer])
-        round_rows(rows, hidden[:count, :units])
+        round_rows(rows, 0, hidden[:count, :units])
         multiply_bytes(products, rows, 0, count, net.projection_panels)
-        for i in range(count):
+        for i in range(count if summed else 0):
             for j in range(0, width, step):
-                result = load_whole(products[i], j)
-                if summed:
-                    result += load(sums[i], summed - width + j) * load(net.direct, j)
-                store(out[first + i], j, result)
+                direct = load(sums[i], summed - width + j) * load(net.direct, j)
+                store_whole(products[i], j, load_whole(products[i], j) + direct)
+        if len(out):
+            for i in range(count):
+                for j in range(0, width, step):
+                    store(out[first + i], j, load_whole(products[i], j))
+        else:
+            round_rows(rounded, first, products[:count, :width])
 
 
 class WindowNetKernels(TableKernels):
     def window_hidden(self, net: WindowNet, windows: Array) -> Array:
+        out = empty((len(windows), len(net.projection.bias)), np.float32)
+        self._run_net(out, byte_rows(0, 0), net, windows)
+        return out
+
+    def _rounded_hidden(self, net: WindowNet, windows: Array) -> ByteRows:
+        width = len(net.projection.bias)
+        rounded = byte_rows(len(windows), width)
+        self._run_net(empty((0, width), np.float32), rounded, net, windows)
+        return rounded
+
+    def _run_net(self, out: Array, rounded: ByteRows, net: WindowNet, windows: Array) -> None:
         (words, width), units = net.context.embeddings.shape, len(net.context.bias)
         self._require_range(windows, words)
         table = self._table_for(net.context, windows[:, -(len(net.context.weight) // width) :])
         layers = self._kept(net.memo, "panels", lambda: self._pack_net(net))
-        out = empty((len(windows), width), np.float32)
-        work = len(out) * (layers.skip_panels.size + layers.projection_panels.size) // ITEMS_PER_ELEMENT
-        launch(run_net, tasks_for(work, ceil_divide(len(out), TILE)), out, table, layers, units, windows)
-        return out
+        work = len(windows) * (layers.skip_panels.size + layers.projection_panels.size) // ITEMS_PER_ELEMENT
+        tasks = tasks_for(work, ceil_divide(len(windows), TILE))
+        launch(run_net, tasks, out, rounded, table, layers, units, windows)
 
     def _pack_net(self, net: WindowNet) -> PackedNet:
         projection, sums = packed(net.projection), net.sums

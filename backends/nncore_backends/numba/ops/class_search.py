@@ -1,0 +1,293 @@
+"""Finding words under the two-level softmax: all of them, the likeliest, or a random one.
+
+Rows are taken one at a time, since each opens other classes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nncore_backends.numba.machine.language import (
+    any_lane,
+    inline,
+    item,
+    kernel,
+    lane_bits,
+    lane_max,
+    lane_numbers,
+    lane_sum,
+    lanes,
+    load_whole,
+    lowest_bit,
+    routine,
+    scratch,
+    select,
+    share,
+    share_range,
+    splat,
+    store_whole,
+)
+from nncore_backends.numba.machine.pool import POOL
+from nncore_backends.numba.machine.tape import launch
+from nncore_backends.numba.ops.base import aligned_rows, empty, tasks_for
+from nncore_backends.numba.ops.byte_tiles import (
+    ROW_ITEMS,
+    ByteRows,
+    multiply_bytes,
+    round_rows,
+)
+from nncore_backends.numba.ops.class_softmax import (
+    CLASS,
+    COLUMN,
+    COLUMNS_AT_ONCE,
+    ROW_COST,
+    ClassSoftmaxKernels,
+    PackedClasses,
+    largest,
+    sum_of_powers,
+)
+from nncore_backends.numba.ops.functions import exp_negative
+from nncore_spec import Array, TopK
+from nncore_spec.scoring_layers import ClassSoftmax
+
+LARGEST_INSERTED_K = 1024
+
+
+class Work(NamedTuple):
+    """For each task, two rows for numbers about the classes, and two for those about a class's words."""
+
+    of_classes: Array
+    of_words: Array
+
+
+@routine
+def _log_softmax(out: Array, row: ByteRows, panels: Array, base: float) -> None:
+    """out[0] ← base + the log softmax over `panels`, for one row."""
+    logits, count = out[0], len(panels) * lanes(out)
+    multiply_bytes(out, row, 0, 1, panels)
+    top, total = largest(logits, count), 0.0
+    for first in range(0, count, COLUMNS_AT_ONCE):
+        total += sum_of_powers(logits[first:], min(COLUMNS_AT_ONCE, count - first), top)
+    log_total = math.log(total)
+    for j in range(0, count, lanes(out)):
+        store_whole(logits, j, load_whole(logits, j) - top - log_total + base)
+
+
+@inline
+def _begin(of_classes: Array, row: ByteRows, layer: PackedClasses, hidden: Array, i: int) -> None:
+    """Round row i of `hidden` into `row`, and find its log P(class)."""
+    round_rows(row, 0, hidden[i : i + 1])
+    _log_softmax(of_classes, row, layer.class_panels, 0.0)
+
+
+@inline
+def _open_class(of_words: Array, row: ByteRows, layer: PackedClasses, c: int, base: float) -> None:
+    """of_words[0] ← base + log P(word | class c)."""
+    if layer.sizes[c] == 1:
+        store_whole(of_words[0], 0, select(lane_numbers(of_words) == 0, splat(of_words, base), -math.inf))
+    else:
+        _log_softmax(
+            of_words, row, layer.word_panels[layer.first_panels[c] : layer.first_panels[c + 1]], base
+        )
+
+
+@kernel
+def spread_over_words(
+    task: int, tasks: int, out: Array, layer: PackedClasses, hidden: Array, work: Work
+) -> None:
+    """Each task takes the classes that start in its share of the panels."""
+    row = ByteRows(scratch(layer.class_panels, (1, ROW_ITEMS)), scratch(out, (1,)))
+    of_classes, of_words = work.of_classes[2 * task :], work.of_words[2 * task :]
+    start, stop = share(task, tasks, layer.first_panels[-1], 1)
+    for i in range(len(out)):
+        _begin(of_classes, row, layer, hidden, i)
+        for c in range(len(layer.sizes)):
+            if start <= layer.first_panels[c] < stop:
+                _open_class(of_words, row, layer, c, float(of_classes[0, c]))
+                words = layer.word_in[layer.first_panels[c] * lanes(out) :]
+                for j in range(layer.sizes[c]):
+                    out[i, np.uint64(words[j])] = of_words[0, j]
+
+
+@inline
+def _insert(values: Array, words: Array, value: float, word: int) -> None:
+    """Keep the largest values in order, and equal ones by their words."""
+    place = len(values)
+    while place > 0 and (
+        value > values[place - 1] or (value == values[place - 1] and word < words[place - 1])
+    ):
+        place -= 1
+        if place + 1 < len(values):
+            values[place + 1], words[place + 1] = values[place], words[place]
+    if place < len(values):
+        values[place], words[place] = value, word
+
+
+@kernel
+def find_likeliest(task: int, tasks: int, top: TopK, layer: PackedClasses, hidden: Array, work: Work) -> None:
+    """Open the classes from the likeliest down, until one is less likely than the k-th word."""
+    row, width = ByteRows(scratch(layer.class_panels, (1, ROW_ITEMS)), scratch(hidden, (1,))), lanes(hidden)
+    of_classes, of_words = work.of_classes[2 * task :], work.of_words[2 * task :]
+    for i in share_range(task, tasks, len(hidden), 1):
+        values, words, unopened = top.values[i], top.indices[i], of_classes[0]
+        values[:], words[:] = -math.inf, 0
+        _begin(of_classes, row, layer, hidden, i)
+        for _ in range(len(layer.sizes)):
+            c, bound = 0, largest(unopened, len(layer.class_panels) * width)
+            if not (bound >= values[-1] and bound > -math.inf):
+                break
+            while not any_lane(load_whole(unopened, c) == bound):
+                c += width
+            c += lowest_bit(lane_bits(load_whole(unopened, c) == bound))
+            unopened[c] = -math.inf
+            _open_class(of_words, row, layer, c, float(bound))
+            members = layer.word_in[layer.first_panels[c] * width :]
+            for first in range(0, layer.sizes[c], width):
+                if lane_max(load_whole(of_words[0], first)) >= values[-1]:
+                    for j in range(first, min(first + width, layer.sizes[c])):
+                        _insert(values, words, of_words[0, j], members[j])
+
+
+class Choice(NamedTuple):
+    """The options of `class_sample`."""
+
+    excluded: int
+    power: float
+    top_p: float
+
+
+@routine
+def _raise_to(weights: Array, log_probs: Array, count: int, shift: float, power: float) -> float:
+    """weights ← (P / exp(shift))^power, in whole vectors. Return their sum."""
+    total = 0.0
+    for j in range(0, count, lanes(weights)):
+        some = exp_negative((load_whole(log_probs, j) - shift) * power)
+        store_whole(weights, j, some)
+        total += lane_sum(some)
+    return total
+
+
+@inline
+def _first_past(weights: Array, count: int, point: float) -> int:
+    """The first place at which the running sum exceeds `point`, or else `count`."""
+    for j in range(count):
+        point -= item(weights, j)
+        if point < 0:
+            return j
+    return count
+
+
+@routine
+def _is_in_nucleus(
+    own: float, of_classes: Array, of_words: Array, row: ByteRows, layer: PackedClasses, choice: Choice
+) -> bool:
+    """For a word of log probability `own`. Classes are opened until the bounds on the rest decide it.
+
+    `of_classes` holds log P(class), and then its weight, which bounds the sum of its words' weights.
+    """
+    log_probs, bounds, words = of_classes[0], of_classes[1], of_words[0]
+    top, odds = float(largest(log_probs, len(log_probs))), (1 - choice.top_p) / choice.top_p
+    excluded_class, excluded_column = (
+        layer.places[choice.excluded, CLASS],
+        layer.places[choice.excluded, COLUMN],
+    )
+    above = below = perhaps_above = perhaps_below = 0.0
+    for c in range(len(layer.sizes)):
+        if log_probs[c] > own or c == excluded_class:
+            perhaps_above += bounds[c]
+        elif choice.power == 1:
+            below += bounds[c]
+        else:
+            perhaps_below += bounds[c]
+    for turn in range(len(layer.sizes) * (1 if choice.power == 1 else 2)):
+        if (above + perhaps_above) * odds < below or above * odds >= below + perhaps_above + perhaps_below:
+            break
+        c, is_second_pass = turn % len(layer.sizes), turn >= len(layer.sizes)
+        if (log_probs[c] > own or c == excluded_class) != is_second_pass:
+            _open_class(of_words, row, layer, c, float(log_probs[c]))
+            if c == excluded_class:
+                words[excluded_column] = -math.inf
+            higher = lower = splat(words, 0)
+            for j in range(0, layer.sizes[c], lanes(words)):
+                some = load_whole(words, j)
+                weights = exp_negative((some - top) * choice.power)
+                higher, lower = (
+                    higher + select(some > own, weights, 0),
+                    lower + select(some > own, 0, weights),
+                )
+            above, below = above + lane_sum(higher), below + lane_sum(lower)
+            perhaps_above -= 0 if is_second_pass else bounds[c]
+            perhaps_below -= bounds[c] if is_second_pass else 0
+    return bool(above * odds < below)
+
+
+@kernel
+def draw_words(
+    task: int,
+    tasks: int,
+    out: Array,
+    layer: PackedClasses,
+    hidden: Array,
+    fractions: Array,
+    choice: Choice,
+    work: Work,
+) -> None:
+    row = ByteRows(scratch(layer.class_panels, (1, ROW_ITEMS)), scratch(hidden, (1,)))
+    of_classes, of_words, classes = work.of_classes[2 * task :], work.of_words[2 * task :], len(layer.sizes)
+    for i in share_range(task, tasks, len(out), 1):
+        _begin(of_classes, row, layer, hidden, i)
+        total = _raise_to(
+            of_classes[1], of_classes[0], classes, float(largest(of_classes[0], classes)), choice.power
+        )
+        c = min(_first_past(of_classes[1], classes, fractions[i, 0] * total), classes - 1)
+        _open_class(of_words, row, layer, c, 0.0)
+        _raise_to(of_words[1], of_words[0], layer.sizes[c], 0.0, choice.power)
+        column, out[i] = _first_past(of_words[1], layer.sizes[c], float(fractions[i, 1])), choice.excluded
+        if column < layer.sizes[c]:
+            own = float(of_words[0, column] + of_classes[0, c])
+            if choice.top_p == 1 or _is_in_nucleus(own, of_classes, of_words, row, layer, choice):
+                out[i] = layer.word_in[layer.first_panels[c] * lanes(hidden) + column]
+
+
+def _work_for(layer: PackedClasses, tasks: int) -> Work:
+    panels, _, width = layer.class_panels.shape
+    return Work(
+        *(aligned_rows(2 * tasks, count, np.float32) for count in (panels * width, len(layer.places) + width))
+    )
+
+
+def _tasks_for_rows(rows: int) -> int:
+    """For rows that are taken one at a time, which is slower."""
+    return tasks_for(rows * 8 * ROW_COST, POOL.threads)
+
+
+class ClassSearchKernels(ClassSoftmaxKernels):
+    def class_log_softmax(self, output: ClassSoftmax, hidden: Array) -> Array:
+        layer, out = self._packed_classes(output), empty((len(hidden), len(output.class_of)), hidden.dtype)
+        tasks = tasks_for(layer.word_panels.size // 4, 2 * POOL.threads)
+        launch(spread_over_words, tasks, out, layer, hidden, _work_for(layer, tasks))
+        return out
+
+    def class_top_k(self, output: ClassSoftmax, hidden: Array, k: int) -> TopK:
+        if k > LARGEST_INSERTED_K:
+            return super().class_top_k(output, hidden, k)
+        layer, tasks = self._packed_classes(output), _tasks_for_rows(len(hidden))
+        top = TopK(empty((len(hidden), k), hidden.dtype), empty((len(hidden), k), np.int64))
+        launch(find_likeliest, tasks, top, layer, hidden, _work_for(layer, tasks))
+        return top
+
+    def class_sample(
+        self,
+        output: ClassSoftmax,
+        hidden: Array,
+        fractions: Array,
+        excluded: int,
+        power: float = 1.0,
+        top_p: float = 1.0,
+    ) -> Array:
+        layer, tasks = self._packed_classes(output), _tasks_for_rows(len(hidden))
+        out = empty((len(hidden),), np.int64)
+        choice = Choice(excluded, float(power), float(top_p))
+        launch(draw_words, tasks, out, layer, hidden, fractions, choice, _work_for(layer, tasks))
+        return out

@@ -1,0 +1,186 @@
+"""The two-level softmax. `test_distributions.py` also runs on the forms that have one."""
+
+import pickle
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import nncore
+from nncore import IncrementalScorer, LanguageModel, ModelFileError, SettingError, get_backend
+from nncore.io import model_file
+from nncore.lm import tuning
+from nncore.lm.generation import GenerationSettings, draw
+from nncore.lm.neural import inference
+from nncore.lm.neural.presets import from_preset, with_resolved_softmax
+from nncore.lm.neural.word_classes import group_words
+from nncore.text.vocabulary import END, UNKNOWN
+from tests.lm.tiny import CORPUS, FORMS, SENTENCES, train, trained
+
+BACKENDS = ["numpy", pytest.param("numba", marks=pytest.mark.slow)]
+
+
+def random_model(seed, backend):
+    """A net of a random shape, with random weights on which many words are likely."""
+    random = np.random.default_rng(seed)
+    words, classes, width, units = random.integers([40, 2, 3, 3], [400, 40, 70, 70]).tolist()
+    lines = [" ".join(f"w{word}" for word in line) for line in random.integers(words, size=(90, 9))]
+    form = FORMS["classes" if seed % 3 else "classes over floats"]
+    sizes = {"word_classes": classes, "embedding_size": width, "hidden_size": units}
+    model = train(lines, **form, **sizes, max_steps=1, holdout=0, backend=backend)
+    weights = {name: x for name, x in model.net.weights().items() if name != "classes.of_words"}
+    model.net.load_weights(
+        model.net.weights() | {name: random.normal(0, 0.3, x.shape) for name, x in weights.items()}
+    )
+    return moved_to(backend, model), [
+        " ".join(line.split()[:length]) for length, line in enumerate(lines[:4])
+    ]
+
+
+def moved_to(backend, model):
+    with nncore.use_backend(backend):
+        return pickle.loads(pickle.dumps(model)).without_warm_up()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("seed", range(6))
+def test_probabilities_sum_to_one_and_the_top_k_is_that_of_the_whole_distribution(seed, backend):
+    model, prefixes = random_model(seed, backend)
+    words = len(model.vocabulary)
+    for prefix in prefixes:
+        numbers = model.vocabulary.numbers(prefix.split())
+        texts = np.array([[*numbers, word, END] for word in range(words)])
+        scored = np.exp(model.token_log_probs(texts.ravel()).reshape(texts.shape)[:, -2])
+        whole = np.exp(model.next_log_probs(numbers))
+        assert (scored.sum(), whole.sum()) == pytest.approx((1, 1), abs=1e-5)
+        assert scored == pytest.approx(whole, rel=1e-4)
+        for k in 1, 7, 39, words:
+            top, expected = model.next_words(prefix, k), np.argsort(-whole, kind="stable")[:k]
+            assert [word for word, _ in top] == [model.vocabulary.words[i] for i in expected]
+            assert [probability for _, probability in top] == pytest.approx(whole[expected], rel=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_score_depends_on_neither_the_batch_nor_the_threads_and_hardly_on_the_backend(seed, monkeypatch):
+    model, _ = random_model(seed, "numba")
+    sentences = np.random.default_rng(0).integers(2, len(model.vocabulary), (500, 12))
+    sentences[:, -1] = END
+    together = model.token_log_probs(sentences.ravel())
+    assert np.array_equal(np.concatenate(list(map(model.token_log_probs, sentences))), together)
+    for threads in 1, 3:
+        monkeypatch.setattr("nncore_backends.numba.machine.pool.POOL.threads", threads)
+        assert np.array_equal(moved_to("numba", model).token_log_probs(sentences.ravel()), together)
+    assert moved_to("numpy", model).token_log_probs(sentences.ravel()) == pytest.approx(together, abs=1e-5)
+
+
+def test_the_rounded_layers_follow_the_net():
+    model = trained("classes")
+    windows = np.random.default_rng(0).integers(len(model.vocabulary), size=(50, model.net.window))
+    floats = model.net.hidden(windows)
+    assert np.abs(inference.ClassNet(model.net).hidden(windows) - floats).max() < 0.03 * np.abs(floats).max()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {},
+        {"temperature": 0.6},
+        {"top_p": 0.9},
+        {"temperature": 0.8, "top_p": 0.7},
+        {"top_k": 3, "temperature": 2},
+    ],
+    ids=str,
+)
+def test_words_are_drawn_as_from_the_whole_distribution(choice, backend):
+    model, settings, count = moved_to(backend, trained("classes")), GenerationSettings(**choice), 1024
+    prefix = model.vocabulary.numbers(["the", "cat", "sees"]).tolist()
+    [weights] = model._sampling_weights([prefix], settings.temperature)
+    expected = Counter(draw(weights, settings, share) for share in (np.arange(count) + 0.5) / count)
+    drawn = Counter(model._draw_next([prefix] * count, np.random.default_rng(0).spawn(count), settings))
+    assert len(expected) > 1
+    assert UNKNOWN not in drawn
+    assert all(
+        abs(drawn[word] - expected[word]) < 4 * (expected[word] + 1) ** 0.5 for word in drawn | expected
+    )
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_decoder_that_tries_every_word_gets_the_distribution(backend):
+    model = moved_to(backend, trained("classes"))
+    scorer = IncrementalScorer(model)
+    steps = [scorer.step(scorer.start(), word).log_prob for word in model.vocabulary]
+    assert len(steps) > inference.SINGLE_WORDS
+    assert steps == pytest.approx(model.next_log_probs(np.zeros(0, np.int64)), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes", "words", "softmax"),
+    [
+        *((preset, {}, 50_000, "classes") for preset in ("fast", "default")),
+        *((preset, {}, 50_000, "full") for preset in ("best", "lecture")),
+        ("default", {}, tuning.FEWEST_WORDS_FOR_CLASSES - 1, "full"),
+        ("default", {"embedding_size": 2000}, 50_000, "full"),
+        ("default", {"softmax": "full"}, 50_000, "full"),
+        ("lecture", {"softmax": "classes"}, 9, "classes"),
+    ],
+)
+def test_the_preset_and_the_vocabulary_choose_the_softmax(preset, changes, words, softmax):
+    settings = with_resolved_softmax(from_preset(preset, changes), words)
+    assert settings.softmax == softmax
+    assert softmax == "full" or settings.word_classes < words
+
+
+def test_classes_are_refused_over_too_wide_a_layer():
+    with pytest.raises(SettingError, match="hidden_size to be at most 1,024"):
+        train(softmax="classes", hidden_size=1025)
+
+
+def test_the_validation_perplexity_is_that_of_the_saved_model():
+    model = train(CORPUS, SENTENCES, **FORMS["classes"])
+    assert model.describe()["validation_perplexity"] == pytest.approx(
+        model.evaluate(SENTENCES).perplexity, 1e-5
+    )
+
+
+def test_the_classes_cost_little_perplexity():
+    full, classes = (train(**FORMS["classes"] | {"softmax": kind}) for kind in ("full", "classes"))
+    assert classes.evaluate(SENTENCES).perplexity < 1.25 * full.evaluate(SENTENCES).perplexity
+
+
+def test_words_of_like_vectors_share_a_class_and_no_class_is_empty():
+    ops, groups = get_backend("numpy"), np.arange(60) % 3
+    points, frequencies = np.eye(3, dtype=np.float32)[groups], 1 / np.arange(1, 61)
+    for classes in 5, 20:
+        class_of = group_words(ops, points, frequencies, classes)
+        assert set(class_of) == set(range(classes))
+        assert all(len(set(groups[class_of == c])) == 1 for c in range(classes))
+        assert (class_of == class_of[0]).sum() == 1
+
+
+def test_fine_tuning_keeps_the_classes_or_changes_the_softmax():
+    earlier, options = trained("classes"), {"backend": "numpy", "max_steps": 2}
+    kept = LanguageModel.train(SENTENCES[:4], start_from=earlier, **options)
+    assert np.array_equal(kept.net.classes.of_words.numpy(), earlier.net.classes.of_words.numpy())
+    full = LanguageModel.train(CORPUS, start_from=earlier, softmax="full", **options)
+    again = LanguageModel.train(CORPUS, start_from=full, softmax="classes", **options)
+    assert full.net.classes is None
+    assert again.net.classes.is_partition()
+
+
+def test_fine_tuning_that_gains_nothing_leaves_every_score():
+    earlier = trained("classes")
+    tuned = LanguageModel.train(
+        ["barn the in"] * 50, SENTENCES, start_from=earlier, backend="numpy", learning_rate=0.1
+    )
+    assert tuned.log_probs(SENTENCES) == earlier.log_probs(SENTENCES)
+
+
+@pytest.mark.parametrize("value", [-1, 0.5, 99, np.nan])
+def test_a_file_whose_classes_do_not_hold_the_words_is_refused(value, tmp_path):
+    contents = trained("classes").contents()
+    contents.arrays["weights.classes.of_words"][3] = value
+    model_file.write(contents, tmp_path / "model.nnc")
+    with pytest.raises(ModelFileError, match="classes"):
+        nncore.load(tmp_path / "model.nnc")
