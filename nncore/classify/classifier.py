@@ -1,11 +1,13 @@
-"""What every classifier of examples does with its scores: predicting and evaluating."""
+"""What every classifier of examples does with its scores: predicting, evaluating and explaining."""
 
 from abc import abstractmethod
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import attrgetter, neg
-from typing import Any, TypeVar, cast
+from re import Pattern
+from typing import Any, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,17 +17,19 @@ from nncore.classify.data.examples import Examples
 from nncore.classify.data.reader import ExampleReader, name_of
 from nncore.classify.data.settings import Columns, DataSettings
 from nncore.classify.data.values import Data, paired
+from nncore.classify.explaining import SUMMARY_EXAMPLES, Explainer, Explanation, TellingReason, most_telling
 from nncore.classify.scoring import Scored, top_on_host
 from nncore.errors import InputError, warn
 from nncore.io.atomic import PathLike
 from nncore.io.batches import Batch
 from nncore.io.fields import Answer
 from nncore.io.jobs import Counts, identity_of, write_answers
-from nncore.labels.label_sets import Label, name_of_label
+from nncore.labels.label_sets import Label, name_of_label, number_of_label
 from nncore.labels.metrics import Evaluation, Evaluator
 from nncore.labels.ranking import FIRST_GUESS, Likeliest, Prediction, Ranking, check_choice, rank
 from nncore.labels.tasks import Task
 from nncore.model import Model
+from nncore.text.features import word_pattern
 from nncore_jit.threads import in_threads
 from nncore_spec import Backend
 
@@ -33,6 +37,7 @@ Result = TypeVar("Result")
 
 SCORING_FLOATS = 1 << 20
 """How many numbers the widest layer holds at once."""
+EXPLAINED_AT_ONCE = 64
 FEW_TEXTS = 40
 """Up to this many are scored faster one by one than as a block."""
 
@@ -68,6 +73,11 @@ class Classifier(Model):
     @abstractmethod
     def _widest_layer(self) -> int:
         """The most numbers that the net holds for one example."""
+
+    @property
+    def _word(self) -> Pattern[str]:
+        """Finds what the model takes for a word."""
+        return word_pattern()
 
     @abstractmethod
     def _score(self, block: Examples) -> Scored:
@@ -206,8 +216,7 @@ class Classifier(Model):
         """An (examples, labels) matrix, with its columns in the order of `labels`. A skipped row is NaN."""
 
         def of(block: Examples) -> NDArray[np.float32]:
-            scores, probabilities_of = self._score(block)
-            found = self.backend.to_numpy(probabilities_of(scores))
+            found = self._probabilities(block)
             if block.batch is not None and block.batch.bad:
                 found = np.where(np.isin(range(len(found)), list(block.batch.bad))[:, None], np.nan, found)
             return found
@@ -247,6 +256,71 @@ class Classifier(Model):
             which = f"{count:,} of the true labels, such as {unseen[0]!r},"
             warn(f"{which} are not the model's, and count as errors")
         return result
+
+    @overload
+    def explain(self, data: str | Mapping[str, Any], label: Label = None, **options: Any) -> Explanation: ...
+    @overload
+    def explain(self, data: Data, label: Label = None, **options: Any) -> list[Explanation]: ...
+    def explain(self, data: Any, label: Label = None, **options: Any) -> Explanation | list[Explanation]:
+        """What each word or column adds to the likeliest label, or to this `label`.
+
+        One text, or one row as a dict, gives one explanation. Other data gives a list.
+        """
+        is_one = isinstance(data, str | Mapping)
+        batches = self.explain_batches([data] if is_one else data, label, options)
+        found = [explanation for _, explanations in batches for explanation in explanations]
+        return found[0] if is_one else found
+
+    def explain_batches(
+        self, data: Data, label: Label, options: Mapping[str, Any]
+    ) -> Iterator[tuple[Batch, list[Explanation]]]:
+        """`explain` as a stream: a few records at a time, with an explanation for each good one."""
+        explainer, wanted = self._explainer(), self._number_of(label)
+        for block in self._blocks(data, options, labelled=False):
+            for part in block.split(EXPLAINED_AT_ONCE):
+                batch = cast(Batch, part.batch)
+                yield batch, [explainer.explain(part, row, wanted) for row in batch.good()]
+
+    def summarise(
+        self,
+        data: Data,
+        count: int = 10,
+        *,
+        label: Label = None,
+        examples: int = SUMMARY_EXAMPLES,
+        **options: Any,
+    ) -> dict[Label, list[TellingReason]]:
+        """The `count` most telling words or columns of each label, or of this one.
+
+        They come from the first `examples` that the model gives the label. The data needs no labels.
+        """
+        explainer, wanted, seen = self._explainer(), self._number_of(label), Counter[int]()
+
+        def explanations(block: Examples) -> Iterator[Explanation]:
+            ranking = self._rank(self._score(block), *self._choice(None, None))
+            given = ranking.without(cast(Batch, block.batch).skipped).labels
+            for row, number in zip(
+                given.spread(np.arange(len(given))).tolist(), given.ids.tolist(), strict=True
+            ):
+                seen[number] += 1
+                if seen[number] <= examples and wanted in (None, number):
+                    yield explainer.explain(block, row, number)
+
+        blocks = self._blocks(data, options, labelled=False)
+        telling = most_telling((one for block in blocks for one in explanations(block)), count)
+        return {label: telling[label] for label in self.labels if label in telling}
+
+    def _explainer(self) -> Explainer:
+        rows, is_multi_label = max(1, SCORING_FLOATS // self._widest_layer), self.task == "multi-label"
+        return Explainer(self._probabilities, rows, self.labels, is_multi_label, self.columns, self._word)
+
+    def _number_of(self, label: Label) -> int | None:
+        return None if label is None else number_of_label(self.labels, label)
+
+    def _probabilities(self, block: Examples) -> NDArray[np.float32]:
+        scores, probabilities_of = self._score(block)
+        found: NDArray[np.float32] = self.backend.to_numpy(probabilities_of(scores))
+        return found
 
     def _blocks(self, data: Data, options: Mapping[str, Any], labelled: bool) -> Iterator[Examples]:
         self.warm_up()

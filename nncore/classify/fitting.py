@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nncore import training
 from nncore.autograd import Tensor
 from nncore.classify.batches import Inputs
-from nncore.classify.network import ClassifierNet
+from nncore.classify.network import Batch, ClassifierNet
 from nncore.classify.objective import Objective
 from nncore.classify.sampled_objective import SampledObjective
 from nncore.classify.settings import NetSettings
@@ -79,16 +79,18 @@ class Fitting:
     def loss_on(self, examples: NDArray[np.int64]) -> float:
         """The mean loss, without dropout."""
         total = 0.0
-        for chunk, scores in self._scored(examples):
+        for chunk, batch in self.batches(examples):
+            scores = self.net(batch).detach()
             total += len(chunk) * self._objective(scores, self._ops.from_numpy(chunk)).item()
         return total / len(examples)
 
     def scores(self, examples: NDArray[np.int64]) -> NDArray[np.float32]:
         """(examples, units), without dropout."""
-        return np.concatenate([scores.numpy() for _, scores in self._scored(examples)])
+        return np.concatenate([self.net(batch).numpy() for _, batch in self.batches(examples)])
 
-    def _scored(self, examples: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], Tensor]]:
+    def batches(self, examples: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], Batch]]:
+        """Chunks of the examples, with their inputs."""
         rows = min(SCORING_ROWS, 1 + SCORES_AT_ONCE // self.net.output_bias.shape[0])
         for start in range(0, len(examples), rows):
             chunk = examples[start : start + rows]
-            yield chunk, self.net(self._inputs.exactly(chunk)).detach()
+            yield chunk, self._inputs.exactly(chunk)

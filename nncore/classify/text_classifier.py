@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,9 @@ from nncore.registry import use_backend
 from nncore.training import ProgressCallback
 from nncore_jit.threads import shared_property
 from nncore_spec import Backend, Bags
+
+if TYPE_CHECKING:
+    from nncore.classify.auditing import Audit
 
 MIN_WARM_UP_WIDTH = 16
 """It limits the rows of a narrow net's largest warm-up block, since more would run no other kernel."""
@@ -57,14 +60,29 @@ class TextClassifier(ClassifierParts, Classifier):
 
         `valid` takes the place of the held-out part. `vectors` is a file of pretrained word vectors.
         """
-        from nncore.classify.training import train  # Predicting does not load it.
+        from nncore.classify.training import trainer_for  # Predicting does not load it.
 
         with use_backend(backend):
             if not isinstance(start_from, TextClassifier | None):
                 start_from = TextClassifier.load(start_from)
             path = None if vectors is None else Path(vectors)
-            parts = train(paired(data, labels), valid, settings, path, start_from, progress)
+            parts = trainer_for(paired(data, labels), valid, settings, path, start_from).run(progress)
             return TextClassifier(**vars(parts))
+
+    @staticmethod
+    def audit(
+        data: Data,
+        *,
+        labels: Iterable[Any] | None = None,
+        folds: int = 5,
+        backend: str | Backend | None = None,
+        **settings: Any,
+    ) -> "Audit":
+        """Cross-validate with these `settings` of `train`, and list the likeliest wrong labels."""
+        from nncore.classify.auditing import audit  # Predicting does not load it.
+
+        with use_backend(backend):
+            return audit(paired(data, labels), folds, settings)
 
     def shrunk(
         self, max_size: str | int | None = None, *, max_features: int | None = None, bits: int | None = None

@@ -1,6 +1,6 @@
 """Reads all that a classifier is trained on, and sets the held-out part aside."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +61,8 @@ class TrainingSet:
     """The examples of the training data that are not in `training`."""
     folds: list[Indices]
     """The folds for calibration by cross-validation, if there are too few examples to hold any out."""
+    fingerprints: NDArray[np.uint64]
+    """Duplicates in the training data share one. It is empty if there is a validation file."""
     examples: int
     """How many the training data has."""
     strays: int
@@ -79,6 +81,7 @@ def read_training_set(
     settings: ClassifierSettings,
     texts: CorpusBuilder,
     start: ClassifierParts | None,
+    on_block: Callable[[Examples], None],
 ) -> TrainingSet:
     """The texts go to `texts`. With a model to `start` from, the data must have its columns and labels."""
     source, trained = name_of(data), None if start is None else start.columns
@@ -88,8 +91,9 @@ def read_training_set(
         data, options, trained, labels_optional=are_flags or settings.task == "multi-label"
     )
     found, inputs = LabelNumbers(source), _InputCollector(texts)
-    for label_sets in inputs.read(reader):
-        found.add(label_sets)
+    for block in inputs.read(reader):
+        found.add(block.labels or [])
+        on_block(block)
     if not (examples := inputs.count):
         raise InputError(f"{source} has no examples")
     names, labels = found.finish()
@@ -101,6 +105,7 @@ def read_training_set(
 
     parts, training = [labels], np.arange(examples)
     fold_indices: list[Indices] = []
+    fingerprints = np.zeros(0, np.uint64)
     if valid is None:
         fingerprints = inputs.fingerprints()
         is_held = held_out(labels, fingerprints, settings.holdout, settings.seed)
@@ -113,7 +118,7 @@ def read_training_set(
         blocks = inputs.read(
             ExampleReader(valid, options, reader.columns, labels_optional=task == "multi-label")
         )
-        parts += [_known_labels(label_sets, numbers, task) for label_sets in blocks]
+        parts += [_known_labels(block.labels or [], numbers, task) for block in blocks]
         sizes = Ragged.joined(parts).sizes[examples:]
         if not sizes.any():
             raise InputError(f"{name_of(valid)} has no example with a label that {source} has")
@@ -139,6 +144,7 @@ def read_training_set(
         validation,
         held,
         fold_indices,
+        fingerprints,
         examples,
         strays,
     )
@@ -154,8 +160,8 @@ class _InputCollector:
         self._sketches: list[NDArray[np.uint16]] = []
         self._bytes, self._memory = 0, memory_limit()
 
-    def read(self, reader: ExampleReader) -> Iterator[Sequence[Sequence[str]]]:
-        """Store the inputs of each block of examples, and yield its labels."""
+    def read(self, reader: ExampleReader) -> Iterator[Examples]:
+        """Store the inputs of each block of examples, and yield it."""
         for block, terms, sketch in in_threads(self._prepared, reader):
             hashes = np.zeros(len(block), np.uint64)
             if terms is not None and sketch is not None:
@@ -167,7 +173,7 @@ class _InputCollector:
                 hashes += row_fingerprints(block.numbers)
             self._fingerprints.append(hashes)
             self.count += len(block)
-            yield block.labels or []
+            yield block
 
     def fingerprints(self) -> NDArray[np.uint64]:
         """(examples,) hashes, which duplicates share."""

@@ -14,9 +14,11 @@ from nncore.classify.data.settings import DataSettings
 from nncore.classify.prediction_lines import PredictionLines
 from nncore.classify.settings import ClassifierSettings
 from nncore.classify.text_classifier import TextClassifier
+from nncore.cli import classify_reasons
+from nncore.cli.classify_options import ModelArgument, load_classifier
 from nncore.cli.groups import Hardware, with_groups
 from nncore.cli.options import JsonOption, OutputOption, with_settings
-from nncore.cli.output import print_facts, printable, say
+from nncore.cli.output import print_facts, print_figures, printable, say
 from nncore.cli.records import DataArgument, Destination, PrefixOption
 from nncore.cli.training import Run
 from nncore.io.batches import Batch
@@ -30,7 +32,6 @@ app = typer.Typer(help="Train and use classifiers of texts and tables.", no_args
 FORMULA = re.compile("[-+=@].")
 COLUMNS_SHOWN = 6
 
-ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A classifier's model file.")]
 ThresholdOption = Annotated[
     float | None,
     typer.Option(
@@ -38,11 +39,6 @@ ThresholdOption = Annotated[
     ),
 ]
 AnnotateOption = Annotated[bool, typer.Option("--annotate", help="Add label and probability to each record.")]
-
-
-def load_classifier(path: Path, hardware: Hardware) -> Classifier:
-    """A command does one job, so it does not wait for the kernels of others to compile."""
-    return Classifier.load(path, hardware.chosen()).without_warm_up()
 
 
 @app.command()
@@ -132,9 +128,7 @@ def evaluate(
 
 
 def _print_details(found: Evaluation, confusions: int) -> None:
-    print("\nprecision  recall      f1  examples  label")
-    for label, of in found.labels.items():
-        print(f"{of.precision:9.4f}  {of.recall:6.4f}  {of.f1:6.4f}  {of.examples:8}  {printable(label)}")
+    print_figures(found.labels)
     if mistakes := found.confusions(confusions):
         print("\nexamples  true label -> predicted")
         for true, predicted, examples in mistakes:
@@ -219,6 +213,10 @@ def filter_records(
         as_json=as_json,
         models=[model],
     )
+
+
+app.command()(classify_reasons.explain)
+app.command()(classify_reasons.audit)
 
 
 def _split(given: list[str], classifier: Classifier) -> list[str]:

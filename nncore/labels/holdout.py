@@ -34,14 +34,23 @@ def folds(labels: Ragged, fingerprints: NDArray[np.uint64], seed: int) -> list[N
     return [part for part in parts if len(part)] if sum(map(len, parts)) >= FEWEST else []
 
 
+def every_fold(
+    labels: Ragged, fingerprints: NDArray[np.uint64], seed: int, count: int
+) -> list[NDArray[np.int64]]:
+    """Up to `count` folds that between them hold every example, even the only one of a label."""
+    groups = _DuplicateGroups(labels, fingerprints, np.random.default_rng(seed))
+    numbers = np.argsort(groups.order)[groups.numbers] % count
+    return [np.flatnonzero(numbers == fold) for fold in np.unique(numbers)]
+
+
 class _DuplicateGroups:
     """Groups of duplicates. `order` sorts them by rarest label, so every nth of it is a stratified sample."""
 
     def __init__(
         self, labels: Ragged, fingerprints: NDArray[np.uint64], generator: np.random.Generator
     ) -> None:
-        _, self._groups, self.sizes = np.unique(fingerprints, return_inverse=True, return_counts=True)
-        self._labels, self._owners = labels.ids, labels.spread(self._groups)
+        _, self.numbers, self.sizes = np.unique(fingerprints, return_inverse=True, return_counts=True)
+        self._labels, self._owners = labels.ids, labels.spread(self.numbers)
         rarity = np.argsort(np.argsort(np.bincount(labels.ids), kind="stable"))
         rarest = np.full(len(self.sizes), len(rarity))
         np.minimum.at(rarest, self._owners, rarity[labels.ids])
@@ -53,4 +62,4 @@ class _DuplicateGroups:
         is_held[chosen] = True
         is_lost = np.bincount(self._labels, ~is_held[self._owners]) == 0
         is_held[self._owners[is_lost[self._labels]]] = False
-        return is_held[self._groups]
+        return is_held[self.numbers]

@@ -1,6 +1,7 @@
 """What the labels decide: the task, and the weight of each class."""
 
 import contextlib
+import difflib
 import math
 import re
 import unicodedata
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from nncore.errors import InputError, SettingError, warn
 from nncore.io.cells import as_value, label_of, labels_of
+from nncore.io.names import listed
 from nncore.labels.tasks import Task
 from nncore.text.ragged import GrowingRagged, Ragged
 
@@ -117,6 +119,20 @@ def typed_labels(names: Sequence[str], types: Set[type]) -> list[Label]:
 def name_of_label(label: Label) -> str:
     """How a file spells a label."""
     return label if isinstance(label, str) else labels_of(label)[0]
+
+
+def number_of_label(labels: Sequence[Label], wanted: object) -> int:
+    """The place among a model's `labels` of one that a user names, as a value or as text.
+
+    >>> [number_of_label([False, True], wanted) for wanted in (True, "False", "__label__true")]
+    [1, 0, 1]
+    """
+    numbers = {spell(label): number for spell in (name_of_label, str) for number, label in enumerate(labels)}
+    if (number := numbers.get(name := str(wanted), numbers.get(label_of(name)))) is None:
+        near = difflib.get_close_matches(name, numbers, n=1)
+        hint = f"did you mean {near[0]!r}?" if near else f"it has {listed(list(map(str, labels)))}"
+        raise SettingError(f"the model has no label {name!r}; {hint}")
+    return number
 
 
 def single_label_task(wanted: Task, names: Sequence[Label], source: str) -> Task:

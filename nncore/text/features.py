@@ -4,7 +4,9 @@ Model files hold these keys, so nothing here may change: not the hash, and not w
 That is why the ranges of symbols are written out, and not taken from a version of Unicode.
 """
 
+import re
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -69,6 +71,17 @@ class Terms(NamedTuple):
         marked = np.empty(int(lengths.max(initial=0)) + 3, np.uint8)
         hash_characters(self.text, spans, shortest, longest, marked, keys, offsets)
         return keys[: offsets[-1]], offsets
+
+
+@cache
+def word_pattern() -> re.Pattern[str]:
+    """Finds the words that `hash_words` does, and any `__label__x`, at their places in a Python string.
+
+    >>> word_pattern().findall("__label__a-b Don't, naïve 你好")
+    ['__label__a-b', 'Don', "'", 't', ',', 'naïve', '你', '好']
+    """
+    symbols = "".join(f"{chr(start)}-{chr(stop - 1)}" for start, stop in SYMBOL_EDGES.reshape(-1, 2))
+    return re.compile(rf"(?<!\S)__label__\S*|(?:[A-Za-z0-9_]|[^\s\0-\x7f{symbols}])+|\S")
 
 
 def as_lines(texts: Sequence[str], lowercase: bool) -> bytes:
