@@ -17,7 +17,7 @@ from nncore.errors import ModelFileError
 from nncore.io.atomic import PathLike, replacing_path
 from nncore.io.kinds import FileKind
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "nncore"
 CHECKED_AT_ONCE = 1 << 18
 

@@ -17,6 +17,7 @@ from tests.classify.fasttext.files import SAMPLES
 
 LINES = ["the cat sat on the mat", "a dog ran", "the dog sat", "a café cat ran to the old mat"] * 3
 LABELLED = [("a fine film", "good"), ("a dull film", "bad"), ("fine acting", "good"), ("so dull", "bad")]
+NUMBERED = [(text, 10 - 3 * i) for i, (text, _) in enumerate(LABELLED)]
 ROWS = [{"size": i % 5, "note": f"n{i % 2}", "label": ["low", "mid", "high"][i % 3]} for i in range(12)]
 NAMED = [
     [(word.title(), "B-PET") if word in ("cat", "dog") else (word, "O") for word in line.split()]
@@ -36,10 +37,14 @@ def train_all():
         "one-hot": nncore.LanguageModel.train(
             LINES, preset="lecture", inputs="one-hot", tokenizer="chars", **SMALL
         ),
+        "classes": nncore.LanguageModel.train(LINES, history=4, softmax="classes", **SMALL),
+        "fast": nncore.LanguageModel.train(LINES, preset="fast", softmax="classes", **SMALL),
         "count": count,
         "mixed": nncore.MixedModel([neural, count], [0.7, 0.3]),
         "classifier": nncore.TextClassifier.train(LABELLED, hidden=(4,)),
         "multi-label": nncore.TextClassifier.train(tagged, hidden=(4,)),
+        "four-bits": nncore.TextClassifier.train(NUMBERED, hidden=(4,), bits=4),
+        "sampled": nncore.TextClassifier.train(NUMBERED, hidden=(4,), negatives=2),
         "table": nncore.TextClassifier.train(
             ROWS, hidden=(4,), text_columns=["note"], number_columns=["size"]
         ),

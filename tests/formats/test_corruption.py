@@ -13,7 +13,7 @@ from tests.formats.test_stored_files import FOLDERS
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
 
-SIZES = {"hidden_size", "embedding_size", "context", "skip_layers", "order", "feature_count"}
+SIZES = {"hidden_size", "embedding_size", "context", "skip_layers", "order", "feature_count", "width"}
 
 
 def leaves(value):
@@ -52,6 +52,10 @@ def inflate_a_size(path, draw):
     for container, key in leaves(contents.header):
         if key in SIZES:
             container[key] = size
+    if (
+        contents.kind == "fasttext-classifier"
+    ):  # Its sizes are inside its one array, which ends with a matrix.
+        contents.arrays.update({name: array[:-4] for name, array in contents.arrays.items()})
     if "hidden" in contents.header.get("settings", ()):
         contents.header["settings"]["hidden"] = [size]
     model_file.write(contents, path)
