@@ -55,7 +55,7 @@ def test_the_words_that_count_are_found_among_thousands(single, monkeypatch):
 def test_a_column_is_explained_by_leaving_it_out():
     x = np.random.default_rng(0).normal(size=(80, 2))
     rows = [{"noise": a, "size": b, "label": "large" if b > 0 else "small"} for a, b in x]
-    classifier = TextClassifier.train(rows, model="logistic", epochs=20, holdout=0)
+    classifier = TextClassifier.train(rows, model="logistic", epochs=20, batch_size=8, holdout=0)
     first, second = classifier.explain({"noise": 2.0, "size": 2.0}).reasons
     assert (first.name, first.kind, second.name) == ("size", "column", "noise")
     assert first.weight > 3 * abs(second.weight)
