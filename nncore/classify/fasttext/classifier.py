@@ -16,7 +16,7 @@ from nncore.classify.data.examples import Examples
 from nncore.classify.data.settings import Columns
 from nncore.classify.data.values import Data
 from nncore.classify.fasttext import file_format
-from nncore.classify.fasttext.features import END, TEXT_ENDING, Features
+from nncore.classify.fasttext.features import END, SPACE_BYTES, TEXT_ENDING, Features
 from nncore.classify.fasttext.network import FastTextNet
 from nncore.classify.fasttext.pooling import Pooled, Pooler
 from nncore.classify.scoring import Scored, top_labels
@@ -32,6 +32,7 @@ from nncore.text.array_types import Bytes
 from nncore.text.ragged import Ragged
 from nncore_spec import Array, TopK
 
+MIN_WARM_UP_WIDTH = 256
 MULTI_LABEL_THRESHOLD = 0.5
 MIN_CAPACITY, MAX_LINE_BYTES = 64, 1 << 14
 """One text is scored by a recording whose capacity in bytes is a power of two. A longer one is a block."""
@@ -41,6 +42,7 @@ class FastTextClassifier(Classifier):
     """Made by `nncore.load` from a `.bin` or `.ftz` file. Its labels are without their `label_prefix`."""
 
     kind = "fasttext-classifier"
+    word_pattern = re.compile(f"[^{SPACE_BYTES.decode()}]+")
 
     def __init__(self, data: Bytes, label_prefix: str | None = None) -> None:
         """`data` is fastText's file, and is not copied. By default the labels tell the prefix."""
@@ -53,7 +55,10 @@ class FastTextClassifier(Classifier):
         self.task = "multi-label" if file.arguments.loss == "ova" else "multi-class"
         self.columns, self.backend = Columns(text_columns=(TEXT,)), get_backend()
         self.features, self.net = Features(file), FastTextNet(self.backend, file)
-        self._pooler = Pooler(self.backend, self.net.table, self.features)
+        pooler = partial(Pooler, self.backend, self.net.table, self.features)
+        # The net is linear up to its logits. Where they are narrower than a row, more words fit the cache.
+        dim, logits = self.net.weight.shape
+        self._pooler, self._logit_pooler = pooler(None), pooler(self.net.weight) if logits < dim else None
         self._replay = RecordingPool(partial(_record, self.features, self.net)).run
 
     @classmethod
@@ -78,9 +83,8 @@ class FastTextClassifier(Classifier):
 
     def word_vector(self, word: str) -> NDArray[np.float32]:
         """The mean of a word's own row and those of its character n-grams, or zeros if it has none."""
-        text, (keys, starts, _), _ = self.features.split([word])
-        count = len(keys) - (word != END.decode())
-        rows = self.features.word_rows(text, keys[:count], starts).ids
+        text, words, _ = self.features.split([word])
+        rows = self.features.word_rows(text, words if word == END.decode() else words.take(slice(-1))).ids
         pooled = self._pooler.pool_rows(Ragged.of_sizes(rows, [len(rows)]))
         vector: NDArray[np.float32] = self.backend.to_numpy(self._means(pooled))[0]
         return vector
@@ -125,7 +129,8 @@ class FastTextClassifier(Classifier):
 
     def _score(self, block: Examples) -> Scored:
         assert block.texts is not None
-        scored = self.net.score(self._means(self._pooler.pool(block.texts)))
+        means = self._means((self._logit_pooler or self._pooler).pool(block.texts))
+        scored = self.net.score(means if self._logit_pooler else self.net.logits(means))
         if not np.isfinite(self.backend.to_numpy(self.backend.sum(scored.scores))):
             raise ModelFileError("the fastText model is damaged: its weights give NaN or infinity")
         return scored
@@ -140,8 +145,9 @@ class FastTextClassifier(Classifier):
     def _exercise(self) -> None:
         if not self.backend.implements("top_k"):  # It has no kernels to choose between, and may be slow.
             return
-        for rows in 1, 2, 8, max(1, SCORING_FLOATS // max(self._widest_layer, 16)):
-            scored = self._score(Examples(["a b"] * rows))
+        self.vectors(["a"])
+        for rows in 1, 2, 8, max(1, SCORING_FLOATS // max(self._widest_layer, MIN_WARM_UP_WIDTH)):
+            scored = self._score(Examples([f"a{rows} {row % 9}" for row in range(rows)]))
             scored.probabilities_of(scored.scores)
             for k in 1, len(self.labels):
                 self._rank(scored, k, 0)
@@ -169,7 +175,7 @@ def _record(
 
     def top(rows: Array, offsets: Array, count: Array) -> TopK:
         sums = ops.embedding_bag(net.table, rows, ones, offsets)
-        return top_labels(ops, net.score(ops.divide(sums, count)), k)
+        return top_labels(ops, net.score(net.logits(ops.divide(sums, count))), k)
 
     replay = ops.record_shared(top, rows, offsets, count)
 

@@ -36,12 +36,17 @@ class Words(NamedTuple):
 
     keys: Keys
     starts: Integers
+    sizes: NDArray[np.int32]
+    """In bytes."""
     hashes: NDArray[np.int32]
     """fastText's own."""
 
     @classmethod
     def empty(cls, count: int) -> Self:
-        return cls(np.empty(count, np.uint64), np.empty(count, np.int64), np.empty(count, np.int32))
+        return cls(np.empty(count, np.uint64), np.empty(count, np.int64), *np.empty((2, count), np.int32))
+
+    def take(self, chosen: Integers | slice) -> Self:
+        return self._make(part[chosen] for part in self)
 
 
 class SplitTexts(NamedTuple):
@@ -118,16 +123,14 @@ class Features:
         sizes = np.fromiter(map(len, encoded), np.int64, len(encoded)) + len(TEXT_ENDING)
         words, offsets = Words.empty(len(text) // 2), np.zeros(len(texts) + 1, np.int64)
         _split_texts(self._scheme, text, sizes, words, offsets)
-        return SplitTexts(text, Words._make(part[: offsets[-1]] for part in words), offsets)
+        return SplitTexts(text, words.take(slice(offsets[-1])), offsets)
 
-    def word_rows(self, text: bytes, keys: Keys, starts: Integers) -> Ragged:
+    def word_rows(self, text: bytes, words: Words) -> Ragged:
         """For each of some words of `text`, its own row and those of its character n-grams."""
-        rows, offsets = (
-            np.empty(self._capacity(len(text), len(keys)), np.int64),
-            np.zeros(len(keys) + 1, np.int64),
-        )
-        scratch = np.empty(len(keys), np.int64), np.empty(len(text), np.uint8)
-        _list_word_rows(self._scheme, text, keys, starts, *scratch, rows, offsets)
+        count, size = len(words.keys), int(words.sizes.sum()) + len(words.keys)
+        rows, offsets = np.empty(self._capacity(size, count), np.int64), np.zeros(count + 1, np.int64)
+        scratch = np.empty(count, np.int64), np.empty(size + 1, np.uint8)
+        _list_word_rows(self._scheme, text, words, count, *scratch, rows, offsets)
         return self._pruned(rows, offsets)
 
     def ngram_rows(self, texts: SplitTexts) -> Ragged:
@@ -181,9 +184,7 @@ def _list_text_rows(work: _Workspace, text: bytes) -> None:
     scheme, words, bag = work.scheme, work.words, work.bag
     rows = work.rows if len(scheme.kept) else bag.rows
     count = _split_text(scheme, text, 0, words, 0)
-    _list_word_rows(
-        scheme, text, words.keys[:count], words.starts, work.entries, work.marked, rows, work.offsets
-    )
+    _list_word_rows(scheme, text, words, count, work.entries, work.marked, rows, work.offsets)
     bag.offsets[1] = _add_word_ngrams(scheme, words.hashes[:count], rows, work.offsets[count])
     if len(scheme.kept):
         _prune(scheme, rows[: bag.offsets[1]], bag.offsets, bag.rows)
@@ -209,7 +210,8 @@ def _split_text(scheme: _Scheme, text: bytes, at: int, words: Words, count: int)
             state, own = fnv1a(state, text[np.uint64(at)]), _fnv32(own, text[np.uint64(at)])
             at += 1
         key, word = splitmix64(state), np.uint64(count)
-        words.keys[word], words.starts[word], words.hashes[word] = key, start, np.int32(own)
+        words.keys[word], words.hashes[word] = key, np.int32(own)
+        words.starts[word], words.sizes[word] = start, at - start
         if key == scheme.end:
             return count + 1
         if not (scheme.starts_label[text[np.uint64(start)]] and _is_label(scheme, text[start:at], key)):
@@ -229,24 +231,23 @@ def _is_label(scheme: _Scheme, word: bytes, key: np.uint64) -> bool:
 def _list_word_rows(
     scheme: _Scheme,
     text: bytes,
-    keys: Keys,
-    starts: Integers,
+    words: Words,
+    count: int,
     entries: Integers,
     marked: Bytes,
     rows: Integers,
     offsets: Integers,
 ) -> None:
-    number_keys(scheme.entries, keys, False, entries)
+    number_keys(scheme.entries, words.keys[:count], False, entries)
     size = 0
-    for word in range(len(keys)):
+    for word in range(count):
         if ABSENT < entries[word] < scheme.words:
             rows[np.uint64(size)] = entries[word]
             size += 1
-        if scheme.longest >= scheme.shortest and keys[word] != scheme.end:
-            at, length = starts[word], 1
-            while not _is_space(text[np.uint64(at)]):
-                marked[np.uint64(length)] = text[np.uint64(at)]
-                at, length = at + 1, length + 1
+        if scheme.longest >= scheme.shortest and words.keys[word] != scheme.end:
+            length = words.sizes[word] + 1
+            for i in range(1, length):
+                marked[np.uint64(i)] = text[np.uint64(words.starts[word] + i - 1)]
             marked[0], marked[length] = WORD_START, WORD_END
             size = _add_character_ngrams(scheme, marked[: length + 1], rows, size)
         offsets[word + 1] = size

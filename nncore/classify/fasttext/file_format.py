@@ -15,6 +15,7 @@ from nncore.classify.fasttext.dictionary import Dictionary
 from nncore.io.kinds import FASTTEXT_MAGIC
 from nncore.text.array_types import Bytes, Integers
 from nncore_jit.host import kernel
+from nncore_jit.processors import memory_limit
 
 Matrix: TypeAlias = NDArray[np.float32]
 Loss: TypeAlias = Literal["hs", "ns", "softmax", "ova"]
@@ -26,6 +27,8 @@ NOT_PRUNED = -1
 CENTROIDS = 256
 LONGEST_NGRAM = 100
 """In words or in characters. The features of a text, and so its memory, grow with this length."""
+MOST_PRUNED_BUCKETS = 1 << 27
+"""Each takes four bytes of memory, though the file holds only those that were kept."""
 
 
 class Arguments(NamedTuple):
@@ -133,6 +136,8 @@ def _read_arguments(cursor: _Cursor) -> Arguments:
 
 
 def _read_kept(cursor: _Cursor, count: int, buckets: int) -> Integers:
+    if buckets > MOST_PRUNED_BUCKETS:
+        raise ValueError(f"it was pruned from {buckets:,} buckets, and the limit is {MOST_PRUNED_BUCKETS:,}")
     kept = cursor.array("<i4", 2 * count).reshape(count, 2).astype(np.int64)
     if ((kept < 0) | (kept >= (buckets, count))).any():
         raise ValueError("a hash bucket of its pruned dictionary is out of range")
@@ -161,6 +166,10 @@ def _decode(cursor: _Cursor, codes: Bytes, rows: int, width: int) -> Matrix:
     fits = found_width == width == (parts - 1) * step + last and 0 < last <= step
     if not (fits and len(codes) == rows * parts):
         raise ValueError(f"the quantiser of its {cursor.part} does not fit that matrix")
+    if (size := 4 * rows * width) > memory_limit():
+        raise ValueError(
+            f"its {cursor.part} takes {size / 1e9:,.1f} GB once decoded, which exceeds the memory"
+        )
     centroids, matrix = cursor.array("<f4", CENTROIDS * width), np.empty((rows, width), np.float32)
     _look_up(codes.reshape(rows, parts), centroids.copy(), step, matrix)
     return matrix

@@ -25,12 +25,15 @@ class FastTextNet:
             # σ(row·h) is the probability of a turn to the right, and σ(−row·h) that of one to the left.
             weight = weight[np.maximum(parents - self._labels, 0)] * signs[:, None].astype(np.float32)
             self._parents = ops.from_numpy(np.where(parents < len(parents), parents, 0))
-        self._weight = ops.from_numpy(weight.T)
+        self.weight = ops.from_numpy(weight.T)
+        """(dim, logits)"""
         self.widest_layer: int = max(weight.shape)
 
-    def score(self, hidden: Array) -> Scored:
+    def logits(self, hidden: Array) -> Array:
+        return self.ops.matmul(hidden, self.weight)
+
+    def score(self, logits: Array) -> Scored:
         ops = self.ops
-        logits = ops.matmul(hidden, self._weight)
         if self._loss == "softmax":
             return Scored(ops.softmax(logits), lambda columns: ops.add(columns, SMOOTHING))
         if self._loss == "hs":

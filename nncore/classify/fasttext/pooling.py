@@ -1,5 +1,6 @@
 """Sums the rows of each text in a block. A word's character n-grams are summed once, and remembered."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,15 +14,17 @@ from nncore.text.ragged import Ragged
 from nncore_jit.cache import fork_safe_lock
 from nncore_spec import Array, Backend
 
-CACHE_SHARE, FEWEST_CACHED_FLOATS, MOST_CACHED_WORDS = 1 / 32, 1 << 21, 1 << 18
+CACHE_SHARE, FEWEST_CACHED_FLOATS, MOST_CACHED_WORDS = 1 / 64, 1 << 21, 1 << 17
 """Each process has its own word cache, so its size is a small share of the input matrix's."""
+WORDS_AT_ONCE = 4096
+"""A word has dozens of rows, and their numbers would take more memory than anything else."""
 
 _caching = fork_safe_lock()
 
 
 class Pooled(NamedTuple):
     sums: Array
-    """(bags, dim)"""
+    """(bags, width)"""
     counts: Integers
     """(bags,) how many rows of the input matrix are in each sum."""
 
@@ -37,12 +40,16 @@ class _WordCache:
 
 
 class Pooler:
-    """Threads may share it. Its results do not depend on what it has remembered."""
+    """Sums rows of `table`, and multiplies the sums by a (dim, width) `projection` if there is one.
 
-    def __init__(self, ops: Backend, table: Array, features: Features) -> None:
-        self._ops, self._table, self._features = ops, table, features
-        rows, width = table.shape
-        self._capacity = min(max(int(rows * CACHE_SHARE), FEWEST_CACHED_FLOATS // width), MOST_CACHED_WORDS)
+    Threads may share it.
+    """
+
+    def __init__(self, ops: Backend, table: Array, features: Features, projection: Array | None) -> None:
+        self._ops, self._table, self._features, self._projection = ops, table, features, projection
+        self._width = (table if projection is None else projection).shape[1]
+        floats = max(int(math.prod(table.shape) * CACHE_SHARE), FEWEST_CACHED_FLOATS)
+        self._capacity = min(floats // self._width, MOST_CACHED_WORDS)
         self._cache: _WordCache | None = None
 
     def pool(self, texts: Sequence[str]) -> Pooled:
@@ -52,7 +59,7 @@ class Pooler:
             bags = Ragged(numbers, split.offsets)
             found = Pooled(self._sums(known.sums, bags), bags.sums_of(known.counts))
         else:
-            rows = features.word_rows(split.text, split.words.keys, split.words.starts)
+            rows = features.word_rows(split.text, split.words)
             found = self.pool_rows(Ragged(rows.ids, rows.offsets[split.offsets]))
         if not features.has_word_ngrams:
             return found
@@ -60,7 +67,10 @@ class Pooler:
         return Pooled(self._ops.add(found.sums, ngrams.sums), found.counts + ngrams.counts)
 
     def pool_rows(self, rows: Ragged) -> Pooled:
-        return Pooled(self._sums(self._table, rows), rows.sizes)
+        sums = self._sums(self._table, rows)
+        return Pooled(
+            sums if self._projection is None else self._ops.matmul(sums, self._projection), rows.sizes
+        )
 
     def _cached(self, split: SplitTexts) -> tuple[Pooled, Integers]:
         """A cache with all these words, and each one's number in it. New ones are summed outside the lock."""
@@ -71,18 +81,21 @@ class Pooler:
                 numbers, missing, new, inverse = _look_up(None, split.words.keys)
                 cache = self._cache = self._empty_cache(max(self._capacity, len(new)))
             cache.promised += len(new)
-        starts = np.empty(len(new), np.int64)
-        starts[inverse] = split.words.starts[missing]
-        pooled = self.pool_rows(self._features.word_rows(split.text, new.keys, starts))
-        with _caching:
-            current, self._cache = self._cache, None  # If this is interrupted, no half-filled cache remains.
-            numbers[missing] = self._add(cache, new.keys, pooled)[inverse]
-            self._cache = current
+        places, new_numbers = np.empty((2, len(new)), np.int64)
+        places[inverse] = missing
+        for start in range(0, len(new), WORDS_AT_ONCE):
+            words = split.words.take(places[start : start + WORDS_AT_ONCE])
+            pooled = self.pool_rows(self._features.word_rows(split.text, words))
+            with _caching:
+                current, self._cache = self._cache, None  # An interruption must not leave it half filled.
+                new_numbers[start : start + WORDS_AT_ONCE] = self._add(cache, words.keys, pooled)
+                self._cache = current
+        numbers[missing] = new_numbers[inverse]
         return cache.pooled, numbers
 
     def _empty_cache(self, capacity: int) -> _WordCache:
         """It has one more row, for the sums of words that another thread added first."""
-        sums = self._ops.full((capacity + 1, self._table.shape[1]), 0)
+        sums = self._ops.full((capacity + 1, self._width), 0)
         return _WordCache(KeyTable(), Pooled(sums, np.zeros(capacity, np.int64)))
 
     def _add(self, cache: _WordCache, keys: Keys, pooled: Pooled) -> Integers:

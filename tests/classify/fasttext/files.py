@@ -140,6 +140,7 @@ SAMPLES = {
     "words only": Sample(minn=0, maxn=0, word_ngrams=1, buckets=0),
     "word trigrams": Sample(minn=0, maxn=0, word_ngrams=3),
     "single characters": Sample(minn=1, maxn=3, word_ngrams=1),
+    "fewer labels than dimensions": Sample("hs", dim=12),
     "version 11": Sample(version=11),
     "quantised": Sample(quantised="input", dim=4),
     "pruned": Sample("hs", quantised="input norm", kept=40),

@@ -57,6 +57,7 @@ def test_what_the_word_cache_holds_changes_no_bit(tmp_path, monkeypatch):
     blocks = [[f"w{i * j % 90} the w{j}" for j in range(1 + 3 * i % 40)] for i in range(60)]
     expected = [nncore.load(path).vectors(block).tobytes() for block in blocks]
     monkeypatch.setattr(pooling, "MOST_CACHED_WORDS", 30)
+    monkeypatch.setattr(pooling, "WORDS_AT_ONCE", 7)
     with ThreadPoolExecutor(4) as pool:
         assert [found.tobytes() for found in pool.map(nncore.load(path).vectors, blocks)] == expected
 
