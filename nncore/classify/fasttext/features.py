@@ -117,10 +117,15 @@ class Features:
         self.character_lengths = range(scheme.shortest, scheme.longest + 1)
         self.has_word_ngrams = scheme.word_ngrams > 1
 
+    def rows(self, texts: Sequence[str]) -> Ragged:
+        """All the rows of each text."""
+        text, sizes = _joined(texts)
+        rows, offsets = np.empty(self._text_capacity(len(text)), np.int64), np.zeros(len(texts) + 1, np.int64)
+        _list_text_rows(self._workspace(int(sizes.max(initial=0))), text, sizes, rows, offsets)
+        return self._pruned(rows, offsets)
+
     def split(self, texts: Sequence[str]) -> SplitTexts:
-        encoded = list(map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass")))
-        text = TEXT_ENDING.join([*encoded, b""])
-        sizes = np.fromiter(map(len, encoded), np.int64, len(encoded)) + len(TEXT_ENDING)
+        text, sizes = _joined(texts)
         words, offsets = Words.empty(len(text) // 2), np.zeros(len(texts) + 1, np.int64)
         _split_texts(self._scheme, text, sizes, words, offsets)
         return SplitTexts(text, words.take(slice(offsets[-1])), offsets)
@@ -146,18 +151,18 @@ class Features:
 
         It fills the bag that comes with it, and serves one thread at a time.
         """
-        words = longest // 2
-        capacity = self._capacity(longest, words) + words * (self._scheme.word_ngrams - 1)
-        work = _Workspace(
-            scheme=self._scheme,
-            words=Words.empty(words),
-            entries=np.empty(words, np.int64),
-            marked=np.empty(longest, np.uint8),
-            offsets=np.zeros(words + 1, np.int64),
-            rows=np.empty(capacity, np.int64),
-            bag=OneBag(np.zeros(capacity, np.int64), np.zeros(2, np.int64), np.ones(1, np.float32)),
+        rows = np.zeros(self._text_capacity(longest), np.int64)
+        bag = OneBag(np.zeros_like(rows), np.zeros(2, np.int64), np.ones(1, np.float32))
+        return _fill_bag.bind((self._workspace(longest), rows, bag), b""), bag
+
+    def _workspace(self, longest: int) -> "_Workspace":
+        entries, offsets = np.zeros((2, longest // 2 + 1), np.int64)
+        return _Workspace(
+            self._scheme, Words.empty(longest // 2), entries, np.empty(longest, np.uint8), offsets
         )
-        return _list_text_rows.bind(work, b""), work.bag
+
+    def _text_capacity(self, size: int) -> int:
+        return self._capacity(size, size // 2 * self._scheme.word_ngrams)
 
     def _capacity(self, size: int, words: int) -> int:
         """Of each length, a word has at most one n-gram for each of its bytes and for the space after it."""
@@ -169,26 +174,48 @@ class Features:
         return Ragged(rows[: offsets[-1]], offsets)
 
 
+def _joined(texts: Sequence[str]) -> tuple[bytes, Integers]:
+    """The texts end to end, each with its `TEXT_ENDING`, and their sizes."""
+    encoded = list(map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass")))
+    sizes = np.fromiter(map(len, encoded), np.int64, len(encoded)) + len(TEXT_ENDING)
+    return TEXT_ENDING.join([*encoded, b""]), sizes
+
+
 class _Workspace(NamedTuple):
+    """A scheme, and scratch arrays for one text."""
+
     scheme: _Scheme
     words: Words
     entries: Integers
     marked: Bytes
     offsets: Integers
-    rows: Integers
-    bag: OneBag
 
 
 @kernel
-def _list_text_rows(work: _Workspace, text: bytes) -> None:
-    scheme, words, bag = work.scheme, work.words, work.bag
-    rows = work.rows if len(scheme.kept) else bag.rows
-    count = _split_text(scheme, text, 0, words, 0)
-    _list_word_rows(scheme, text, words, count, work.entries, work.marked, rows, work.offsets)
-    bag.offsets[1] = _add_word_ngrams(scheme, words.hashes[:count], rows, work.offsets[count])
-    if len(scheme.kept):
-        _prune(scheme, rows[: bag.offsets[1]], bag.offsets, bag.rows)
+def _fill_bag(arrays: tuple[_Workspace, Integers, OneBag], text: bytes) -> None:
+    work, unpruned, bag = arrays
+    is_pruned = len(work.scheme.kept) > 0
+    bag.offsets[1] = _add_text_rows(work, text, 0, unpruned if is_pruned else bag.rows)
+    if is_pruned:
+        _prune(work.scheme, unpruned[: bag.offsets[1]], bag.offsets, bag.rows)
     bag.count[0] = max(bag.offsets[1], 1)
+
+
+@kernel
+def _list_text_rows(
+    work: _Workspace, text: bytes, sizes: Integers, rows: Integers, offsets: Integers
+) -> None:
+    start = 0
+    for i in range(len(sizes)):
+        offsets[i + 1] = offsets[i] + _add_text_rows(work, text, start, rows[offsets[i] :])
+        start += sizes[i]
+
+
+@kernel(inline=True)
+def _add_text_rows(work: _Workspace, text: bytes, start: int, rows: Integers) -> int:
+    count = _split_text(work.scheme, text, start, work.words, 0)
+    _list_word_rows(work.scheme, text, work.words, count, work.entries, work.marked, rows, work.offsets)
+    return _add_word_ngrams(work.scheme, work.words.hashes[:count], rows, work.offsets[count])
 
 
 @kernel
@@ -241,9 +268,9 @@ def _list_word_rows(
     number_keys(scheme.entries, words.keys[:count], False, entries)
     size = 0
     for word in range(count):
-        if ABSENT < entries[word] < scheme.words:
-            rows[np.uint64(size)] = entries[word]
-            size += 1
+        is_known = (entries[word] != ABSENT) & (entries[word] < scheme.words)
+        rows[np.uint64(size)] = entries[word] * is_known
+        size += is_known
         if scheme.longest >= scheme.shortest and words.keys[word] != scheme.end:
             length = words.sizes[word] + 1
             for i in range(1, length):

@@ -53,14 +53,13 @@ class Pooler:
         self._cache: _WordCache | None = None
 
     def pool(self, texts: Sequence[str]) -> Pooled:
-        features, split = self._features, self._features.split(texts)
-        if features.character_lengths:
-            known, numbers = self._cached(split)
-            bags = Ragged(numbers, split.offsets)
-            found = Pooled(self._sums(known.sums, bags), bags.sums_of(known.counts))
-        else:
-            rows = features.word_rows(split.text, split.words)
-            found = self.pool_rows(Ragged(rows.ids, rows.offsets[split.offsets]))
+        features = self._features
+        if not features.character_lengths:
+            return self.pool_rows(features.rows(texts))
+        split = features.split(texts)
+        known, numbers = self._cached(split)
+        bags = Ragged(numbers, split.offsets)
+        found = Pooled(self._sums(known.sums, bags), bags.sums_of(known.counts))
         if not features.has_word_ngrams:
             return found
         ngrams = self.pool_rows(features.ngram_rows(split))
