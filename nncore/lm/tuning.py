@@ -64,9 +64,10 @@ FEWER_EPOCHS_TOKENS, FEWER_EPOCHS_POWER = 4_000_000, -0.5
 WEIGHT_DECAY_RANGE = 0.01, 1
 SMALL_TOKENS, SMALL_CORPUS = 50_000, {"input_dropout": 0.3}
 LARGE_TOKENS, LARGE_CORPUS = 1_500_000, {"samples": 1024}
-HUGE_TOKENS, HUGE_RATE_FACTOR = 5_000_000, 0.5
-HUGE_CORPUS: Recipe = {"optimiser": "sparse-adamw", "min_count": 2, "input_dropout": 0.0}
-"""With this much text the net cannot overfit, and updating every word's row would take most of a step."""
+HUGE_TOKENS, HUGE_BATCH_SIZE, HUGE_RATE_FACTOR = 5_000_000, 2048, 0.8
+HUGE_CORPUS: Recipe = {"optimiser": "sparse-muon", "min_count": 2, "input_dropout": 0.0}
+"""With this much text the net cannot overfit, and updating every word's row would take most of a step.
+Muon pays only here: it needs large batches, and on less text the net is limited by overfitting."""
 
 # Fine-tuning with `start_from`. The learning rate's range is a multiple of the preset's rate.
 

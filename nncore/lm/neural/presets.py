@@ -45,6 +45,8 @@ def _sized(recipe: Recipe, tokens: int) -> Recipe:
     # A small corpus gets smaller batches and more epochs, so that there are still enough steps.
     batch_size = 2 ** round(math.log2(recipe["batch_size"] * size**tuning.BATCH_SIZE_POWER))
     batch_size = _clamped(batch_size, *tuning.BATCH_SIZE_RANGE)
+    if tokens > tuning.HUGE_TOKENS:
+        batch_size = tuning.HUGE_BATCH_SIZE
     if size < 1:
         epoch_factor = min(size**tuning.MORE_EPOCHS_POWER, tuning.MAX_EPOCH_FACTOR)
     else:
