@@ -1,10 +1,12 @@
 """Reads CSV and TSV files as rows of cells under a header."""
 
 import csv
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice, tee
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from nncore.errors import InputError, warn
@@ -16,11 +18,17 @@ from nncore.io.names import folded
 from nncore.io.read_settings import THE_REST, ReadSettings
 
 SNIFFED_CHARACTERS = 2_000
+BATCH_CHARACTERS = 4 * BLOCK_CHARACTERS
 
 Dialect: TypeAlias = dict[str, Any]
 """The options of `csv.reader`."""
-Row: TypeAlias = tuple[int, list[str], str]
-"""The line where it starts, its cells, and its text."""
+
+
+class Rows(NamedTuple):
+    numbers: Sequence[int]
+    """The line where each starts."""
+    cells: list[list[str]]
+    texts: list[str]
 
 
 class TableHeader(NamedTuple):
@@ -68,33 +76,30 @@ def read_table(
         return
     if settings.column_names:
         names, dialect = _given_header(top, settings, origin.format)
-        header, rows = TableHeader(names, dialect, 1, None), _rows(chain(top, lines), 1, dialect, origin)
+        header, parser = TableHeader(names, dialect, 1, None), _Parser(chain(top, lines), 1, dialect, name)
     else:
         start, dialect = _header_place(top, settings, expected, origin)
-        rows = _rows(chain(top[start:], lines), start + 1, dialect, origin)
-        number, cells, text = next(rows, (0, [], ""))
+        parser = _Parser(chain(top[start:], lines), start + 1, dialect, name)
+        [number], [cells], [text] = parser.rows(1)
         header = TableHeader([cell.strip() for cell in cells], dialect, number, text)
-        if UNDECODABLE in text:
-            raise InputError(f"{name}, line {number} {_undecodable(settings)}")
+        if UNDECODABLE in text or isinstance(cells, _Unreadable):
+            problem = f" {_undecodable(settings)}" if UNDECODABLE in text else cells[0]
+            raise InputError(f"{name}, line {number}{problem}")
     if not any(header.names):
         raise InputError(f"{name} has no header")
     yield TableBatch(origin, (), header, [], lines=[])
     checker, most = _RowChecker(header, settings, name), batch_rows(len(header.names))
-    rows = checker.records(rows)
-    while part := _next_rows(rows, most):
-        numbers, cells_of_rows, texts = map(list, zip(*part, strict=True))
+    sample = top
+    while (found := parser.rows(min(most, _rows_like(sample)))).texts:
+        (numbers, cells_of_rows, texts), sample = checker.records(found), found.texts
         batch = TableBatch(origin, numbers, header, cells_of_rows, lines=texts)
         checker.check(batch, cells_of_rows, texts)
         yield batch
 
 
-def _next_rows(rows: Iterator[Row], most: int) -> list[Row]:
-    part, size = [], 0
-    for row in islice(rows, most):
-        part.append(row)
-        if (size := size + len(row[2])) >= 4 * BLOCK_CHARACTERS:
-            break
-    return part
+def _rows_like(sample: list[str]) -> int:
+    """How many rows make a batch, if they are as long as these."""
+    return 1 + BATCH_CHARACTERS * len(sample) // (1 + sum(map(len, sample)))
 
 
 def _header_place(
@@ -164,28 +169,38 @@ def _dialect(delimiter: str, settings: ReadSettings) -> Dialect:
     return {"delimiter": delimiter, "quoting": quoting, "skipinitialspace": delimiter != " "}
 
 
-def _rows(lines: Iterable[str], first_number: int, dialect: Dialect, origin: Origin) -> Iterator[Row]:
-    """A row whose quotes are wrong has the error in place of its cells."""
-    parsed, originals = tee(lines)
-    reader = csv.reader((line.replace("\r", " ") + "\n" for line in parsed), strict=True, **dialect)
-    done = 0
-    while True:
-        try:
-            for cells in reader:
-                count = reader.line_num - done
-                text = next(originals) if count == 1 else "\n".join(islice(originals, count))
-                yield first_number + done, cells, text
-                done += count
-            return
-        except csv.Error as error:
-            problem = (
-                f": a quoted cell does not end as it should ({error}); "
-                "if quotes are ordinary text in this file, give --no-quotes"
-            )
-            if reader.line_num - done > 1:  # Nobody can tell how many records those lines were.
-                raise InputError(f"{origin.source.name}, line {first_number + done}{problem}") from None
-            yield first_number + done, _Unreadable([problem]), next(originals)
-            done += 1
+class _Parser:
+    """Splits lines into rows. A row whose quotes are wrong is `_Unreadable`."""
+
+    def __init__(self, lines: Iterator[str], number: int, dialect: Dialect, name: str) -> None:
+        self._lines, self._number, self._name = lines, number, name
+        self._reader = partial(csv.reader, strict=True, **dialect)
+
+    def rows(self, count: int) -> Rows:
+        """The rows that start on the next `count` lines."""
+        lines, first = list(islice(self._lines, count)), self._number
+        with suppress(csv.Error):
+            if len(cells := list(self._reader(lines))) == len(lines):  # The usual case takes one call.
+                self._number += len(lines)
+                return Rows(range(first, self._number), cells, lines)
+        parsed, originals = tee(chain(lines, self._lines))
+        reader = self._reader(line.replace("\r", " ") + "\n" for line in parsed)
+        rows = Rows(numbers := [], [], [])
+        while (done := reader.line_num) < len(lines):
+            try:
+                rows.cells.append(next(reader))
+            except csv.Error as error:
+                problem = (
+                    f": a quoted cell does not end as it should ({error}); "
+                    "if quotes are ordinary text in this file, give --no-quotes"
+                )
+                if reader.line_num - done > 1:  # Nobody can tell how many records those lines were.
+                    raise InputError(f"{self._name}, line {first + done}{problem}") from None
+                rows.cells.append(_Unreadable([problem]))
+            numbers.append(first + done)
+            rows.texts.append("\n".join(islice(originals, reader.line_num - done)))
+        self._number += done
+        return rows
 
 
 class _Unreadable(list[str]):
@@ -205,20 +220,23 @@ class _RowChecker:
         self._named = max(index for index, cell in enumerate(header.names, 1) if cell)
         self._warned: set[str] = set()
 
-    def records(self, rows: Iterator[Row]) -> Iterator[Row]:
+    def records(self, rows: Rows) -> Rows:
         """The rows that are neither blank nor the header again. In one column, a blank is an empty text."""
-        names = self._names
         if self._named == 1:
-            yield from ((number, cells or [""], text) for number, cells, text in rows)
-            return
-        may_repeat = not all(map(is_number, names))  # Any other header may equal a true row.
-        for row in rows:
-            cells = row[1]
-            if not cells or (not cells[0].strip() and not any(map(str.strip, cells))):
-                continue
-            # Joined files repeat their header, and its byte-order mark too.
-            if not may_repeat or cells[0].strip('\ufeff"') != names[0] or cells[1:] != names[1:]:
-                yield row
+            return rows._replace(cells=[cells or [""] for cells in rows.cells])
+        with suppress(IndexError):
+            firsts, seconds = map(itemgetter(0), rows.cells), map(itemgetter(1), rows.cells)
+            if all(map(str.strip, firsts)) and self._names[1] not in seconds:
+                return rows
+        kept = [index for index, cells in enumerate(rows.cells) if self._is_record(cells)]
+        return Rows(*(picked(part, kept) for part in rows))
+
+    def _is_record(self, cells: list[str]) -> bool:
+        names = self._names
+        if not any(map(str.strip, cells)):
+            return False
+        # Joined files repeat their header, and its byte-order mark too. One of numbers may equal a true row.
+        return cells[0].strip('\ufeff"') != names[0] or cells[1:] != names[1:] or all(map(is_number, names))
 
     def check(self, batch: TableBatch, rows: list[list[str]], texts: list[str]) -> None:
         """Reject the bad rows, and bring all to the header's width."""
@@ -227,6 +245,8 @@ class _RowChecker:
         if is_even and "\n" not in whole and UNDECODABLE not in whole:
             return
         for index, (cells, text) in enumerate(zip(rows, texts, strict=True)):
+            if is_even and "\n" not in text and UNDECODABLE not in text:
+                continue
             if problem := self._problem(cells, text, batch.numbers[index]):
                 batch.reject(index, problem)
                 rows[index] = [""] * width
