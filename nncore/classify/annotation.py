@@ -1,17 +1,16 @@
 """A classifier's predictions, as new fields of records and as the choice of which records to keep."""
 
-import difflib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nncore.classify.prediction_lines import DECIMALS
 from nncore.errors import SettingError
 from nncore.io.batches import Batch
-from nncore.io.cells import label_of
 from nncore.io.fields import Answer, Field
-from nncore.io.names import listed
+from nncore.labels.label_sets import number_of_label
 from nncore.labels.ranking import Ranking, check_choice
 
 Ranker: TypeAlias = Callable[[int | None, float | None], Ranking]
@@ -69,7 +68,7 @@ class LabelFilter:
         if not self._keep.any() and not self._drop.any():
             raise SettingError("name the labels to keep with --keep, or those to drop with --drop")
         if (both := self._keep & self._drop).any():
-            raise SettingError(f"the label {labels[both.argmax()]!r} cannot be both kept and dropped")
+            raise SettingError(f"the label {labels[int(both.argmax())]!r} cannot be both kept and dropped")
 
     def __call__(self, batch: Batch, ranker: Ranker) -> Answer:
         ranking = ranker(None, self._threshold)
@@ -86,16 +85,8 @@ class LabelFilter:
         )
 
 
-def _marked(labels: Sequence[Any], wanted: Any) -> Any:
+def _marked(labels: Sequence[Any], wanted: Any) -> NDArray[np.bool_]:
     """(labels,) whether each is `wanted`, which is one label, several, or None."""
     if not isinstance(wanted, Iterable) or isinstance(wanted, str):
         wanted = () if wanted is None else (wanted,)
-    numbers = {str(label): number for number, label in enumerate(labels)}
-    marks = np.zeros(len(labels), bool)
-    for name in map(str, wanted):
-        if (number := numbers.get(name, numbers.get(label_of(name)))) is None:
-            near = difflib.get_close_matches(name, numbers, n=1)
-            hint = f"did you mean {near[0]!r}?" if near else f"it has {listed(list(numbers))}"
-            raise SettingError(f"the model has no label {name!r}; {hint}")
-        marks[number] = True
-    return marks
+    return np.isin(range(len(labels)), [number_of_label(labels, label) for label in wanted])

@@ -19,6 +19,12 @@ COMMANDS = {
     "lectures": ("nncore.cli.lectures:lectures", "Run the lectures' worked examples."),
 }
 """Where each command or group is defined, and its line in `nncore --help`."""
+SHORTCUTS = {
+    ("lm", "score"): "nncore.cli.lm_scoring:score",
+    ("lm", "filter"): "nncore.cli.lm_scoring:filter_records",
+    ("lm", "select"): "nncore.cli.lm_scoring:select",
+}
+"""Commands that start sooner without their group, which imports all that training needs."""
 STYLE: dict[str, Any] = {
     "add_completion": False,
     "pretty_exceptions_enable": False,
@@ -48,7 +54,7 @@ class _LazyGroup(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name, _, rest = super().resolve_command(ctx, args)
         assert name is not None
-        definition, holder = _import_command(COMMANDS[name][0]), typer.Typer(**STYLE)
+        definition, holder = _definition(name, rest[0] if rest else ""), typer.Typer(**STYLE)
         if isinstance(definition, typer.Typer):
             for command in definition.registered_commands:
                 command.cls = _SectionedCommand
@@ -57,6 +63,23 @@ class _LazyGroup(TyperGroup):
         else:
             holder.command(name, cls=_SectionedCommand)(definition)
         return name, typer.main.get_group(holder).commands[name], rest
+
+
+def _definition(name: str, member: str) -> Any:
+    """A command or a group. If the `member` to call is known, the group has no other for typer to build."""
+    if shortcut := SHORTCUTS.get((name, member)):
+        return _group_of(member, _import_command(shortcut))
+    whole = _import_command(COMMANDS[name][0])
+    for command in getattr(whole, "registered_commands", ()):
+        if member == (command.name or command.callback.__name__):
+            return _group_of(member, command.callback)
+    return whole
+
+
+def _group_of(name: str, command: Any) -> typer.Typer:
+    group = typer.Typer()
+    group.command(name)(command)
+    return group
 
 
 def _import_command(name: str) -> Any:

@@ -152,7 +152,7 @@ def _progress(is_wanted: bool, output: str | None) -> Iterator[Callable[[Counts,
             from rich.console import Console  # A short run starts faster without it.
             from rich.live import Live
 
-            console = Console(file=message_stream())
+            console = Console(file=message_stream(), highlight=False)
             status = stack.enter_context(Live(console=console, transient=True, redirect_stdout=False))
         shard = f"shard {counts.shards + 1:,} of {sources:,}: " * (sources > 1)
         status.update(

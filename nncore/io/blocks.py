@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from nncore.errors import InputError, SettingError
 from nncore.io.batches import Batch, LineBatch
 from nncore.io.cells import shown
-from nncore.io.formats import Format as Format
 from nncore.io.names import TEXT, TEXT_NAMES, folded, listed
 from nncore.io.reading import ReadSettings, in_python_terms, read_batches
 from nncore.io.sources import Data, names_files

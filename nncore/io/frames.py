@@ -159,6 +159,9 @@ def read_parquet(binary: IO[bytes], is_seekable: bool, origin: Origin) -> Iterat
 def _arrow_batches(schema: Any, parts: Iterable[Any], origin: Origin) -> Iterator[ArrowBatch]:
     import pyarrow
 
+    plain = pyarrow.schema([field.with_type(_without_views(field.type)) for field in schema], schema.metadata)
+    if plain != schema:
+        schema, parts = plain, (part.cast(plain) for part in parts)
     nothing = [pyarrow.nulls(0, field.type) for field in schema]
     yield ArrowBatch(origin, (), pyarrow.RecordBatch.from_arrays(nothing, schema=schema))
     first = 1
@@ -169,6 +172,21 @@ def _arrow_batches(schema: Any, parts: Iterable[Any], origin: Origin) -> Iterato
             rows = part.slice(start, size)
             yield ArrowBatch(origin, range(first, first + len(rows)), rows)
             first += len(rows)
+
+
+def _without_views(kind: Any) -> Any:
+    """Polars gives strings as views, of which pyarrow cannot take rows."""
+    import pyarrow
+    from pyarrow import types
+
+    if types.is_struct(kind):
+        return pyarrow.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if types.is_list(kind) or types.is_large_list(kind):
+        items = kind.value_field.with_type(_without_views(kind.value_type))
+        return pyarrow.list_(items) if types.is_list(kind) else pyarrow.large_list(items)
+    if types.is_string_view(kind):
+        return pyarrow.large_string()
+    return pyarrow.large_binary() if types.is_binary_view(kind) else kind
 
 
 def _rows_for(size: int, rows: int, width: int) -> int:

@@ -56,13 +56,18 @@ def sources_of(data: Data) -> list[Source]:
         first = list(islice(data, 1))  # It may yield paths, as `Path.glob` does.
         data = sorted([*first, *data]) if names_files(first) else chain(first, data)
     if names_files(data):
-        return [source for item in data for source in sources_of(item)]
+        sources = [source for item in data for source in sources_of(item)]
+        # A mistyped name is noticed before the work on the files ahead of it.
+        if missing := [one.name for one in sources[1:] if one.is_file and not Path(one.name).exists()]:
+            raise InputError(f"cannot read {missing[0]}: No such file or directory")
+        return sources
     return [Source(None, data)]
 
 
 def paths_in(*named: Path | list[Path] | None) -> list[Path]:
     """The files that these paths stand for, which no output may replace."""
-    return [source.path for data in named if data for source in sources_of(data) if source.path is not None]
+    paths = (path for data in named if data for path in (data if isinstance(data, list) else [data]))
+    return [source.path for path in paths for source in _sources_at(path) if source.path is not None]
 
 
 def names_files(data: object) -> bool:

@@ -1,5 +1,6 @@
 """Writes records, with any new fields, in each format. A record that keeps its format keeps its text."""
 
+import base64
 import csv
 import json
 import math
@@ -13,9 +14,7 @@ import numpy as np
 from nncore.errors import InputError
 from nncore.io.batches import Batch, ObjectBatch
 from nncore.io.delimited import TableBatch
-from nncore.io.fields import Answer as Answer
-from nncore.io.fields import Field as Field
-from nncore.io.fields import to_json
+from nncore.io.fields import Field, to_json
 from nncore.io.frames import ArrowBatch, import_pyarrow
 from nncore.io.names import listed
 
@@ -255,9 +254,11 @@ def _as_json(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """A value of Python's own types, with None for a number that JSON cannot hold."""
+    """A value of Python's own types, with bytes in base64, and None for a number that JSON lacks."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

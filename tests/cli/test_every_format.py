@@ -18,6 +18,8 @@ from nncore.cli import main
 from nncore.lm.selection import select
 from tests.lm.tiny import trained
 
+pytestmark = pytest.mark.filterwarnings("ignore::nncore.NncoreWarning")
+
 WORDS = {"pet": ["the cat", 'a "dog"', "the fish, too"], "wild": ["some mice", "a bird; é", "the barn owl"]}
 RECORDS = [
     {"id": 3 * i + j, "text": f"{subject} sees {other}", "label": label}

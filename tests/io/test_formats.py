@@ -119,6 +119,8 @@ def test_a_folder_is_read_in_order_without_its_notes(tmp_path):
     with pytest.warns(NncoreWarning, match="as not data: README.md"):
         found = [batch.lines for batch in read_batches(tmp_path)]
     assert found == [["a.txt"], ["b/1.txt"], ["b/2.txt"], ["c.txt"]]
+    with pytest.raises(InputError, match=r"d\.txt: No such file"):
+        read_batches([tmp_path / "a.txt", tmp_path / "d.txt"])
     (tmp_path / "empty").mkdir()
     with pytest.raises(InputError, match="holds no data files"):
         read_batches(tmp_path / "empty")

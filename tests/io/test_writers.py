@@ -119,6 +119,16 @@ def test_parquet_keeps_its_types(monkeypatch, rows):
 
 
 @pytest.mark.slow
+def test_some_rows_can_be_kept_of_the_views_that_polars_gives():
+    pyarrow = pytest.importorskip("pyarrow")
+    view = pyarrow.string_view()
+    schema = pyarrow.schema({"text": view, "tags": pyarrow.list_(pyarrow.struct({"name": view}))})
+    table = pyarrow.table({"text": list("abcd"), "tags": [[], [{"name": "x"}], [], []]}, schema)
+    write_answers(lambda source: (Answer(batch, [0, 2, 3]) for batch in read_batches(source)), table, "b.csv")
+    assert Path("b.csv").read_text() == "text,tags\na,[]\nc,[]\nd,[]\n"
+
+
+@pytest.mark.slow
 def test_json_becomes_parquet_unless_a_field_changes_its_type():
     parquet = pytest.importorskip("pyarrow.parquet")
     Path("a.jsonl").write_text('{"text": "a", "n": null}')
