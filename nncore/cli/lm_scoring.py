@@ -94,9 +94,8 @@ def filter_records(
     def answers(source: Source) -> Iterator[Answer]:
         return (rule.answer(scored, added) for scored in lm.scored_blocks(source, how))
 
-    destination.write(
-        answers, data, added.fields if added else (), as_json=bool(added), models=paths_in(model, valid)
-    )
+    stored = [path for path in paths_in(model, valid) if path.is_file()]
+    destination.write(answers, data, added.fields if added else (), as_json=bool(added), models=stored)
 
 
 @with_settings(Reading, "Reading")

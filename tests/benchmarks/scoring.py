@@ -86,6 +86,7 @@ def selection(
     tokenizer: str = "words",
     order: int = 3,
     neural: bool = False,
+    plain: bool = False,
 ):
     """Hide 300 lines of each file among 5,700 of the others, and find them with `select`'s defaults.
 
@@ -98,7 +99,9 @@ def selection(
     ]
     texts = [generator.sample(lines, len(lines)) for lines in texts]
     train = (
-        partial(LanguageModel.train, preset="fast") if neural else partial(CountModel.estimate, order=order)
+        partial(LanguageModel.train, preset="fast")
+        if neural
+        else partial(CountModel.estimate, order=order, holdout=0)
     )
     train, found = partial(train, tokenizer=tokenizer, lowercase=True), defaultdict(list)
     from_each = max(5000, 11_400 // (len(texts) - 1))
@@ -108,7 +111,8 @@ def selection(
         pool, general = own[:300] + others[:5700], train(own[300:600] + others[5700:])
         junk = [" ".join(random_letters(line.split(), random.Random(line))) for line in own[:300]]
         for size in map(int, sizes.split(",")):
-            records = select(train(own[600 : 600 + size]), general, pool + junk, max_difference=np.inf)
+            in_domain = train(own[600 : 600 + size])
+            records = select(in_domain, general, pool + junk, max_difference=np.inf, plain=plain)
             differences, of_junk = np.split(np.array([record.difference for record in records]), [len(pool)])
             kept, lowest = differences <= 0, differences.argsort()[:300]
             precision = kept[:300].sum() / max(1, kept.sum())

@@ -14,6 +14,7 @@ from nncore import losses, nn, training
 from nncore.classify.fasttext.classifier import FastTextClassifier
 from nncore.io import model_file
 from tests.classify.fasttext.files import SAMPLES
+from tests.lm.filtering.prose import records
 
 LINES = ["the cat sat on the mat", "a dog ran", "the dog sat", "a café cat ran to the old mat"] * 3
 LABELLED = [("a fine film", "good"), ("a dull film", "bad"), ("fine acting", "good"), ("so dull", "bad")]
@@ -40,6 +41,7 @@ def train_all():
         "classes": nncore.LanguageModel.train(LINES, history=4, softmax="classes", **SMALL),
         "fast": nncore.LanguageModel.train(LINES, preset="fast", softmax="classes", **SMALL),
         "count": count,
+        "calibrated": nncore.CountModel.estimate(records(120, sentences=1), order=2, holdout=0.5),
         "mixed": nncore.MixedModel([neural, count], [0.7, 0.3]),
         "classifier": nncore.TextClassifier.train(LABELLED, hidden=(4,)),
         "multi-label": nncore.TextClassifier.train(tagged, hidden=(4,)),
@@ -58,6 +60,8 @@ def train_all():
 def outputs(name, model):
     if isinstance(model, nncore.Perceptron | nncore.LogisticRegression):
         return model.scores(POINTS).tolist()
+    if name == "calibrated":
+        return [int(verdict == "kept") for verdict in model.verdicts(records(20, 1, 1), keep_fraction=0.5)]
     if isinstance(model, nncore.LanguageModel):
         return model.log_probs(PROBES)
     if isinstance(model, nncore.Tagger):

@@ -108,3 +108,9 @@ def test_an_unknown_word_counts_for_at_most_three_nats():
     own, other = counted(WANTED, "whitespace", 1), counted([*WANTED, "nananana"], "whitespace", 1)
     without, with_word = differences(own, other, [WANTED[0], f"{WANTED[0]} nananana"])
     assert with_word * 14 - without * 13 == pytest.approx(3)
+
+
+def test_plain_is_the_published_difference_on_any_text():
+    own, other = counted(WANTED, "whitespace"), counted(UNWANTED, "whitespace")
+    [found] = select(own, other, ["xqzv jkwq"], keep=1, plain=True)
+    assert found.difference == pytest.approx((other.log_prob("xqzv jkwq") - own.log_prob("xqzv jkwq")) / 3)

@@ -182,3 +182,14 @@ def test_long_lines_keep_their_numbers_and_carriage_returns_still_end_lines(tmp_
     (tmp_path / "text").write_bytes(b"a b\r" * 200)
     corpus = read_corpus(tmp_path / "text", TextSettings())
     assert text_of(corpus, corpus.tokens) == " ".join(["a b |"] * 200)
+
+
+@pytest.mark.parametrize("lines", [3, 400])
+def test_whole_records_are_held_out_and_keep_their_spellings(lines):
+    records = ["\n".join(f"line {line} of r{record}" for line in range(lines)) for record in range(200)]
+    corpus = read_corpus(records, TextSettings(), holdout=0.05)
+    [block] = corpus.held_out_records
+    assert set(block.sentence_counts.tolist()) == {lines}
+    names = {sentence.split()[-1] for sentence in block.sentences}
+    assert names == {f"r{record}" for record in range(200)} - set(corpus.vocabulary)
+    assert len(names) == 10

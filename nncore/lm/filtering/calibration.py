@@ -69,7 +69,7 @@ class Calibration:
 
 def unigram_of(counts: Integers) -> NDArray[np.float32]:
     """From how often each word occurs in the training text."""
-    return np.log((counts + 0.5) / (counts + 0.5).sum()).astype(np.float32)
+    return np.asarray(np.log((counts + 0.5) / (counts + 0.5).sum()), np.float32)
 
 
 def estimated_unigram(blocks: Sequence[ScoredBlock], prior: NDArray[np.floating]) -> NDArray[np.float32]:

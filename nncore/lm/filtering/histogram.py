@@ -15,7 +15,7 @@ EDGES = np.logspace(0, 7, 141)
 
 class PerplexityHistogram:
     def __init__(self, tokenizer: Tokenizer, vocabulary: Vocabulary, calibration: Calibration | None) -> None:
-        self.rule = calibration and Resemblance(tokenizer, vocabulary, calibration, FilterSettings())
+        self.rule = Resemblance(tokenizer, vocabulary, calibration, FilterSettings()) if calibration else None
         """The default one. With none, every record counts as kept."""
         self.edges, self._counts = EDGES, np.zeros((len(VERDICTS), len(EDGES) - 1), np.int64)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.lm.filtering.tuning import MAX_GAIN, REPEATED_RUN
+from nncore.lm.filtering.tuning import MAX_GAIN, REPEATED_RUN, UNKNOWN_GAIN
 from nncore.lm.scoring import ScoredBlock
 from nncore.text.array_types import Integers, Keys
 from nncore.text.hashing import GOLDEN, fnv1a
@@ -33,10 +33,10 @@ class Measures(NamedTuple):
     cross_entropy: NDArray[np.float64]
     """The log of the perplexity."""
     gain: NDArray[np.float64]
-    """The mean of log P(token | context) − log P(token). Each is capped, and is 0 at or after an unknown word.
+    """The mean of log P(token | context) − log P(token). Each is capped, and fixed for an unknown word.
 
-    With the `words` tokenizer it is 0 too unless a space comes before the token. Shuffling leaves `U.S.` or
-    `well-known` whole, so their parts say nothing of word order.
+    It is 0 after an unknown word, and with the `words` tokenizer unless a space comes before the token:
+    shuffling leaves `U.S.` or `well-known` whole, so their parts say nothing of word order.
     """
     fresh_share: NDArray[np.float64]
     """Of tokens: those in no run that has occurred earlier in the record."""
@@ -45,7 +45,7 @@ class Measures(NamedTuple):
 
 
 class Words(NamedTuple):
-    """A hash of each word of a list, and how many characters and letters it has."""
+    """A hash of each word of a list, how many characters and letters it has, and its spacing."""
 
     hashes: Keys
     characters: NDArray[np.int32]
@@ -57,7 +57,8 @@ class Words(NamedTuple):
     def of(text: bytes) -> "Words":
         """For words in UTF-8, with a space after each."""
         count = text.count(b" ")
-        words = Words(*(np.zeros(count, kind) for kind in (np.uint64, np.int32, np.int32, np.uint8)))
+        characters, letters = np.zeros((2, count), np.int32)
+        words = Words(np.zeros(count, np.uint64), characters, letters, np.zeros(count, np.uint8))
         _describe(text, words)
         return words
 
@@ -83,7 +84,7 @@ class Measurer:
         repeated = np.empty(len(words))
         _count_repeated(hashes, words, self._run, slots, np.empty_like(hashes), repeated)
         with np.errstate(invalid="ignore", divide="ignore"):
-            tokens = scored.tokens.astype(np.float64)
+            tokens = np.maximum(scored.tokens, 1.0)  # A skipped record has none.
             return Measures(
                 tokens, -scored.log_probs / tokens, gain / tokens, 1 - repeated / words, letters / characters
             )
@@ -124,11 +125,12 @@ def _add_up(
             token = np.uint64(tokens[i])
             hashes[size] = known.hashes[token]
             characters, letters = characters + known.characters[token], letters + known.letters[token]
-            if token != UNKNOWN:
-                is_spaced = known.spacing[previous] & SPACE_AFTER and known.spacing[token] & SPACE_BEFORE
-                if previous != UNKNOWN and (is_spaced or token == END):
-                    gain += min(log_probs[i] - unigram[token], MAX_GAIN)
-            elif next_unseen < len(unseen_positions) and unseen_positions[next_unseen] == i:
+            is_spaced = known.spacing[previous] & SPACE_AFTER and known.spacing[token] & SPACE_BEFORE
+            if token == UNKNOWN:
+                gain += UNKNOWN_GAIN
+            elif previous != UNKNOWN and (is_spaced or token == END):
+                gain += min(log_probs[i] - unigram[token], MAX_GAIN)
+            if next_unseen < len(unseen_positions) and unseen_positions[next_unseen] == i:
                 hashes[size] = unseen.hashes[next_unseen]
                 characters += unseen.characters[next_unseen]
                 letters += unseen.letters[next_unseen]

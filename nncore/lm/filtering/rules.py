@@ -29,7 +29,8 @@ Verdict: TypeAlias = Literal[
     "unlikely order",
 ]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
-KEPT, REASONS = 0, VERDICTS[2:]
+KEPT, SKIPPED = 0, 1
+"""The later verdicts are the reasons to drop a record."""
 
 Floats: TypeAlias = NDArray[np.float64]
 Faults: TypeAlias = dict[Verdict, NDArray[np.bool_]]
@@ -77,7 +78,7 @@ class Rule(ABC):
             added.screen(scored)
         verdicts = self(scored)
         kept, counts = np.flatnonzero(verdicts == KEPT), np.bincount(verdicts).tolist()
-        dropped = {reason: count for reason, count in zip(REASONS, counts[2:], strict=False) if count}
+        dropped = {str(VERDICTS[i]): count for i, count in enumerate(counts) if count and i > SKIPPED}
         return Answer(scored.block.batch, kept, added.values(scored, kept) if added else (), dropped=dropped)
 
     @abstractmethod
@@ -102,8 +103,8 @@ class Resemblance(Rule):
     """Drops what is plainly not text, and keeps a share `keep_fraction` of records like the held-out ones.
 
     A record's cross-entropy may be above the held-out median, and its gain below theirs, by the same number
-    of median absolute deviations. That margin is wider for a short record, so widely that its words could be
-    in any order. So its total gain must also reach a floor.
+    of median absolute deviations. That margin is wider for a short record, and alone would let shuffled ones
+    through. So the total gain must also reach a floor.
     """
 
     def __init__(
@@ -114,12 +115,14 @@ class Resemblance(Rule):
         is_junk = np.any(list(self._junk(calibration.measures).values()), axis=0)
         held_out = Measures(*np.array(calibration.measures)[:, ~is_junk | is_junk.all()])
         if (count := len(held_out.tokens)) < FEW_RECORDS:
-            warn(f"only {count} held-out records set the filter's line, so it is rough; give more as valid")
+            warn(
+                f"only {count} held-out records set the filter's line, so it is rough; give more with --valid"
+            )
 
         self._spreads = np.maximum(np.median(np.abs(self._shortfalls(held_out)), axis=1), MIN_SPREAD)
         self._floor, self._margin = -math.inf, math.inf
         totals = held_out.gain * held_out.tokens
-        self.keep_fraction = keep_fraction = settings.keep_fraction or _default_keep_fraction(totals)
+        keep_fraction = settings.keep_fraction or _default_keep_fraction(totals)
         if keep_fraction < 1:
             lowest = -_upper_limit(-totals, 1 - tuning.FLOOR_SHARE * (1 - keep_fraction))
             self._floor = min(tuning.FLOOR, lowest)
@@ -157,9 +160,7 @@ class Resemblance(Rule):
         """(2, records) how much worse than their medians the cross-entropy and gain are, for the length."""
         worse = records.cross_entropy - self._median.cross_entropy, self._median.gain - records.gain
         # At the median length, half of the variance is taken to be chance, which falls as 1 / tokens.
-        return np.asarray(
-            np.array(worse) / np.sqrt((1 + self._median.tokens / np.maximum(records.tokens, 1)) / 2)
-        )
+        return np.asarray(np.array(worse) / np.sqrt((1 + self._median.tokens / records.tokens) / 2))
 
     def _distances(self, records: Measures) -> Floats:
         return np.asarray(self._shortfalls(records) / self._spreads[:, None])

@@ -5,6 +5,8 @@ KEEP_FRACTION, LOWEST_KEEP_FRACTION = 0.95, 0.925
 
 MAX_GAIN = 2.0
 """The most nats that a token may gain over its frequency, so that one lucky pair cannot save a record."""
+UNKNOWN_GAIN = -0.25
+"""That of an unknown word. At 0, another language would do as well as the shortest real records."""
 FLOOR = 1.5
 """The least total gain, in nats. A few in a hundred short records reach it when they are shuffled."""
 FLOOR_SHARE = 0.9
