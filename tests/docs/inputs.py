@@ -6,6 +6,7 @@ import json
 import random
 
 import nncore
+from tests.lm.filtering.prose import records
 
 SUBJECTS = {
     "billing": ["the bank", "the company", "my card", "this payment"],
@@ -35,6 +36,9 @@ def write_inputs(folder):
     write("glove.6B.100d.txt", (f"{word} {i} 0.5 -1 0.25" for i, word in enumerate(["the", "bank", "card"])))
     with gzip.open(folder / "web.jsonl.gz", "wt") as file:
         file.writelines(f"{json.dumps({'text': text})}\n" for text in texts)
+    (folder / "web").mkdir()
+    for seed, name in enumerate(["clean.jsonl", "web/a.jsonl", "web/b.jsonl"]):
+        write(name, (json.dumps({"text": text}) for text in records(300, seed, sentences=1)))
     with (folder / "tickets.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("text", "label"), *examples(300, seed=4)])
     nncore.CountModel.estimate(texts).save_arpa(folder / "theirs.arpa")
