@@ -23,6 +23,7 @@ for text in {TEXTS}:
 model.log_probs(['w1 w2 w3'] * 9000), model.evaluate({TEXTS})
 for count in 2, 3, 9, 50:
     list(model.sentences(count=count, top_k=5, top_p=0.9, max_tokens=3))
+    list(model.sentences(count=count, temperature=count / 6, max_tokens=3))
 """
 CLASSIFIER = f"""
 for text in {TEXTS}:
@@ -50,6 +51,7 @@ def classifier(label, **settings):
 CASES = {
     "neural": (neural, "model.log_prob('w1')", LANGUAGE_MODEL),
     "words": (lambda: neural(preset="fast", tokenizer="words"), "model.next_words('w1')", LANGUAGE_MODEL),
+    "classes": (lambda: neural(softmax="classes"), "model.log_prob('w1')", LANGUAGE_MODEL),
     "count": (lambda: CountModel.estimate(LINES), "model.log_prob('w1')", LANGUAGE_MODEL),
     "chars": (lambda: neural(tokenizer="chars", max_steps=9), "model.evaluate(['w1'])", LANGUAGE_MODEL),
     "unnormalised": (

@@ -314,8 +314,8 @@ class LanguageModel(Model, TokenScorer):
             self.log_prob(f"{UNSEEN_WORD} " * words)
         for k in 1, 200:
             self.next_words(k=k)
-        for choice in {}, {"top_p": 0.9}, {"temperature": 0.9}:
-            list(self.sentences(count=8, max_tokens=0, seed=0, **choice))
+        for temperature in 1, 2:
+            list(self.sentences(count=8, max_tokens=0, seed=0, temperature=temperature))
 
     def _likeliest(self, prefix: list[str], k: int) -> tuple[list[int], list[float]]:
         """The numbers and the probabilities of the k likeliest words after `prefix`."""

@@ -29,8 +29,8 @@ class Definitions(
     LayerOps,
     EmbeddingOps,
     BagOps,
-    OutputLayerOps,
     ClassSoftmaxOps,
+    OutputLayerOps,
     TreeOps,
 ):
     """Every op as the specification declares it: primitives abstract, composites defined."""

@@ -47,7 +47,8 @@ def test_two_ranks_match_one(files, kind, options, tmp_path):
 
 
 def test_a_killed_rank_ends_the_job_which_then_resumes(files, tmp_path):
-    command = [*TWO_RANKS, *files["lm"], "--epochs", "1", "-q", "--resume", "--checkpoint-seconds", "0", "-o"]
+    options = ["--epochs", "1", "--softmax", "classes", "-q", "--resume", "--checkpoint-seconds", "0"]
+    command = [*TWO_RANKS, *files["lm"], *options, "-o"]
     subprocess.run([*command, tmp_path / "unbroken.nnc"], check=True, timeout=200)
     with subprocess.Popen([*command, tmp_path / "model.nnc"], stdout=subprocess.DEVNULL) as job:
         wait_for((tmp_path / "model.nnc.checkpoint").exists, job)

@@ -41,7 +41,7 @@ class Inference:
         self._run = RecordingPool(partial(_record, net)).run
         self.is_light = self.has_classes and ops.implements("class_log_probs")
         """Whether scoring a token costs little more than reading it."""
-        is_fused = not self.has_classes and ops.implements("projection_log_probs")
+        is_fused = ops.implements("projection_log_probs")
         held_rows = (
             ops.scoring_rows if is_fused else min(ops.scoring_rows, max(1, SCORING_LOGITS // net.words))
         )

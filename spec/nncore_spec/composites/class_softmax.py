@@ -7,18 +7,25 @@ class's words. A fast backend reads only the words of the classes that it needs.
 
 import math
 
+from nncore_spec.composites.output_layer import OutputLayerOps
 from nncore_spec.composites.quantised import QuantisedOps
 from nncore_spec.scoring_layers import ClassSoftmax, WindowNet
 from nncore_spec.types import Array, TopK
 
+RULED_OUT = 4096.0
+"""A logit that is lowered by this much adds nothing to a softmax."""
 
-class ClassSoftmaxOps(QuantisedOps):
+
+class ClassSoftmaxOps(QuantisedOps, OutputLayerOps):
     def class_log_probs(self, output: ClassSoftmax, hidden: Array, targets: Array) -> Array:
         """log P(target) for each row."""
-        classes = self.gather(output.class_of, targets)
-        of_classes, logits = self._two_levels(output, hidden)
-        within = self.log_softmax(self._only_of(classes, output, logits))
-        return self.add(self.pick(self.log_softmax(of_classes), classes), self.pick(within, targets))
+        classes, rounded = self.gather(output.class_of, targets), self._rounded_rows(hidden)
+        layer = self._rounded_rows(output.classes.weight), output.classes.bias
+        # A few more inputs rule out the words of other classes, so a fused op need not hold all logits.
+        codes, weight = self._kept(output.memo, "codes", lambda: self._with_class_codes(output))
+        coded = self.concatenate([rounded, self.gather(codes, targets)], 1)
+        within = self.projection_log_probs(coded, weight, output.words.bias, targets)
+        return self.add(self.projection_log_probs(rounded, *layer, classes), within)
 
     def window_log_probs(self, net: WindowNet, output: ClassSoftmax, windows: Array, targets: Array) -> Array:
         """`class_log_probs` of `window_hidden`. A fast backend holds the hidden vectors only in 8 bits."""
@@ -70,6 +77,23 @@ class ClassSoftmaxOps(QuantisedOps):
         weights = self.softmax(self.where(self.equal(self.arange(words), excluded), -math.inf, log_weights))
         above = self.where(self.less(self._column(self.pick(weights, drawn)), weights), weights, 0)
         return self.where(self.less(self.sum(above, 1), top_p), drawn, excluded)
+
+    def _rounded_rows(self, x: Array) -> Array:
+        return self.multiply(*self._to_bytes(x))
+
+    def _with_class_codes(self, output: ClassSoftmax) -> tuple[Array, Array]:
+        """Each word's class in bits and their complements, and its weights with −`RULED_OUT` for each 0."""
+        count, columns = output.classes.bias.shape[0], []
+        rest = self._column(self.gather(self.arange(count), output.class_of))
+        for place in reversed(range(count.bit_length())):
+            bit = self.less((1 << place) - 1, rest)
+            rest, columns = (
+                self.subtract(rest, self.multiply(bit, 1 << place)),
+                [*columns, bit, self.equal(bit, 0)],
+            )
+        codes = self.cast(self.concatenate(columns, 1), "float32")
+        penalties = self.multiply(self.subtract(codes, 1), RULED_OUT)
+        return codes, self.concatenate([self._rounded_rows(output.words.weight), penalties], 1)
 
     def _two_levels(self, output: ClassSoftmax, hidden: Array) -> tuple[Array, Array]:
         """The logits of the classes and of the words."""

@@ -136,6 +136,9 @@ def test_no_kernel_strays_outside_an_array(python, at_end):
     """Every input and result borders on a page that may not be touched, so a stray access is a crash."""
     python(f"""
         import ctypes, math, mmap, sys
+        from nncore.conformance.trees import converted
+        from nncore_spec.cases import cases_of
+        from nncore_spec.records import GROUPS, class_softmax, quantised
         from tests.backends.numba import calls
 
         def fenced(shape, dtype):
@@ -163,4 +166,7 @@ def test_no_kernel_strays_outside_an_array(python, at_end):
                 list(group(backend, calls.Draw(dtype)))
         for group in (calls.products, calls.projections):
             list(group(backend, calls.Draw("float32"), "reduced"))
+        for op in GROUPS[quantised] + GROUPS[class_softmax]:
+            for case in [case for case in cases_of(op) if not case.refusal][::3]:
+                getattr(backend, op.name)(**converted(case.arguments(), fencing(lambda x: x)))
     """)

@@ -22,6 +22,28 @@ ASSEMBLE = """
     module.triple = machine_code.TRIPLE
     print(machine_code.target_machine().emit_assembly(module))
 """
+ASSEMBLE_BYTES = """
+    from nncore_backends.numba.machine.language import kernel
+    from nncore_backends.numba.ops.byte_tiles import ByteRows, multiply_bytes
+    from nncore_jit import machine_code, tasks
+    from nncore_jit.compiler.pipeline import compile_module
+
+    @kernel
+    def multiply(task, out, rows, panels):
+        multiply_bytes(out, rows, 0, len(out), panels)
+
+    out, items = np.empty((1, 1), "float32"), np.empty((1, 1), "int32")
+    signature = tasks._flatten((0, out, ByteRows(items, out[0]), items[None]), [])
+    module = compile_module(multiply, signature, True, "entry")
+    module.triple = machine_code.TRIPLE
+    print(machine_code.target_machine().emit_assembly(module))
+"""
+ON_ARM = """
+    from nncore_jit import machine_code
+    machine_code.binding.initialize_all_targets()
+    machine_code.binding.initialize_all_asmprinters()
+    machine_code.TRIPLE, machine_code.FEATURES = "aarch64-unknown-linux-gnu", "+neon,+dotprod"
+"""
 
 
 def longest_loop(assembly, instruction):
@@ -48,15 +70,25 @@ def test_the_tile_keeps_its_sums_in_registers(python, features, operand, instruc
 
 
 def test_the_tile_keeps_its_sums_in_registers_on_arm(python):
-    before = """
-        from nncore_jit import machine_code
-        machine_code.binding.initialize_all_targets()
-        machine_code.binding.initialize_all_asmprinters()
-        machine_code.TRIPLE, machine_code.FEATURES = "aarch64-unknown-linux-gnu", "+neon"
-    """
-    loop = longest_loop(python(ASSEMBLE.format(operand="float32"), before).stdout, "fmla")
+    loop = longest_loop(python(ASSEMBLE.format(operand="float32"), ON_ARM).stdout, "fmla")
     assert loop.count("fmla") == 4 * 16
     assert not re.search(r"\tst(r|p|ur)\t", loop), "the loop stores a register"
+
+
+@pytest.mark.parametrize(
+    ("features", "instruction", "sums"),
+    [
+        (AVX2, r"vpmaddubsw.*%ymm", 8),
+        (f"{AVX2},+avxvnni", r"vpdpbusd.*%ymm", 8),
+        (f"{AVX512},+avx512vnni", r"vpdpbusd.*%zmm", 16),
+        (None, "sdot", 16),
+    ],
+)
+def test_the_tile_of_bytes_keeps_its_sums_in_registers(python, features, instruction, sums):
+    done = python(ASSEMBLE_BYTES, NUMBA_CPU_FEATURES=features) if features else python(ASSEMBLE_BYTES, ON_ARM)
+    loop = longest_loop(done.stdout, instruction)
+    assert len(re.findall(instruction, loop)) == sums
+    assert not re.search(r"%[yz]mm\d+, .*\(|\tst(r|p|ur)\t", loop), "the loop stores a vector"
 
 
 def test_the_vectors_and_blocks_of_avx512_give_right_results(python, tmp_path):
