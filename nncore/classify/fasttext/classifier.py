@@ -16,7 +16,7 @@ from nncore.classify.data.examples import Examples
 from nncore.classify.data.settings import Columns
 from nncore.classify.data.values import Data
 from nncore.classify.fasttext import file_format
-from nncore.classify.fasttext.features import END, SPACE_BYTES, TEXT_ENDING, Features
+from nncore.classify.fasttext.features import END, TEXT_ENDING, WORD, Features
 from nncore.classify.fasttext.network import FastTextNet
 from nncore.classify.fasttext.pooling import Pooled, Pooler
 from nncore.classify.scoring import Scored, top_labels
@@ -42,7 +42,6 @@ class FastTextClassifier(Classifier):
     """Made by `nncore.load` from a `.bin` or `.ftz` file. Its labels are without their `label_prefix`."""
 
     kind = "fasttext-classifier"
-    word_pattern = re.compile(f"[^{SPACE_BYTES.decode()}]+")
 
     def __init__(self, data: Bytes, label_prefix: str | None = None) -> None:
         """`data` is fastText's file, and is not copied. By default the labels tell the prefix."""
@@ -116,6 +115,10 @@ class FastTextClassifier(Classifier):
     @property
     def _widest_layer(self) -> int:
         return self.net.widest_layer
+
+    @property
+    def _word(self) -> re.Pattern[str]:
+        return WORD
 
     def _blocks(self, data: Data, options: Mapping[str, Any], labelled: bool) -> Iterator[Examples]:
         """In unlabelled text, fastText reads an unknown word as a word even if it has the model's prefix."""

@@ -4,6 +4,7 @@ They are each known word's own row, and the hash buckets of all words' character
 n-grams. A text ends with the word `</s>`, and labels within it are left out.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple, Self
@@ -25,6 +26,7 @@ DEFAULT_PREFIX = b"__label__"
 """No file records its prefix, so fastText takes an unknown word for a label only if it has this one."""
 SPACE_BYTES = b" \t\n\v\f\r\0"
 SPACE_BITS = sum(1 << byte for byte in SPACE_BYTES)
+WORD = re.compile(f"[^{SPACE_BYTES.decode()}]+")
 WORD_START, WORD_END = b"<>"
 
 FNV32_BASIS, FNV32_PRIME = np.uint32(2166136261), np.uint32(16777619)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nncore.classify.classifier import Classifier
 from nncore.classify.fasttext.classifier import FastTextClassifier
-from nncore.classify.fasttext.features import END, SPACE_BYTES
+from nncore.classify.fasttext.features import END, WORD
 from nncore.classify.fasttext.file_format import Arguments, FastTextFile
 from nncore.classify.fasttext.network import SMOOTHING
 from nncore.classify.text_classifier import TextClassifier
@@ -28,7 +28,7 @@ from nncore_spec import Backend
 
 BOW, EOW, EOS = "<", ">", END.decode()
 QUANTISED_BITS = 4
-TOKEN = re.compile(f"[^{SPACE_BYTES.decode()}]+|\n")
+TOKEN = re.compile(f"{WORD.pattern}|\n")
 
 
 def tokenize(text: str) -> list[str]:
