@@ -58,8 +58,10 @@ def audit(data: Data, folds: int, given: Mapping[str, Any]) -> Audit:
     """Train on all folds but one in turn, with the `given` settings of training, and score that one."""
     if not isinstance(folds, int | np.integer) or folds < 2:
         raise SettingError(f"folds must be a whole number from 2 up, not {folds!r}")
+    # The hinge loss crowds the scores of all unlikely labels together, and those are what an audit ranks.
+    loss = {"loss": "cross-entropy"} if given.get("model", "mlp") == "mlp" else {}
     places = _Places()
-    trainer = trainer_for(data, None, {**given, "holdout": 0}, on_block=places.add)
+    trainer = trainer_for(data, None, {**loss, **given, "holdout": 0}, on_block=places.add)
     examples, suspects, hits = trainer.examples, [], 0
     own = examples.labels.take(np.arange(examples.examples))
     parts = every_fold(own, examples.fingerprints, trainer.settings.seed, folds)
