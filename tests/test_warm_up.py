@@ -110,11 +110,12 @@ CASES = {
         f"fastText's file, {name}": (
             lambda made=made: FastTextClassifier(np.frombuffer(Sample(**made).data, np.uint8)),
             "model.predict(['w1'])",
-            CLASSIFIER,
+            CLASSIFIER + "[model.predict([f'{n} {i}x' for i in range(n)]) for n in (41, 44, 30_000)]",
         )
         for name, made in {
             "pruned": {"loss": "hs", "quantised": "input", "kept": 40},
-            "large": {"maxn": 0, "dim": 50, "buckets": 100_000},
+            "few labels": {"dim": 20},
+            "no characters": {"maxn": 0, "dim": 50},
         }.items()
     },
     "multi-label": (

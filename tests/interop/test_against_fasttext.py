@@ -41,7 +41,7 @@ def assert_agree(path, theirs, texts):
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_fasttext_reads_the_small_files_as_we_do(name, theirs, tmp_path):
-    assert_agree(SAMPLES[name].write(tmp_path / "model.bin"), theirs, TEXTS)
+    assert_agree(SAMPLES[name].write(tmp_path / "model.bin"), theirs, TEXTS * 5)
 
 
 @pytest.mark.parametrize("loss", ["softmax", "hs", "ova", "ns"])

@@ -11,6 +11,8 @@ from nncore.interop import fasttext
 from tests.classify.examples import lines, pairs, written
 from tests.classify.fasttext.files import SAMPLES, WORDS, Sample
 
+pytestmark = pytest.mark.filterwarnings("ignore:no examples were held out")
+
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
@@ -29,9 +31,18 @@ def test_results_have_fasttext_s_shapes(model):
     assert (labels, probabilities.shape) == (("__label__food",), (1,))
     assert model.predict("bread", k=-1)[1].sum() == pytest.approx(1)
 
-    labels, probabilities = model.predict(["goal match", ""], k=2, threshold=0.8)
-    assert labels == [["__label__sport"], []]
-    assert [(type(row), row.shape) for row in probabilities] == [(np.ndarray, (1,)), (np.ndarray, (0,))]
+
+@pytest.mark.parametrize("times", [1, 30])
+def test_a_short_or_a_long_list_gives_lists(model, times):
+    labels, probabilities = model.predict(["goal match", ""] * times, k=2, threshold=0.8)
+    assert labels == [["__label__sport"], []] * times
+    assert [(row.dtype, row.shape) for row in probabilities] == [
+        (np.float32, (1,)),
+        (np.float32, (0,)),
+    ] * times
+    labels, probabilities = model.predict(["goal match", "bread"] * times)
+    assert labels == [["__label__sport"], ["__label__food"]] * times
+    assert [row.shape for row in probabilities] == [(1,)] * 2 * times
 
 
 def test_test_gives_count_precision_and_recall(model, tmp_path):
@@ -146,7 +157,7 @@ def test_a_tree_leaves_out_its_least_likely_labels_unless_the_threshold_is_negat
     sample = Sample("hs", dim=60)
     model = fasttext.load_model(sample.write(tmp_path / "model.bin"), "numpy")
     likely = int((sample.probabilities("") >= 1e-5).sum())
-    assert len(model.predict("", k=-1)[0]) == len(model.predict([""], k=-1)[0][0]) == likely < 6
+    assert len(model.predict("", k=-1)[0]) == len(model.predict([""] * 50, k=-1)[0][0]) == likely < 6
     assert len(model.predict("", k=-1, threshold=-1)[0]) == 6
 
 

@@ -18,7 +18,7 @@ from nncore.classify.data.values import Data
 from nncore.classify.fasttext import file_format
 from nncore.classify.fasttext.features import END, TEXT_ENDING, WORD, Features
 from nncore.classify.fasttext.network import FastTextNet
-from nncore.classify.fasttext.pooling import Pooled, Pooler
+from nncore.classify.fasttext.pooling import WORDS_AT_ONCE, Pooled, Pooler
 from nncore.classify.scoring import Scored, top_labels
 from nncore.errors import ModelFileError
 from nncore.io.atomic import PathLike
@@ -32,7 +32,8 @@ from nncore.text.array_types import Bytes
 from nncore.text.ragged import Ragged
 from nncore_spec import Array, TopK
 
-MIN_WARM_UP_WIDTH = 256
+WARM_UP_ROWS = 1 << 16
+"""A larger block would run no other kernel."""
 MULTI_LABEL_THRESHOLD = 0.5
 MIN_CAPACITY, MAX_LINE_BYTES = 64, 1 << 14
 """One text is scored by a recording whose capacity in bytes is a power of two. A longer one is a block."""
@@ -149,8 +150,8 @@ class FastTextClassifier(Classifier):
         if not self.backend.implements("top_k"):  # It has no kernels to choose between, and may be slow.
             return
         self.vectors(["a"])
-        for rows in 1, 2, 8, max(1, SCORING_FLOATS // max(self._widest_layer, MIN_WARM_UP_WIDTH)):
-            scored = self._score(Examples([f"a{rows} {row % 9}" for row in range(rows)]))
+        for rows in 1, 2, 8, min(SCORING_FLOATS // self._widest_layer + 1, WARM_UP_ROWS):
+            scored = self._score(Examples([f"{rows}-{row % WORDS_AT_ONCE}" for row in range(rows)]))
             scored.probabilities_of(scored.scores)
             for k in 1, len(self.labels):
                 self._rank(scored, k, 0)
@@ -173,14 +174,14 @@ def _record(
 ) -> Callable[[bytes], Likeliest]:
     """A function from one line to its top labels. The key holds the capacity's logarithm, and k."""
     _, size_bits, k = key
-    ops, (list_rows, (rows, offsets, count)) = net.ops, features.lister(1 << size_bits)
-    ones = ops.full(rows.shape, 1)
+    ops, (list_rows, bag) = net.ops, features.lister(1 << size_bits)
+    ones = ops.full(bag.rows.shape, 1)
 
-    def top(rows: Array, offsets: Array, count: Array) -> TopK:
+    def top(rows: Array, offsets: Array, divisor: Array) -> TopK:
         sums = ops.embedding_bag(net.table, rows, ones, offsets)
-        return top_labels(ops, net.score(net.logits(ops.divide(sums, count))), k)
+        return top_labels(ops, net.score(net.logits(ops.divide(sums, divisor))), k)
 
-    replay = ops.record_shared(top, rows, offsets, count)
+    replay = ops.record_shared(top, *bag)
 
     def call(line: bytes) -> Likeliest:
         list_rows(line)

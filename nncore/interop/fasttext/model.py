@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.classifier import Classifier
+from nncore.classify.classifier import FEW_TEXTS, Classifier
 from nncore.classify.fasttext.classifier import FastTextClassifier
 from nncore.classify.fasttext.features import END, WORD
 from nncore.classify.fasttext.file_format import Arguments, FastTextFile
@@ -62,6 +62,7 @@ class _FastText:
             self.label, self._arguments = model.label_prefix, model.file.arguments
         else:
             self.label, self._arguments = model.columns.label_prefix, _arguments_of(model)
+            self.lr = model.settings.learning_rate
         vars(self).update(self._arguments._asdict())
         self._names = [self.label + name for name in model.label_names]
         self._name_array = np.array(self._names, object)
@@ -89,6 +90,9 @@ class _FastText:
         if isinstance(text, str):
             found, values = self.classifier.likeliest(text, limit, least)
             return tuple(map(self._name_of.__getitem__, found)), np.array(values)
+        if isinstance(text, list) and len(text) <= FEW_TEXTS and set(map(type, text)) == {str}:
+            rows = [self.predict(one, k, threshold) for one in text]
+            return [list(row[0]) for row in rows], [row[1].astype(np.float32) for row in rows]
         labels, probabilities = [], []
         for block in self.classifier.map_rankings(self._rows, text, limit, least, {"format": "lines"}):
             labels += block[0]

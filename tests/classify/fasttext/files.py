@@ -12,6 +12,7 @@ TEXTS = [
     "the cat sat",
     "",
     "a",
+    "a b " * 31,
     "  Café\tau\vlait\r\0x\f ",
     "снег идёт 雪が降る 🙂",
     "the __label__en cat __label__unknown sat #en #unknown #1 _ __label_",

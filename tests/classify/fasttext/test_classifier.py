@@ -40,7 +40,7 @@ def test_other_backends_agree(name, backend, tmp_path):
 
 @pytest.mark.slow
 def test_a_table_too_large_for_the_caches_gives_the_same(tmp_path):
-    sample = Sample(dim=70, buckets=70_000)
+    sample = Sample(dim=170, buckets=100_000)
     model = nncore.load(sample.write(tmp_path / "model.bin"), "numba")
     np.testing.assert_allclose(model.vectors(TEXTS), list(map(sample.vector, TEXTS)), atol=1e-5)
 
@@ -110,6 +110,7 @@ def test_the_commands_take_such_a_file(tmp_path, capsys):
     assert [line.split("\t")[0] for line in run("classify", "predict", model, data).splitlines()] == best
     kept = [text for text, label in zip(texts, best, strict=True) if label == best[0]]
     assert run("classify", "filter", model, data, "--keep", best[0]).splitlines() == kept
+    assert run("classify", "explain", model, data).startswith(best[0])
     wrong = next(name for name in sample.names if name != best[2])
     labelled = written(tmp_path / "test.txt", [f"#{best[0]} {texts[0]}", f"#{wrong} {texts[2]}"])
     assert json.loads(run("classify", "eval", model, labelled, "--json"))["precision_at_1"] == 0.5

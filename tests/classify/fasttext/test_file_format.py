@@ -33,6 +33,7 @@ REFUSED = {
     "the sizes of its dictionary do not add up": with_integer(PLAIN, 68, 2**31 - 1),
     "its dictionary has an entry twice": PLAIN.replace(b"sat\0", b"cat\0"),
     "a hash bucket of its pruned dictionary is out of range": with_integer(PRUNED, 40, 7),
+    "it was pruned from 2,147,483,647 buckets": with_integer(PRUNED, 40, 2**31 - 1),
     "its weights hold NaN": PLAIN[:-4] + NAN,
 }
 
