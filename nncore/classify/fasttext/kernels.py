@@ -31,10 +31,11 @@ class Words(NamedTuple):
 
     @classmethod
     def empty(cls, count: int) -> Self:
-        return cls._make(np.empty(count, dtype) for dtype in (np.uint64, np.int64, np.int32, np.int32))
+        sizes, hashes = np.empty((2, count), np.int32)
+        return cls(np.empty(count, np.uint64), np.empty(count, np.int64), sizes, hashes)
 
     def take(self, chosen: Integers | slice) -> Self:
-        return self._make(part[chosen] for part in self)
+        return type(self)(*(part[chosen] for part in self))
 
 
 class OneBag(NamedTuple):
