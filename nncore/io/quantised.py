@@ -43,4 +43,5 @@ class Quantised(NamedTuple):
         if codes.dtype == np.uint8:
             halves = np.stack([codes >> 4, codes & LOW_HALF], axis=2).reshape(len(codes), -1)
             codes = halves[:, :width].view(np.int8) - ZERO_IN_4_BITS
-        return np.multiply(codes, widened(scales)[:, None], dtype=np.float32)
+        matrix: NDArray[np.float32] = codes * widened(scales)[:, None]
+        return matrix
