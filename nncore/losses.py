@@ -43,7 +43,7 @@ def cross_entropy(
         losses = losses * weights.rows(targets)
     if ignore_index is None:
         return losses.mean()
-    counted = logits.like((1 - is_ignored).sum())
+    counted = logits.like(1 - is_ignored).sum()
     return losses.apply("where", is_ignored, 0, losses).sum() / counted.clip(low=1)
 
 

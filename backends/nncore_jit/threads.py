@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -11,6 +12,9 @@ from nncore_jit.processors import default_threads
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
+
+is_serial: ContextVar[bool] = ContextVar("is_serial", default=False)
+"""Whether a backend should run this thread's kernels on this thread alone."""
 
 _limit: int | None = None
 _building = fork_safe_lock()
@@ -35,6 +39,15 @@ def set_threads(count: int | None) -> None:
 
 def thread_count() -> int:
     return _limit or default_threads()
+
+
+def serially(work: Callable[[Chunk], Result], chunk: Chunk) -> Result:
+    """`work(chunk)` without a backend's own threads, which would take cores from those of `in_threads`."""
+    token = is_serial.set(True)
+    try:
+        return work(chunk)
+    finally:
+        is_serial.reset(token)
 
 
 def in_threads(

@@ -87,7 +87,7 @@ class Sample:
             tag = self._guessed_tag(word, is_written=known_tags is not None)
         if known_tags is None and tag == self.width:
             raise InputError(f"{name} has no column of tags after its words")
-        is_named = given.tag_column is not None or bool(self.names)
+        is_named = given.tag_column is not None or stored.tag_column in self.names
         if known_tags is not None and not (is_named or tag == self.width or self._holds(tag, known_tags)):
             tag = self.width
         header = (

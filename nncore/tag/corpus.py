@@ -46,12 +46,15 @@ class TaggedCorpus:
     names: list[str]
     first_places: list[str]
     """Where each of `names` first occurs."""
+    has_numbers: bool
 
     @classmethod
     def read(cls, blocks: Iterable[Block], name: str) -> Self:
         vocabulary, names, words, tags = Numbering(), Numbering(), GrowingRagged(), GrowingRagged()
         places: list[str] = []
+        has_numbers = True
         for block in blocks:
+            has_numbers &= block.has_numbers or not any(block.tags)
             words.add(vocabulary.of(block.words))
             tags.add(found := names.of(block.tags))
             if len(names) > MAX_TAGS:
@@ -62,7 +65,7 @@ class TaggedCorpus:
             for at in firsts[numbers >= len(places)]:
                 sentence = int(np.searchsorted(found.offsets, at, "right")) - 1
                 places.append(block.place(sentence, at - found.offsets[sentence]))
-        corpus = cls(words.finish(), tags.finish(), list(vocabulary), list(names), places)
+        corpus = cls(words.finish(), tags.finish(), list(vocabulary), list(names), places, has_numbers)
         if not corpus.vocabulary:
             raise InputError(f"{name} has no tagged sentences")
         return corpus.take(np.flatnonzero(corpus.words.sizes))
@@ -101,4 +104,5 @@ class TaggedCorpus:
         if scheme == "auto" and all(map(str.isdecimal, names)):
             warn("the tags are numbers, so they mark no spans; give their names with --tag-names")
         scheme = scheme_of(self.tags, names) if scheme == "auto" else scheme
-        return TagSet(scheme, sorted(names) if scheme == "plain" else types_of(names))
+        labels = sorted(names, key=int if self.has_numbers else str) if scheme == "plain" else types_of(names)
+        return TagSet(scheme, labels, self.has_numbers)

@@ -23,7 +23,7 @@ from nncore.tag.features import (
     spelling_keys,
 )
 from nncore.text.array_types import Integers, Keys
-from nncore.text.key_table import ABSENT, KeyArrays, KeyTable, find_slot
+from nncore.text.key_table import ABSENT, KeyArrays, KeyTable, find_slot, number_keys
 from nncore.text.ragged import Ragged
 from nncore_jit.host import kernel
 from nncore_spec import Bags
@@ -135,10 +135,11 @@ def fill_bags(tables: Tables, text: bytes, letters: NDArray[np.uint32], keys: Ke
 def _add_word(
     tables: Tables, exact: np.uint64, keys: Keys, letters: NDArray[np.uint32], bags: Bags, end: int
 ) -> int:
-    for key in keys:
-        bags.ids[end], bags.weights[end] = _number(tables.features, key), 1
-        end += bags.ids[end] != ABSENT
-    bags.ids[end] = 0  # It may be padding, which must be in range.
+    number_keys(tables.features, keys, False, bags.ids[end:])
+    for i in range(end, end + len(keys)):
+        row, bags.ids[i] = bags.ids[i], 0  # It may become padding, which must be in range.
+        bags.ids[end], bags.weights[end] = max(row, 0), 1
+        end += row != ABSENT
     end = _add_classes(tables, ITSELF, exact, bags, end)
     end = _add_classes(tables, LOWER_CASE, keys[0], bags, end)
     length, without_stem = len(letters), end

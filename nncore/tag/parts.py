@@ -52,6 +52,7 @@ class TaggerParts(Model):
             "settings": asdict(self.settings),
             "columns": asdict(self.columns),
             "labels": self.tag_set.labels,
+            "has_numbers": self.tag_set.has_numbers,
             "history": self.history.to_records(),
         }
         weights = {name: narrowed(w) if name == TABLE else w for name, w in self.net.weights().items()}
@@ -66,7 +67,7 @@ class TaggerParts(Model):
         if not (isinstance(labels, list) and labels and all(isinstance(label, str) for label in labels)):
             raise ValueError("the labels are not a list of names")
         tag_set, words = (
-            TagSet(settings.scheme, labels),
+            TagSet(settings.scheme, labels, bool(header.get("has_numbers"))),
             from_utf8(arrays["words"].tobytes()).split("\n")[:-1],
         )
         keys, seen, weights = arrays["features"], arrays["seen"], contents.section("weights")
@@ -79,6 +80,8 @@ class TaggerParts(Model):
             or (seen[:, :2] >= [len(words), len(tag_set)]).any()
         ):
             raise ValueError("the tag dictionary does not fit the words and the labels")
+        if not np.bincount(seen[:, 0], minlength=len(words))[1:].all() or len(words) < 2:
+            raise ValueError("the tag dictionary lacks a word")
         lexicon = Lexicon(words, len(tag_set))
         lexicon.features.add(keys)
         with nn.shapes_only():

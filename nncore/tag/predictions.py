@@ -35,9 +35,9 @@ class Predictions:
         self.printed_as = "tsv" if is_conll and not as_json else None
         name = prefix + (SPANS if self._is_raw else TAGS)
         name = PREDICTED + name if first and first[0].batch.find(name) else name
-        # Tags that were numbers in training are numbers again.
-        self._are_numbers = all(tag.isascii() and tag.isdecimal() for tag in tagger.tag_set.names)
-        self.fields = [Field(name, "json" if self._is_raw else list[int] if self._are_numbers else list[str])]
+        self.fields = [
+            Field(name, "json" if self._is_raw else list[int] if tagger.tag_set.has_numbers else list[str])
+        ]
 
     def answers(self, source: Source) -> Iterator[Answer]:
         blocks = self._opened.pop(source, None) or self._reader.read(source)
@@ -58,7 +58,6 @@ class Predictions:
         if block.layout is not None and not self._as_json:
             rest = iter(tags)
             printed = "".join(
-                one.filled(next(rest) if one.words else (), block.layout) for one in block.sentences
+                one.filled(map(str, next(rest)) if one.words else (), block.layout) for one in block.sentences
             )
-        values = [list(map(int, row)) for row in tags] if self._are_numbers else tags
-        return Answer(block.batch, values=[values], printed=printed)
+        return Answer(block.batch, values=[tags], printed=printed)

@@ -1,6 +1,6 @@
 """Any data as blocks of sentences: CoNLL files, records with lists of tokens, raw text, or Python's lists."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from numbers import Integral
@@ -10,7 +10,7 @@ import numpy as np
 
 from nncore.errors import InputError
 from nncore.io import formats, frames
-from nncore.io.batches import BATCH_ROWS, Batch, ColumnBatch, Origin
+from nncore.io.batches import BATCH_ROWS, Batch, ColumnBatch, Origin, picked
 from nncore.io.cells import shown
 from nncore.io.names import TEXT_NAMES, listed
 from nncore.io.reading import ReadSettings, read_batches
@@ -32,6 +32,8 @@ class Block:
     sentences: Sequence[conll.Sentence] = ()
     layout: conll.Layout | None = None
     """These two are a CoNLL file's. They include runs of lines with no words, which are no records."""
+    has_numbers: bool = False
+    """Whether the tags were integers with no names."""
 
     def place(self, sentence: int, word: int) -> str:
         """Where a word stands, for a message."""
@@ -58,7 +60,10 @@ class Reader:
             first = list(islice(items, 1))
             source = replace(source, values=chain(first, items))
             if first and not isinstance(first[0], Mapping):
-                return map(self._records, _python_batches(source, self.settings))
+                origin = Origin(source, "dicts", self.settings.on_error)
+                return map(
+                    self._records, origin.finishing(_python_batches(source.values, origin, self.settings))
+                )
         is_conll = self.settings.format == "conll"
         options = {name: vars(self.settings)[name] for name in ReadSettings.__dataclass_fields__}
         settings = ReadSettings(**options | {"format": "lines"} if is_conll else options)
@@ -66,13 +71,14 @@ class Reader:
 
     def _batches(self, batches: Iterator[Batch]) -> Iterator[Block]:
         head, lines = [], list[str]()
+        is_raw = self.known_tags is not None and self.settings.format == "lines"
         for batch in batches:
             head.append(batch)
             if not batch.is_plain:
                 yield from map(self._records, chain(head, batches))
                 return
             lines += batch.lines or ()
-            if any(map(str.strip, lines)) and not _ends_inside_sentence(lines):
+            if is_raw or (any(map(str.strip, lines)) and not _ends_inside_sentence(lines)):
                 break
         if not head:
             return
@@ -104,16 +110,18 @@ class Reader:
         is_raw = any(isinstance(cell, str) for cell in cells) and not any(map(_is_list, cells))
         if is_raw and not is_labelled:
             texts = _checked(batch, name, _text)
-            return Block(batch, texts=[texts[index] for index in batch.good()])
-        words, tags = _checked(batch, name, _words), []
-        if is_labelled:
-            name = _field(batch, "tag", given.tag_column, stored.tag_column, TAG_NAMES)
-            tags = _checked(batch, name, lambda cell: _tags(cell, given.tag_names or stored.tag_names))
-            for index in batch.good():
-                if len(words[index]) != len(tags[index]):
-                    batch.reject(index, f"has {len(words[index])} words, but {len(tags[index])} tags")
-        good = batch.good()
-        return Block(batch, [words[index] for index in good], [tags[index] for index in good] if tags else ())
+            return Block(batch, texts=picked(texts, batch.good()))
+        words = _checked(batch, name, _words)
+        if not is_labelled:
+            return Block(batch, picked(words, batch.good()))
+        name = _field(batch, "tag", given.tag_column, stored.tag_column, TAG_NAMES)
+        tag_names = given.tag_names or stored.tag_names
+        tags = _checked(batch, name, lambda cell: _tags(cell, tag_names))
+        for index in batch.good():
+            if len(words[index]) != len(tags[index]):
+                batch.reject(index, f"has {len(words[index])} words, but {len(tags[index])} tags")
+        has_numbers = not tag_names and any(map(_are_numbers, batch.column(name)))
+        return Block(batch, picked(words, batch.good()), picked(tags, batch.good()), has_numbers=has_numbers)
 
 
 def _ends_inside_sentence(lines: list[str]) -> bool:
@@ -148,6 +156,10 @@ def _is_list(cell: Any) -> bool:
     return isinstance(cell, list | tuple | np.ndarray)
 
 
+def _are_numbers(cell: Any) -> bool:
+    return _is_list(cell) and len(cell) > 0 and all(isinstance(tag, Integral) for tag in cell)
+
+
 def _text(cell: Any) -> str:
     if not isinstance(cell, str):
         raise ValueError(f"{shown(cell)} and no text")
@@ -163,45 +175,40 @@ def _words(cell: Any) -> Sequence[str]:
 
 def _tags(cell: Any, names: Sequence[str]) -> Sequence[str]:
     """Without `names`, a number is a tag by itself."""
-    if not (_is_list(cell) and len(cell) and all(isinstance(tag, Integral) for tag in cell)):
+    if not _are_numbers(cell):
         return _words(cell)
     if names and (outside := [tag for tag in cell if not 0 <= tag < len(names)]):
         raise ValueError(f"the tag {outside[0]}, which is beyond the {len(names)} tag names,")
     return [names[tag] if names else str(int(tag)) for tag in cell]
 
 
-def _python_batches(source: Source, settings: DataSettings) -> Iterator[Batch]:
+def _python_batches(sentences: Iterator[Any], origin: Origin, settings: Columns) -> Iterator[Batch]:
     """Sentences that are each a list of (word, tag), or each a pair of a list of words and one of tags."""
-    origin, first, are_columns = Origin(source, "dicts", settings.on_error), 1, None
-    names = settings.word_column or TOKENS, settings.tag_column or TAGS
-
-    def batches() -> Iterator[Batch]:
-        nonlocal first, are_columns
-        while part := list(islice(source.values, BATCH_ROWS)):
-            for number, sentence in enumerate(part, first):
-                if not (_is_list(sentence) and all(_is_list(item) for item in sentence)):
-                    raise TypeError(
-                        f"sentence {number} is {shown(sentence)}; give a list of (word, tag) for each, "
-                        "or (words, tags), or a Path for a file"
-                    )
-            if are_columns is None:
-                are_columns = all(map(_may_be_columns, part))
-            pairs: Iterable[Any] = (
-                map(_as_columns, part) if not are_columns else ((*s, None, None) for s in part)
-            )
-            columns = dict(zip(names, zip(*pairs, strict=False), strict=False))
-            yield ColumnBatch(origin, range(first, first + len(part)), columns)
-            first += len(part)
-
-    return origin.finishing(batches())
+    first, are_columns = 1, None
+    while part := list(islice(sentences, BATCH_ROWS)):
+        are_columns = all(map(_may_be_columns, part)) if are_columns is None else are_columns
+        for number, sentence in enumerate(part, first):
+            if not (_is_list(sentence) and all(map(_is_list, sentence))) or (
+                are_columns and len(sentence) != 2
+            ):
+                raise TypeError(
+                    f"sentence {number} is {shown(sentence)}; give a list of (word, tag) for each, "
+                    "or (words, tags) for each, or a Path for a file"
+                )
+        words, tags = zip(*(part if are_columns else map(_as_columns, part)), strict=True)
+        columns = {settings.word_column or TOKENS: words, settings.tag_column or TAGS: tags}
+        yield ColumnBatch(origin, range(first, first + len(part)), columns)
+        first += len(part)
 
 
 def _may_be_columns(sentence: Any) -> bool:
     """A list of two tuples of two is a sentence of two words."""
+    if not _is_list(sentence) or len(sentence) != 2:
+        return False
     is_two_words = isinstance(sentence, list) and all(
         type(item) is tuple and len(item) == 2 for item in sentence
     )
-    return len(sentence) == 2 and not is_two_words
+    return not is_two_words
 
 
 def _as_columns(sentence: Any) -> tuple[list[Any], list[Any]]:

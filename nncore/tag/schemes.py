@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,14 +77,17 @@ class TagSet:
 
     `labels` are plain tags, with a class each, or types of span. Whatever the scheme, a type has a class
     for each of the four roles, which is more accurate than B and I alone. Class 0 is then O.
+    With `has_numbers`, the plain tags were integers in the training data.
 
     >>> TagSet("bio", ["PER"]).names
     ['O', 'B-PER', 'I-PER', 'I-PER', 'B-PER']
     """
 
-    def __init__(self, scheme: Scheme, labels: Sequence[str]) -> None:
+    def __init__(self, scheme: Scheme, labels: Sequence[str], has_numbers: bool = False) -> None:
         self.scheme, self.labels, self.has_spans = scheme, list(labels), scheme != "plain"
         self.names = self._with_prefixes(PREFIXES[scheme]) if self.has_spans else self.labels
+        self.has_numbers = has_numbers
+        self._numbers = np.array([int(label) for label in labels if has_numbers], object)
         self._explicit_names = self._with_prefixes(PREFIXES["bioes"])
         self._names, self._b_names = (np.array(n, object) for n in (self.names, self._with_prefixes("BBBB")))
 
@@ -120,6 +123,10 @@ class TagSet:
             touching = np.setdiff1d(touching, classes.offsets)
             tags[touching] = self._b_names[classes.ids[touching]]
         return tags
+
+    def values(self, classes: Ragged) -> list[Any]:
+        """The tag of each word, in the type that the training data had."""
+        return (self._numbers[classes.ids] if self.has_numbers else self.tags(classes)).tolist()  # type: ignore[no-any-return]
 
     def _with_prefixes(self, prefixes: str) -> list[str]:
         return [

@@ -15,13 +15,13 @@ from nncore.training import TrainingSettings
 Scheme: TypeAlias = Literal["auto", "plain", "iob1", "bio", "bioes", "bilou", "bmes"]
 
 TABLE = "features.table"
-ROW_WORDS = 27
+ROW_WORDS = 59
 """A training example is a row of this many consecutive words, whatever sentences they belong to."""
-TABLE_RATE, TABLE_RATE_WORDS = 15_000, 432
-"""The table's learning rate is this many times the net's. In batches of fewer words it falls with them."""
+MAX_RATE_WORDS = 512
+"""In a larger batch, common features would get too large a step if the table's rate grew with the words."""
 INITIAL_DEVIATION = 0.05
-DICTIONARY_FOLDS = 10
-USUAL_EPOCHS, USUAL_WORDS = 12, 200_000
+DICTIONARY_FOLDS = 20
+USUAL_EPOCHS, USUAL_WORDS = 10, 200_000
 """Other amounts of text get epochs in inverse proportion to the cube root of their words."""
 MIN_EPOCHS, MAX_EPOCHS = 5, 300
 FEW_WORDS = 5_000
@@ -32,12 +32,12 @@ class TaggerSettings(TrainingSettings):
     """All that decides a tagger, apart from its data."""
 
     scheme: Scheme = setting("auto", "How tags mark spans. Plain tags, such as parts of speech, mark none.")
-    width: int = setting(64, "The size of a word's vector in every layer.", at_least=1, at_most=4096)
+    width: int = setting(96, "The size of a word's vector in every layer.", at_least=1, at_most=4096)
     layers: int = setting(3, "Hidden layers. Each sees one more word on either side.", at_least=1, at_most=12)
     dropout: float = setting(0.1, "The dropout rate of every layer.", at_least=0, below=1)
-    feature_dropout: float = setting(0.25, "The share of a word's features to drop.", at_least=0, below=1)
+    feature_dropout: float = setting(0.3, "The share of a word's features to drop.", at_least=0, below=1)
     min_count: int = setting(
-        Varying(2, f"{{}}, or 1 below {FEW_WORDS:,} words"),
+        Varying(3, f"{{}}, or 1 below {FEW_WORDS:,} words"),
         "Leave out features that occur less often.",
         at_least=1,
     )
@@ -55,8 +55,9 @@ class TaggerSettings(TrainingSettings):
         "epochs",
         Varying(USUAL_EPOCHS, f"{{}} for {USUAL_WORDS:,} words, and more for fewer"),
     )
-    batch_size: int = setting(16, f"Rows of {ROW_WORDS} words in each minibatch.", at_least=1, at_most=65_536)
-    learning_rate: float = override(TrainingSettings, "learning_rate", 0.004)
+    batch_size: int = setting(8, f"Rows of {ROW_WORDS} words in each minibatch.", at_least=1, at_most=65_536)
+    learning_rate: float = override(TrainingSettings, "learning_rate", 0.003)
+    bag_learning_rate: float = setting(0.13, "The peak rate of the features' table, for each word.", above=0)
     warmup_steps: int = override(TrainingSettings, "warmup_steps", 100)
     beta2: float = override(TrainingSettings, "beta2", 0.99)
     weight_decay: float = override(TrainingSettings, "weight_decay", 0.03)
@@ -81,7 +82,8 @@ class TaggerSettings(TrainingSettings):
             replace(group, parameters=[w for w in group.parameters if w is not table])
             for group in super().parameter_groups(net)
         ]
-        factor = TABLE_RATE * min(1, self.batch_size * ROW_WORDS / TABLE_RATE_WORDS)
+        words = min(self.batch_size * ROW_WORDS, MAX_RATE_WORDS)  # The loss is a mean over them.
+        factor = self.bag_learning_rate * words / self.learning_rate
         return [*others, Group([table], PlainSGD(), rate_factor=factor, clipped=False)]
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -12,18 +13,18 @@ from nncore.errors import InputError, warn
 from nncore.io.cells import shown
 from nncore.io.sources import Data, name_of
 from nncore.registry import use_backend
-from nncore.tag.inference import CHUNK_WORDS, MAX_REPLAYED_WORDS, Predictor
+from nncore.tag.inference import SIZES, Predictor
 from nncore.tag.metrics import TagEvaluation, TagEvaluator
 from nncore.tag.parts import TaggerParts
 from nncore.tag.reading import Block, Reader
 from nncore.tag.settings import DataSettings
 from nncore.tag.tokenising import WordSplitter
 from nncore.training import ProgressCallback
-from nncore_jit.threads import in_threads, shared_property
+from nncore_jit.threads import in_threads, serially, shared_property
 from nncore_spec import Backend
 
-BLOCK_SENTENCES, BLOCK_TEXTS = 512, 64
-FEW_SENTENCES = 8
+BLOCK_SENTENCES, BLOCK_TEXTS = 256, 64
+FEW_SENTENCES = 4
 """Up to this many are tagged faster one by one than as a block."""
 
 
@@ -73,24 +74,28 @@ class Tagger(TaggerParts):
 
     def tag(self, sentences: Iterable[Sequence[str]]) -> list[list[str]]:
         """For each list of words, a list of tags."""
-        if isinstance(sentences, list) and len(sentences) <= FEW_SENTENCES:
-            self.warm_up()
-            _require_words(sentences)
-            return [self.tag_set.tags(self._predictor.predict_one(words)).tolist() for words in sentences]
-        return list(self.stream(sentences))
+        if not isinstance(sentences, list) or len(sentences) > 2 * BLOCK_SENTENCES:
+            return list(self.stream(sentences))
+        self.warm_up()
+        if len(sentences) > FEW_SENTENCES:
+            return self.tag_block(sentences)
+        _require_words(sentences)
+        return [self.tag_set.values(self._predictor.predict_one(words)) for words in sentences]
 
     def stream(self, sentences: Iterable[Sequence[str]]) -> Iterator[list[str]]:
         """`tag` for any number of sentences, in constant memory."""
         self.warm_up()
         if isinstance(sentences, str | os.PathLike):
             _require_words([sentences])
-        return chain.from_iterable(in_threads(self.tag_block, _in_blocks(sentences, BLOCK_SENTENCES)))
+        return chain.from_iterable(
+            in_threads(partial(serially, self.tag_block), _in_blocks(sentences, BLOCK_SENTENCES))
+        )
 
     def tag_block(self, sentences: Sequence[Sequence[str]]) -> list[list[str]]:
-        """`tag`, all at once on the caller's thread."""
+        """`tag`, as one block and without warming up."""
         _require_words(sentences)
         classes = self._predictor.predict(sentences).classes
-        return classes.split(self.tag_set.tags(classes).tolist())
+        return classes.split(self.tag_set.values(classes))
 
     def spans(self, texts: Iterable[str]) -> list[list[Span]]:
         """For each raw text, its spans in order. With plain tags, every word is one."""
@@ -144,9 +149,8 @@ class Tagger(TaggerParts):
         if self.backend.implements(
             "top_k"
         ):  # Otherwise it has no kernels to choose between, and may be slow.
-            for count in 1, 2, 8, MAX_REPLAYED_WORDS, CHUNK_WORDS:
-                self._predictor.predict([["a"] * count])
-                self._predictor.predict_one(["a"] * count)
+            for size in SIZES:
+                self._predictor.predict([["a"] * (size - 1)])
 
     @shared_property
     def _predictor(self) -> Predictor:

@@ -1,7 +1,7 @@
 """Splits raw text into sentences and words, as far as it can in the way of a tagger's training text."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import TypeAlias
 
 import regex
 
@@ -18,15 +18,14 @@ PATTERN = r"""
   | [.!?]+ | -+ | [:;]-?[()DP](?!\w)
   | (?![\s\ufeff])\X
 """
-SENTENCE_END = regex.compile(r"[.!?…。！？।؟]+")
+FULL_STOPS = frozenset(".!?…。！？।؟")
 APOSTROPHE = regex.compile("['’]")
 MAX_PIECE = 16
 """The longest word that is looked for in text without spaces."""
 
 
-class Token(NamedTuple):
-    start: int
-    stop: int
+Token: TypeAlias = tuple[int, int]
+"""Where a word starts and stops in its text."""
 
 
 class WordSplitter:
@@ -49,46 +48,48 @@ class WordSplitter:
     def sentences(self, text: str) -> list[list[Token]]:
         """A sentence ends at a line's end, and at a full stop that no lower-case letter follows."""
         sentences: list[list[Token]] = []
-        before = Token(0, 0)
+        end, follows_stop = 0, False
         for token in self._tokens(text):
-            first, gap = text[token.start], text[before.stop : token.start]
-            is_stopped = (
-                SENTENCE_END.fullmatch(text, *before) and not first.islower() and (gap or first.isalpha())
-            )
-            if not sentences or "\n" in gap or is_stopped:
+            first, gap = text[token[0]], text[end : token[0]]
+            if (
+                not sentences
+                or "\n" in gap
+                or (follows_stop and not first.islower() and (gap or first.isalpha()))
+            ):
                 sentences.append([])
-            sentences[-1].append(before := token)
+            sentences[-1].append(token)
+            end, follows_stop = token[1], first in FULL_STOPS
         return sentences
 
     def _tokens(self, text: str) -> Iterator[Token]:
         for found in self._pattern.finditer(text):
-            start, stop = found.span()
-            if found.lastgroup is None:
-                yield Token(start, stop)
-            elif found.lastgroup == "unspaced":
+            start, stop = token = found.span()
+            if (kind := found.lastgroup) is None or (kind == "word" and text[start:stop].isalnum()):
+                yield token
+            elif kind == "unspaced":
                 yield from self._longest_matches(text, start, stop)
-            elif found["stop"] and self._count(found[0]) <= self._count(found["word"]):
+            elif kind == "stop" and self._count(found[0]) <= self._count(found["word"]):
                 yield from self._without_clitic(text, start, stop - 1)
-                yield Token(stop - 1, stop)
+                yield stop - 1, stop
             else:
                 yield from self._without_clitic(text, start, stop)
 
     def _without_clitic(self, text: str, start: int, stop: int) -> list[Token]:
         """Split off a known piece with an apostrophe, such as n't or l', if it is commoner than the whole."""
         if (mark := APOSTROPHE.search(text, start, stop)) is None:
-            return [Token(start, stop)]
+            return [(start, stop)]
         at = mark.start()
         pieces = {stop: text[start:stop], at: text[at:stop], at + 1: text[start : at + 1]}
         if at - 1 > start:
             pieces[at - 1] = text[at - 1 : stop]
         cut = max(pieces, key=lambda place: self._count(pieces[place].replace("’", "'").lower()))
-        return [Token(start, stop)] if cut == stop else [Token(start, cut), Token(cut, stop)]
+        return [(start, stop)] if cut == stop else [(start, cut), (cut, stop)]
 
     def _longest_matches(self, text: str, start: int, stop: int) -> Iterator[Token]:
         while start < stop:
             ends = range(min(stop, start + MAX_PIECE), start, -1)
             end = next((end for end in ends if text[start:end] in self._counts), start + 1)
-            yield Token(start, end)
+            yield start, end
             start = end
 
     def _count(self, word: str) -> int:

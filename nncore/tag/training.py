@@ -165,11 +165,10 @@ def _calibrate(
     net: TaggerNet, predictor: Predictor, words: Sequence[Sequence[str]], classes: Integers
 ) -> None:
     """Temperature scaling: multiply the output layer by what gives these words the lowest cross-entropy."""
-    ops, totals = net.output.bias.backend, np.zeros(len(SCALES))
-    for part, logits in predictor.logits(words):
-        targets = Tensor.wrap(ops, ops.from_numpy(classes[part]))
-        scaled = (Tensor.wrap(ops, logits) * float(scale) for scale in SCALES)
-        means = [losses.cross_entropy(z, targets, ignore_index=IGNORED).item() for z in scaled]
-        totals += np.array(means) * (part.stop - part.start)
+    totals = np.zeros(len(SCALES))
+    for part, scores in predictor.scores(words):
+        scaled = (Tensor(scores) * float(scale) for scale in SCALES)
+        means = [losses.cross_entropy(z, classes[part], ignore_index=IGNORED).item() for z in scaled]
+        totals += np.array(means) * len(scores)
     for tensor in net.output.parameters():
         tensor.assign(tensor.detach() * float(SCALES[totals.argmin()]))

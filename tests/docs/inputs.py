@@ -7,6 +7,7 @@ import random
 
 import nncore
 from tests.lm.filtering.prose import records
+from tests.tag.sentences import CONLLU, columns
 
 SUBJECTS = {
     "billing": ["the bank", "the company", "my card", "this payment"],
@@ -31,6 +32,9 @@ def write_inputs(folder):
         for name in (f"{part}.txt", f"ptb.{part}.txt"):
             write(name, (f"__label__{label} {text}" for text, label in examples(300, seed)))
     texts = [text for text, _ in examples(300, seed=3)]
+    for seed, part in enumerate(["train", "test"]):
+        write(f"{part}.conllu", [columns(CONLLU, seed=seed)])
+    write("names.conll", [columns("{word} {name}")])
     write("corpus.txt", texts)
     write("new.txt", texts[:5])
     write("glove.6B.100d.txt", (f"{word} {i} 0.5 -1 0.25" for i, word in enumerate(["the", "bank", "card"])))

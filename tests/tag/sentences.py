@@ -3,7 +3,7 @@
 import random
 
 PARTS, NAMES = 1, 2
-QUICK = {"width": 16, "epochs": 12, "batch_size": 4, "learning_rate": 0.01}
+QUICK = {"width": 16, "epochs": 12, "batch_size": 2, "learning_rate": 0.01}
 PEOPLE = ["Ada", "Paris", "Grace Hopper", "Zoë van Dam", "Alan Turing"]
 PLACES = ["Paris", "New York", "Oslo", "Łódź"]
 

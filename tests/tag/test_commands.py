@@ -6,7 +6,7 @@ import pytest
 from nncore.cli import main
 from tests.tag.sentences import CONLLU, NAMES, apart, columns, sentences
 
-QUICK = ["--width", 16, "--epochs", 12, "--batch-size", 4, "--learning-rate", 0.01]
+QUICK = ["--width", 16, "--epochs", 12, "--batch-size", 2, "--learning-rate", 0.01]
 WORDS, TAGS = apart(sentences(NAMES, 9, seed=1))
 
 
@@ -41,6 +41,7 @@ def test_a_model_remembers_its_column(run):
     ("model", "given", "written", "options"),
     [
         ("parts", CONLLU.replace("{part}", "_"), CONLLU, []),
+        ("names", CONLLU.replace("{name}", "_"), CONLLU.replace("{name}", "_") + "\t{name}", []),
         ("names", "{word}", "{word}\t{name}", []),
         ("names", "{word}\t", "{word}\t{name}", []),
         ("names", "{word} {part} O", "{word} {part} {name}", []),

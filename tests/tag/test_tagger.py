@@ -40,11 +40,11 @@ def test_spelling_decides_for_unseen_words(parts):
 def test_a_sentence_gets_the_same_tags_alone_in_a_block_and_across_chunks(kind, request, monkeypatch):
     tagger, everything = request.getfixturevalue(kind), list(chain(*WORDS))
     shuffled = np.random.default_rng(0).permutation(everything).tolist()
-    texts = [*ODD, *WORDS[:5], shuffled[:7], shuffled[:8], shuffled[:127], shuffled]
+    texts = [*ODD, *WORDS[:5], shuffled[:7], shuffled[:8], shuffled[:127], shuffled * 3]
     together = tagger.tag(texts)
     assert list(map(len, together)) == list(map(len, texts))
     assert [tagger.tag([words])[0] for words in texts] == together
-    monkeypatch.setattr(inference, "CHUNK_WORDS", 5)
+    monkeypatch.setattr(inference, "SIZES", (12,))
     assert tagger.tag(texts) == together
 
 
@@ -165,6 +165,14 @@ def test_calibration_lowers_the_confidence_where_validation_disagrees(parts):
 def test_useless_data_is_refused(data, message):
     with pytest.raises(nncore.InputError, match=message):
         Tagger.train(data)
+
+
+def test_integer_tags_stay_integers():
+    data = [(["a", "b", "c"], [10, 2, 0])]
+    with pytest.warns(NncoreWarning, match="--tag-names"):
+        tagger = pickle.loads(pickle.dumps(Tagger.train(data, **QUICK | {"epochs": 60})))
+    assert tagger.tag([data[0][0]]) == [[10, 2, 0]]
+    assert tagger.evaluate(data).accuracy == 1
 
 
 def test_unknown_labels_are_a_warning(names):

@@ -33,6 +33,7 @@ from nncore_backends.numba.machine.language import (
 )
 from nncore_jit.processors import default_threads
 from nncore_jit.tasks import prepare
+from nncore_jit.threads import is_serial
 from nncore_spec import ArgumentError, Array
 
 MAX_THREADS = 256
@@ -180,7 +181,7 @@ class Pool:
     """Workers start when a program first has more than one task."""
 
     def __init__(self) -> None:
-        self._threads = 0
+        self._threads, self._without_workers = 0, _immortal([0] * SLOTS)
         self._forget_workers()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_workers)
@@ -201,9 +202,12 @@ class Pool:
 
     def run(self, program: Array, times: int, is_parallel: bool) -> bool:
         """Run the program `times` times, or until a launch raises. Return whether none did."""
-        if is_parallel and self._started < self.threads:
+        state = self._state
+        if is_parallel and is_serial.get():
+            state = self._without_workers
+        elif is_parallel and self._started < self.threads:
             self._start_workers()
-        return not _runner()(_pack_arguments(id(self._state), id(program), 0), times)
+        return not _runner()(_pack_arguments(id(state), id(program), 0), times)
 
     def _forget_workers(self) -> None:
         self._lock, self._started = threading.Lock(), 0
