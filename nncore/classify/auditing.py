@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,7 +74,8 @@ def audit(data: Data, folds: int, given: Mapping[str, Any]) -> Audit:
     def named(flags: NDArray[np.bool_]) -> tuple[Label, ...]:
         return tuple(examples.values[number] for number in np.flatnonzero(flags))
 
-    judge = _judge_label_sets if examples.task == "multi-label" else _judge_single_labels
+    is_multi_label, needs_label = examples.task == "multi-label", bool(own.sizes.all())
+    judge = partial(_judge_label_sets, needs_label) if is_multi_label else _judge_single_labels
     for chunk, probabilities in (scored for fold in parts for scored in trainer.out_of_fold(fold)):
         has = own.take(chunk).indicators(len(examples.values))
         hits += int(has[np.arange(len(chunk)), probabilities.argmax(1)].sum())
@@ -92,7 +94,9 @@ def _judge_single_labels(probabilities: NDArray[np.float32], has: NDArray[np.boo
     return _Verdicts(suggested, probabilities.max(1), probabilities[has])
 
 
-def _judge_label_sets(probabilities: NDArray[np.float32], has: NDArray[np.bool_]) -> _Verdicts:
+def _judge_label_sets(
+    needs_label: bool, probabilities: NDArray[np.float32], has: NDArray[np.bool_]
+) -> _Verdicts:
     """Each label is a decision of its own, and a set is as likely as its least likely decision."""
 
     def least_likely(flags: NDArray[np.bool_]) -> NDArray[np.float32]:
@@ -100,7 +104,7 @@ def _judge_label_sets(probabilities: NDArray[np.float32], has: NDArray[np.bool_]
         return least
 
     suggested = probabilities > 0.5
-    if has.any(1).all():  # No example goes without a label, so none should be told to.
+    if needs_label:
         suggested[np.arange(len(has)), probabilities.argmax(1)] = True
     return _Verdicts(suggested, least_likely(suggested), least_likely(has))
 

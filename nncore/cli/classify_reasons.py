@@ -53,18 +53,18 @@ def explain(
     """Show the words and columns that count most for and against each prediction."""
     from rich.console import Console  # The other commands start faster without these.
 
-    from nncore.cli.reason_output import highlighted, summary_lines
+    from nncore.cli.reason_output import highlighted, summary_line
 
     classifier, count = load_classifier(model, hardware), top or REASONS_SHOWN
     if summary:
         if destination.output:
             raise SettingError("a summary is printed; leave out -o, and redirect the output")
         telling = classifier.summarise(data, top or SUMMARY_SHOWN, label=label, examples=examples, **options)
-        if not as_json:
-            print(*summary_lines(telling), sep="\n")
-            return
         for own, reasons in telling.items():
-            print_facts({"label": own, "for": [reason._asdict() for reason in reasons]}, as_json)
+            if as_json:
+                print_facts({"label": own, "for": [reason._asdict() for reason in reasons]}, as_json)
+            else:
+                print(summary_line(own, reasons))
     elif as_json or destination.output:
 
         def answers(source: Source) -> Iterator[Answer]:

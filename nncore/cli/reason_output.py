@@ -1,7 +1,7 @@
 """Shows a classifier's explanations and audits to a reader."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
@@ -38,9 +38,8 @@ def highlighted(explanation: Explanation, count: int) -> Text:
     return Text("\n").join(lines)
 
 
-def summary_lines(telling: Mapping[Label, Sequence[TellingReason]]) -> Iterator[str]:
-    for label, reasons in telling.items():
-        yield f"{_named([label])}\t{_listed(reasons)}"
+def summary_line(label: Label, reasons: Sequence[TellingReason]) -> str:
+    return f"{_named([label])}\t{_listed(reasons)}"
 
 
 def suspect_lines(suspects: Sequence[Suspect], with_source: bool) -> Iterator[str]:
