@@ -38,7 +38,7 @@ LARGE_MODELS = {
 }
 SCRIPTS = {"Cyrillic": 0x430, "Arabic": 0x627, "Devanagari": 0x915, "Han": 0x4E00, "Hangul": 0xAC00}
 """The first of 26 letters each."""
-ROUNDS, WORKERS = 3, 4
+ROUNDS, WORKERS = 5, 4
 
 data, peers, work = map(Path, sys.argv[1:4])
 
@@ -106,14 +106,14 @@ def agreement():
         compare(work / f"{loss}.ftz")
 
 
-def time_lists(package, path):
-    """Each round has new strings, which have no UTF-8 kept in them, and nncore has remembered no word."""
+def time_lists(package, path, remembers=False):
+    """Each round has new strings, which keep no UTF-8. Unless nncore `remembers`, its cache is empty."""
     times = []
     model = (ours if package == "nncore" else peer(package)).load_model(str(path))
     for read in sentences, documents:
         rounds = []
         for _ in range(ROUNDS if package in ("nncore", "fasttext-new") else 1):
-            if package == "nncore":
+            if package == "nncore" and not remembers:
                 model.classifier = FastTextClassifier(model.classifier.file.data)
             predict, texts = model.batch if package == "fasttext-parallel" else model.predict, read()
             predict(["a"] * 100)
@@ -124,14 +124,16 @@ def time_lists(package, path):
 
 def lists():
     sizes = [sum(len(text.encode()) for text in read()) / 1e6 for read in (sentences, documents)]
+
+    def report(name, package, path, remembers=False):
+        times = zip(sizes, in_a_process(time_lists, package, path, remembers), strict=True)
+        print(f"{path.name:16}{name:20}", *(f"{size / taken:7.1f}" for size, taken in times), flush=True)
+
     print("MB/s for sentences and for documents")
     for path in models():
+        report("nncore, words seen", "nncore", path, remembers=True)
         for package in "nncore", *LIST_PEERS:
-            rates = (
-                size / taken
-                for size, taken in zip(sizes, in_a_process(time_lists, package, path), strict=True)
-            )
-            print(f"{path.name:16}{package:18}", *(f"{rate:7.1f}" for rate in rates), flush=True)
+            report(package, package, path)
 
 
 def single():
