@@ -25,8 +25,8 @@ _TIED: Recipe = {
 }
 _SUMS: Recipe = {**_TIED, "context": 3, "decays": (0.7, 0.95), "direct": True, "skip_layers": 1}
 PRESETS: dict[str, Recipe] = {
-    "fast": {**_TIED, "epochs": 3, "self_normalisation": 0.15, "softmax": "auto", "word_classes": 384},
-    "default": {**_SUMS, "epochs": 2, "softmax": "auto", "word_classes": 768},
+    "fast": {**_TIED, "epochs": 3, "self_normalisation": 0.15, "softmax": "auto", "word_classes": 256},
+    "default": {**_SUMS, "epochs": 2, "softmax": "auto", "word_classes": 768, "word_pairs": 250_000},
     "best": {
         **_SUMS,
         "context": 4,
@@ -95,16 +95,23 @@ HALF_TRUSTED_COUNT = 3
 COUNTED_DEVIATION, RANDOM_SHARE = 0.12, 0.3
 """The deviation of the vectors, and the factor on the random ones that are added to tell like words apart."""
 
+# Vectors for pairs of words. Only a corpus of over `HUGE_TOKENS` gets its preset's.
+
+PAIR_COUNTING_TOKENS, FEWEST_PAIR_COUNT = 16_000_000, 4
+"""A longer text is sampled. A pair needs this count in the sample."""
+PAIR_DEVIATION = 1e-4
+"""A pair's vector starts at almost nothing, so that the words alone decide until it is learnt."""
+
 # The two-level softmax, which `neural/word_classes.py` fits.
 
 FEWEST_WORDS_FOR_CLASSES, WORDS_PER_CLASS = 2_000, 4
 """A smaller vocabulary keeps the full softmax, unless classes are asked for. They average this many words."""
-LONE_SHARE = 0.4
+LONE_SHARE = 0.25
 """The share of the classes that each hold one of the commonest words."""
-CLUSTERING_POWER, CLUSTERING_ROUNDS = 0.8, 6
+CLUSTERING_POWER, CLUSTERING_ROUNDS = 0.6, 6
 """In k-means, a word weighs this power of its frequency."""
 CLASS_STATISTICS_TOKENS = 8192
 """The hidden vectors' covariance is estimated from this many."""
-CLASS_TOKENS_SHARE, CLASS_TOKENS_RANGE = 0.25, (500_000, 4_000_000)
+CLASS_TOKENS_SHARE, CLASS_TOKENS_RANGE = 0.35, (500_000, 4_000_000)
 """The classes' layer is trained on this share of the text, within this range, and for at most one pass."""
-CLASS_BATCH_SIZE, CLASS_LEARNING_RATE = 1024, 0.002
+CLASS_BATCH_SIZE, CLASS_LEARNING_RATE = 1024, 0.0015

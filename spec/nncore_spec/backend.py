@@ -25,11 +25,11 @@ from nncore_spec.types import Array, Precision
 class Definitions(
     OptimiserOps,
     PerceptronOps,
+    ClassSoftmaxOps,
     BatchOps,
     LayerOps,
     EmbeddingOps,
     BagOps,
-    ClassSoftmaxOps,
     OutputLayerOps,
     TreeOps,
 ):

@@ -25,6 +25,8 @@ STRUCTURES = (
     types.Bags,
     scoring_layers.ByteLayer,
     scoring_layers.TableLayer,
+    scoring_layers.KnownPairs,
+    scoring_layers.PairLayer,
     scoring_layers.DecayedSums,
     scoring_layers.WindowNet,
     scoring_layers.ClassSoftmax,

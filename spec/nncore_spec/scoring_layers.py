@@ -46,6 +46,21 @@ class TableLayer(NamedTuple):
     memo: Memo | None = None
 
 
+class KnownPairs(NamedTuple):
+    """Distinct pairs of word numbers below 2²⁴. They are floats, since they are among a net's weights."""
+
+    words: Array
+    """float32 (pairs, 2)"""
+    memo: Memo | None = None
+
+
+class PairLayer(NamedTuple):
+    """A layer of one slot, over the row that `find_pairs` gives for a window."""
+
+    known: KnownPairs
+    table: TableLayer
+
+
 class DecayedSums(NamedTuple):
     """Weighted sums of a window's embeddings, and the two ways in which they enter a `WindowNet`."""
 
@@ -61,6 +76,7 @@ class WindowNet(NamedTuple):
     """The layers from a window of words to the vector that the output layer reads."""
 
     context: TableLayer
+    pairs: PairLayer | None
     sums: DecayedSums | None
     skips: tuple[ByteLayer, ...]
     """Each has the values' rows and then the gates': (2·units, units)."""

@@ -38,7 +38,7 @@ FORMS = {
     "sampled": {"tied": True, "samples": 6, "optimiser": "sparse-adamw", "dropout": 0.1},
     "sums and skips": {**SUMS, "skip_layers": 2},
     "document": {**SUMS, "document": True},
-    "classes": {**FAST, **SUMS, "direct": True, "skip_layers": 1, "softmax": "classes"},
+    "classes": {**FAST, **SUMS, "direct": True, "skip_layers": 1, "softmax": "classes", "word_pairs": 20},
     "classes over floats": {"softmax": "classes"},
     "chars": {"tokenizer": "chars"},
 }

@@ -23,10 +23,20 @@ def look_up(layer, words):
     return layer.embeddings[words].reshape(len(words), -1) @ layer.weight + layer.bias
 
 
+def find_pairs(known, windows):
+    rows = {tuple(pair): row for row, pair in enumerate(known.words.tolist(), 1)}
+    return np.array([rows.get(tuple(window[-2:]), 0) for window in windows.tolist()])
+
+
+def look_up_pairs(pairs, windows):
+    return look_up(pairs.table, find_pairs(pairs.known, windows)[:, None])
+
+
 def window_hidden(net, windows):
     embeddings = net.context.embeddings
     sums = np.einsum("sw,bwe->bse", net.sums.mixing, embeddings[windows])
     hidden = look_up(net.context, windows[:, -len(net.context.weight) // embeddings.shape[1] :])
+    hidden += look_up_pairs(net.pairs, windows)
     hidden = np.maximum(hidden + linear(net.sums.layer, sums.reshape(len(sums), -1)), 0)
     for layer in net.skips:
         value, gate = np.hsplit(linear(layer, hidden / np.sqrt(hidden.var(1, keepdims=True) + 1e-5)), 2)
@@ -34,10 +44,9 @@ def window_hidden(net, windows):
     return linear(net.projection, hidden) + sums[:, -1] * net.sums.direct
 
 
-def table_logits(context, output, bias, windows, targets):
-    return (np.maximum(look_up(context, windows), 0) * look_up(output, targets[:, None])).sum(1) + bias[
-        targets
-    ]
+def table_logits(context, pairs, output, bias, windows, targets):
+    hidden = np.maximum(look_up(context, windows) + look_up_pairs(pairs, windows), 0)
+    return (hidden * look_up(output, targets[:, None])).sum(1) + bias[targets]
 
 
 def two_levels(output, hidden):
@@ -74,23 +83,25 @@ def class_log_probs(output, hidden, targets):
 
 
 def window_log_probs(net, output, windows, targets):
-    return class_log_probs(output, window_hidden(net, windows), targets)
+    hidden = get_backend("numpy").window_hidden(converted(net, lambda x: x.astype(np.float32)), windows)
+    return class_log_probs(output, hidden.astype(np.float64), targets)
 
 
 FORMULAS = {
     "window_hidden": (window_hidden, 0.08),
     "table_logits": (table_logits, 0.005),
-    "window_log_probs": (window_log_probs, 0.08),
+    "window_log_probs": (window_log_probs, 1e-5),
+    "find_pairs": (find_pairs, 0),
     "class_log_softmax": (class_log_softmax, 1e-5),
     "class_log_probs": (class_log_probs, 1e-5),
     "class_top_k": (class_top_k, 1e-5),
     "class_sample": (class_sample, 0),
 }
-"""Each with its allowance. The first three do not round the hidden layers. Results are of size 1 to 5."""
+"""Each with its allowance. The first two do not round the hidden layers. Results are of size 1 to 5."""
 
 
 def sample_of(op):
-    return Case(OPS[op], "float32", {"batch": 40, "width": 24}).arguments()
+    return Case(OPS[op], "float32", {"batch": 40} | ({} if op == "find_pairs" else {"width": 24})).arguments()
 
 
 @pytest.mark.parametrize("op", FORMULAS)

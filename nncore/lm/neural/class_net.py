@@ -9,7 +9,15 @@ from nncore.lm.neural.settings import NetworkSettings
 from nncore.text.vocabulary import UNKNOWN
 from nncore_spec import Array, Backend, TopK
 from nncore_spec.composites.quantised import MAX_INPUTS
-from nncore_spec.scoring_layers import ByteLayer, ClassSoftmax, DecayedSums, Memo, TableLayer, WindowNet
+from nncore_spec.scoring_layers import (
+    ByteLayer,
+    ClassSoftmax,
+    DecayedSums,
+    Memo,
+    PairLayer,
+    TableLayer,
+    WindowNet,
+)
 
 MAX_TABLE_BYTES = 1 << 30
 FEWEST_FLOAT_ROWS = 4
@@ -22,7 +30,7 @@ def suits_tables(settings: NetworkSettings, words: int) -> bool:
     return (
         (settings.inputs, settings.activation) == ("dense", "relu")
         and max(sizes) <= MAX_INPUTS
-        and 2 * words * settings.context * settings.hidden_size <= MAX_TABLE_BYTES
+        and 2 * (words * settings.context + settings.word_pairs) * settings.hidden_size <= MAX_TABLE_BYTES
     )
 
 
@@ -32,6 +40,14 @@ def context_layer(net: NgramNet) -> TableLayer:
     dense, inputs = net.input.dense, net.settings.context * net.settings.embedding_size
     weight = net.backend.slice(dense.weight.array, 0, 0, inputs)
     return TableLayer(net.input.embedding.table.array, weight, dense.bias.array, Memo())
+
+
+def pair_layer(net: NgramNet) -> PairLayer | None:
+    assert isinstance(net.input, DenseInput)
+    if (pairs := net.input.pairs) is None:
+        return None
+    weights = pairs.embedding.table, pairs.dense.weight, pairs.dense.bias
+    return PairLayer(pairs.known, TableLayer(*(tensor.array for tensor in weights), Memo()))
 
 
 class ClassNet:
@@ -95,6 +111,7 @@ def _window_net(net: NgramNet) -> WindowNet:
         )
     return WindowNet(
         context,
+        pair_layer(net),
         sums,
         tuple(_with_norm_folded_in(ops, layer) for layer in skips if isinstance(layer, nn.GatedSkip)),
         _byte_layer(ops, projection.weight.numpy(), projection.bias.numpy()),

@@ -12,7 +12,38 @@ from nncore.autograd.modes import StepMode, step_mode
 from nncore.lm import tuning
 from nncore.lm.neural.settings import NetworkSettings
 from nncore.nn.module import uniform
-from nncore_spec import Array, Backend, TopK
+from nncore_spec import Array, Backend, Shape, TopK
+from nncore_spec.scoring_layers import KnownPairs, Memo
+
+PAIR_SIZE = 32
+"""The width of a word pair's vector."""
+
+
+class WordPairs(nn.Module):
+    """What the last two words add to the hidden layer. Common pairs have vectors; the rest share one."""
+
+    def __init__(self, settings: NetworkSettings, seed: nn.Seed) -> None:
+        self.words = _fixed((settings.word_pairs, 2))
+        self.embedding = nn.Embedding(
+            settings.word_pairs + 1, PAIR_SIZE, deviation=tuning.PAIR_DEVIATION, seed=seed
+        )
+        self.dense, self._memo = nn.Dense(PAIR_SIZE, settings.hidden_size, seed=seed), Memo()
+
+    @property
+    def known(self) -> KnownPairs:
+        """The pairs must not change once this has been used."""
+        return KnownPairs(self.words.array, self._memo)
+
+    def __call__(self, windows: Tensor) -> Tensor:
+        ops = windows.backend
+        return self.dense(self.embedding(Tensor.wrap(ops, ops.find_pairs(self.known, windows.array))))
+
+
+def _fixed(shape: Shape) -> Tensor:
+    """A weight that gradient descent leaves alone. Like all weights, it holds floats."""
+    tensor = nn.parameter(shape, np.zeros)
+    tensor.requires_grad = False
+    return tensor
 
 
 class DenseInput(nn.Module):
@@ -23,17 +54,27 @@ class DenseInput(nn.Module):
         dropout = settings.dropout if settings.input_dropout is None else settings.input_dropout
         deviation = tuning.TIED_DEVIATION if settings.tied else tuning.EMBEDDING_DEVIATION
         self.embedding = nn.Embedding(words, width, dropout=dropout, deviation=deviation, seed=seed)
-        self.dense = nn.Dense(
-            slots * width, settings.hidden_size, settings.activation, dropout=settings.dropout, seed=seed
-        )
+        if settings.word_pairs:
+            self.dense = nn.Dense(slots * width, settings.hidden_size, seed=seed)
+        else:
+            self.dense = nn.Dense(
+                slots * width, settings.hidden_size, settings.activation, dropout=settings.dropout, seed=seed
+            )
+        self.pairs = WordPairs(settings, seed) if settings.word_pairs else None
+        self._activation, self._dropout = settings.activation, nn.Dropout(settings.dropout)
         self._mixing = self.dense.bias.backend.from_numpy(slot_weights(settings)) if settings.decays else None
 
     def slots(self, windows: Tensor) -> Tensor:
         """x: the context words' embeddings and then the decayed sums, side by side."""
         return self.embedding(windows, self._mixing)
 
+    def hidden(self, windows: Tensor, x: Tensor) -> Tensor:
+        if self.pairs is None:
+            return self.dense(x)
+        return self._dropout((self.dense(x) + self.pairs(windows)).activate(self._activation))
+
     def __call__(self, windows: Tensor) -> Tensor:
-        return self.dense(self.slots(windows))
+        return self.hidden(windows, self.slots(windows))
 
 
 def slot_weights(settings: NetworkSettings) -> NDArray[np.float32]:
@@ -73,11 +114,7 @@ class WordClasses(nn.Module):
     """The upper level of a two-level softmax. `word_classes.py` fits it to the rest of the net."""
 
     def __init__(self, words: int, classes: int, width: int) -> None:
-        self.weight, self.bias = nn.parameter((classes, width), np.zeros), nn.parameter((classes,), np.zeros)
-        self.of_words = nn.parameter((words,), np.zeros)
-        """Each word's class. It is a float, as all of a net's weights are."""
-        for tensor in self.parameters():
-            tensor.requires_grad = False
+        self.weight, self.bias, self.of_words = _fixed((classes, width)), _fixed((classes,)), _fixed((words,))
 
     def is_partition(self) -> bool:
         """Whether each word has a class, and each class a word."""
@@ -121,7 +158,7 @@ class NgramNet(nn.Module):
         # Words that have occurred tend to occur again, and this path lets them raise their own logits.
         x = self.input.slots(windows)
         last_sum = x.slice(1, x.shape[1] - self.direct.shape[0], x.shape[1])
-        return self._upper_layers(self.input.dense(x)) + last_sum * self.direct
+        return self._upper_layers(self.input.hidden(windows, x)) + last_sum * self.direct
 
     def hidden(self, windows: Array) -> Array:
         """h as a backend array, for (batch, window) word numbers. No graph is kept."""

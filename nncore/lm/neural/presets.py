@@ -66,6 +66,8 @@ def _sized(recipe: Recipe, tokens: int) -> Recipe:
         sized |= tuning.HUGE_CORPUS
         sized["learning_rate"] = recipe["learning_rate"] * tuning.HUGE_RATE_FACTOR
         sized["activation_penalty"] = recipe["activation_penalty"] / size
+    else:
+        sized["word_pairs"] = 0
     return sized
 
 
@@ -91,6 +93,8 @@ def _implied(recipe: Recipe, changes: Recipe) -> Recipe:
     if changes.get("inputs") == "one-hot":
         implied |= {"tied": False, "decays": ()}
     chosen = recipe | implied | changes
+    if changes.get("inputs") == "one-hot" or changes.get("context") == 1:
+        implied["word_pairs"] = 0
     if not (chosen.get("tied") and chosen.get("decays")):
         implied["direct"] = False
     return implied

@@ -33,6 +33,12 @@ class NetworkSettings(TrainingSettings):
     )
     history: int = setting(_preset(24), "How many words those sums reach back.", at_least=1, at_most=1024)
     embedding_size: int = setting(_preset(300), "Width of a word's vector.", at_least=1, at_most=MAX_WIDTH)
+    word_pairs: int = setting(
+        _preset(0),
+        "The most pairs of neighbouring words that have a vector of their own.",
+        at_least=0,
+        at_most=10_000_000,
+    )
     hidden_size: int = setting(_preset(300), "Width of the hidden layer.", at_least=1, at_most=MAX_WIDTH)
     activation: Activation = setting(_preset("tanh"), "Of the hidden layer.")
     skip_layers: int = setting(
@@ -69,6 +75,8 @@ class NetworkSettings(TrainingSettings):
         super().__post_init__()
         if self.inputs == "one-hot" and (self.tied or self.decays):
             raise SettingError("one-hot inputs have no embeddings, so they go with neither tied nor decays")
+        if self.word_pairs and (self.inputs == "one-hot" or self.window < 2):
+            raise SettingError("word_pairs needs embeddings, and a context of two words or more")
         if self.direct and not (self.tied and self.decays):
             raise SettingError("direct needs both tied embeddings and decays")
         if self.softmax == "classes" and self.output_size > MAX_INPUTS:

@@ -25,6 +25,7 @@ from nncore.lm.neural.parts import ModelParts
 from nncore.lm.neural.presets import Preset, from_preset, with_resolved_softmax
 from nncore.lm.neural.settings import LanguageModelSettings
 from nncore.lm.neural.word_classes import update_classes
+from nncore.lm.neural.word_pairs import common_pairs
 from nncore.text.corpus import Corpus, encode_like, first_blocks, has_words, read_corpus
 from nncore.text.settings import with_implied_tokenizer
 from nncore.text.spelling import SpellingModel
@@ -58,6 +59,10 @@ def train(
     words = len(corpus.vocabulary)
     settings = from_preset(preset, changes, len(corpus.tokens), fine_tuning=earlier is not None)
     settings = training.with_resolved_precision(with_resolved_softmax(settings, words))
+    pairs = None
+    if settings.word_pairs and earlier is None:
+        pairs = common_pairs(corpus.tokens, settings.word_pairs, settings.document)
+        settings = replace(settings, word_pairs=len(pairs))
 
     net = training.build_if_it_fits(
         lambda: NgramNet(words, settings), settings, _batch_floats(settings, words, len(corpus.tokens))
@@ -72,6 +77,8 @@ def train(
         spelling, pretrained = earlier.spelling, earlier.pretrained_words
     if isinstance(net.input, DenseInput):
         net.input.embedding.table.requires_grad = not settings.freeze_embeddings
+        if net.input.pairs is not None and pairs is not None:
+            net.input.pairs.words.assign(pairs)
         if vectors is not None:
             warm_start.copy_vectors(vectors, net.input.embedding.table, corpus.vocabulary)
         elif earlier is None and settings.initial_embeddings == "counts":

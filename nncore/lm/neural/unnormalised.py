@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore import nn
-from nncore.lm.neural.class_net import context_layer, suits_tables
+from nncore.lm.neural.class_net import context_layer, pair_layer, suits_tables
 from nncore.lm.neural.network import NgramNet
 from nncore.lm.neural.windowed import KERNEL_ROWS, Windowed, through_net
 from nncore_spec import Array
@@ -41,4 +41,4 @@ def _from_tables(net: NgramNet) -> Callable[[Array, Array], Array]:
         to_units, shift = ops.transpose(projection.weight.array), projection.bias.array
         bias = ops.reshape(ops.project(ops.reshape(shift, (1, *shift.shape)), weight, bias), bias.shape)
     output = TableLayer(weight, to_units, ops.full((units,), 0), Memo())
-    return partial(ops.table_logits, context_layer(net), output, bias)
+    return partial(ops.table_logits, context_layer(net), pair_layer(net), output, bias)

@@ -7,14 +7,12 @@ mean of their words, and is then fitted to a sample of the training text. The re
 
 import math
 from collections.abc import Callable
-from contextvars import copy_context
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore import losses, nn
+from nncore import nn
 from nncore.autograd import Tensor
-from nncore.autograd.modes import builds_graph
 from nncore.errors import DivergenceError
 from nncore.lm import tuning
 from nncore.lm.neural.batch_loss import NextWordLoss
@@ -22,9 +20,7 @@ from nncore.lm.neural.class_net import ClassNet
 from nncore.lm.neural.network import NgramNet, WordClasses
 from nncore.lm.neural.settings import NetworkSettings
 from nncore.lm.neural.warm_start import has_same_classes
-from nncore.nn.training_step import Step
 from nncore.optim import AdamW, schedule
-from nncore.training.stepping import make_stepper
 from nncore_spec import Array, Backend
 
 Floats = NDArray[np.floating]
@@ -67,34 +63,31 @@ def _train(
 ) -> None:
     """Softmax regression from hidden vectors to the targets' classes. Whitening saves most of its steps."""
     ops, whitening, old = classes.bias.backend, np.linalg.inv(colouring).T, classes.weight.numpy()
-    to_white = [ops.from_numpy(x.astype(np.float32)) for x in (whitening, -mean @ whitening)]
+    matrix, shift = (ops.from_numpy(x.astype(np.float32)) for x in (whitening, -mean @ whitening))
     weight, bias = (
         Tensor(x, requires_grad=True, dtype="float32", backend=ops)
         for x in (old @ colouring, classes.bias.numpy() + old @ mean)
     )
-    class_of = ops.cast(classes.of_words.array, "int64")
-
-    def class_loss(positions: Array, step: Step) -> Tensor:
-        windows, targets = text.examples(positions, step)
-        white = Tensor.wrap(ops, ops.dense(hidden_of(windows), *to_white, precision=step.precision))
-        return losses.projection_cross_entropy(
-            white, weight, bias, Tensor.wrap(ops, ops.gather(class_of, targets))
-        )
-
     fewest, most = tuning.CLASS_TOKENS_RANGE
-    tokens = min(max(fewest, tuning.CLASS_TOKENS_SHARE * text.tokens), most, text.tokens)
     batch = min(text.tokens, tuning.CLASS_BATCH_SIZE)
-    steps = math.ceil(tokens / batch)
-    take = make_stepper(
-        class_loss,
-        lambda step: ops.shuffled_batch(text.tokens, batch, step.clock, step.new_stream()),
-        batch,
-        AdamW([weight, bias], schedule(tuning.CLASS_LEARNING_RATE, steps, "linear", 0)),
-        nn.Clock(settings.seed, settings.precision, ops),
-    )
-    context = copy_context()  # Validation, which comes here, runs under `no_grad`.
-    context.run(builds_graph.set, True)
-    context.run(take, steps)
+    steps = math.ceil(min(max(fewest, tuning.CLASS_TOKENS_SHARE * text.tokens), most, text.tokens) / batch)
+    optimiser = AdamW([weight, bias], schedule(tuning.CLASS_LEARNING_RATE, steps, "linear", 0))
+    clock, precision = nn.Clock(settings.seed, backend=ops), ops.resolve_precision(settings.precision)
+    class_of, shares = ops.cast(classes.of_words.array, "int64"), ops.full((batch,), 1 / batch)
+
+    def take_step() -> None:
+        with clock.step() as step:
+            positions = ops.shuffled_batch(text.tokens, batch, step.clock, step.new_stream())
+            windows, targets = text.examples(positions, step)
+        white = ops.dense(hidden_of(windows), matrix, shift, precision=precision)
+        logits = ops.project(white, weight.array, bias.array, precision)
+        # A fused loss would also find the inputs' gradient, which is a third of its work.
+        errors = ops.cross_entropy_backward(shares, logits, ops.gather(class_of, targets))
+        weight.gradient = ops.matmul(errors, white, transpose_a=True, precision=precision)
+        bias.gradient = ops.sum(errors, 0)
+        optimiser.step()
+
+    ops.record(take_step)(steps)
     fitted = weight.numpy() @ whitening.T
     classes.weight.assign(fitted)
     classes.bias.assign(bias.numpy() - fitted @ mean)

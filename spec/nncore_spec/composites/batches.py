@@ -37,11 +37,14 @@ class BatchOps(ArrayOps):
         """
         start = self.cast(self.multiply(self.uniform((1,), clock, stream), SAMPLE_UNIT), "int64")
         points = self.add(self.multiply(self.arange(size), SAMPLE_UNIT), start)
-        last = cumulative.shape[0] - 1
-        found = self.full((size,), 0, "int64")
+        return self._first_above(cumulative, points)
+
+    def _first_above(self, ascending: Array, points: Array) -> Array:
+        """The place of the first number above each point, or else the last place, by binary search."""
+        last, found = ascending.shape[0] - 1, self.full(points.shape, 0, "int64")
         for bit in reversed(range(last.bit_length())):
             further = self.add(found, 1 << bit)
             further = self.where(self.less(last, further), last, further)
-            before = self.gather(cumulative, self.subtract(further, 1))
+            before = self.gather(ascending, self.subtract(further, 1))
             found = self.where(self.less(points, before), found, further)
         return found

@@ -12,8 +12,9 @@ depend only on a word and its slot, so a backend may keep them in a table.
 from collections.abc import Callable
 
 from nncore_spec.composites.activations import ActivationOps
+from nncore_spec.composites.batches import BatchOps
 from nncore_spec.composites.layers import LAYER_NORM_EPSILON
-from nncore_spec.scoring_layers import ByteLayer, Derived, Memo, TableLayer, WindowNet
+from nncore_spec.scoring_layers import ByteLayer, Derived, KnownPairs, Memo, PairLayer, TableLayer, WindowNet
 from nncore_spec.types import Array
 
 BYTE_LIMIT, TABLE_LIMIT = 127, 32_767
@@ -23,15 +24,29 @@ SMALLEST_STEP = 2.0**-60
 """It keeps a row of zeros from being divided by 0."""
 ROUNDERS = {"float32": 1.5 * 2.0**23, "float64": 1.5 * 2.0**52}
 """Adding this to a far smaller number leaves no bits for a fraction."""
+PAIR_BASE = 1 << 24
 GATE_LIMIT = 7.25
 """Where the gate's rational function comes within 10⁻⁴ of 0 and 1."""
 
 
-class QuantisedOps(ActivationOps):
+class QuantisedOps(BatchOps, ActivationOps):
+    def find_pairs(self, known: KnownPairs, windows: Array) -> Array:
+        """For each window, 1 + the number of the pair that its last two words make, or else 0."""
+
+        def sorted_keys() -> tuple[Array, Array]:
+            keys = self._pair_keys(self.cast(known.words, "int64"))
+            order = self.argsort(keys)
+            return self.gather(keys, order), self.add(order, 1)
+
+        (keys, rows), wanted = self._kept(known.memo, "keys", sorted_keys), self._pair_keys(windows)
+        places = self._first_above(keys, self.subtract(wanted, 1))
+        return self.where(self.equal(self.gather(keys, places), wanted), self.gather(rows, places), 0)
+
     def window_hidden(self, net: WindowNet, windows: Array) -> Array:
         """The output vector of an n-gram net, for windows of words that end with its context.
 
-        h = relu(context(the last words) + sums.layer(s)), where sum i of s is Σⱼ mixing[i, j] · e(wordⱼ).
+        h = relu(context(the last words) + pairs(the last two) + sums.layer(s)), where sum i of s is
+        Σⱼ mixing[i, j] · e(wordⱼ).
         Each skip layer adds value · gate(z) to h, where (value, z) is the layer's output for
         h / √(variance(h) + 10⁻⁵). The gate is Padé's approximation of the sigmoid, which is off by less
         than 10⁻³. The result is projection(h) + direct · the last sum.
@@ -40,6 +55,7 @@ class QuantisedOps(ActivationOps):
         self.gather(self.arange(embeddings.shape[0]), windows)  # Raises if a word is out of range.
         slots = net.context.weight.shape[0] // embeddings.shape[1]
         hidden = self._look_up(net.context, self.slice(windows, 1, window - slots, window))
+        hidden = self._with_pairs(hidden, net.pairs, windows)
         if net.sums is not None:
             sums = self._decayed_sums(embeddings, windows, net.sums.mixing)
             hidden = self.add(hidden, self._byte_product(net.sums.layer, *self._to_bytes(sums)))
@@ -53,12 +69,31 @@ class QuantisedOps(ActivationOps):
         return self.add(out, self.multiply(last_sum, net.sums.direct))
 
     def table_logits(
-        self, context: TableLayer, output: TableLayer, bias: Array, windows: Array, targets: Array
+        self,
+        context: TableLayer,
+        pairs: PairLayer | None,
+        output: TableLayer,
+        bias: Array,
+        windows: Array,
+        targets: Array,
     ) -> Array:
-        """relu(context(window)) · output(target) + bias[target]: one logit of a net with one hidden layer."""
-        hidden = self.activate(self._look_up(context, windows), "relu")
+        """relu(context(window) + pairs(window)) · output(target) + bias[target]: a logit of a shallow net."""
+        hidden = self.activate(self._with_pairs(self._look_up(context, windows), pairs, windows), "relu")
         products = self.multiply(hidden, self._look_up(output, self._column(targets)))
         return self.add(self.sum(products, 1), self.gather(bias, targets))
+
+    def _pair_keys(self, words: Array) -> Array:
+        """One number for the last two words of each row."""
+        rows, count = words.shape
+        first, second = (self.slice(words, 1, j, j + 1) for j in (count - 2, count - 1))
+        return self.reshape(self.add(self.multiply(first, PAIR_BASE), second), (rows,))
+
+    def _with_pairs(self, hidden: Array, pairs: PairLayer | None, windows: Array) -> Array:
+        if pairs is None:
+            return hidden
+        return self.add(
+            hidden, self._look_up(pairs.table, self._column(self.find_pairs(pairs.known, windows)))
+        )
 
     def _kept(self, memo: Memo | None, name: str, derive: Callable[[], Derived]) -> Derived:
         return derive() if memo is None else memo.keep(name, derive)

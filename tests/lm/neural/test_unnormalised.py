@@ -22,7 +22,9 @@ def without_tables(model, monkeypatch):
 
 
 @pytest.mark.parametrize("backend", ["numpy", pytest.param("numba", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("changes", [{}, {"tied": False}, {"document": True}, {"hidden_size": 183}], ids=str)
+@pytest.mark.parametrize(
+    "changes", [{}, {"tied": False}, {"document": True}, {"hidden_size": 183}, {"word_pairs": 20}], ids=str
+)
 def test_tables_give_the_nets_logits(changes, backend, monkeypatch):
     model = train(**{**FAST, **changes}, max_steps=15, backend=backend)
     tokens, tabulated = random_tokens(model), model.unnormalised()

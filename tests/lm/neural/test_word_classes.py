@@ -1,7 +1,6 @@
 """The two-level softmax. `test_distributions.py` also runs on the forms that have one."""
 
 import pickle
-from collections import Counter
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from nncore.lm.generation import GenerationSettings, draw
 from nncore.lm.neural import inference
 from nncore.lm.neural.presets import from_preset, with_resolved_softmax
 from nncore.lm.neural.word_classes import group_words
-from nncore.text.vocabulary import END, UNKNOWN
+from nncore.text.vocabulary import END
 from tests.lm.tiny import CORPUS, FORMS, SENTENCES, train, trained
 
 BACKENDS = ["numpy", pytest.param("numba", marks=pytest.mark.slow)]
@@ -94,16 +93,14 @@ def test_the_rounded_layers_follow_the_net():
     ids=str,
 )
 def test_words_are_drawn_as_from_the_whole_distribution(choice, backend):
-    model, settings, count = moved_to(backend, trained("classes")), GenerationSettings(**choice), 1024
-    prefix = model.vocabulary.numbers(["the", "cat", "sees"]).tolist()
-    [weights] = model._sampling_weights([prefix], settings.temperature)
-    expected = Counter(draw(weights, settings, share) for share in (np.arange(count) + 0.5) / count)
-    drawn = Counter(model._draw_next([prefix] * count, np.random.default_rng(0).spawn(count), settings))
-    assert len(expected) > 1
-    assert UNKNOWN not in drawn
-    assert all(
-        abs(drawn[word] - expected[word]) < 4 * (expected[word] + 1) ** 0.5 for word in drawn | expected
-    )
+    (model, _), settings, count = random_model(1, backend), GenerationSettings(**choice), 512
+    [weights] = model._sampling_weights([[]], settings.temperature)
+    expected = weights[[draw(weights, settings, share) for share in np.linspace(0, 1, count)]]
+    drawn = weights[model._draw_next([[]] * count, np.random.default_rng(0).spawn(count), settings)]
+    assert len(set(expected)) > 2
+    assert drawn.min() >= (expected.min() if {"top_k", "top_p"} & choice.keys() else 1e-30)
+    # Kolmogorov and Smirnov's test, on the words in the order of their weights.
+    assert max(abs(np.mean(drawn > weight) - np.mean(expected > weight)) for weight in expected) < 0.08
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -152,7 +149,7 @@ def test_the_classes_cost_little_perplexity():
 def test_words_of_like_vectors_share_a_class_and_no_class_is_empty():
     ops, groups = get_backend("numpy"), np.arange(60) % 3
     points, frequencies = np.eye(3, dtype=np.float32)[groups], 1 / np.arange(1, 61)
-    for classes in 5, 20:
+    for classes in 12, 30:
         class_of = group_words(ops, points, frequencies, classes)
         assert set(class_of) == set(range(classes))
         assert all(len(set(groups[class_of == c])) == 1 for c in range(classes))

@@ -139,10 +139,21 @@ def packed(layer: ByteLayer, rows: Array | None = None) -> Array:
 
 
 @inline
-def _add_products(sums: Vector, items: Array, panel: Array, k: int, count: int) -> None:
-    right = load_whole(panel, (HEADER + k) * lanes(panel))
-    for i in range(count):
+def _add_product(sums: Vector, items: Array, right: Vector, k: int, i: int, count: int) -> None:
+    if i < count:
         sums[i] = byte_dot_add(item(items, i * ROW_ITEMS + k), right, sums[i])
+
+
+@inline
+def _add_products(sums: Vector, items: Array, panel: Array, k: int, count: int) -> None:
+    """LLVM does not unroll a loop of NEON's products, so its four rows are written out."""
+    right = load_whole(panel, (HEADER + k) * lanes(panel))
+    _add_product(sums, items, right, k, 0, count)
+    _add_product(sums, items, right, k, 1, count)
+    _add_product(sums, items, right, k, 2, count)
+    _add_product(sums, items, right, k, 3, count)
+    for i in range(4, count):
+        _add_product(sums, items, right, k, i, count)
 
 
 @inline

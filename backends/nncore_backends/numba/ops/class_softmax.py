@@ -145,10 +145,10 @@ def sort_by_class(task: int, tasks: int, order: Array, starts: Array, places: Ar
         starts[c], total = total, total + starts[c]
     for i in range(len(targets)):
         place = places[np.uint64(item(targets, i))]
-        c = np.uint32(place[CLASS])
-        entry = order[np.uint64(starts[c])]
-        entry[CLASS], entry[COLUMN], entry[ROW] = c, place[COLUMN], i
-        starts[c] += 1
+        own = np.uint32(place[CLASS])
+        entry = order[np.uint64(starts[own])]
+        entry[CLASS], entry[COLUMN], entry[ROW] = own, place[COLUMN], i
+        starts[own] += 1
 
 
 @kernel

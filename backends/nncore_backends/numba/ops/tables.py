@@ -36,11 +36,12 @@ from nncore_backends.numba.machine.tape import launch, unrecorded
 from nncore_backends.numba.ops.arrays import fill
 from nncore_backends.numba.ops.base import empty, lanes_of, tasks_for
 from nncore_backends.numba.ops.functions import maximum
+from nncore_backends.numba.ops.pairs import PairKernels
 from nncore_backends.numba.ops.products import ProductKernels
 from nncore_backends.numba.ops.tiles import TRANSPOSED_AT_ONCE, multiply_panels, pack_panels
 from nncore_spec import Array
 from nncore_spec.composites.quantised import ROUNDERS
-from nncore_spec.scoring_layers import Derived, Memo, TableLayer
+from nncore_spec.scoring_layers import Derived, Memo, PairLayer, TableLayer
 
 ROUNDER = ROUNDERS["float64"]
 WORDS_AT_ONCE = TRANSPOSED_AT_ONCE
@@ -59,6 +60,15 @@ class Table(NamedTuple):
     embeddings: Array
     panels: Array
     """float64 (slots, panels, width, lanes): the weight, in steps."""
+
+
+class FirstLayer(NamedTuple):
+    """The tables of a batch's first layer, and the examples' rows in them. `pair_rows` may be empty."""
+
+    context: Table
+    words: Array
+    pairs: Table
+    pair_rows: Array
 
 
 @kernel
@@ -125,13 +135,13 @@ def fill_rows_for(task: int, tasks: int, table: Table, words: Array) -> None:
 
 
 @inline
-def fetch_terms(table: Table, words: Array) -> None:
+def _fetch_terms(table: Table, words: Array) -> None:
     for slot in range(len(words)):
         fetch(table.terms[np.uint64(item(words, slot)), slot], 0, table.terms.shape[2])
 
 
 @inline
-def look_up(table: Table, words: Array, j: int) -> tuple[Vector, Vector]:
+def _look_up(table: Table, words: Array, j: int) -> tuple[Vector, Vector]:
     """The layer's outputs for (slots,) words, for two vectors of units from j on."""
     total = splat(table.terms, 0)
     for slot in range(len(words)):
@@ -144,43 +154,67 @@ def look_up(table: Table, words: Array, j: int) -> tuple[Vector, Vector]:
     )
 
 
+@inline
+def fetch_first_layer(layer: FirstLayer, i: int) -> None:
+    _fetch_terms(layer.context, layer.words[i])
+    if len(layer.pair_rows):
+        _fetch_terms(layer.pairs, layer.pair_rows[i])
+
+
+@inline
+def first_layer(layer: FirstLayer, i: int, j: int) -> tuple[Vector, Vector]:
+    """Example i's sums for two vectors of units from j on."""
+    low, high = _look_up(layer.context, layer.words[i], j)
+    if len(layer.pair_rows):
+        of_pair = _look_up(layer.pairs, layer.pair_rows[i], j)
+        low, high = low + of_pair[0], high + of_pair[1]
+    return low, high
+
+
 @kernel
 def logits_from_tables(
-    task: int,
-    tasks: int,
-    out: Array,
-    context: Table,
-    output: Table,
-    bias: Array,
-    windows: Array,
-    targets: Array,
+    task: int, tasks: int, out: Array, first: FirstLayer, output: Table, bias: Array, targets: Array
 ) -> None:
     start, stop = share(task, tasks, len(out), 1)
     for i in range(start, stop):
         coming = min(i + ROWS_AHEAD, stop - 1)
-        fetch_terms(context, windows[coming])
-        fetch_terms(output, targets[coming])
+        fetch_first_layer(first, coming)
+        _fetch_terms(output, targets[coming])
         total = splat(out, 0)
-        for j in range(0, len(context.steps), lanes(context.terms)):
-            hidden, weights = look_up(context, windows[i], j), look_up(output, targets[i], j)
+        for j in range(0, len(output.steps), lanes(output.terms)):
+            hidden, weights = first_layer(first, i, j), _look_up(output, targets[i], j)
             total += fma(maximum(hidden[0], 0.0), weights[0], maximum(hidden[1], 0.0) * weights[1])
         out[i] = lane_sum(total) + bias[targets[i, 0]]
 
 
-class TableKernels(ProductKernels):
+class TableKernels(ProductKernels, PairKernels):
     def table_logits(
-        self, context: TableLayer, output: TableLayer, bias: Array, windows: Array, targets: Array
+        self,
+        context: TableLayer,
+        pairs: PairLayer | None,
+        output: TableLayer,
+        bias: Array,
+        windows: Array,
+        targets: Array,
     ) -> Array:
         self._require_range(windows, len(bias))
         self._require_range(targets, len(bias))
         out, column = empty(targets.shape, bias.dtype), targets[:, None]
-        tables = self._table_for(context, windows), self._table_for(output, column)
+        tables = self._first_layer(context, pairs, windows), self._table_for(output, column)
         tasks = tasks_for(len(out) * len(context.bias))
-        launch(logits_from_tables, tasks, out, *tables, bias, windows, column)
+        launch(logits_from_tables, tasks, out, *tables, bias, column)
         return out
 
     def _kept(self, memo: Memo | None, name: str, derive: Callable[[], Derived]) -> Derived:
         return derive() if memo is None else memo.keep(name, lambda: unrecorded(derive))
+
+    def _first_layer(self, context: TableLayer, pairs: PairLayer | None, windows: Array) -> FirstLayer:
+        words = windows[:, -(len(context.weight) // context.embeddings.shape[1]) :]
+        table = self._table_for(context, words)
+        if pairs is None:
+            return FirstLayer(table, words, table, words[:0])
+        rows = self.find_pairs(pairs.known, windows)[:, None]
+        return FirstLayer(table, words, self._table_for(pairs.table, rows), rows)
 
     def _table_for(self, layer: TableLayer, words: Array) -> Table:
         """The layer's table, with the rows of these (batch, slots) words filled."""

@@ -35,7 +35,7 @@ from nncore_backends.numba.ops.byte_tiles import (
     step_of,
 )
 from nncore_backends.numba.ops.functions import maximum, minimum
-from nncore_backends.numba.ops.tables import Table, TableKernels, fetch_terms, look_up
+from nncore_backends.numba.ops.tables import FirstLayer, TableKernels, fetch_first_layer, first_layer
 from nncore_jit.target import BYTE_OFFSET, BYTE_TILE_ROWS
 from nncore_spec import Array
 from nncore_spec.composites.layers import LAYER_NORM_EPSILON
@@ -110,15 +110,14 @@ def run_net(
     tasks: int,
     out: Array,
     rounded: ByteRows,
-    table: Table,
+    tables: FirstLayer,
     net: PackedNet,
     units: int,
     windows: Array,
 ) -> None:
     """The results go to `out`, or if that has no rows, in 8 bits to `rounded`."""
     width, step = out.shape[1], lanes(out)
-    padded, summed = len(table.steps), len(net.mixing) * width
-    contexts = windows[:, windows.shape[1] - table.terms.shape[1] :]
+    embeddings, padded, summed = tables.context.embeddings, len(tables.context.steps), len(net.mixing) * width
     hidden, sums = scratch(out, (TILE, padded)), scratch(out, (TILE, summed))
     products = scratch(out, (TILE, max(2 * padded, width) + step))
     rows = ByteRows(scratch(net.projection_panels, (TILE, ROW_ITEMS)), scratch(out, (TILE,)))
@@ -127,14 +126,14 @@ def run_net(
         count = min(TILE, stop - first)
         if summed:
             for i in range(count):
-                fetch(table.embeddings[windows[min(first + i + TILE, stop - 1), -1]], 0, width)
-                _decayed_sums(sums[i], table.embeddings, net.mixing, windows[first + i])
+                fetch(embeddings[windows[min(first + i + TILE, stop - 1), -1]], 0, width)
+                _decayed_sums(sums[i], embeddings, net.mixing, windows[first + i])
             round_rows(rows, 0, sums[:count])
             multiply_bytes(products, rows, 0, count, net.sums_panels)
         for i in range(count):
-            fetch_terms(table, contexts[min(first + i + TILE, stop - 1)])
+            fetch_first_layer(tables, min(first + i + TILE, stop - 1))
             for j in range(0, units, 2 * step):
-                low, high = look_up(table, contexts[first + i], j)
+                low, high = first_layer(tables, first + i, j)
                 if summed:
                     low, high = low + load_whole(products[i], j), high + load_whole(products[i], j + step)
                 store_whole(hidden[i], j, maximum(low, 0.0))
@@ -168,13 +167,12 @@ class WindowNetKernels(TableKernels):
         return rounded
 
     def _run_net(self, out: Array, rounded: ByteRows, net: WindowNet, windows: Array) -> None:
-        (words, width), units = net.context.embeddings.shape, len(net.context.bias)
-        self._require_range(windows, words)
-        table = self._table_for(net.context, windows[:, -(len(net.context.weight) // width) :])
+        self._require_range(windows, len(net.context.embeddings))
+        tables, units = self._first_layer(net.context, net.pairs, windows), len(net.context.bias)
         layers = self._kept(net.memo, "panels", lambda: self._pack_net(net))
         work = len(windows) * (layers.skip_panels.size + layers.projection_panels.size) // ITEMS_PER_ELEMENT
         tasks = tasks_for(work, ceil_divide(len(windows), TILE))
-        launch(run_net, tasks, out, rounded, table, layers, units, windows)
+        launch(run_net, tasks, out, rounded, tables, layers, units, windows)
 
     def _pack_net(self, net: WindowNet) -> PackedNet:
         projection, sums = packed(net.projection), net.sums
