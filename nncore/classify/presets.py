@@ -22,8 +22,6 @@ HINGE_RATES: Recipe = {"learning_rate": 0.004, "bag_learning_rate": 0.4}
 OTHER_LOSS_RATES: Recipe = {"learning_rate": 0.008, "bag_learning_rate": 1.5}
 """The rates of a model that has none of its own above."""
 TEXT_MLP: Recipe = {"rare_boost": 0.4}
-MULTI_LABEL_RATE_FACTOR, MULTI_LABEL_EPOCH_FACTOR, MULTI_LABEL_NGRAM_WEIGHT = 0.5, 0.6, 0.7
-"""Tags are noisier than classes, so an mlp on text overfits them sooner."""
 NUMERIC_MLP: Recipe = {"hidden": (128, 128), "learning_rate": 0.01, "weight_decay": 0.1}
 """For numbers without text. With both, the one hidden layer is at least as wide as these."""
 TEXT_WIDTHS = {0: 16, 4: 32, 16: 64, 50: 128, 300: 192}
@@ -42,9 +40,8 @@ DOCUMENT_TERMS = 2_000
 LONGEST_OVER_MEAN, NEVER_THINNED = 64, 2_000
 """Training samples the features of a text or a word that has more than both of these allow."""
 
-IDF_POWER, SKEW_POWER = 0.5, 0.4
 SKEW_FLOOR = 0.01
-"""A feature's weight in a bag is idf^IDF_POWER · (SKEW_FLOOR + skew)^SKEW_POWER."""
+"""A feature's weight in a bag is idf^idf_power · (SKEW_FLOOR + skew)^skew_power."""
 PRIOR_EXAMPLES = 2
 """A feature's distribution of labels starts from this many examples of the overall one."""
 CHARACTERS_WEIGHT = 0.3
@@ -81,6 +78,28 @@ EPOCHS = {
     "many labels": EpochRange(90_000, 2.5, 3),
     "numbers": EpochRange(300_000, 10, 200),
 }
+
+
+class TextRecipe(NamedTuple):
+    """What the hinge mlp changes for one kind of text task."""
+
+    epoch_factor: float
+    settings: Recipe
+
+
+TEXT_RECIPES = {
+    "few classes": TextRecipe(0.7, {"bag_learning_rate": 0.12, "idf_power": 0.8, "skew_power": 0.55}),
+    "many classes": TextRecipe(
+        1, {"bag_learning_rate": 0.24, "weight_decay": 0.3, "ngram_weight": 0.7, "skew_power": 0.2}
+    ),
+    "tags": TextRecipe(
+        0.6, {"learning_rate": 0.002, "bag_learning_rate": 0.2, "ngram_weight": 0.7, "skew_power": 0.6}
+    ),
+    "other": TextRecipe(1, {}),
+}
+FEW_CLASSES, MANY_CLASSES, FEWEST_FOR_TEXT_RECIPES = range(16), range(50, MANY_LABELS), 1_000
+"""The numbers of labels and examples that those recipes were tuned for."""
+
 MAX_NUMERIC_CELLS = 2e8
 """A very wide table overfits sooner, so its `examples` are limited to this many cells."""
 MIN_TEXT_STEPS, MAX_EPOCHS_FOR_MIN_STEPS = 300, 50
@@ -126,16 +145,12 @@ def with_defaults(changes: Mapping[str, Any], model: str, data: DataSummary, is_
         if changes.get("negatives", recipe["negatives"]):
             recipe["optimiser"] = "sparse-adamw"
     recipe["repeats"] = data.labels > MOST_RATINGS
+    tuned = TEXT_RECIPES[_text_task(data) if (model, loss) == ("mlp", "hinge") else "other"]
+    recipe |= tuned.settings
     if data.words_repeat and (data.terms or 0) > DOCUMENT_TERMS:
         recipe["max_characters"] = 0
     batch_size = min(changes.get("batch_size", _batch_size(data)), data.examples)
-    epochs = _epochs(data, batch_size)
-    if model == "mlp" and data.terms is not None and data.is_multi_label and data.labels < MANY_LABELS:
-        epochs = max(
-            min(epochs, MIN_TEXT_STEPS * batch_size / data.examples), MULTI_LABEL_EPOCH_FACTOR * epochs
-        )
-        recipe["ngram_weight"] = MULTI_LABEL_NGRAM_WEIGHT
-        recipe |= {name: MULTI_LABEL_RATE_FACTOR * recipe[name] for name in HINGE_RATES}
+    epochs = _epochs(data, batch_size, tuned.epoch_factor)
     if is_warm_start:
         epochs = min(epochs, WARM_START_MAX_EPOCHS)
         recipe |= {name: WARM_START_RATE_FACTOR * recipe[name] for name in HINGE_RATES}
@@ -153,17 +168,27 @@ def _mlp_layers(data: DataSummary) -> Recipe:
     return {"hidden": (hidden,)} | ({"activation": "tanh"} if data.labels >= MANY_LABELS else {})
 
 
+def _text_task(data: DataSummary) -> str:
+    if data.terms is None or data.columns or data.examples < FEWEST_FOR_TEXT_RECIPES:
+        return "other"
+    if data.is_multi_label and data.labels < MANY_LABELS:
+        return "tags"
+    if data.labels in FEW_CLASSES:
+        return "few classes"
+    return "many classes" if data.labels in MANY_CLASSES else "other"
+
+
 def _batch_size(data: DataSummary) -> int:
     if not data.has_long_texts:
         return BATCH_SIZE
     return min(BATCH_SIZE, max(LONG_TEXT_MIN_BATCH_SIZE, data.examples // LONG_TEXT_STEPS_PER_EPOCH))
 
 
-def _epochs(data: DataSummary, batch_size: int) -> float:
+def _epochs(data: DataSummary, batch_size: int, text_factor: float) -> float:
     if data.terms is None:
         examples, fewest, most = EPOCHS["numbers"]
         return min(most, max(fewest, min(examples, MAX_NUMERIC_CELLS / data.columns) / data.examples))
     kind = "many labels" if data.labels >= MANY_LABELS else "long text" if data.has_long_texts else "text"
     examples, fewest, most = EPOCHS[kind]
     for_min_steps = min(MAX_EPOCHS_FOR_MIN_STEPS, MIN_TEXT_STEPS * batch_size / data.examples)
-    return max(for_min_steps, min(most, max(fewest, examples / data.examples)))
+    return max(for_min_steps, text_factor * min(most, max(fewest, examples / data.examples)))

@@ -25,7 +25,7 @@ BEFORE_THEY_EXISTED = {"repeats": False, "bits": 16, "kept_share": 1.0}
 """What a model file means if it lacks these settings."""
 
 FROM_DATA = "chosen from the data"
-FROM_MODEL = "{} for a new mlp on text with the hinge loss, and else chosen to suit the model"
+FOR_TASK = "{} for a small set of texts, and else chosen to suit the model and the task"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,11 +113,9 @@ class ClassifierSettings(FeatureSettings, NetSettings):
         "optimiser", "{}; sparse-adamw with negatives; sgd for the perceptron"
     )
     momentum: float = _for_text_mlp("momentum", "{}, and 0 for the perceptron")
-    weight_decay: float = _for_text_mlp(
-        "weight_decay", f"{{}}, and {presets.NUMERIC_MLP['weight_decay']} for an mlp without text"
-    )
-    learning_rate: float = _for_text_mlp("learning_rate", FROM_MODEL)
-    bag_learning_rate: float | None = _for_text_mlp("bag_learning_rate", FROM_MODEL)
+    weight_decay: float = _for_text_mlp("weight_decay", FOR_TASK)
+    learning_rate: float = _for_text_mlp("learning_rate", FOR_TASK)
+    bag_learning_rate: float | None = _for_text_mlp("bag_learning_rate", FOR_TASK)
     rare_boost: float = _for_text_mlp("rare_boost", "{} for an mlp on text, and else 0")
     negatives: int = _for_text_mlp(
         "negatives",
@@ -144,11 +142,17 @@ class ClassifierSettings(FeatureSettings, NetSettings):
     name_examples: int = setting(
         2, "How often each label's own name is added as an example of it.", at_least=0, at_most=100
     )
+    idf_power: float = setting(
+        Varying(0.5, FOR_TASK), "How much more a rare feature weighs.", at_least=0, at_most=2
+    )
+    skew_power: float = setting(
+        Varying(0.4, FOR_TASK),
+        "How much more a feature weighs if it tells labels apart.",
+        at_least=0,
+        at_most=2,
+    )
     ngram_weight: float = setting(
-        Varying(1.0, f"{{}}, and {presets.MULTI_LABEL_NGRAM_WEIGHT} for a multi-label mlp"),
-        "What a word n-gram weighs beside a word.",
-        at_least=0.01,
-        at_most=100,
+        Varying(1.0, FOR_TASK), "What a word n-gram weighs beside a word.", at_least=0.01, at_most=100
     )
     min_count: int | None = setting(
         Varying(None, "1 while the table is small, else 2"), "Leave out n-grams seen less often.", at_least=1

@@ -9,14 +9,16 @@ from nncore.classify.settings import FROM_DATA, ClassifierSettings
 from nncore.settings import Varying
 from tests.classify.examples import pairs
 
-SHORT_TEXTS = DataSummary(examples=5000, labels=6, terms=20, words_repeat=True, columns=0)
+SHORT_TEXTS = DataSummary(examples=500, labels=6, terms=20, words_repeat=True, columns=0)
 OTHER_DATA = [
     {"terms": 3000},
     {"labels": 2000},
     {"examples": 9},
     {"columns": 3},
     {"labels": 9000},
-    {"labels": 3, "is_multi_label": True},
+    {"examples": 5000, "labels": 3},
+    {"examples": 5000, "labels": 99},
+    {"examples": 5000, "is_multi_label": True},
     {"terms": None, "columns": 3},
 ]
 DEFAULTS = {field.name: field.default for field in fields(ClassifierSettings)}

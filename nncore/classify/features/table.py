@@ -54,8 +54,7 @@ class FeatureTable:
 
     def weigh(self, labels: Ragged, examples: Integers) -> tuple[Bags, Bags]:
         """Weigh the features by these examples, and return the two levels of bags of all texts."""
-        self._weights = weights = feature_weights(self.corpus, labels, examples)
-        weights[~(self.corpus.is_characters | self.corpus.is_word)] *= self._settings.ngram_weight
+        self._weights = weights = feature_weights(self.corpus, labels, examples, self._settings)
         if self._pretrained is not None:
             seen = weights[self.corpus.is_word & (weights > 0)]
             words = self._pretrained.among(self.corpus.keys)[0]

@@ -5,13 +5,16 @@ from numpy.typing import NDArray
 
 from nncore.classify import presets
 from nncore.classify.features.corpus import FeatureCorpus
+from nncore.classify.settings import ClassifierSettings
 from nncore.text.array_types import Integers
 from nncore.text.ragged import Ragged
 from nncore_jit.host import kernel
 
 
-def feature_weights(corpus: FeatureCorpus, labels: Ragged, examples: Integers) -> NDArray[np.float32]:
-    """(features,) weights √idf · (0.01 + skew)^0.4 from these examples, and 0 for a feature that they lack.
+def feature_weights(
+    corpus: FeatureCorpus, labels: Ragged, examples: Integers, settings: ClassifierSettings
+) -> NDArray[np.float32]:
+    """(features,) weights idf^p · (0.01 + skew)^q from these examples, and 0 for a feature that they lack.
 
     The skew is the Euclidean distance between the labels' distribution given the feature and the overall one.
     """
@@ -30,8 +33,9 @@ def feature_weights(corpus: FeatureCorpus, labels: Ragged, examples: Integers) -
 
     counts = corpus.counts(examples)
     idf = 1 + np.log((1 + len(examples)) / (1 + np.minimum(counts, len(examples))))
-    weights = idf**presets.IDF_POWER * (presets.SKEW_FLOOR + skew) ** presets.SKEW_POWER * (counts > 0)
+    weights = idf**settings.idf_power * (presets.SKEW_FLOOR + skew) ** settings.skew_power * (counts > 0)
     weights[corpus.is_characters] *= presets.CHARACTERS_WEIGHT
+    weights[~(corpus.is_characters | corpus.is_word)] *= settings.ngram_weight
     return np.asarray(weights, np.float32)
 
 

@@ -41,7 +41,7 @@ def test_the_folded_table_gives_the_sums_that_training_saw():
 
 def test_weights_follow_their_formula():
     found = corpus(ClassifierSettings(word_ngrams=1, max_characters=0, repeats=False))
-    weights = dict(zip(found.keys, feature_weights(found, LABELS, EVERY), strict=True))
+    weights = dict(zip(found.keys, feature_weights(found, LABELS, EVERY, ClassifierSettings()), strict=True))
     shares = np.array([9, 9]) / 18  # The distinct words of each label's texts, plus one for each text.
     for word, texts_by_label, occurrences in (("the", [2, 2], 4), ("red", [2, 0], 2), ("sea", [0, 1], 1)):
         total = sum(texts_by_label)
@@ -52,8 +52,10 @@ def test_weights_follow_their_formula():
 
 def test_examples_that_are_not_learnt_leave_no_trace_in_the_weights():
     found = corpus(ClassifierSettings())
-    weights = feature_weights(found, LABELS, EVERY[:4])
-    relabelled = feature_weights(found, Ragged.of_sizes([0, 0, 0, 1, 0], [1] * 5), EVERY[:4])
+    weights = feature_weights(found, LABELS, EVERY[:4], ClassifierSettings())
+    relabelled = feature_weights(
+        found, Ragged.of_sizes([0, 0, 0, 1, 0], [1] * 5), EVERY[:4], ClassifierSettings()
+    )
     np.testing.assert_array_equal(weights, relabelled)
     assert weights[found.keys == key("sky")].tolist() == [0]
 
