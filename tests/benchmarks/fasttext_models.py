@@ -20,6 +20,7 @@ from pathlib import Path
 
 import psutil
 
+import nncore
 from nncore.classify.fasttext.classifier import FastTextClassifier
 from nncore.interop import fasttext as ours
 from nncore.io.lines import read_lines
@@ -164,7 +165,9 @@ def worker(path, barrier, results):
         barrier.wait()
         return size
 
-    texts, before = sentences() + documents(), used()
+    texts, imported = sentences() + documents(), used()
+    nncore.get_backend()
+    started = used()
     start = time.perf_counter()
     model = ours.load_model(path)
     opening = time.perf_counter() - start
@@ -172,7 +175,8 @@ def worker(path, barrier, results):
     model.classifier.file.data[
         :: os.sysconf("SC_PAGESIZE")
     ].sum()  # As after a long run, every page is in use.
-    results.put((opening, used() - before))
+    final = used()
+    results.put((opening, final - started, final - imported))
 
 
 def memory():
@@ -181,10 +185,11 @@ def memory():
         barrier, results = context.Barrier(WORKERS), context.Queue()
         for _ in range(WORKERS):
             context.Process(target=worker, args=(path, barrier, results)).start()
-        openings, sizes = zip(*(results.get() for _ in range(WORKERS)), strict=True)
+        openings, *sizes = zip(*(results.get() for _ in range(WORKERS)), strict=True)
         size = path.stat().st_size
         print(f"{path.name}, {size / 1e6:.0f} MB: opens in {max(openings):.3f} s; ", end="")
-        print(f"{WORKERS} workers use {sum(sizes) / size:.2f} times its size")
+        print(f"{WORKERS} workers use {sum(sizes[0]) / size:.2f} times its size, ", end="")
+        print(f"or {sum(sizes[1]) / size:.2f} if starting the backend counts")
 
 
 if __name__ == "__main__":

@@ -134,7 +134,7 @@ class FastTextClassifier(Classifier):
     def _score(self, block: Examples) -> Scored:
         assert block.texts is not None
         means = self._means((self._logit_pooler or self._pooler).pool(block.texts))
-        scored = self.net.score(means if self._logit_pooler else self.net.logits(means))
+        scored = self.net.score_logits(means) if self._logit_pooler else self.net.score(means)
         if not np.isfinite(self.backend.to_numpy(self.backend.sum(scored.scores))):
             raise ModelFileError("the fastText model is damaged: its weights give NaN or infinity")
         return scored
@@ -179,7 +179,7 @@ def _record(
 
     def top(rows: Array, offsets: Array, divisor: Array) -> TopK:
         sums = ops.embedding_bag(net.table, rows, ones, offsets)
-        return top_labels(ops, net.score(net.logits(ops.divide(sums, divisor))), k)
+        return top_labels(ops, net.score(ops.divide(sums, divisor)), k)
 
     replay = ops.record_shared(top, *bag)
 

@@ -12,6 +12,8 @@ from nncore_spec import Array, Backend
 
 SMOOTHING = 1e-5
 """fastText adds this to a probability before it takes the logarithm, and its results keep it."""
+TREE_FLOATS, FEWEST_TREE_ROWS = 1 << 17, 64
+"""A tree takes several passes over its nodes, so texts go through it in groups that stay in the cache."""
 
 
 class FastTextNet:
@@ -29,10 +31,14 @@ class FastTextNet:
         """(dim, logits)"""
         self.widest_layer: int = max(weight.shape)
 
-    def logits(self, hidden: Array) -> Array:
-        return self.ops.matmul(hidden, self.weight)
+    def score(self, hidden: Array) -> Scored:
+        ops, rows, step = self.ops, hidden.shape[0], max(TREE_FLOATS // self.widest_layer, FEWEST_TREE_ROWS)
+        if self._loss != "hs" or rows <= step:
+            return self.score_logits(ops.matmul(hidden, self.weight))
+        parts = [self.score(ops.slice(hidden, 0, top, min(top + step, rows))) for top in range(0, rows, step)]
+        return parts[0]._replace(scores=ops.concatenate([part.scores for part in parts], 0))
 
-    def score(self, logits: Array) -> Scored:
+    def score_logits(self, logits: Array) -> Scored:
         ops = self.ops
         if self._loss == "softmax":
             return Scored(ops.softmax(logits), lambda columns: ops.add(columns, SMOOTHING))

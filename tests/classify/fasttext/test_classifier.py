@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nncore
-from nncore.classify.fasttext import pooling
+from nncore.classify.fasttext import network, pooling
 from nncore.cli import main
 from nncore.io import model_file
 from tests.classify.examples import written
@@ -43,6 +43,12 @@ def test_a_table_too_large_for_the_caches_gives_the_same(tmp_path):
     sample = Sample(dim=170, buckets=100_000)
     model = nncore.load(sample.write(tmp_path / "model.bin"), "numba")
     np.testing.assert_allclose(model.vectors(TEXTS), list(map(sample.vector, TEXTS)), atol=1e-5)
+
+
+def test_a_tree_scores_a_large_block_in_groups(tmp_path, monkeypatch):
+    monkeypatch.setattr(network, "TREE_FLOATS", 1)
+    model = nncore.load(SAMPLES["hs"].write(tmp_path / "model.bin"))
+    np.testing.assert_allclose(model.probabilities(TEXTS * 15), [*model.probabilities(TEXTS)] * 15, rtol=1e-4)
 
 
 def test_line_feeds_are_spaces_and_half_a_surrogate_pair_is_no_error(tmp_path):
