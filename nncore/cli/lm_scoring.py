@@ -68,7 +68,7 @@ def filter_records(
         float | None,
         typer.Option(
             metavar="F",
-            help=f"The share to keep of text like the held-out records. Default: {KEEP_FRACTION}.",
+            help=f"The share to keep of text like the held-out records. Default: up to {KEEP_FRACTION}.",
         ),
     ] = None,
     valid: CleanTextOption = None,

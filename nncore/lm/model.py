@@ -215,7 +215,7 @@ class LanguageModel(Model, TokenScorer):
     ) -> Iterator[Verdict]:
         """For each record, "kept" or the reason to drop it.
 
-        With no bound, it keeps a share `keep_fraction`, or 95%, of text like the model's held-out records.
+        With no bound, it keeps a share `keep_fraction`, up to 97%, of text like the model's held-out records.
         `valid` is clean text that the model has not seen, to take their place.
         """
         how = Reading(**reading)

@@ -1,6 +1,6 @@
 """The tuned numbers of filtering and selecting. All were chosen on training text."""
 
-KEEP_FRACTION, LOWEST_KEEP_FRACTION = 0.95, 0.925
+KEEP_FRACTION, LOWEST_KEEP_FRACTION = 0.97, 0.925
 """The default is the first, and falls towards the second if records are too short to reach `FLOOR`."""
 
 MAX_GAIN = 2.0
