@@ -32,8 +32,10 @@ def json_lines(blocks: Iterable[Lines], origin: Origin) -> Iterator[ObjectBatch]
 
 def _all_at_once(lines: list[str]) -> list[dict[str, Any]]:
     """Each line's object, or nothing if one lacks it. One call takes a third of the time of one a line."""
+    parts = ["[" + lines[0], *lines[1:]]  # Adding brackets to the joined text would copy it twice.
+    parts[-1] += "]"
     try:
-        objects = json.loads("[" + "\n,".join(lines) + "]")
+        objects = json.loads("\n,".join(parts))
     except (ValueError, RecursionError):
         return []
     return objects if len(objects) == len(lines) and set(map(type, objects)) == {dict} else []

@@ -7,6 +7,7 @@ TEXTS has a text on each line, and is repeated to fill the files. The loop reads
 
 import argparse
 import json
+import os
 import re
 import tempfile
 import time
@@ -81,6 +82,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder, rates = Path(scratch), {}
         records = write_inputs(folder, texts, options.megabytes * 1_000_000)
+        os.sync()  # Or writing the inputs out would slow whichever run it fell in.
         command = "classify", "filter", options.model, "--keep", options.label, "--quiet"
         measured(*command, options.texts, "-o", folder / "warm.txt")  # This fills the kernel cache.
         loop = loop_rate(options.peer_model or options.model, folder, options.label)
