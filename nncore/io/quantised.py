@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.io.float16 import widened
+from nncore_jit.host import kernel
 
 SMALLEST_SCALE = np.finfo(np.float16).tiny
 LOW_HALF, ZERO_IN_4_BITS = 0x0F, 8
@@ -26,9 +27,10 @@ class Quantised(NamedTuple):
 
     @classmethod
     def of(cls, matrix: NDArray[np.float32], bits: int) -> Self:
-        largest = np.abs(matrix).max(axis=1) / (2 ** (bits - 1) - 1)
-        scales = np.maximum(largest, SMALLEST_SCALE).astype(np.float16)
-        codes = np.rint(matrix / widened(scales)[:, None]).astype(np.int8)
+        largest, codes = np.empty(len(matrix), np.float32), np.empty(matrix.shape, np.int8)
+        _largest_magnitudes(matrix := np.ascontiguousarray(matrix), largest)
+        scales = np.maximum(largest / (2 ** (bits - 1) - 1), SMALLEST_SCALE).astype(np.float16)
+        _round(matrix, widened(scales), codes)
         if bits == 8:
             return cls(codes, scales)
         halves = np.pad(codes + ZERO_IN_4_BITS, ((0, 0), (0, matrix.shape[1] % 2))).view(np.uint8)
@@ -45,3 +47,19 @@ class Quantised(NamedTuple):
             codes = halves[:, :width].view(np.int8) - ZERO_IN_4_BITS
         matrix: NDArray[np.float32] = codes * widened(scales)[:, None]
         return matrix
+
+
+@kernel
+def _largest_magnitudes(matrix: NDArray[np.float32], largest: NDArray[np.float32]) -> None:
+    for row in range(len(matrix)):
+        found = np.float32(0)
+        for column in range(matrix.shape[1]):
+            found = max(found, abs(matrix[row, column]))
+        largest[row] = found
+
+
+@kernel
+def _round(matrix: NDArray[np.float32], scales: NDArray[np.float32], codes: NDArray[np.int8]) -> None:
+    for row in range(len(matrix)):
+        for column in range(matrix.shape[1]):
+            codes[row, column] = np.int32(np.rint(matrix[row, column] / scales[row]))

@@ -90,9 +90,10 @@ def as_lines(texts: Sequence[str], lowercase: bool) -> bytes:
     wide = [number for number, text in enumerate(texts) if not text.isascii()]
     if not 0 < len(wide) < len(texts) / 2:
         return tokenizer.spaced(texts)
-    narrow = list(texts)
-    for number in wide:  # Read as Latin-1, the bytes keep the joined text at one byte a character.
-        narrow[number] = tokenizer.spaced([texts[number]])[:-1].decode("latin-1")
+    # Read as Latin-1, the bytes keep the joined text at one byte a character.
+    narrow, spaced = list(texts), tokenizer.spaced([texts[number] for number in wide]).decode("latin-1")
+    for number, line in zip(wide, spaced[:-1].split("\n"), strict=True):
+        narrow[number] = line
     lines = "\n".join([*[text.replace("\n", " ") for text in narrow], ""]).encode("latin-1")
     return lines.lower() if lowercase else lines
 

@@ -120,18 +120,19 @@ class CorpusBuilder:
         keys, self._table = self._table.keys, KeyTable()
         own_terms, texts = np.arange(1, count + 1), self._texts.finish()
         texts = texts if repeats else texts.distinct()
-        texts = _thinned(texts, len(texts.ids) / len(texts), "texts")
-        terms = _thinned(terms, texts.sums_of(terms.sizes).sum() / max(1, len(texts.ids)), "words")
+        sizes, texts = texts.sizes, _thinned(texts, len(texts.ids) / len(texts))
+        if huge := np.count_nonzero(texts.sizes < sizes):
+            warn(
+                f"{huge:,} of the texts had over {LONGEST_OVER_MEAN} times the mean length; "
+                "training uses an even sample of their words"
+            )
+        terms = _thinned(terms, texts.sums_of(terms.sizes).sum() / max(1, len(texts.ids)))
         return FeatureCorpus(texts, terms, keys, own_terms, is_word, is_characters)
 
 
-def _thinned(lists: Ragged, mean: float, what: str) -> Ragged:
+def _thinned(lists: Ragged, mean: float) -> Ragged:
     """The lists, with an even sample in place of any huge one, since every batch is padded to hold it."""
     limit = int(max(NEVER_THINNED, LONGEST_OVER_MEAN * mean))
-    if not (huge := np.count_nonzero(lists.sizes > limit)):
+    if lists.sizes.max() <= limit:
         return lists
-    warn(
-        f"some {what} ({huge:,}) are over {LONGEST_OVER_MEAN} times as long as the mean; "
-        f"training uses a sample of up to {limit:,} features of each"
-    )
     return lists.keeping(lists.positions() % lists.spread(-(-lists.sizes // limit)) == 0)

@@ -8,6 +8,8 @@ import lzma
 import statistics
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import nncore
@@ -69,7 +71,11 @@ def main():
             found = [time.perf_counter() - started]
             found += [*measured(whole, test, scratch), *measured(whole.shrunk(given.budget), test, scratch)]
             if given.peer:
-                found += quantised_fasttext(name, train, test, given.budget, scratch)
+                # On one thread fastText leaves most of its matrix uninitialised, so it needs fresh memory.
+                with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                    found += process.submit(
+                        quantised_fasttext, name, train, test, given.budget, scratch
+                    ).result()
             row(name, *(f"{value:.{2 if value > 0.2 else 3}f}" for value in found))
 
 

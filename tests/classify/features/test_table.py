@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -76,7 +78,7 @@ def test_limits_keep_the_commonest_features_and_min_count_spares_words(monkeypat
 def test_a_huge_text_or_word_does_not_decide_the_size_of_every_batch(huge):
     builder = CorpusBuilder(ClassifierSettings())
     builder.add(builder.split([*TEXTS * 400, huge]))
-    with pytest.warns(nncore.NncoreWarning, match="times as long as the mean"):
+    with pytest.warns(nncore.NncoreWarning, match="times the mean length") if " " in huge else nullcontext():
         found = builder.finish()
     levels = found.levels(np.ones(len(found.keys), np.float32))
     assert max(Inputs(nncore.get_backend(), levels, None).usual_capacity(64)) < 60_000
