@@ -92,7 +92,7 @@ class Explainer:
             label = int(self.probabilities(example).argmax())
         whole = self._log_odds(example, [_Part("")], label)[0]
         parts = self._strongest(example, self._words(text or ""), label, whole)
-        parts += [_Part(name, column=index) for index, name in enumerate(self.columns.number_columns)]
+        parts += [_Part(name, column=index) for index, name in enumerate(self.columns.table_columns)]
         reasons = [
             Reason(name, "word" if spans else "column", whole - without, _probability(without), spans)
             for (name, spans, _), without in zip(parts, self._log_odds(example, parts, label), strict=True)
@@ -122,7 +122,7 @@ class Explainer:
 
     def _log_odds(self, example: Examples, parts: Sequence[_Part], label: int) -> list[float]:
         """The label's, without each of the parts. Probabilities near 1 would hardly tell the parts apart."""
-        size = sum(map(len, example.texts or ())) + len(self.columns.number_columns)
+        size = sum(map(len, example.texts or ())) + len(self.columns.table_columns)
         rows, log_odds = min(self.rows, 1 + CHARACTERS_AT_ONCE // (1 + size)), []
         for start in range(0, len(parts), rows):
             found = self.probabilities(_without_each(example, parts[start : start + rows])).astype(np.float64)

@@ -11,8 +11,12 @@ from nncore.autograd import Tensor
 from nncore.autograd.modes import step_mode
 from nncore.classify import presets
 from nncore.classify.settings import NetSettings
+from nncore.classify.tables.layers import CategoryRows, Layout, dense_inputs
 from nncore.nn.module import uniform
 from nncore_spec import Activation, Array, Bags
+
+PLAIN = Layout()
+"""That of rows without bins or categories."""
 
 
 class Batch(NamedTuple):
@@ -42,22 +46,26 @@ class ClassifierNet(nn.Module):
 
     With no hidden layer, the sum inside g is the scores. `features` or `columns` may be 0. The last layer
     is `output` if training samples the labels, and is otherwise the end of `rest`.
+    A table's `layout` adds bins to the `columns` of plain numbers, and its categories' rows to the sum.
     """
 
-    def __init__(self, features: int, columns: int, units: int, settings: NetSettings) -> None:
+    def __init__(
+        self, features: int, columns: int, units: int, settings: NetSettings, layout: Layout = PLAIN
+    ) -> None:
         widths, generator = (*settings.hidden, units), np.random.default_rng(settings.seed)
         self.activation: Activation = settings.activation if settings.hidden else "linear"
         self.dropout = nn.Dropout(settings.dropout if settings.hidden else 0)
         self.bag = nn.EmbeddingBag(features, widths[0], deviation=0) if features else None
-        self.columns = columns
+        self.categories = CategoryRows(layout, widths[0]) if layout.categories else None
+        self.columns, self.layout, inputs = columns, layout, layout.binned * layout.bins + columns
         self.dense = self.bias = self.rest = self.output = None
         if not columns:
             self.bias = nn.parameter(widths[:1], lambda shape: np.full(shape, presets.INITIAL_BIAS))
-        elif features:
-            self.dense = nn.Dense(columns, widths[0], seed=generator)
+        elif features or layout.categories:
+            self.dense = nn.Dense(inputs, widths[0], seed=generator)
         else:
             self.dense = nn.Dense(
-                columns, widths[0], self.activation, dropout=self.dropout.rate, seed=generator
+                inputs, widths[0], self.activation, dropout=self.dropout.rate, seed=generator
             )
         if settings.negatives:
             self.output = LabelRows(widths[-2], units, generator)
@@ -84,10 +92,11 @@ class ClassifierNet(nn.Module):
         columns: int,
         units: int,
         settings: NetSettings,
+        layout: Layout = PLAIN,
     ) -> Self:
         """A net with these weights, by name or from the first layer on. It may share their memory."""
         with nn.shapes_only():
-            net = cls(features, columns, units, settings)
+            net = cls(features, columns, units, settings, layout)
         tensors = net.named_weights()
         if isinstance(weights, list):
             weights = dict(zip(tensors, weights, strict=True))
@@ -104,11 +113,15 @@ class ClassifierNet(nn.Module):
 
     def before_output(self, batch: Batch) -> Tensor:
         """What `output` reads, or the scores if there is no such layer."""
-        ops = self.output_bias.backend
-        hidden = self.bias if self.dense is None else self.dense(Tensor.wrap(ops, batch.numbers))
+        ops, hidden = self.output_bias.backend, self.bias
+        if self.dense is not None:
+            hidden = self.dense(Tensor.wrap(ops, dense_inputs(ops, batch.numbers, self.layout)))
         assert hidden is not None
+        if self.categories is not None:
+            hidden = self.categories(batch.numbers) + hidden
         if self.bag is not None:
             assert batch.bags is not None
             hidden = self.bag(*(Tensor.wrap(ops, array) for array in batch.bags)) + hidden
+        if self.bag is not None or self.categories is not None:
             hidden = self.dropout(hidden.activate(self.activation))
         return hidden if self.rest is None else self.rest(hidden)

@@ -3,15 +3,13 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-import numpy as np
-
 from nncore.classify import stored_weights
 from nncore.classify.data.settings import Columns
 from nncore.classify.features.known import KnownFeatures
-from nncore.classify.network import ClassifierNet
+from nncore.classify.network import PLAIN, ClassifierNet
 from nncore.classify.objective import units_for
-from nncore.classify.scaling import Scaling
 from nncore.classify.settings import ClassifierSettings
+from nncore.classify.tables.encoding import TableEncoding
 from nncore.io.model_file import Contents, section
 from nncore.labels.calibration import Calibration
 from nncore.labels.label_sets import Label
@@ -42,8 +40,8 @@ class ClassifierParts(Model):
     columns: Columns
     features: KnownFeatures | None
     """None if the model reads no text."""
-    scaling: Scaling | None
-    """None if it reads no numbers."""
+    encoding: TableEncoding | None
+    """None if it reads only text."""
     net: ClassifierNet
     calibration: Calibration
     origin: Origin
@@ -74,18 +72,17 @@ class ClassifierParts(Model):
             name: asdict(getattr(self, name)) for name in ("settings", "columns", "calibration", "origin")
         }
         header |= {"labels": list(self.labels), "history": self.history.to_records()}
+        header["label_counts"] = list(self.label_counts)
         arrays = section("weights", stored_weights.stored(self.net.weights(), self.settings.bits or 16))
-        if self.label_counts:
-            arrays["label_counts"] = np.array(self.label_counts, np.uint32)
         if self.features is not None:
             arrays |= section("features", self.features.to_arrays())
-        if self.scaling is not None:
-            arrays |= section("scaling", vars(self.scaling))
+        if self.encoding is not None:
+            arrays |= section("scaling", self.encoding.to_arrays())
         return Contents(self.kind, header, arrays)
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
-        header, features, scaling = contents.header, None, None
+        header, features, encoding = contents.header, None, None
         settings = ClassifierSettings.from_file(header["settings"])
         columns, labels = Columns.from_mapping(header["columns"]), header["labels"]
         if not (isinstance(labels, list) and set(map(type, labels)) in ({str}, {int}, {float}, {bool})):
@@ -95,16 +92,15 @@ class ClassifierParts(Model):
             raise ValueError(f"the labels do not suit a task that is {settings.task}")
         if columns.text_columns:
             features = KnownFeatures.from_arrays(contents.section("features"), settings)
-        if columns.number_columns:
-            scaling = Scaling(**contents.section("scaling"))
-            if len(scaling.medians) != len(columns.number_columns):
-                raise ValueError("the scaling does not fit the numeric columns")
+        if columns.table_columns:
+            encoding = TableEncoding.from_arrays(contents.section("scaling"), columns)
         elif features is None:
             raise ValueError("the model reads neither text nor numbers")
 
-        sizes = len(features or ()), len(columns.number_columns), units_for(settings.task, len(labels))
+        plain, layout = (0, PLAIN) if encoding is None else (encoding.plain_inputs, encoding.layout)
+        sizes = len(features or ()), plain, units_for(settings.task, len(labels))
         weights = stored_weights.restored(contents.section("weights"), (*settings.hidden, sizes[2])[0])
-        net = ClassifierNet.from_weights(weights, *sizes, settings)
+        net = ClassifierNet.from_weights(weights, *sizes, settings, layout)
         calibration, origin = (
             Calibration.from_mapping(header["calibration"]),
             Origin.from_mapping(header["origin"]),
@@ -112,9 +108,9 @@ class ClassifierParts(Model):
         history = History.from_records(header["history"])
         if not history.epochs:
             raise ValueError("the history of training is empty")
-        counts = tuple(contents.arrays.get("label_counts", np.zeros(0)).tolist())
-        if len(counts) not in (0, len(labels)):
+        counts = tuple(header.get("label_counts", ()))
+        if len(counts) not in (0, len(labels)) or not set(map(type, counts)) <= {int}:
             raise ValueError("the counts do not fit the labels")
         return cls(
-            settings, tuple(labels), columns, features, scaling, net, calibration, origin, history, counts
+            settings, tuple(labels), columns, features, encoding, net, calibration, origin, history, counts
         )

@@ -22,8 +22,19 @@ HINGE_RATES: Recipe = {"learning_rate": 0.004, "bag_learning_rate": 0.4}
 OTHER_LOSS_RATES: Recipe = {"learning_rate": 0.008, "bag_learning_rate": 1.5}
 """The rates of a model that has none of its own above."""
 TEXT_MLP: Recipe = {"rare_boost": 0.4}
-NUMERIC_MLP: Recipe = {"hidden": (128, 128), "learning_rate": 0.01, "weight_decay": 0.1}
-"""For numbers without text. With both, the one hidden layer is at least as wide as these."""
+TABLE_MLP: Recipe = {
+    "hidden": (128, 128),
+    "loss": "cross-entropy",
+    "learning_rate": 0.004,
+    "bag_learning_rate": 0.03,
+    "dropout": 0.3,
+    "weight_decay": 0.1,
+}
+"""For a table with little or no text. With more, the one hidden layer is at least as wide as these."""
+MOST_BINS, ROWS_PER_BIN, MOST_BINNED_INPUTS = 32, 50, 1_024
+FEWEST_BINS = 4
+"""A table that is too short or too wide for this many bins to a column gets none."""
+TABLE_STEPS_PER_EPOCH, TABLE_MAX_BATCH_SIZE = 100, 256
 TEXT_WIDTHS = {0: 16, 4: 32, 16: 64, 50: 128, 300: 192}
 """From a number of labels to the width of the hidden layer for at least that many."""
 
@@ -76,7 +87,8 @@ EPOCHS = {
     "text": EpochRange(90_000, 2.5, 8),
     "long text": EpochRange(90_000, 2.5, 4),
     "many labels": EpochRange(90_000, 2.5, 3),
-    "numbers": EpochRange(300_000, 10, 200),
+    "table": EpochRange(750_000, 10, 60),
+    "table, linear model": EpochRange(750_000, 10, 200),
 }
 
 
@@ -102,6 +114,8 @@ FEW_CLASSES, MANY_CLASSES, FEWEST_FOR_TEXT_RECIPES = range(16), range(50, MANY_L
 
 MAX_NUMERIC_CELLS = 2e8
 """A very wide table overfits sooner, so its `examples` are limited to this many cells."""
+MIN_TABLE_STEPS = 150
+"""A tiny table gets as many epochs as this takes."""
 MIN_TEXT_STEPS, MAX_EPOCHS_FOR_MIN_STEPS = 300, 50
 """A tiny set of texts gets more epochs than its range allows, to reach this many steps."""
 
@@ -127,8 +141,13 @@ class DataSummary(NamedTuple):
     words_repeat: bool
     """False for a language without spaces, where most of what counts as a word is a whole phrase."""
     columns: int
-    """How many hold numbers."""
+    """How many hold numbers, dates or categories."""
     is_multi_label: bool = False
+
+    @property
+    def is_tabular(self) -> bool:
+        """Whether there are more other columns than a text has words and word n-grams."""
+        return self.terms is None or self.terms < self.columns
 
     @property
     def has_long_texts(self) -> bool:
@@ -141,7 +160,7 @@ def with_defaults(changes: Mapping[str, Any], model: str, data: DataSummary, is_
     recipe = (HINGE_RATES if loss == "hinge" else OTHER_LOSS_RATES) | MODELS[model] | {"rare_boost": 0.0}
     if model == "mlp":
         recipe |= _mlp_layers(data) | {"negatives": NEGATIVES * (data.labels >= MANY_LABELS)}
-        recipe |= {} if data.terms is None else TEXT_MLP
+        recipe |= {"bins": _bins(data)} | ({} if data.is_tabular else TEXT_MLP)
         if changes.get("negatives", recipe["negatives"]):
             recipe["optimiser"] = "sparse-adamw"
     recipe["repeats"] = data.labels > MOST_RATINGS
@@ -150,7 +169,7 @@ def with_defaults(changes: Mapping[str, Any], model: str, data: DataSummary, is_
     if data.words_repeat and (data.terms or 0) > DOCUMENT_TERMS:
         recipe["max_characters"] = 0
     batch_size = min(changes.get("batch_size", _batch_size(data)), data.examples)
-    epochs = _epochs(data, batch_size, tuned.epoch_factor)
+    epochs = _epochs(data, model, batch_size, tuned.epoch_factor)
     if is_warm_start:
         epochs = min(epochs, WARM_START_MAX_EPOCHS)
         recipe |= {name: WARM_START_RATE_FACTOR * recipe[name] for name in HINGE_RATES}
@@ -161,10 +180,10 @@ def with_defaults(changes: Mapping[str, Any], model: str, data: DataSummary, is_
 
 
 def _mlp_layers(data: DataSummary) -> Recipe:
-    if data.terms is None:
-        return NUMERIC_MLP
+    if data.is_tabular:
+        return TABLE_MLP
     width = max(width for labels, width in TEXT_WIDTHS.items() if data.labels >= labels)
-    hidden = max(width, *NUMERIC_MLP["hidden"]) if data.columns else width
+    hidden = max(width, *TABLE_MLP["hidden"]) if data.columns else width
     return {"hidden": (hidden,)} | ({"activation": "tanh"} if data.labels >= MANY_LABELS else {})
 
 
@@ -178,16 +197,26 @@ def _text_task(data: DataSummary) -> str:
     return "many classes" if data.labels in MANY_CLASSES else "other"
 
 
+def _bins(data: DataSummary) -> int:
+    bins = min(MOST_BINS, data.examples // ROWS_PER_BIN, MOST_BINNED_INPUTS // max(1, data.columns))
+    return bins if data.columns and bins >= FEWEST_BINS else 0
+
+
 def _batch_size(data: DataSummary) -> int:
+    if data.is_tabular:
+        return min(
+            TABLE_MAX_BATCH_SIZE, BATCH_SIZE * max(1, data.examples // (BATCH_SIZE * TABLE_STEPS_PER_EPOCH))
+        )
     if not data.has_long_texts:
         return BATCH_SIZE
     return min(BATCH_SIZE, max(LONG_TEXT_MIN_BATCH_SIZE, data.examples // LONG_TEXT_STEPS_PER_EPOCH))
 
 
-def _epochs(data: DataSummary, batch_size: int, text_factor: float) -> float:
-    if data.terms is None:
-        examples, fewest, most = EPOCHS["numbers"]
-        return min(most, max(fewest, min(examples, MAX_NUMERIC_CELLS / data.columns) / data.examples))
+def _epochs(data: DataSummary, model: str, batch_size: int, text_factor: float) -> float:
+    if data.is_tabular:
+        examples, fewest, most = EPOCHS["table" if model == "mlp" else "table, linear model"]
+        epochs = min(most, max(fewest, min(examples, MAX_NUMERIC_CELLS / data.columns) / data.examples))
+        return max(epochs, MIN_TABLE_STEPS * batch_size / data.examples)
     kind = "many labels" if data.labels >= MANY_LABELS else "long text" if data.has_long_texts else "text"
     examples, fewest, most = EPOCHS[kind]
     for_min_steps = min(MAX_EPOCHS_FOR_MIN_STEPS, MIN_TEXT_STEPS * batch_size / data.examples)

@@ -21,7 +21,7 @@ TABLE = "bag.table"
 MAX_WIDTH, MAX_LAYERS = 65_536, 64
 
 SIZE = re.compile(r"(\d{1,15}(?:\.\d*)?) ?(?:([kmg])(i)?)?b?", re.IGNORECASE | re.ASCII)
-BEFORE_THEY_EXISTED = {"repeats": False, "bits": 16, "kept_share": 1.0}
+BEFORE_THEY_EXISTED = {"repeats": False, "bits": 16, "kept_share": 1.0, "bins": 0}
 """What a model file means if it lacks these settings."""
 
 FROM_DATA = "chosen from the data"
@@ -107,8 +107,12 @@ class ClassifierSettings(FeatureSettings, NetSettings):
     activation: Activation = _for_text_mlp(
         "activation", f"{{}}, and tanh from {presets.MANY_LABELS:,} labels on"
     )
-    dropout: float = _for_text_mlp("dropout", "{} for an mlp")
-    loss: Loss = _for_text_mlp("loss", "{} for an mlp, cross-entropy for logistic, and else perceptron")
+    dropout: float = _for_text_mlp(
+        "dropout", f"{{}} for an mlp, and {presets.TABLE_MLP['dropout']} on a table"
+    )
+    loss: Loss = _for_text_mlp(
+        "loss", "{} for an mlp on text, perceptron for the perceptron, and else cross-entropy"
+    )
     optimiser: OptimiserName = _for_text_mlp(
         "optimiser", "{}; sparse-adamw with negatives; sgd for the perceptron"
     )
@@ -153,6 +157,12 @@ class ClassifierSettings(FeatureSettings, NetSettings):
     )
     ngram_weight: float = setting(
         Varying(1.0, FOR_TASK), "What a word n-gram weighs beside a word.", at_least=0.01, at_most=100
+    )
+    bins: int = setting(
+        Varying(0, f"{FROM_DATA} for an mlp, and else 0"),
+        "How many piecewise-linear bins each column of numbers gets.",
+        at_least=0,
+        at_most=1024,
     )
     min_count: int | None = setting(
         Varying(None, "1 while the table is small, else 2"), "Leave out n-grams seen less often.", at_least=1

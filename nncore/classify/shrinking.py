@@ -46,7 +46,8 @@ def shrunk(
         assert model.features is not None
         arrays = stored_weights.stored(weights | {TABLE: table[rows]}, bits)
         sizes = len(rows), model.net.columns, model.net.output_bias.shape[0]
-        net = ClassifierNet.from_weights(stored_weights.restored(arrays, table.shape[1]), *sizes, settings)
+        restored = stored_weights.restored(arrays, table.shape[1])
+        net = ClassifierNet.from_weights(restored, *sizes, settings, model.net.layout)
         features: KnownFeatures = model.features.shortened(rows)
         return replace(model, settings=replace(settings, bits=bits), features=features, net=net)
 

@@ -112,12 +112,12 @@ class TextClassifier(ClassifierParts, Classifier):
         return self.net.bag(*self.features.bags(texts)).numpy()
 
     def _kernel_facts(self) -> object:
-        return replace(self.settings, seed=0), len(self.labels), self.columns
+        return replace(self.settings, seed=0), len(self.labels), self.columns, self.net.layout
 
     def _exercise(self) -> None:
         if not self.backend.implements("top_k"):  # It has no kernels to choose between, and may be slow.
             return
-        columns = len(self.columns.number_columns)
+        columns = len(self.columns.table_columns)
         # The reader's blocks hold up to twice `SCORING_FLOATS` numbers.
         widest = max(self._widest_layer, columns // 2, MIN_WARM_UP_WIDTH)
         for rows in 1, 2, 8, max(1, SCORING_FLOATS // widest):
@@ -125,7 +125,7 @@ class TextClassifier(ClassifierParts, Classifier):
             scored.probabilities_of(scored.scores)
             for k in 1, len(self.labels):
                 self._rank(scored, k, 0)
-        if self.scaling is None:
+        if self.encoding is None:
             self.vectors(["a"])
             for k in 1, len(self.labels):
                 self.likeliest("a", k, None)
@@ -138,8 +138,8 @@ class TextClassifier(ClassifierParts, Classifier):
         ops, bags, numbers = self.backend, None, None
         if self.features is not None and block.texts is not None:
             bags = Bags(*(ops.from_numpy(array, copy=False) for array in self.features.bags(block.texts)))
-        if self.scaling is not None and block.numbers is not None:
-            numbers = ops.from_numpy(self.scaling.apply(block.numbers), copy=False)
+        if self.encoding is not None and block.numbers is not None:
+            numbers = ops.from_numpy(self.encoding.apply(block.numbers), copy=False)
         return self._scorer.score(Batch(bags, numbers))
 
     def _top_of_text(self, text: str, k: int) -> Likeliest | None:
@@ -147,6 +147,6 @@ class TextClassifier(ClassifierParts, Classifier):
 
     @shared_property
     def _replay(self) -> SingleTextScorer | None:
-        if self.features is None or self.scaling is not None:
+        if self.features is None or self.encoding is not None:
             return None
         return SingleTextScorer(self.features, self.settings.lowercase, self._scorer)

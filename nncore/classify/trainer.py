@@ -13,14 +13,14 @@ from nncore.classify import presets
 from nncore.classify.features.known import KnownFeatures
 from nncore.classify.features.table import FeatureTable
 from nncore.classify.fitting import Fitting
-from nncore.classify.network import ClassifierNet
+from nncore.classify.network import PLAIN, ClassifierNet
 from nncore.classify.objective import units_for
 from nncore.classify.parts import ClassifierParts, Origin
 from nncore.classify.presets import FINAL_MIN_HELD_OUT_SHARE, FINAL_RATE_FACTOR
-from nncore.classify.scaling import Scaling
 from nncore.classify.scoring import CalibratedNet
 from nncore.classify.settings import TABLE, ClassifierSettings
 from nncore.classify.shrinking import shrunk
+from nncore.classify.tables.encoding import TableEncoding
 from nncore.classify.training_set import TrainingSet
 from nncore.errors import warn
 from nncore.labels.calibration import Calibration
@@ -53,13 +53,16 @@ class Trainer:
         vector_width: int,
     ) -> None:
         self.examples, self._table, self.settings = examples, table, settings
-        names, own = examples.columns.number_columns, np.arange(examples.examples)
-        self._columns, self._units = len(names), units_for(settings.task, len(examples.names))
-        self._start, self._scaling, self._vector_width = start, None, vector_width
-        if examples.numbers is not None:
-            self._scaling = (
-                Scaling.of(examples.numbers[: len(own)], names) if start is None else start.scaling
-            )
+        own, self._units = np.arange(examples.examples), units_for(settings.task, len(examples.names))
+        self._start, self._vector_width = start, vector_width
+        encoding = None if start is None else start.encoding
+        if examples.numbers is not None and start is None:
+            numbers, labels = examples.numbers[: len(own)], examples.labels.take(own)
+            encoding = TableEncoding.of(numbers, labels, examples.columns, settings.bins)
+        self._encoding = encoding
+        self._columns, self._layout = (
+            (0, PLAIN) if encoding is None else (encoding.plain_inputs, encoding.layout)
+        )
         self._class_weights = class_weights(settings.class_weights, examples.names, examples.labels.take(own))
         self._label_counts = np.bincount(examples.labels.take(own).ids, minlength=len(examples.names))
 
@@ -97,7 +100,7 @@ class Trainer:
 
         features, net = self._finished(fitting.net)
         origin = Origin(examples=examples.examples, validated=len(validated), strays=examples.strays)
-        parts = examples.columns, features, self._scaling, net, calibration, origin, history
+        parts = examples.columns, features, self._encoding, net, calibration, origin, history
         model = ClassifierParts(settings, tuple(examples.values), *parts, tuple(self._label_counts.tolist()))
         return shrunk(model, settings, 1.0 if self._table is None or self._start else self._table.usage())
 
@@ -121,7 +124,9 @@ class Trainer:
         """A net with its first weights, ready to learn from these examples."""
         settings, features = self.settings, len(self._table or ())
         net = training.build_if_it_fits(
-            lambda: ClassifierNet(features, self._columns + self._vector_width, self._units, settings),
+            lambda: ClassifierNet(
+                features, self._columns + self._vector_width, self._units, settings, self._layout
+            ),
             settings,
             settings.batch_size * (sum(settings.hidden) + LOSS_ARRAYS * (settings.negatives or self._units)),
         )
@@ -135,7 +140,9 @@ class Trainer:
             net.load_weights(weights)
         if self._vector_width and net.dense is not None:
             weights = net.dense.weights()
-            weights["weight"][self._columns :] = 0  # A random projection would be noise for unseen words.
+            weights["weight"][-self._vector_width :] = (
+                0  # A random projection would be noise for unseen words.
+            )
             net.dense.load_weights(weights | {"bias": np.full_like(weights["bias"], presets.INITIAL_BIAS)})
         self._read_inputs(fitting, indices)
         return fitting
@@ -148,8 +155,8 @@ class Trainer:
         """Give `fitting` all examples' inputs, with features weighted by the labels of `indices` alone."""
         examples, columns = self.examples, []
         levels: tuple[Bags, ...] = () if self._table is None else self._table.weigh(examples.labels, indices)
-        if self._scaling is not None and examples.numbers is not None:
-            columns.append(self._scaling.apply(examples.numbers))
+        if self._encoding is not None and examples.numbers is not None:
+            columns.append(self._encoding.apply(examples.numbers))
         if self._table is not None and self._vector_width:
             columns.append(self._table.vector_sums(get_backend(), levels[0], len(examples.labels)))
         fitting.read(levels, np.hstack(columns) if columns else None)
@@ -215,14 +222,14 @@ class Trainer:
             return None, trained
         weights = {name: w.numpy() for name, w in trained.named_weights().items() if name != TABLE}
         if self._vector_width:
-            weights["dense.weight"], for_vectors = np.split(weights["dense.weight"], [self._columns])
+            weights["dense.weight"], for_vectors = np.split(weights["dense.weight"], [-self._vector_width])
             projection = ops.from_numpy(for_vectors)
             if not self._columns:
                 weights["bias"] = weights.pop("dense.bias")
                 del weights["dense.weight"]
         features, weights[TABLE] = self._table.folded(ops, trained.bag.table.array, projection)
         return features, ClassifierNet.from_weights(
-            weights, len(features), self._columns, self._units, self.settings
+            weights, len(features), self._columns, self._units, self.settings, self._layout
         )
 
 

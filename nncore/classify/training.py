@@ -29,6 +29,10 @@ INHERITED = (
     "activation",
     "loss",
     "negatives",
+    "bins",
+    "idf_power",
+    "skew_power",
+    "ngram_weight",
 )
 """The settings that a model to start from decides."""
 
@@ -56,7 +60,7 @@ def trainer_for(
         labels=len(examples.names),
         terms=texts.terms / texts_read if has_text else None,
         words_repeat=texts.parts < texts.terms,
-        columns=len(examples.columns.number_columns),
+        columns=len(examples.columns.table_columns),
         is_multi_label=examples.task == "multi-label",
     )
     if vectors is not None:

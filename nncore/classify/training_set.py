@@ -115,6 +115,7 @@ def read_training_set(
             fold_indices = folds(labels, fingerprints, settings.seed)
     else:
         numbers = {as_value(name): number for number, name in enumerate(names)}
+        options = {name: value for name, value in options.items() if name != "text_columns"}
         blocks = inputs.read(
             ExampleReader(valid, options, reader.columns, labels_optional=task == "multi-label")
         )
@@ -193,7 +194,7 @@ class _InputCollector:
         if self._bytes > self._memory:
             raise InputError(
                 f"training on this table needs more than the {self._memory / 1e9:,.1f} GB of memory here; "
-                "use fewer rows, or name fewer with --number-columns"
+                "use fewer rows, or leave columns out with --ignore-columns"
             )
 
 

@@ -30,7 +30,7 @@ from nncore.labels.metrics import Evaluation
 app = typer.Typer(help="Train and use classifiers of texts and tables.", no_args_is_help=True)
 
 FORMULA = re.compile("[-+=@].")
-COLUMNS_SHOWN = 6
+COLUMNS_SHOWN = 40
 
 ThresholdOption = Annotated[
     float | None,
@@ -73,11 +73,10 @@ def train(
 
 def _summarise(model: TextClassifier, output: Path) -> None:
     columns, origin = model.columns, model.origin
-    inputs = _listed(*columns.text_columns, *columns.number_columns)
-    if columns.label_column is not None:
-        say(f"label column: {columns.label_column}; input columns: {inputs}")
-    elif columns.label_columns:
-        say(f"label columns: {_listed(*columns.label_columns)}; input columns: {inputs}")
+    labels = columns.label_columns if columns.label_column is None else (columns.label_column,)
+    for kind, names in {"label": labels, **columns.inputs, "ignored": columns.ignore_columns}.items():
+        if labels and names:
+            say(f"{kind} column{'s' * (len(names) > 1)}: {_listed(*names)}")
     threshold = "" if model.threshold is None else f", threshold {model.threshold:.3f}"
     say(
         f"wrote {output}: {model.task} {model.settings.model}, {len(model.labels):,} labels{threshold}, "
@@ -88,7 +87,9 @@ def _summarise(model: TextClassifier, output: Path) -> None:
 
 def _listed(*names: str) -> str:
     more = len(names) - COLUMNS_SHOWN
-    return ", ".join(names[:COLUMNS_SHOWN]) + f" and {more:,} more" * (more > 0)
+    return ", ".join(printable(name) or '""' for name in names[:COLUMNS_SHOWN]) + f" and {more:,} more" * (
+        more > 0
+    )
 
 
 @app.command("eval")

@@ -38,7 +38,9 @@ class Origin:
 
     def __init__(self, source: Source, format: str, on_error: OnError = "stop") -> None:
         self.source, self.format, self._on_error = source, format, on_error
-        self.bad, self._first_error = 0, ""
+        self.bad, self._first_error, self._records = 0, "", 0
+        self.is_read_ahead = False
+        """Whether the caller may reject records after the last batch has come, and so calls `finish`."""
 
     def report(self, error: InputError) -> None:
         """Raise the error of a bad record, unless such records are to be skipped."""
@@ -49,12 +51,16 @@ class Origin:
             self._on_error(error)
 
     def finishing(self, batches: Iterable["Batch"]) -> Iterator["Batch"]:
-        """The source's batches. Bad records may be skipped, but neither in silence nor all of them."""
-        records = 0
+        """The source's batches, and then its `finish`."""
         for batch in batches:
-            records += len(batch) - len(batch.blanks)
+            self._records += len(batch) - len(batch.blanks)
             yield batch
-        if 0 < records <= self.bad:
+        if not self.is_read_ahead:
+            self.finish()
+
+    def finish(self) -> None:
+        """Bad records may be skipped, but neither in silence nor all of them."""
+        if 0 < self._records <= self.bad:
             raise InputError(f"no record of {self.source.name} could be read; {self._first_error}")
         if self.bad and self._on_error == "skip":
             warn(f"skipped {self.bad:,} bad record{'s' * (self.bad > 1)}; for example, {self._first_error}")

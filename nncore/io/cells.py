@@ -40,6 +40,8 @@ NUMBER_FORMS = {
     for name, mark, other in (("point", ".", ","), ("comma", ",", "."))
 }
 """A number with each decimal mark, whose thousands may be set apart."""
+UNIT = re.compile(r"[$€£¥₹%]\s*|\s[$€£¥₹%]")
+"""The sign of a currency or of a percentage, which is no part of the number."""
 LIST_ITEM = re.compile(
     r"""(?:np\.\w++\()?('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?|True|False)\)?"""
 )
@@ -180,28 +182,39 @@ def possible_marks(cell: str) -> list[str]:
     return [name for name, form in NUMBER_FORMS.items() if form.fullmatch(cell.strip().replace("−", "-"))]
 
 
+def without_unit(cell: str) -> str:
+    """
+    >>> without_unit("-$1,200"), without_unit("4,5 %")
+    ('-1,200', '4,5')
+    """
+    return UNIT.sub("", cell, count=1)
+
+
 def is_number(cell: Any) -> bool:
     return bool(possible_marks(cell)) if isinstance(cell, str) else _is_real(cell)
 
 
 def is_numeric(cell: Any) -> bool:
     """Whether `number_of` can read this. It takes truth values for 0 and 1, as pandas writes its dummies."""
-    return is_number(cell) or (isinstance(cell, str) and cell.strip().lower() in TRUTH_VALUES)
+    if isinstance(cell, str):
+        return is_number(without_unit(cell)) or cell.strip().lower() in TRUTH_VALUES
+    return is_number(cell)
 
 
-def number_of(cell: Any, decimal: str, impute: bool) -> float:
+def number_of(cell: Any, decimal: str) -> float:
     """The cell's value, or NaN for a missing one.
 
     With `decimal` still `auto`, 1,500 is refused, and with `unknown` 1.500 is too.
     """
     if is_missing(cell):
-        if not impute:
-            raise ValueError("the value is missing; --impute takes the column's median in its place")
         return math.nan
+    if not is_numeric(cell):
+        raise ValueError(
+            f"{shown(cell)} is not a number; correct it, list it in --missing-values, "
+            "or train with the column in --category-columns"
+        )
     if isinstance(cell, str):
-        cell = TRUTH_VALUES.get(cell.strip().lower(), cell)
-    if not is_number(cell):
-        raise ValueError(f"{shown(cell)} is not a number")
+        cell = TRUTH_VALUES.get(cell.strip().lower(), without_unit(cell))
     if isinstance(cell, str):
         if (decimal in ("auto", "unknown") and "," in cell) or (decimal == "unknown" and "." in cell):
             sign = "comma" if "," in cell else "point"

@@ -7,5 +7,6 @@ except ImportError as error:
 
 from nncore.sklearn.mlp import MLPClassifier
 from nncore.sklearn.perceptron import Perceptron
+from nncore.sklearn.text import TextClassifier
 
-__all__ = ["MLPClassifier", "Perceptron"]
+__all__ = ["MLPClassifier", "Perceptron", "TextClassifier"]

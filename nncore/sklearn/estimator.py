@@ -38,6 +38,19 @@ SCORING_FLOATS = 1 << 18
 INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
+def weights_of_classes(given: object, classes: list[Any]) -> NDArray[np.float64]:
+    """The weight that a `class_weight` dict gives each class."""
+    if not isinstance(given, Mapping):
+        raise SettingError(f"class_weight must be None, 'balanced' or a dict, not {given!r}")
+    unknown = given.keys() - classes
+    if unknown and classes - given.keys():  # A fold may lack a class, but not also a weight.
+        raise SettingError(f"class_weight names {unknown.pop()!r}, which is not a class")
+    weights = np.array([given.get(name, 1) for name in classes], np.float64)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise SettingError("a class weight must be a finite number, and not negative")
+    return weights
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """Between calls the weights are NumPy arrays, `coefs_` and `intercepts_`, which belong to no backend."""
@@ -180,18 +193,9 @@ class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return ClassifierNet.from_weights(weights, features, columns, self.n_outputs_, self._shape)
 
     def _class_weights(self, samples: Samples) -> NDArray[np.float64]:
-        given, classes = self.class_weight or {}, self.classes_.tolist()
-        if given == "balanced":
-            return balanced_weights(samples.class_counts(len(classes)))
-        if not isinstance(given, Mapping):
-            raise SettingError(f"class_weight must be None, 'balanced' or a dict, not {given!r}")
-        unknown = given.keys() - classes
-        if unknown and classes - given.keys():  # A fold may lack a class, but not also a weight.
-            raise SettingError(f"class_weight names {unknown.pop()!r}, which is not a class")
-        weights = np.array([given.get(name, 1) for name in classes], np.float64)
-        if not (np.isfinite(weights) & (weights >= 0)).all():
-            raise SettingError("a class weight must be a finite number, and not negative")
-        return weights
+        if self.class_weight == "balanced":
+            return balanced_weights(samples.class_counts(len(self.classes_)))
+        return weights_of_classes(self.class_weight or {}, self.classes_.tolist())
 
     def _train_epochs(self, train_pass: Pass, problem: Problem, samples: Samples, is_partial: bool) -> None:
         """Pass over the samples until the loss levels off. Early stopping leaves the best weights."""

@@ -177,7 +177,6 @@ def test_divergence_suggests_a_lower_rate():
         (pairs(6), {"hidden": [65_536] * 3}, "the limit is"),
         ([("a", range(1001))], {}, "neither a string nor a number"),
         ([("a", list(range(1001)))], {}, "1,001 labels; the limit is 1,000"),
-        ([([None, 1], "x"), ([None, 2], "y")], {"impute": True}, "column '1' has no values"),
     ],
 )
 def test_what_cannot_be_trained_is_refused(data, settings, message):

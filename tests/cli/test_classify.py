@@ -37,7 +37,7 @@ def test_train_says_what_it_chose(run, tmp_path):
     )
     assert out == ""
     for fact in (
-        "label column: Tags; input columns: Review",
+        "label column: Tags\ntext column: Review",
         "1 of 41 examples had",
         "multi-class mlp, 3 labels",
     ):
@@ -53,7 +53,7 @@ def test_a_column_for_each_label_and_no_header(run, tmp_path):
     )
     names = "--column-names", "id,note,rude,spam"
     err = run("train", bare, "-o", model, *names, "--label-columns", "rude,spam").err
-    assert "label columns: rude, spam; input columns: note" in err
+    assert "label columns: rude, spam\ntext column: note\nignored column: id" in err
     assert "multi-label mlp, 2 labels" in err
     assert json.loads(run("eval", model, headed, "--json").out)["micro_f1"] == 1
     assert run("predict", model, bare, *names).out == run("predict", model, headed).out

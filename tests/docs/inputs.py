@@ -6,6 +6,7 @@ import json
 import random
 
 import nncore
+from tests.classify.fasttext.files import SAMPLES
 from tests.lm.filtering.prose import records
 from tests.tag.sentences import CONLLU, columns
 
@@ -45,5 +46,8 @@ def write_inputs(folder):
         write(name, (json.dumps({"text": text}) for text in records(300, seed, sentences=1)))
     with (folder / "tickets.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("text", "label"), *examples(300, seed=4)])
+    customers = (f"{i},{20 + i % 7},2024-05-{1 + i % 9:02},plan{i % 3},{i % 3 == 0}" for i in range(60))
+    write("customers.csv", ["customer_id,age,joined,plan,churned", *customers])
     nncore.CountModel.estimate(texts).save_arpa(folder / "theirs.arpa")
     nncore.LanguageModel.train(folder / "train.txt", preset="fast", epochs=1).save(folder / "neural.nnc")
+    SAMPLES["pruned"].write(folder / "lid.176.ftz")

@@ -20,6 +20,16 @@ LINES = ["the cat sat on the mat", "a dog ran", "the dog sat", "a café cat ran 
 LABELLED = [("a fine film", "good"), ("a dull film", "bad"), ("fine acting", "good"), ("so dull", "bad")]
 NUMBERED = [(text, 10 - 3 * i) for i, (text, _) in enumerate(LABELLED)]
 ROWS = [{"size": i % 5, "note": f"n{i % 2}", "label": ["low", "mid", "high"][i % 3]} for i in range(12)]
+CUSTOMERS = [
+    {
+        "age": 20 + i % 7 if i % 9 else None,
+        "tariff": i % 4,
+        "joined": f"{1 + i % 28}/{1 + i % 12}/2020",
+        "plan": ["Basic", "café", None][i % 3],
+        "label": i % 2 == (i % 3 == 0),
+    }
+    for i in range(240)
+]
 NAMED = [
     [(word.title(), "B-PET") if word in ("cat", "dog") else (word, "O") for word in line.split()]
     for line in LINES
@@ -50,6 +60,7 @@ def train_all():
         "table": nncore.TextClassifier.train(
             ROWS, hidden=(4,), text_columns=["note"], number_columns=["size"]
         ),
+        "columns": nncore.TextClassifier.train(CUSTOMERS, hidden=(4,), bins=4, epochs=5),
         "fasttext": FastTextClassifier(np.frombuffer(SAMPLES["pruned"].data, np.uint8)),
         "tagger": nncore.Tagger.train(NAMED, width=4, epochs=40),
         "perceptron": nncore.Perceptron(bias="constant-input", epochs=5).fit(POINTS, list("abcab")),
@@ -67,7 +78,7 @@ def outputs(name, model):
     if isinstance(model, nncore.Tagger):
         spans = model.spans(["the Café Cat sat", "an unseen Dogs ran", "McCat's 42 mats", "the dog"])
         return [number for span in chain(*spans) for number in (span.start, span.end, span.confidence)]
-    return model.probabilities(ROWS[:3] if name == "table" else PROBES).tolist()
+    return model.probabilities({"table": ROWS[:3], "columns": CUSTOMERS[:3]}.get(name, PROBES)).tolist()
 
 
 def train_net(checkpoint, stop_at=None):

@@ -1,24 +1,23 @@
-"""Decides which columns hold the label, the text and the numbers."""
+"""Decides which columns hold the label and the inputs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import filterfalse, islice
 from typing import Any
 
-from nncore.classify.data.settings import Columns
-from nncore.errors import InputError
-from nncore.io.cells import is_flag, is_missing, is_number, is_numeric, shown
+from nncore.classify.data.kinds import ROW_NUMBER_NAMES, with_kinds
+from nncore.classify.data.settings import ALL_OTHERS, INPUT_KINDS, Columns
+from nncore.errors import InputError, warn
+from nncore.io.cells import is_flag, is_number, shown
 from nncore.io.names import LABEL_NAMES, TEXT_NAMES, USUAL_NAMES, folded, listed
 from nncore_jit.threads import shared_property
 
-ROW_NUMBER_NAMES = ("", "id", "idx", "index", "unnamed: 0")
-SAMPLE_CELLS, SENTENCE_WORDS = 20, 3
+SENTENCE_WORDS = 3
 HEADER_ADVICE = "if the file has no header, give one such as --column-names label,text or ...,label"
 
 
 def named_columns(columns: Columns) -> list[str]:
     label = () if columns.label_column is None else (columns.label_column,)
-    return [*label, *columns.label_columns, *columns.text_columns, *columns.number_columns]
+    return [*label, *columns.label_columns, *columns.text_columns, *columns.table_columns]
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,11 @@ class Header:
     sample: Callable[[str], Sequence[Any]]
     may_be_data: bool = False
     """Whether the names are a line of a table, which is an example if the table has no header."""
+    omits_missing: bool = False
+    """Whether a record may simply lack a field that has no value, as in JSON."""
+    is_whole: bool = False
+    """Whether `sample` gives all the data."""
+    is_from_python: bool = False
 
     def choose(self, given: Columns, trained: Columns | None, labelled: bool) -> Columns:
         """What the user has `given`, else what the model was `trained` with, else what the names suggest."""
@@ -38,31 +42,62 @@ class Header:
         flags = self._flags(given, trained) if labelled else ()
         label = self._label(given, trained) if labelled and not flags else None
         taken = {label, *self._require(flags, "--label-columns")}
-        texts = self._require(given.text_columns, "--text-columns")
-        numbers = self._require(given.number_columns, "--number-columns")
+        named = self._require_kinds(given, taken)
+        columns = replace(named, label_column=label, label_columns=flags)
         if trained is not None:
-            numbers = numbers or self._require(trained.number_columns, "--number-columns")
-            if trained.text_columns and not texts:
-                texts = self._found(trained.text_columns) or self._text_for(trained, {*taken, *numbers})
-            if (len(numbers), bool(texts)) != (len(trained.number_columns), bool(trained.text_columns)):
+            return self._as_trained(columns, trained, taken)
+        if label is not None and given.label_column is None:
+            self._refuse_one_flag_of_several(label, columns)
+        return self._inferred(columns, taken)
+
+    def _require_kinds(self, given: Columns, labels: set[str | None]) -> Columns:
+        """The input columns that the user has named, as the data spells them."""
+        inputs = {kind: self._require(names, f"--{kind}-columns") for kind, names in given.inputs.items()}
+        roles = dict.fromkeys(labels, "the label")
+        for kind, names in (*inputs.items(), ("ignore", self._present(given.ignore_columns))):
+            for name in names:
+                if roles.setdefault(name, role := f"in --{kind}-columns") != role:
+                    raise self._error(f"the column {name!r} cannot be both {roles[name]} and {role}")
+        return given.with_inputs(inputs)
+
+    def _as_trained(self, named: Columns, trained: Columns, labels: set[str | None]) -> Columns:
+        """The model's columns, but for each kind of which the user has `named` others."""
+        inputs = trained.inputs
+        for kind, names in named.inputs.items():
+            count = len(inputs[kind])
+            if names and (count > 0 if kind == "text" else len(names) == count):
+                inputs[kind] = names
+            elif not set(map(folded, names)) <= set(map(folded, inputs[kind])):
                 raise self._error(
-                    f"the model reads {len(trained.number_columns)} columns of numbers and "
-                    f"{'some' if trained.text_columns else 'none'} of text, which are not the columns chosen"
+                    f"the model reads {count} {kind} column{'s' * (count != 1)}, which are not those chosen"
                 )
-        elif not texts and not numbers:
-            others = self._others(taken)
-            odd = next(filterfalse(self._holds_numbers, others), None)
-            if others and odd is None and not self._found(TEXT_NAMES[0]):
-                numbers = self._require(others, "--number-columns")
-            else:
-                texts = self._text(taken, odd)
-        if label is not None and given.label_column is None and trained is None:
-            self._refuse_one_flag_of_several(label, self._others({label, *texts, *numbers}))
-        if both := [name for name in (*texts, *numbers) if name in taken]:
-            raise self._error(f"the column {both[0]!r} cannot be both the label and an input")
-        return replace(
-            given, label_column=label, label_columns=flags, text_columns=texts, number_columns=numbers
-        )
+        table = trained.with_inputs(inputs).table_columns
+        if trained.text_columns and not named.text_columns:
+            taken = {*labels, *self._present(table)}
+            inputs["text"] = self._found(trained.text_columns) or self._text_for(trained, taken)
+        absent = [name for name in table if folded(name) not in self._spellings]
+        is_text_alone = bool(trained.text_columns) and len(absent) == len(table)
+        if absent and (is_text_alone or (self.omits_missing and len(absent) < len(table))):
+            warn(f"{self.place} lacks the model's {listed(absent)}; such values count as missing")
+        else:
+            self._require(absent, "the model's columns in `nncore info`")
+        for kind in INPUT_KINDS[1:]:
+            inputs[kind] = tuple((self._found([name]) or (name,))[0] for name in inputs[kind])
+        return named.with_inputs(inputs)
+
+    def _inferred(self, named: Columns, labels: set[str | None]) -> Columns:
+        """Each column that the user has not `named` is taken as its cells suggest."""
+        wanted = [name for name in named.ignore_columns if name != ALL_OTHERS]
+        ignored = self._require(wanted, "--ignore-columns")
+        taken = {*labels, *ignored, *named.text_columns, *named.table_columns}
+        rest = [name for name in self.names if name not in taken]
+        if ALL_OTHERS in named.ignore_columns:
+            ignored, rest = (*ignored, *rest), []
+        self._require([name for name in rest if folded(name)], "")  # No two may have one name.
+        columns = with_kinds(replace(named, ignore_columns=ignored), rest, self.sample, self.is_whole)
+        if not any(columns.inputs.values()):
+            raise self._error("no column is left to learn from; name some, as with --text-columns")
+        return columns
 
     def _looks_like_data(self) -> bool:
         """Whether a name recurs in its column, as a label does, and the rest are numbers or sentences."""
@@ -87,19 +122,22 @@ class Header:
             option = "--label-columns, which takes several" if "," in given.label_column else "--label-column"
             return self._require([given.label_column], option)[0]
         trained_name = () if trained is None or trained.label_column is None else (trained.label_column,)
-        inputs = {*self._found(given.text_columns), *self._found(given.number_columns)}
+        inputs = {*self._found(given.text_columns), *self._found(given.table_columns)}
         if usual := self._usual((trained_name, *LABEL_NAMES), inputs, "the label", "--label-column"):
             return usual[0]
         inputs = inputs or set(self._usual(TEXT_NAMES, (), "the text", "--text-columns"))
-        if inputs and len(others := self._others(inputs)) == 1:
+        if inputs and len(others := self._others({*inputs, *self._present(given.ignore_columns)})) == 1:
             return self._require(others, "--label-column")[0]
-        advice = "name it with --label-column"
+        advice = "name it with --label-column" + ", or pass labels=" * self.is_from_python
         if sum(map(self._holds_flags, self._others(()))) > 1:
             advice += ", or if each label has a column of 0 and 1, name those with --label-columns"
         raise self._error(f"cannot tell which column holds the label; {advice}")
 
-    def _refuse_one_flag_of_several(self, label: str, unread: Sequence[str]) -> None:
-        """Among columns of 0 and 1, `class` or `topic` may be just the name of one label."""
+    def _refuse_one_flag_of_several(self, label: str, named: Columns) -> None:
+        """Beside a text and other columns of 0 and 1, `class` or `topic` may be the name of one label."""
+        if not (texts := named.text_columns or self._present([*TEXT_NAMES[0], *TEXT_NAMES[1]])):
+            return
+        unread = self._others({label, *texts, *named.table_columns, *self._present(named.ignore_columns)})
         if unread and folded(label) in LABEL_NAMES[1] and all(map(self._holds_flags, (label, *unread))):
             raise self._error(
                 f"{label!r} and {unread[0]!r} both hold 0 and 1; name the label with --label-column, "
@@ -112,18 +150,6 @@ class Header:
             return usual
         raise self._error(
             f"the model reads {listed(trained.text_columns)}; name the text with --text-columns"
-        )
-
-    def _text(self, taken: set[str | None], odd: str | None = None) -> tuple[str, ...]:
-        """`odd` is the column that kept the others from being read as a table of numbers."""
-        if usual := self._usual(TEXT_NAMES, taken, "the text", "--text-columns"):
-            return usual
-        # A lone column with a strange name is more likely a text in a file with no header.
-        if len(others := self._others(taken)) == 1 and len(self.names) > 1:
-            return self._require(others, "--text-columns")
-        cause = "" if odd is None else f", since {shown(odd)} does not hold numbers"
-        raise self._error(
-            f"cannot tell which columns to read{cause}; name them with --text-columns or --number-columns"
         )
 
     def _usual(self, ranks: Sequence[Sequence[str]], taken: Any, role: str, option: str) -> tuple[str, ...]:
@@ -142,9 +168,9 @@ class Header:
     def _holds_flags(self, name: str) -> bool:
         return all(map(is_flag, self.sample(name)))
 
-    def _holds_numbers(self, name: str) -> bool:
-        cells = list(islice(filterfalse(is_missing, self.sample(name)), SAMPLE_CELLS))
-        return 2 * sum(map(is_numeric, cells)) >= len(cells)
+    def _present(self, wanted: Sequence[str]) -> tuple[str, ...]:
+        """The file's spelling of those of the wanted names that it has."""
+        return tuple(own for name in wanted for own in self._spellings.get(folded(name), ()))
 
     def _found(self, wanted: Sequence[str]) -> tuple[str, ...]:
         """The file's spelling of the wanted names, or nothing unless it has them all."""

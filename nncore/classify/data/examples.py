@@ -4,12 +4,14 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import compress
+from itertools import compress, islice
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nncore.classify.data.categories import category_key, category_name
+from nncore.classify.data.dates import days_of
 from nncore.classify.data.settings import Columns
 from nncore.io import cells
 from nncore.io.batches import Batch, Indices, picked
@@ -19,12 +21,15 @@ Value = TypeVar("Value")
 
 UNLABELLED_ADVICE = "if an example may have none, train with --task multi-label"
 LISTS = (list, tuple, set, frozenset, np.ndarray)
+PLAIN_TYPES = {int, float, bool, type(None)}
 USUAL_SPELLINGS = {
     spell(word): str(number)
     for word, number in (dict.fromkeys(cells.MISSING, np.nan) | cells.TRUTH_VALUES).items()
     for spell in (str.lower, str.upper, str.title)
 }
 """Cells that are not numbers to Python, each with the number that it stands for."""
+USUAL_DECIMAL = {",": "point", ";": "unknown"}
+"""By the delimiter, until a cell shows the mark. Between semicolons, a point may as well mark thousands."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Examples:
 
     texts: list[str] | None
     numbers: NDArray[np.float64] | None = None
-    """(examples, columns), with NaN for a missing value."""
+    """(examples, table columns): numbers, dates as days, and categories as keys. A missing value is NaN."""
     labels: list[tuple[str, ...]] | None = None
     batch: Batch | None = None
     """The records that these were read from, one for each example."""
@@ -83,7 +88,7 @@ class CellReader:
         if columns.text_columns:
             parts = [self._texts(batch, name) for name in columns.text_columns]
             texts = parts[0] if len(parts) == 1 else list(map(" ".join, zip(*parts, strict=True)))
-        numbers = self._numbers(batch) if columns.number_columns else None
+        numbers = self._table(batch) if columns.table_columns else None
         return Examples(texts, numbers, labels, batch)
 
     def _named_labels(self, batch: Batch, name: str) -> list[tuple[str, ...]]:
@@ -117,35 +122,48 @@ class CellReader:
     def _texts(self, batch: Batch, name: str) -> list[str]:
         if set(map(type, column := batch.column(name))) == {str}:
             return list(column)
-        return read_each(batch, name, column, lambda cell: cells.text_of(cell, self._columns.impute), "")
+        may_be_missing = self._columns.impute or sum(map(len, self._columns.inputs.values())) > 1
+        return read_each(batch, name, column, lambda cell: cells.text_of(cell, may_be_missing), "")
 
-    def _numbers(self, batch: Batch) -> NDArray[np.float64]:
-        columns = {name: batch.column(name) for name in self._columns.number_columns}
+    def _table(self, batch: Batch) -> NDArray[np.float64]:
+        columns = self._columns
+        table = np.empty((len(columns.table_columns), len(batch)))
+        days = partial(days_of, day_first=columns.day_first)
+        self._read_numbers(batch, table)
+        for index, name in islice(enumerate(columns.table_columns), len(columns.number_columns), None):
+            read: Callable[[Any], float] = days if name in columns.date_columns else category_key
+            table[index] = _read_distinct(batch, name, self._cells(batch, name), read)
+        return np.ascontiguousarray(table.T)
+
+    def _cells(self, batch: Batch, name: str) -> Any:
+        """Every cell of a column that the batch lacks is missing."""
+        column = batch.column(name) if batch.find(name) else np.full(len(batch), np.nan)
+        return blanked(column, self._columns.missing_values)
+
+    def _read_numbers(self, batch: Batch, table: NDArray[np.float64]) -> None:
+        columns = {name: self._cells(batch, name) for name in self._columns.number_columns}
         if self._decimal == "auto":
             self._decimal = next(
                 (mark for column in columns.values() for mark in _sure_marks(column)), "auto"
             )
-        # Where semicolons separate the cells, a point is as likely to mark thousands.
-        has_semicolons = isinstance(batch, TableBatch) and batch.header.dialect["delimiter"] == ";"
-        decimal = "unknown" if self._decimal == "auto" and has_semicolons else self._decimal
-        read = partial(cells.number_of, decimal=decimal, impute=self._columns.impute)
-        numbers = np.empty((len(columns), len(batch)))
+        delimiter = batch.header.dialect["delimiter"] if isinstance(batch, TableBatch) else ""
+        decimal = USUAL_DECIMAL.get(delimiter, "auto") if self._decimal == "auto" else self._decimal
+        read = partial(cells.number_of, decimal=decimal)
         for index, (name, column) in enumerate(columns.items()):
             plain = self._plain_numbers(column, decimal)
-            numbers[index] = read_each(batch, name, column, read, np.nan) if plain is None else plain
-        return np.ascontiguousarray(numbers.T)
+            table[index] = _read_distinct(batch, name, column, read) if plain is None else plain
 
-    def _plain_numbers(self, column: Any, decimal: str) -> NDArray[np.float64] | None:
+    @staticmethod
+    def _plain_numbers(column: Any, decimal: str) -> NDArray[np.float64] | None:
         """The column converted in one call, or None if its cells must be read one by one."""
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             if isinstance(column[0], str):
                 values = _parsed(column, decimal)
+            elif not isinstance(column, np.ndarray) and set(map(type, column)) <= PLAIN_TYPES:
+                values = np.array(column, np.float64)
             elif (values := np.asarray(column)).dtype.kind not in "biuf" or values.ndim != 1:
                 return None
-            sizes = np.abs(values, dtype=np.float64)
-            if (np.fmax if self._columns.impute else np.maximum).reduce(
-                sizes, initial=0
-            ) <= cells.LARGEST_NUMBER:
+            if np.fmax.reduce(np.abs(values, dtype=np.float64), initial=0) <= cells.LARGEST_NUMBER:
                 return values
         return None
 
@@ -166,12 +184,30 @@ def read_each(
         values.append(empty)
 
 
+def _read_distinct(batch: Batch, name: str, column: Any, read: Callable[[Any], float]) -> Any:
+    """`read_each`, but a cell that recurs is read once."""
+    listed = column.tolist() if isinstance(column, np.ndarray) and column.dtype.kind in "biuf" else column
+    try:
+        values = {cell: read(cell) for cell in set(listed)}
+    except (ValueError, TypeError):  # A cell is bad, or is a list.
+        return read_each(batch, name, listed, read, np.nan)
+    return np.fromiter(map(values.__getitem__, listed), np.float64, len(listed))
+
+
+def blanked(column: Any, missing_values: Sequence[str]) -> Any:
+    """The cells, with an empty one for each that the user has declared to mean missing."""
+    if not missing_values:
+        return column
+    missing = set(map(category_name, missing_values))
+    return ["" if category_name(cell) in missing else cell for cell in column]
+
+
 def _sure_marks(column: Any) -> Iterator[str]:
     """The decimal mark of each cell that can have only one."""
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
         return
     for cell in [cell for cell in column if isinstance(cell, str) and ("." in cell or "," in cell)]:
-        if len(marks := cells.possible_marks(cell)) == 1:
+        if len(marks := cells.possible_marks(cells.without_unit(cell))) == 1:
             yield marks[0]
 
 

@@ -1,6 +1,7 @@
 """Reads examples from batches of records."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import lru_cache
@@ -10,21 +11,21 @@ from typing import Any
 import numpy as np
 
 from nncore.classify.data import values
-from nncore.classify.data.columns import Header, named_columns
+from nncore.classify.data.columns import named_columns
 from nncore.classify.data.examples import UNLABELLED_ADVICE, CellReader, Examples, read_each
-from nncore.classify.data.settings import Columns, DataSettings
+from nncore.classify.data.settings import ALL_OTHERS, INPUT_KINDS, Columns, DataSettings
+from nncore.classify.data.survey import header_of, in_order, read_ahead
 from nncore.classify.data.values import LABEL, Paired
-from nncore.errors import InputError
+from nncore.errors import InputError, warn
 from nncore.io.batches import Batch, Origin
 from nncore.io.cells import LABEL_PREFIX, labels_of
-from nncore.io.delimited import TableBatch
 from nncore.io.frames import is_frame
-from nncore.io.names import TEXT
+from nncore.io.names import TEXT, folded, listed
 from nncore.io.reading import in_python_terms, read_batches
 from nncore.io.sources import Data, Source, sources_of
 from nncore.io.sources import name_of as name_of
 
-KEPT_FROM_TRAINING = "label_separator", "label_prefix", "impute"
+KEPT_FROM_TRAINING = "label_separator", "label_prefix", "impute", "missing_values", "day_first"
 
 
 class ExampleReader:
@@ -51,6 +52,8 @@ class ExampleReader:
         self.columns = self._undecided = self._given
         self.label_types: set[type] = set()
         """The Python types of the labels so far."""
+        self._known_names: set[str] = set()
+        """The columns whose kinds training has decided."""
         prefix = re.escape(settings.label_prefix)
         self._marked = re.compile(rf"{prefix}(?<!\S{prefix})(\S*)")
 
@@ -84,7 +87,7 @@ class ExampleReader:
             source,
             self._settings,
             expected=[*named, *named_columns(trained)],
-            structured=source.path is not None and bool(named or trained.number_columns),
+            structured=source.path is not None and bool(named or trained.table_columns),
             keeps_blanks=not self._labelled,
         )
 
@@ -101,10 +104,14 @@ class ExampleReader:
 
     def _name_numbers(self, width: int) -> Sequence[str]:
         """Rows of numbers have no names of their own. They get the model's, or else count from 1."""
-        names = tuple(map(str, range(1, width + 1)))
-        if self._trained is not None and len(self._trained.number_columns) == width:
-            names = self._trained.number_columns
-        self._choose(label_column=LABEL, number_columns=names)
+        names, trained = tuple(map(str, range(1, width + 1))), self._trained
+        self._choose(label_column=LABEL)
+        if trained is None and ALL_OTHERS not in self._given.ignore_columns:
+            named = {*named_columns(self._given), *self._given.ignore_columns} - {*self._given.number_columns}
+            self._choose(number_columns=[name for name in names if name not in named])
+        elif trained is not None and {*trained.table_columns, *trained.ignore_columns} != set(names):
+            names = trained.number_columns if len(trained.number_columns) == width else names
+            self._choose(number_columns=names)
         return names
 
     def _choose(self, **columns: Any) -> None:
@@ -112,31 +119,39 @@ class ExampleReader:
 
     def _examples(self, batches: Iterator[Batch]) -> Iterator[Examples]:
         """The examples of one source."""
-        reader = None
-        for batch in batches:
+        reader, ahead = None, deque[Batch]()
+        for batch in in_order(batches, ahead):
             if batch.is_plain:
                 block = self._lines(batch)
             elif reader is None and len(batch.skipped) == len(batch):  # They say nothing of the columns.
-                width = len(self._trained.number_columns) if self._trained else 0
+                width = len(self._trained.table_columns) if self._trained else 0
                 block = Examples([""] * len(batch), np.zeros((len(batch), width)), None, batch)
             else:
-                reader = reader or self._cell_reader(batch)
+                reader = reader or self._cell_reader(batch, ahead, batches)
+                self._check_new_fields(batch)
                 block = reader.read(batch)
                 self.label_types |= reader.label_types
             if len(block := block.take(batch.good()) if self._labelled else block):
                 yield block
+        if reader is not None and batch.origin.is_read_ahead:
+            batch.origin.finish()
 
-    def _cell_reader(self, batch: Batch) -> CellReader:
-        place, may_be_data = batch.place(0), False
-        if isinstance(batch, TableBatch):
-            place, may_be_data = (
-                f"{batch.source.name}, line {batch.header.line}",
-                batch.header.text is not None,
-            )
-        header = Header(batch.names, place, batch.take(batch.good()).column, may_be_data)
+    def _cell_reader(self, batch: Batch, ahead: deque[Batch], rest: Iterator[Batch]) -> CellReader:
+        """To see what the columns hold, it may move some of the `rest` of the batches `ahead`."""
+        is_whole = self._trained is None and read_ahead(batch, rest, ahead) and len(self._sources) == 1
+        header = header_of([batch, *ahead], is_whole)
+        if self._trained is None and isinstance(batch, values.LabelledBatch) and batch.records.find(LABEL):
+            warn(f"left out {batch.records.find(LABEL)!r}, since the labels are given apart")
         columns = header.choose(self._given, self._trained, self._labelled)
+        if self._trained is None and ALL_OTHERS not in self._given.ignore_columns:
+            self._known_names = set(map(folded, header.names))
         self._settle(columns)
         return CellReader(columns, self._settings.decimal, self._needs_label)
+
+    def _check_new_fields(self, batch: Batch) -> None:
+        if self._known_names and (new := [n for n in batch.names if folded(n) not in self._known_names]):
+            self._known_names.update(map(folded, new))
+            warn(f"left out {listed(new)}, which no record has before {batch.place(0)}")
 
     def _settle(self, columns: Columns) -> None:
         """The first source decides the columns, and later ones must match it."""
@@ -144,23 +159,23 @@ class ExampleReader:
             self.columns, self._trained = columns, self._trained or columns
 
     def _lines(self, batch: Batch) -> Examples:
-        if self._trained is not None and self._trained.number_columns:
+        table = () if self._trained is None else self._trained.table_columns
+        if self._trained is not None and not self._trained.text_columns:
             raise InputError(
-                f"the model reads numbers, so {batch.source.name} must hold rows and not plain text"
+                f"the model reads a table, so {batch.source.name} must hold rows and not plain text"
             )
         if self.columns is self._undecided:
-            self._settle(
-                replace(
-                    self._given, label_column=None, label_columns=(), text_columns=(TEXT,), number_columns=()
-                )
-            )
+            if table:
+                warn(f"{batch.source.name} is plain text, so the model's {listed(table)} count as missing")
+            inputs = dict.fromkeys(INPUT_KINDS, ()) | {"text": (TEXT,)}
+            self._settle(replace(self._given, label_column=None, label_columns=()).with_inputs(inputs))
         texts, labels = batch.column(TEXT), None
         if self._labelled:
             texts = [text.replace("\ufeff", "") for text in texts]
             labels = self._marked_labels(batch, texts)
         if (prefix := self._settings.label_prefix) != LABEL_PREFIX:  # Models pass over only the usual one.
             texts = [self._marked.sub("", text) if prefix in text else text for text in texts]
-        return Examples(texts, None, labels, batch)
+        return Examples(texts, np.full((len(texts), len(table)), np.nan) if table else None, labels, batch)
 
     def _marked_labels(self, batch: Batch, texts: list[str]) -> list[tuple[str, ...]]:
         self.label_types.add(str)

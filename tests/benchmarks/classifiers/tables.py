@@ -1,61 +1,73 @@
-"""Times and scores `MLPClassifier.fit`, ours and scikit-learn's, with the same net and epochs."""
+"""Compares classifiers of tables with scikit-learn's gradient boosting, each with its defaults.
 
-import statistics
+Run `python -m tests.benchmarks.classifiers.tables DATA`. It needs pandas and scikit-learn.
+"""
+
+import argparse
 import time
-import warnings
-from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
-from sklearn import datasets, neural_network
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import train_test_split
-from sklearn.preprocessing import StandardScaler
-from threadpoolctl import threadpool_limits
+import pandas
+from sklearn import datasets
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import nncore
-import nncore.sklearn
+from nncore.sklearn import TextClassifier
+from tests.benchmarks.classifiers.report import heading, row
 
-SEEDS = range(3)
-
-
-@dataclass
-class Outcome:
-    seconds: float
-    accuracy: float
-    deviation: float
+LABELS = {"adult": "income", "titanic": "survived", "diamonds": "cut"}
+BUNDLED = "iris", "wine", "breast_cancer", "digits"
 
 
-def problems():
-    """Each table's name, rows and classes, and the epochs to train for."""
-    yield "digits", *datasets.load_digits(return_X_y=True), 200
-    x, y = datasets.make_classification(125_000, 54, n_informative=30, n_classes=7, random_state=0)
-    yield "100,000 rows", x, y, 10
+def timed(work, *arguments):
+    started = time.perf_counter()
+    return work(*arguments), time.perf_counter() - started
 
 
-def compare(x, y, epochs, threads):
-    """Our outcome and scikit-learn's. It gets its fastest of float32 and float64, on one thread or all."""
-    x, held_x, y, held_y = train_test_split(x, y, test_size=0.2, random_state=0, stratify=y)
-    scaler = StandardScaler().fit(x)
-    x, held_x = scaler.transform(x), scaler.transform(held_x)
+def ours(train, test, label, seed):
+    model, training = timed(lambda: nncore.TextClassifier.train(train, label_column=label, seed=seed))
+    model.warm_up()
+    found, scoring = timed(model.evaluate, test)
+    return 100 * found.precision_at_1, training, scoring
 
-    def measure(kind, dtype, seeds):
-        rows, seconds, accuracies = x.astype(dtype), [], []
-        for seed in seeds:
-            net = kind((100,), max_iter=epochs, tol=0, n_iter_no_change=epochs, random_state=seed)
-            started = time.perf_counter()
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                net.fit(rows, y)
-            seconds.append(time.perf_counter() - started)
-            assert net.n_iter_ == epochs
-            accuracies.append(100 * net.score(held_x.astype(dtype), held_y))
-        return Outcome(statistics.median(seconds), statistics.mean(accuracies), statistics.pstdev(accuracies))
 
-    def theirs(dtype, limit, seeds):
-        with threadpool_limits(limit):
-            return measure(neural_network.MLPClassifier, dtype, seeds)
+def boosting(train, test, label, seed):
+    def read(path):
+        frame = pandas.read_csv(path, na_values="?")
+        labels = frame.pop(label)
+        words = frame.select_dtypes(exclude=["number", "bool"])
+        return frame.astype(dict.fromkeys(words, "category")), labels
 
-    nncore.get_backend().set_threads(threads)
-    measure(nncore.sklearn.MLPClassifier, np.float64, [0])  # Compiles the kernels, or loads them.
-    ours = measure(nncore.sklearn.MLPClassifier, np.float64, SEEDS)
-    ways = [(dtype, limit) for dtype in (np.float32, np.float64) for limit in {1, threads}]
-    return ours, theirs(*min(ways, key=lambda way: theirs(*way, [0]).seconds), SEEDS)
+    model, training = timed(lambda: HistGradientBoostingClassifier(random_state=seed).fit(*read(train)))
+    accuracy, scoring = timed(lambda: model.score(*read(test)))
+    return 100 * accuracy, training, scoring
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("data", type=Path, help="the folder that holds the sets")
+    parser.add_argument("--seeds", type=int, default=3)
+    given = parser.parse_args()
+
+    heading("Table", "Accuracy with seed 0", "Mean accuracy", "Training, s", "Scoring, s")
+    for name, label in LABELS.items():
+        files = given.data / name / "train.csv", given.data / name / "test.csv"
+        runs = np.array(
+            [[run(*files, label, seed) for run in (ours, boosting)] for seed in range(given.seeds)]
+        )
+        cells = runs[0, :, 0], runs[:, :, 0].mean(0), *np.median(runs[:, :, 1:], 0).T
+        row(name, *(f"{own:.2f} / {peer:.2f}" for own, peer in cells))
+
+    heading("Bundled table", "Accuracy in five folds")
+    folds = StratifiedKFold(5, shuffle=True, random_state=1)
+    for name in BUNDLED:
+        frame, labels = getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)
+        models = TextClassifier(), HistGradientBoostingClassifier(random_state=0)
+        means = (cross_val_score(model, frame, labels, cv=folds).mean() for model in models)
+        row(name, " / ".join(f"{100 * mean:.1f}" for mean in means))
+
+
+if __name__ == "__main__":
+    main()

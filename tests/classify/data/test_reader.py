@@ -134,11 +134,9 @@ def test_numbers_read_the_same_with_either_decimal_mark(saved, content, options)
     assert read(saved(content), **options)[0].numbers.tolist() == [[1.5, 20], [-0.25, 1300]]
 
 
-def test_missing_numbers_are_kept_for_imputing_only_on_request(saved):
-    found = read(saved("a,b,label\n1,NA,x\n,2,y\n"), impute=True)[0].numbers
-    np.testing.assert_array_equal(found, [[1, np.nan], [np.nan, 2]])
-    with pytest.raises(InputError, match=r"row 2, column '1': the value is missing; impute="):
-        read([([1, 2], "x"), ([np.nan, 2], "y")])
+def test_missing_numbers_are_ordinary_input(saved):
+    for data in saved("a,b,label\n1,NA,x\n,2,y\n"), [([1, None], "x"), ([np.nan, 2], "y")]:
+        np.testing.assert_array_equal(read(data)[0].numbers, [[1, np.nan], [np.nan, 2]])
 
 
 @pytest.mark.parametrize(
@@ -149,14 +147,12 @@ def test_missing_numbers_are_kept_for_imputing_only_on_request(saved):
         ("a.txt", f"__label__{'x' * 501} b\n", r"line 1: the label .* over 500 characters"),
         ("a.csv", "text,label\né,a\n".encode("cp1252"), r"a\.csv, line 2 is not utf-8.*--encoding"),
         ("a.csv", "a,b,c\n1,2,3\n", r"a\.csv, line 1: cannot tell .* --label-column .*'a', 'b', 'c'"),
-        ("a.csv", "a,b,label\nx,y,z\n", r"line 1: cannot tell .* --text-columns"),
-        ("a.csv", "a,b,label\n1,y,z\n", r"since 'b' does not hold numbers"),
+        ("a.csv", "id,b,label\n1,,z\n", r"line 1: no column is left to learn from"),
         ("a.csv", "text,class,topic\nx,y,z\n", r"'class' or in 'topic'; choose with --label-column"),
         ("a.csv", "text,label,Label\nx,y,z\n", r"'label' or in 'Label'"),
         ("a.csv", 'text,label\n"a\nb",x\nc, d,y\n', r"line 4 has 3 cells, but the header names 2"),
         ("a.csv", 'text,label\nok,x\n"open,y\nmore,z\n', r"line 3: a quoted cell .* --no-quotes"),
         ("a.csv", "text,label\nok,x\nno,\n", r"line 3, column 'label': the label is missing"),
-        ("a.csv", NUMBERS + "3,,a\n", r"a\.csv, line 4, column 'height': the value is missing; --impute"),
         ("a.csv", NUMBERS + "3,tall,a\n", r"line 4, column 'height': 'tall' is not a number"),
         ("a.csv", NUMBERS + "3,1_0,a\n", r"'1_0' is not a number"),
         ("a.csv", NUMBERS + "3,1e999,a\n", r"line 4, column 'height': the value is infinite"),
@@ -196,7 +192,7 @@ def test_a_model_finds_its_columns_by_name_in_any_order(saved):
     assert read(saved(NUMBERS), trained, labelled=False)[0].numbers.tolist() == [[20, 1.5], [1300, -0.25]]
     with pytest.raises(InputError, match="no column 'Height'"):
         read(saved("width,depth\n1,2\n"), trained, labelled=False)
-    with pytest.raises(InputError, match="the model reads 2 columns of numbers"):
+    with pytest.raises(InputError, match="the model reads 2 number columns"):
         read([[1, 2, 3]], trained, labelled=False)
 
 

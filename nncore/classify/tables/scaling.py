@@ -1,13 +1,10 @@
 """Brings numeric columns to one scale, in a way that outliers and long tails do not upset."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-
-from nncore.errors import InputError
 
 NORMAL_QUARTILE_RANGE = 1.349
 MAX_DEVIATIONS = 1e9
@@ -29,10 +26,8 @@ class Scaling:
             raise ValueError("each numeric column must have a float64 median and a spread above 0")
 
     @classmethod
-    def of(cls, numbers: NDArray[np.float64], names: Sequence[str]) -> Self:
-        if (empty := np.isnan(numbers).all(0)).any():
-            raise InputError(f"the column {names[int(empty.argmax())]!r} has no values")
-        groups = np.array_split(numbers.T, min(len(names), 1 + numbers.size // BLOCK_NUMBERS))
+    def of(cls, numbers: NDArray[np.float64]) -> Self:
+        groups = np.array_split(numbers.T, min(numbers.shape[1], 1 + numbers.size // BLOCK_NUMBERS))
         medians, spreads = np.hstack([_centre_and_spread(columns) for columns in groups])
         return cls(medians, np.where(spreads > 0, spreads, 1))
 
@@ -53,6 +48,7 @@ class Scaling:
 
 def _centre_and_spread(columns: NDArray[np.float64]) -> NDArray[np.float64]:
     """From (columns, examples) numbers to (2, columns): the medians and the spreads."""
+    columns = np.where(np.isnan(columns).all(1, keepdims=True), 0, columns)
     quantile = np.nanquantile if np.isnan(columns).any() else np.quantile  # The first loops in Python.
     low, medians, high = quantile(columns, [0.25, 0.5, 0.75], 1)
     deviations = np.nanstd(columns - medians[:, None], 1)

@@ -1,0 +1,1 @@
+"""How numbers, dates and categories become the inputs of a net."""
