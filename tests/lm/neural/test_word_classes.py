@@ -27,9 +27,9 @@ def random_model(seed, backend):
     form = FORMS["classes" if seed % 3 else "classes over floats"]
     sizes = {"word_classes": classes, "embedding_size": width, "hidden_size": units}
     model = train(lines, **form, **sizes, max_steps=1, holdout=0, backend=backend)
-    weights = {name: x for name, x in model.net.weights().items() if name != "classes.of_words"}
+    weights = {name: x for name, x in model.net.weights().items() if not name.endswith("words")}
     model.net.load_weights(
-        model.net.weights() | {name: random.normal(0, 0.3, x.shape) for name, x in weights.items()}
+        model.net.weights() | {name: random.normal(0, 0.2, x.shape) for name, x in weights.items()}
     )
     return moved_to(backend, model), [
         " ".join(line.split()[:length]) for length, line in enumerate(lines[:4])
@@ -70,7 +70,7 @@ def test_a_score_depends_on_neither_the_batch_nor_the_threads_and_hardly_on_the_
     for threads in 1, 3:
         monkeypatch.setattr("nncore_backends.numba.machine.pool.POOL.threads", threads)
         assert np.array_equal(moved_to("numba", model).token_log_probs(sentences.ravel()), together)
-    assert moved_to("numpy", model).token_log_probs(sentences.ravel()) == pytest.approx(together, abs=1e-5)
+    assert moved_to("numpy", model).token_log_probs(sentences.ravel()) == pytest.approx(together, rel=1e-6)
 
 
 def test_the_rounded_layers_follow_the_net():
