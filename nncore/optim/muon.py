@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nncore.errors import SettingError
-from nncore.optim.rules import PlainSGD, StepInputs, UpdateRule, require_fraction
+from nncore.optim.rules import StepInputs, UpdateRule, require_fraction
 from nncore_spec import Array, Backend, Precision, Shape, Update
 
 NEWTON_SCHULZ = (7.2182, -19.547, 13.7314), (3.2791, -2.5466, 0.5478), (2.1798, -1.5065, 0.3725)
@@ -49,8 +49,9 @@ class Muon(UpdateRule):
             size = ADAM_STEP_SIZE * math.sqrt(max(gradient.shape))
             ahead = ops.add(carried, gradient)
             direction = orthogonalised(ops, ahead, size, ops.resolve_precision(self.precision))
-            directions.append(update._replace(gradient=direction))
-        PlainSGD().apply(directions, step._replace(scale=None))
+            directions.append(update._replace(gradient=direction, state=(ahead,)))
+        # Without momentum, SGD decays and descends in one pass, and only overwrites its state.
+        ops.sgd_step(directions, step.steps, step.rates)
 
 
 def orthogonalised(ops: Backend, x: Array, size: float, precision: Precision) -> Array:
@@ -58,16 +59,21 @@ def orthogonalised(ops: Backend, x: Array, size: float, precision: Precision) ->
 
     Each iteration is X ← (aI + bG + cG²)X with G = XXᵀ, or its transpose if that makes G smaller.
     """
-    is_tall, dtype = x.shape[0] > x.shape[1], ops.dtype(x)
-    diagonal = ops.arange(min(x.shape))
-    identity = ops.cast(ops.equal(ops.reshape(diagonal, (min(x.shape), 1)), diagonal), dtype)
+    is_tall, side, dtype = x.shape[0] > x.shape[1], min(x.shape), ops.dtype(x)
+    diagonal = ops.multiply(ops.arange(side), side + 1)
+
+    def plus_identity(fresh: Array, times: float) -> Array:
+        flat = ops.reshape(fresh, (side * side,))
+        ops.scatter_add(flat, diagonal, ops.full((side,), times, dtype))
+        return ops.reshape(flat, (side, side))
+
     for i, coefficients in enumerate(NEWTON_SCHULZ, 1):
         a, b, c = (term * size for term in coefficients) if i == len(NEWTON_SCHULZ) else coefficients
         gram = ops.matmul(x, x, is_tall, not is_tall, precision)
         if i == 1:  # ‖G‖ bounds the largest σ² more tightly than ‖X‖² does, which saves part of an iteration.
             bound = ops.add(ops.sqrt(ops.sum(ops.multiply(gram, gram))), EPSILON)
             x, gram = ops.divide(x, ops.sqrt(bound)), ops.divide(gram, bound)
-        inner = ops.add(ops.multiply(gram, c), ops.multiply(identity, b))
-        factor = ops.add(ops.matmul(gram, inner, precision=precision), ops.multiply(identity, a))
+        inner = plus_identity(ops.multiply(gram, c), b)
+        factor = plus_identity(ops.matmul(gram, inner, precision=precision), a)
         x = ops.matmul(*((x, factor) if is_tall else (factor, x)), precision=precision)
     return x

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -60,3 +63,16 @@ def test_the_setting_gives_muon_the_hidden_matrices_alone():
     assert set(muon.parameters) == {net[1].value.weight, net[1].gate.weight}
     assert set(adam.parameters) == set(net.parameters()) - set(muon.parameters)
     assert adam.rule.sparse
+
+
+@pytest.mark.slow
+def test_a_language_model_gets_the_same_weights_on_any_number_of_threads(tmp_path):
+    words = np.random.default_rng(0).zipf(1.3, (600, 12)) % 900
+    (tmp_path / "text.txt").write_text(
+        "".join(" ".join(f"w{word}" for word in line) + "\n" for line in words)
+    )
+    command = [sys.executable, "-m", "nncore", "lm", "train", "text.txt", "--backend", "numba", "-q"]
+    command += ["--optimiser", "sparse-muon", "--batch-size", "512", "--max-steps", "8"]
+    for threads in "1", "3":
+        subprocess.run([*command, "--threads", threads, "-o", threads], cwd=tmp_path, check=True)
+    assert (tmp_path / "1").read_bytes() == (tmp_path / "3").read_bytes()

@@ -123,6 +123,23 @@ def adamw_step(updates, steps, rates, betas, epsilon, scale, sparse):
             yield new
 
 
+def adamw_mixed_step(update, ids, mixing, gradient, **options):
+    rows, values, table_rows = update.gradient
+    width = values.shape[1]
+    mixed = np.einsum("sw,bsd->bwd", mixing, gradient.reshape(len(ids), len(mixing), width))
+    whole = RowGradient(np.append(rows, ids), np.vstack([values, mixed.reshape(-1, width)]), table_rows)
+    return list(adamw_step([update._replace(gradient=whole)], **options))
+
+
+def perceptron_bag_pass(table, bias, ids, weights, offsets, longest, **options):
+    examples = np.zeros((len(offsets) - 1, len(table)))
+    for row, example in enumerate(examples):
+        entries = np.arange(offsets[row], offsets[row + 1])[:longest]
+        np.add.at(example, ids[entries], weights[entries])
+    mistakes, weight, bias = perceptron_pass(table.T, bias, examples, **options)
+    return mistakes, weight.T, bias
+
+
 def perceptron_pass(weight, bias, examples, targets, rates, order, learns_bias):
     weight, bias, mistakes = weight.copy(), bias.copy(), np.zeros(len(bias))
     for row in order:
@@ -180,6 +197,8 @@ FORMULAS = {
     ),
     "sgd_step": lambda **arguments: list(sgd_step(**arguments)),
     "adamw_step": lambda **arguments: list(adamw_step(**arguments)),
+    "adamw_mixed_step": adamw_mixed_step,
+    "perceptron_bag_pass": perceptron_bag_pass,
     "perceptron_pass": perceptron_pass,
     "path_products": path_products,
 }

@@ -36,7 +36,7 @@ def start_from_counts(table: Tensor, corpus: Corpus) -> None:
     ops, stride = table.backend, -(-len(corpus.tokens) // tuning.COOCCURRENCE_TOKENS)
     sample = np.concatenate(np.array_split(corpus.tokens, SAMPLED_RUNS * stride)[::stride])
     np.abs(sample, out=sample)  # The end of a document counts as that of a sentence.
-    counts = np.bincount(sample, minlength=len(table)) + 0.5
+    counts = np.bincount(sample, minlength=len(table)).astype(np.float64) + 0.5
     blocks = list(_blocks(ops, sample, counts))
     vectors = _leading_vectors(ops, blocks, table.array, _column(ops, np.sqrt(counts)))
     trust = counts / (counts + tuning.HALF_TRUSTED_COUNT)

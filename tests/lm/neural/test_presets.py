@@ -15,7 +15,9 @@ SIZES = (1, 10_000, 10**6, 2 * 10**6, 10**9)
 def test_help_gives_the_default_of_every_run_or_says_that_the_preset_decides(capsys):
     assert main(["lm", "train", "--help"]) == 0
     entries = capsys.readouterr().out.split("\n  --")[1:]
-    shown = {entry.split()[0].replace("-", "_"): " ".join(entry.split()) for entry in entries}
+    shown = {
+        entry.split()[0].replace("-", "_"): " ".join(entry.partition("\n\n")[0].split()) for entry in entries
+    }
     runs = [
         asdict(from_preset(preset, {}, tokens, fine_tuning))
         for preset in PRESETS

@@ -44,12 +44,12 @@ class Chains(NamedTuple):
 
     `heads` holds each named row's first entry, and `following` leads to its next one. Where `heads` is
     shorter than the table, it is a hash table. The entries past those of `values` are the ids that `embed`
-    looked up, and the values of each are its example's `slots` (batch, slots, width), weighted by `mixing`.
+    looked up. The values of each are its example's `mixtures` (batch, slots, width), weighted by `mixing`.
     """
 
     rows: Array
     values: Array
-    slots: Array
+    mixtures: Array
     mixing: Array
     table_rows: int
     heads: Array
@@ -106,7 +106,7 @@ def _fetch_chain(chains: Chains, entry: int, left: int, count: int) -> int:
             example, word = _place_in_ids(chains, entry)
             for slot in range(len(chains.mixing)):
                 if chains.mixing[slot, word] != 0:
-                    fetch(chains.slots[example, slot], left, length)
+                    fetch(chains.mixtures[example, slot], left, length)
         entry = chains.following[entry]
     return entry
 
@@ -124,7 +124,7 @@ def _sum_chain(buffer: Array, chains: Chains, entry: int, left: int) -> int:
         else:
             example, word = _place_in_ids(chains, entry)
             for slot in range(len(chains.mixing)):
-                weight, row = chains.mixing[slot, word], chains.slots[example, slot]
+                weight, row = chains.mixing[slot, word], chains.mixtures[example, slot]
                 if weight != 0:
                     for j in range(0, len(total), lanes(total)):
                         store_whole(total, j, fma(load(row, left + j), weight, load_whole(total, j)))
@@ -271,10 +271,10 @@ def clip(task: int, tasks: int, out: Array, squares: Array, max_norm: float) -> 
 
 def _chains(gradient: RowGradient, may_hash: bool = True, mixed: tuple[Array, Array] | None = None) -> Chains:
     rows, values, table_rows = gradient
-    slots = min(table_rows, 2 << len(rows).bit_length()) if may_hash else table_rows
-    links = empty((slots,), np.int64), empty(rows.shape, np.int64)
-    mixed = mixed or (np.empty((0, 0, 0), values.dtype), np.empty((0, 0), values.dtype))
-    chains = Chains(rows, as_rows(values), *mixed, table_rows, *links)
+    heads = min(table_rows, 2 << len(rows).bit_length()) if may_hash else table_rows
+    links = empty((heads,), np.int64), empty(rows.shape, np.int64)
+    mixtures, mixing = mixed or (np.empty((0, 0, 0), values.dtype), np.empty((0, 0), values.dtype))
+    chains = Chains(rows, as_rows(values), mixtures, mixing, table_rows, *links)
     launch(link, 1, chains)
     return chains
 
