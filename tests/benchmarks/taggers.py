@@ -21,7 +21,7 @@ from nncore.tag.reading import Reader
 from nncore.tag.settings import DataSettings
 
 SETS = "ud_en_ewt,ud_de_gsd,uner_en_ewt,wnut17"
-ROUNDS = 7
+ROUNDS = 5
 SPACY_MODEL = "en_core_web_sm"
 RUN = re.compile(r"(.)\1+")
 
