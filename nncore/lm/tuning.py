@@ -25,7 +25,16 @@ _TIED: Recipe = {
 }
 _SUMS: Recipe = {**_TIED, "context": 3, "decays": (0.7, 0.95), "direct": True, "skip_layers": 1}
 PRESETS: dict[str, Recipe] = {
-    "fast": {**_TIED, "epochs": 3, "self_normalisation": 0.15, "softmax": "auto", "word_classes": 256},
+    "fast": {
+        **_TIED,
+        "embedding_size": 96,
+        "hidden_size": 192,
+        "word_pairs": 250_000,
+        "epochs": 3,
+        "self_normalisation": 0.15,
+        "softmax": "auto",
+        "word_classes": 256,
+    },
     "default": {**_SUMS, "epochs": 2, "softmax": "auto", "word_classes": 768, "word_pairs": 250_000},
     "best": {
         **_SUMS,
