@@ -10,7 +10,6 @@ import numpy as np
 import typer
 
 from nncore import LanguageModel
-from nncore.io.lines import read_lines
 
 app = typer.Typer(add_completion=False)
 
@@ -28,7 +27,7 @@ def speed(
     text: Path, query: Path, kenlm_model: Path, models: list[Path], tokens: int = 20_000_000, runs: int = 2
 ):
     """`lm score` against KenLM's `query`, as whole processes, on copies of the text. The best runs count."""
-    lines = list(read_lines(text))
+    lines = text.read_text("utf-8").splitlines()
     size = sum(len(line.split()) + 1 for line in lines)
     copies = -(-tokens // size)
     commands = {"query": [query, "-v", "sentence", kenlm_model]}
@@ -49,7 +48,7 @@ def speed(
 @app.command()
 def calls(model: Path, text: Path, count: int = 300):
     """Mean microseconds of small calls, on lines that the model has not met. Generation's are by token."""
-    lm, lines = LanguageModel.load(model), list(read_lines(text))
+    lm, lines = LanguageModel.load(model), text.read_text("utf-8").splitlines()
     lm.log_probs(lines[-count:])
 
     def report(name, job, inputs, size=lambda result: 1):
