@@ -4,7 +4,7 @@ import heapq
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -111,9 +111,6 @@ class RawCorpus:
             vocabulary = vocabulary_of(tokenizer.subwords.pieces())
         return cls(name, tokenizer, table, tokens, reading.document, vocabulary)
 
-    def copy(self) -> Self:
-        return replace(self, tokens=token_file.mapped(token_file.chunks(self.tokens)))
-
     def finish(
         self,
         settings: TextSettings,
@@ -127,7 +124,7 @@ class RawCorpus:
         """
         table, has_records = self.table, not self.is_document or count_records(self.tokens) > 1
         tokens, held_out = hold_out(self.tokens, holdout, seed, self.is_document)
-        records = [] if held_out is None else self._records(held_out, has_records)
+        records = [] if held_out is None else self.as_text(held_out, has_records)
 
         counts = token_file.count_words(tokens, len(table))
         seen = np.flatnonzero(counts[len(SPECIAL_WORDS) :]) + len(SPECIAL_WORDS)
@@ -141,16 +138,18 @@ class RawCorpus:
         seen_words = _words(table, seen[:: len(seen) // MAX_SEEN_WORDS + 1])
         return Corpus(self.tokenizer, chosen, tokens, counts, held_out, records, seen_words)
 
-    def _records(self, tokens: Integers, has_records: bool) -> list[Block]:
+    def as_text(self, tokens: Integers, has_records: bool = True) -> list[Block]:
         """Tokens as text again, in which a word that the vocabulary will lack still has its spelling."""
         numbers, texts = np.flatnonzero(token_file.count_words(tokens, len(self.table))), []
         words = dict(zip(numbers.tolist(), _words(self.table, numbers), strict=True))
         words[END] = words[DOCUMENT_END] = "\n"
         longest = len(tokens) if count_records(tokens) >= MIN_SAMPLES else MAX_SPAN
+        # Spaces alone part `words` tokens again, and are far faster than ordinary spacing.
+        join = " ".join if self.tokenizer.kind == "words" else self.tokenizer.join
         for found in passages(tokens, longest, of_records=has_records):
             for start, stop in zip(found.starts.tolist(), found.stops.tolist(), strict=True):
                 lines = " ".join([words[token] for token in tokens[start:stop].tolist()]).split("\n")
-                texts.append("\n".join(self.tokenizer.join(line.split()) for line in lines))
+                texts.append("\n".join(join(line.split()) for line in lines))
         return list(read_records(texts, Reading(format="lines")))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,15 +23,48 @@ MAX_RUN = 64
 """From documents, runs of up to this many consecutive passages are held out, which keeps their context."""
 
 
-def hold_out(tokens: Integers, share: float, seed: int, in_runs: bool) -> tuple[Integers, Integers | None]:
-    """Move about a `share` of `tokens` out, unless there is too little distinct text to spare any.
+class Sample(NamedTuple):
+    """Where every copy of the chosen passages stands in a text."""
 
-    Returns what is left, in the same memory, and one copy of each passage that is no longer in it. Whole
-    records go, each of which ends in `DOCUMENT_END`, since the rest of a record would give its part away.
-    With `in_runs`, runs of sentences go instead, and a document ends on both sides of each cut.
+    starts: Integers
+    stops: Integers
+    firsts: NDArray[np.intp]
+    """Which of them is the first copy of each passage that stands nowhere else."""
+
+    def every_copy(self, tokens: Integers) -> Integers:
+        return np.concatenate([tokens[a:b] for a, b in zip(self.starts, self.stops, strict=True)])
+
+    def one_copy(self, tokens: Integers) -> Integers:
+        return np.concatenate([tokens[self.starts[i] : self.stops[i]] for i in self.firsts])
+
+
+def hold_out(tokens: Integers, share: float, seed: int, in_runs: bool) -> tuple[Integers, Integers | None]:
+    """Move a `choose_sample` out of `tokens`. Returns what is left, in the same memory, and one copy of it.
+
+    With `in_runs`, a document ends on both sides of each cut.
+    """
+    if (sample := choose_sample(tokens, share, seed, in_runs)) is None:
+        return tokens, None
+    starts, stops, firsts = sample
+    if in_runs:
+        is_cut = starts[1:] != stops[:-1]
+        _end_documents(
+            tokens, np.concatenate([starts[:1], starts[1:][is_cut], stops[:-1][is_cut], stops[-1:]])
+        )
+        documents = np.append(0, tokens[stops[:-1] - 1] == DOCUMENT_END).cumsum()
+        _end_documents(tokens, stops[firsts[np.diff(documents[firsts], append=-1) != 0]])
+    held_out = sample.one_copy(tokens)
+    return _without(tokens, starts, stops), held_out
+
+
+def choose_sample(tokens: Integers, share: float, seed: int = 0, in_runs: bool = False) -> Sample | None:
+    """About a `share` of `tokens`, unless there is too little distinct text to spare any.
+
+    It is of whole records, each of which ends in `DOCUMENT_END`, since the rest of a record would give its
+    part away. With `in_runs`, it is of runs of sentences instead.
     """
     if not int(share * len(tokens)) or len(tokens) < MIN_DISTINCT_TOKENS:
-        return tokens, None
+        return None
     records = 0 if in_runs else count_records(tokens)
     most, longest = MAX_HELD_OUT_TOKENS, MAX_SPAN
     if records >= ENOUGH_RECORDS:
@@ -43,7 +77,7 @@ def hold_out(tokens: Integers, share: float, seed: int, in_runs: bool) -> tuple[
     eligible = (lengths > 1) & ~is_common(copies, total) & (sizes * copies < len(tokens) / 4)
     is_all_of_it = copies.sum() == total
     if not eligible.any() or (is_all_of_it and lengths.sum() < MIN_DISTINCT_TOKENS):
-        return tokens, None
+        return None
     hashes, copies, sizes = hashes[eligible], copies[eligible], sizes[eligible]
     fits = (sizes.cumsum() <= wanted) & ((sizes * copies).cumsum() <= share * len(tokens))
     starts, stops, hashes = _runs_from(hashes[: max(1, int(fits.sum()))], run, split())
@@ -51,18 +85,7 @@ def hold_out(tokens: Integers, share: float, seed: int, in_runs: bool) -> tuple[
     hashes, firsts, copies = np.unique(hashes, return_index=True, return_counts=True)
     if run > 1:  # A run may hold a passage that also stands elsewhere.
         firsts = firsts[copies == sum(_occurrences(hashes, found.hashes) for found in split())]
-    if not len(firsts):
-        return tokens, None
-    firsts.sort()
-    if in_runs:
-        is_cut = starts[1:] != stops[:-1]
-        _end_documents(
-            tokens, np.concatenate([starts[:1], starts[1:][is_cut], stops[:-1][is_cut], stops[-1:]])
-        )
-        documents = np.append(0, tokens[stops[:-1] - 1] == DOCUMENT_END).cumsum()
-        _end_documents(tokens, stops[firsts[np.diff(documents[firsts], append=-1) != 0]])
-    held_out = np.concatenate([tokens[starts[i] : stops[i]] for i in firsts])
-    return _without(tokens, starts, stops), held_out
+    return Sample(starts, stops, np.sort(firsts)) if len(firsts) else None
 
 
 def count_records(tokens: Integers) -> int:

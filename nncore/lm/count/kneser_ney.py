@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from nncore.errors import InputError
 from nncore.lm.count.counting import NgramCounter, NgramCounts
+from nncore.lm.count.leaving_out import LeftOut
 from nncore.lm.count.sorting import bincount
-from nncore.lm.count.trie import LN_10, MAX_NGRAMS, Level, Trie
+from nncore.lm.count.trie import MAX_NGRAMS, Level, Trie, log10_of
 from nncore.lm.count.trie_kernels import Floats, UInt32s
 from nncore.text.vocabulary import SPECIAL_WORDS
 from nncore_jit.host import kernel
@@ -37,15 +38,20 @@ class KneserNeyModel(NamedTuple):
 
 
 def estimate(
-    tokens: NDArray[np.integer], vocabulary_size: int, order: int, prune: Sequence[int] = ()
+    tokens: NDArray[np.integer],
+    vocabulary_size: int,
+    order: int,
+    prune: Sequence[int] = (),
+    left_out: LeftOut | None = None,
 ) -> KneserNeyModel:
     """Estimate from (tokens,) word numbers, in which `END` ends each sentence.
 
     An n-gram is left out if it occurs at most prune[n − 1] times. The last threshold serves longer n-grams.
+    `left_out` is shown the counts of each length, and changes nothing.
     """
     check_memory(len(tokens))
     counter = NgramCounter(tokens, vocabulary_size)
-    smoother = _Smoother(counter.first_seen, prune)
+    smoother = _Smoother(counter.first_seen, prune, left_out)
     for n in range(1, order):
         ngrams, occurrences = counter.level, counter.occurrences
         adjusted = bincount(counter.next_level().suffixes, len(ngrams.words))
@@ -95,7 +101,8 @@ def discounts(n: Sequence[int]) -> Discounts:
 class _Smoother:
     """Turns the counts of each length in turn into a level of the model."""
 
-    def __init__(self, first_seen: UInt32s, prune: Sequence[int]) -> None:
+    def __init__(self, first_seen: UInt32s, prune: Sequence[int], left_out: LeftOut | None) -> None:
+        self._left_out = left_out
         self.levels: list[Level] = []
         self.discounts: list[Discounts] = []
         self._first_seen, self._prune, self._last_in_kenlm = first_seen, prune or (0,), 0
@@ -110,11 +117,13 @@ class _Smoother:
         weights, fanouts = np.ones_like(self._probs), np.zeros(len(self._probs), np.uint32)
         discount = np.array([0, *self.discounts[-1]])
         _interpolate(ngrams, adjusted, kept, discount, self._probs, probs, weights, fanouts)
+        if self._left_out is not None:
+            self._left_out.add(ngrams, adjusted, weights, discount, threshold)
         if self.levels:
-            contexts = _select(fanouts, self._kept), _log10(_select(weights, self._kept))
-            self.levels.append(Level(_select(ngrams.words, kept), _log10(_select(probs, kept)), *contexts))
+            contexts = _select(fanouts, self._kept), log10_of(_select(weights, self._kept))
+            self.levels.append(Level(_select(ngrams.words, kept), log10_of(_select(probs, kept)), *contexts))
         else:
-            self.levels.append(Level.of_unigrams(_log10(probs)))
+            self.levels.append(Level.of_unigrams(log10_of(probs)))
         self._probs, self._kept = probs, kept
 
     def _counts_of_counts(self, ngrams: NgramCounts, adjusted: UInt32s) -> list[int]:
@@ -164,10 +173,3 @@ def _interpolate(
 
 def _select(values: NDArray[Item], kept: NDArray[np.bool_]) -> NDArray[Item]:
     return values if kept.all() else values[kept]
-
-
-def _log10(probabilities: Floats) -> Floats:
-    """Rounding may have pushed a value just over 1. `np.log` is several times faster than `np.log10`."""
-    logs = np.log(probabilities)
-    logs /= LN_10
-    return np.minimum(logs, 0, out=logs)

@@ -18,9 +18,9 @@ from nncore.lm.count.arpa import has_arpa_name, is_ngram_file
 from nncore.lm.count.settings import CountSettings
 from nncore.lm.count.trie import LN_10, Trie
 from nncore.lm.count.trie_kernels import LineWorkspace, score_sentence
-from nncore.lm.filtering.calibration import Calibration, unigram_of
 from nncore.lm.model import LanguageModel, Predictor
-from nncore.text.corpus import Corpus, RawCorpus
+from nncore.text.corpus import RawCorpus
+from nncore.text.holding_out import choose_sample
 from nncore.text.settings import TokenizerKind, with_implied_tokenizer
 from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizer_choice import REASONS, choose_tokenizer
@@ -97,28 +97,25 @@ class CountModel(LanguageModel):
             check=check_memory,
         )
         chosen = replace(chosen, tokenizer=raw.tokenizer.kind, holdout=0 if for_arpa else chosen.holdout)
-        trial = cls._trial(raw, chosen) if chosen.holdout else None
-        whole = raw.finish(chosen)
-        model = cls._of_corpus(whole, chosen)
-        model.calibration = trial and replace(trial, unigram=unigram_of(whole.counts))
-        return model
+        return cls._of_corpus(raw, chosen)
 
     @classmethod
-    def _trial(cls, raw: RawCorpus, settings: CountSettings) -> Calibration | None:
-        """How held-out records score under a model of the rest. The real one counts all, as KenLM's."""
-        rest = raw.copy().finish(settings, settings.holdout)
-        if not rest.held_out_records:
-            return None
-        return cls._of_corpus(rest, settings).calibration_on(rest.held_out_records, rest.counts)
-
-    @classmethod
-    def _of_corpus(cls, corpus: Corpus, settings: CountSettings) -> Self:
+    def _of_corpus(cls, raw: RawCorpus, settings: CountSettings) -> Self:
+        """The model counts all the text, as KenLM's does. A sample is scored as if it had been held out."""
         from nncore.lm.count.kneser_ney import estimate
+        from nncore.lm.count.leaving_out import LeftOut
 
-        trie, discounts = estimate(corpus.tokens, len(corpus.vocabulary), settings.order, settings.prune)
-        return cls(
-            settings, corpus.tokenizer, corpus.vocabulary, trie, _spelling_of(corpus.vocabulary), discounts
-        )
+        sample = choose_sample(raw.tokens, settings.holdout)
+        records = raw.as_text(sample.one_copy(raw.tokens)) if sample else []
+        corpus = raw.finish(settings)
+        vocabulary = corpus.vocabulary
+        left_out = LeftOut(sample.every_copy(corpus.tokens), corpus.counts) if sample else None
+        trie, discounts = estimate(corpus.tokens, len(vocabulary), settings.order, settings.prune, left_out)
+        model = cls(settings, corpus.tokenizer, vocabulary, trie, _spelling_of(vocabulary), discounts)
+        if left_out is not None:
+            min_count = settings.min_count if raw.fixed_vocabulary is None else 1
+            model.calibration = left_out.calibration(model, records, min_count)
+        return model
 
     @classmethod
     def from_arpa(cls, path: PathLike, *, sentencepiece: Path | None = None, **settings: Any) -> Self:
@@ -175,7 +172,7 @@ class CountModel(LanguageModel):
         return score_sentence.bind(workspace, b"", True, True)
 
     def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
-        return np.multiply(self.trie.score(tokens, bos), LN_10, dtype=np.float64)
+        return self.trie.log_probs(tokens, bos)
 
     def next_log_probs(self, prefix: NDArray[np.int64]) -> NDArray[np.floating]:
         context = [START, *prefix[-self.trie.order :].tolist()]

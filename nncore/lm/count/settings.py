@@ -18,7 +18,7 @@ class CountSettings(TextSettings):
     )
     holdout: float = setting(
         Varying(0.05, "{}, and 0 for ARPA"),
-        "Share that a first, trial model leaves out, to set filter's line. 0 saves that time.",
+        "Share that is also scored as if it had not been counted, to set filter's line.",
         at_least=0,
         at_most=0.5,
     )

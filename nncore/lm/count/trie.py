@@ -47,6 +47,13 @@ class Level(NamedTuple):
         return cls(words, log10_probs, words[:0], log10_probs[:0])
 
 
+def log10_of(probabilities: NDArray[np.floating]) -> Floats:
+    """Rounding may have pushed a value just over 1. `np.log` is several times faster than `np.log10`."""
+    logs: Floats = np.log(probabilities, dtype=np.float32)
+    logs /= LN_10
+    return np.minimum(logs, 0, out=logs)
+
+
 class Trie:
     """Values are base-10 logs in float32, as in KenLM, so an ARPA file passes through unchanged."""
 
@@ -124,6 +131,10 @@ class Trie:
             raise IndexError("a word number is outside the vocabulary")
         kernels.score(self.tables, tokens, bool(bos), TileScratch.empty(), scores)
         return scores
+
+    def log_probs(self, tokens: NDArray[np.int64], bos: bool) -> NDArray[np.floating]:
+        """`score` in natural logs."""
+        return np.multiply(self.score(tokens, bos), LN_10, dtype=np.float64)
 
     def step(self, context: Sequence[int], word: int) -> tuple[float, int, int]:
         """log₁₀ P(word | context), the length of the n-gram that gave it, and how many words still matter.
