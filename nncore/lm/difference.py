@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nncore.lm.filtering.tuning import MAX_UNKNOWN_DIFFERENCE, NOISE_COST
 from nncore.lm.model import LanguageModel
 from nncore.lm.scoring import ScoredBlock
-from nncore.text.vocabulary import UNKNOWN, utf8
+from nncore.text.vocabulary import SPECIAL_WORDS, UNKNOWN, utf8
 
 
 def published_difference(own: ScoredBlock, other: ScoredBlock) -> NDArray[np.float64]:
@@ -36,5 +36,8 @@ class Difference:
         ends = np.cumsum([len(utf8(line.strip())) + 1 for line in own.block.sentences])
         sizes = np.diff(ends[own.block.last_sentences], prepend=0)
         is_noise = np.maximum(own.log_probs, other.log_probs) < -NOISE_COST * sizes
-        differences[is_noise | (own.tokens == own.block.sentence_counts)] = np.inf
+        is_word = own.sentences.tokens >= len(SPECIAL_WORDS)
+        is_word[own.sentences.unseen_positions] = True  # This leaves out only `</s>` and a literal `<unk>`.
+        is_empty = ~np.logical_or.reduceat(is_word, own.bounds[:-1]) & ~np.isnan(differences)
+        differences[is_noise | is_empty] = np.inf
         return differences

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.errors import InputError, SettingError
+from nncore.errors import InputError, SettingError, warn
 from nncore.io.atomic import PathLike
 from nncore.io.blocks import Block, Reading, read_records
 from nncore.io.jobs import Counts, identity_of, write_answers
@@ -26,7 +26,7 @@ from nncore.lm.results import NextWord, PerplexityReport, Score, TokenScore, Unn
 from nncore.lm.scoring import BlockScorer, ScoredBlock, TokenScorer, score_blocks
 from nncore.model import Model, class_of
 from nncore.text.array_types import Integers
-from nncore.text.corpus import first_blocks
+from nncore.text.corpus import encode_like, first_blocks
 from nncore.text.sentences import encode
 from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
@@ -36,6 +36,8 @@ from nncore_spec import Backend
 
 TABLE_BLOCK_SCALE = 4
 """Unnormalised scoring takes larger blocks, since reading text evicts its tables from the CPU's cache."""
+OPEN_SIZE = 5000
+"""If a vocabulary has over this many words, this many tokens of new text will hold one that it lacks."""
 UNSEEN_WORD = "\U0010fffd"
 """A private-use character, which not even a model of characters will know."""
 
@@ -224,21 +226,34 @@ class LanguageModel(Model, TokenScorer):
 
     def filter_rule(self, settings: FilterSettings, valid: Data | None, how: Reading) -> Rule:
         """What decides the `verdicts`, for a block at a time."""
-        calibration = self.calibration
         if settings.has_bounds:
             if valid is not None:
                 raise SettingError("valid sets the line when there is no bound; leave out one of them")
+            if self.spelling is None:
+                warn(
+                    "this old count model does not charge for spelling, so gibberish may pass; count it again"
+                )
             return Bounds(settings)
-        if valid is not None:
-            calibration = self.calibration_on(first_blocks(read_records(valid, how), MAX_CHARACTERS))
-            if calibration is None:
-                raise InputError(f"{name_of(valid)} has no words to set the filter's line by")
+        calibration = self.calibration if valid is None else self._calibration_from(valid, how)
         if calibration is None:
             raise SettingError(
                 "this model has no scores of held-out text to filter by; give clean text that it has not "
                 "seen as --valid, or give --max-perplexity"
             )
         return Resemblance(self.tokenizer, self.vocabulary, calibration, settings)
+
+    def _calibration_from(self, valid: Data, how: Reading) -> Calibration:
+        blocks = first_blocks(read_records(valid, how), MAX_CHARACTERS)
+        if (calibration := self.calibration_on(blocks)) is None:
+            raise InputError(f"{name_of(valid)} has no words to set the filter's line by")
+        tokens = encode_like(self.tokenizer, self.vocabulary, blocks)
+        is_open = min(len(tokens), len(self.vocabulary)) > OPEN_SIZE and not self.tokenizer.sentencepiece
+        if is_open and UNKNOWN not in tokens:
+            warn(
+                f"the model knows every word of {name_of(valid)}; if it was trained on that text, "
+                "the filter will keep almost nothing"
+            )
+        return calibration
 
     def scored_blocks(
         self, texts: Data, reading: Reading, bos: bool = True, eos: bool = True, unnormalised: bool = False

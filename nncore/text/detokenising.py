@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 
 CLOSERS, OPENERS, JOINERS = frozenset(".,;:!?%…।،؛؟、。"), frozenset("¿¡#$£¥„"), frozenset("-/@—–")
-QUOTES, IN_NUMBERS = frozenset("\"'"), frozenset(".,:")
+QUOTES = frozenset("\"'")
 
 
 def detokenise(tokens: Sequence[str]) -> str:
@@ -18,7 +18,7 @@ def detokenise(tokens: Sequence[str]) -> str:
     wants_space = False
     for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
         category = unicodedata.category(token) if len(token) == 1 else ""
-        if token in JOINERS or (token in IN_NUMBERS and before.isdigit() and after.isdigit()):
+        if token in JOINERS or _is_in_number(before, token, after):
             closes = opens = before[:1].isalnum() and after[:1].isalnum()
         elif token == "'" and token not in open_quotes and before.endswith("s"):
             closes, opens = True, False  # As in "the actors' lines".
@@ -35,3 +35,14 @@ def detokenise(tokens: Sequence[str]) -> str:
         parts.append(token)
         wants_space = not opens
     return "".join(parts)
+
+
+def _is_in_number(before: str, mark: str, after: str) -> bool:
+    """Whether a mark between two tokens is likelier to be part of one number than to end a clause.
+
+    >>> detokenise("In 2004 , 300 of 1 , 500 came at 10 : 30 , on days 1 , 2 and 3 . 1999 was worse".split())
+    'In 2004, 300 of 1,500 came at 10:30, on days 1, 2 and 3. 1999 was worse'
+    """
+    if not (before.isdigit() and after.isdigit() and len(before) <= 3):
+        return False
+    return len(after) == 3 if mark == "," else mark in (".", ":") and len(after) <= 3

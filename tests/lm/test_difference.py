@@ -84,6 +84,11 @@ def test_blank_lines_are_of_no_domain(tokenizer, other_tokenizer):
     assert [record.line for record in select(own, other, pool, keep=2)] == pool[1::2]
 
 
+def test_a_literal_unknown_is_not_a_word():
+    own, other = counted([*WANTED, *["<unk> <unk>"] * 9], "whitespace"), counted(UNWANTED, "whitespace")
+    assert differences(own, other, ["<unk> <unk>"]) == [math.inf]
+
+
 def test_text_with_no_order_in_it_is_not_noise_to_its_own_model():
     generator = random.Random(0)
     reads = ["".join(generator.choices("ACGT", k=60)) for _ in range(150)]

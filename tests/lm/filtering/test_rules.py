@@ -9,6 +9,7 @@ import pytest
 import nncore
 from nncore import CountModel, InputError, MixedModel, NncoreWarning, SettingError
 from tests.benchmarks.filtering import junk_like
+from tests.formats.test_stored_files import FOLDERS
 from tests.lm.filtering.prose import CLEAN, OTHERS, counted, records
 from tests.lm.tiny import train
 
@@ -124,6 +125,22 @@ def test_a_model_with_no_held_out_records_takes_valid():
         model.verdicts(OTHERS, valid=valid[:5])
     with pytest.raises(InputError, match="no words"):
         model.verdicts(OTHERS, valid=["", "<unk>"])
+
+
+def test_valid_that_was_trained_on_gets_a_warning():
+    lines = [f"{line} id{i} no{i}" for i, line in enumerate(CLEAN)]
+    with pytest.warns(NncoreWarning, match="knows every word"):
+        CountModel.estimate(lines, order=2, holdout=0).verdicts(OTHERS, valid=lines[:300])
+
+
+def test_a_bound_on_a_model_that_charges_no_spelling_gets_a_warning():
+    with pytest.warns(NncoreWarning, match="gibberish may pass"):
+        nncore.load(FOLDERS[0] / "count.nnc").verdicts(OTHERS, max_perplexity=100)
+
+
+def test_a_vocabulary_that_covers_the_training_text_does_not_tighten_the_line():
+    model = CountModel.estimate(CLEAN[:1000], order=3, like=CountModel.estimate(CLEAN[:1000], order=1))
+    assert kept_share(model, OTHERS) >= 0.9
 
 
 @pytest.mark.parametrize(
