@@ -26,11 +26,15 @@ TABLE_MLP: Recipe = {
     "hidden": (128, 128),
     "loss": "cross-entropy",
     "learning_rate": 0.004,
-    "bag_learning_rate": 0.03,
+    "bag_learning_rate": 0.4,
     "dropout": 0.3,
     "weight_decay": 0.1,
 }
 """For a table with little or no text. With more, the one hidden layer is at least as wide as these."""
+SHORT_TABLES, SHORT_TABLE_RATE = range(180, 3_000), 0.0012
+"""At the usual rate, a table with so many rows overfits within a few epochs. It may take more of them."""
+CATEGORY_TERMS, CATEGORY_BAG_RATE = 6, 0.01
+"""A text with fewer terms, which recur, is a few categories. Its rows move at almost every step."""
 MOST_BINS, ROWS_PER_BIN, MOST_BINNED_INPUTS = 32, 50, 1_024
 FEWEST_BINS = 4
 """A table that is too short or too wide for this many bins to a column gets none."""
@@ -88,7 +92,7 @@ EPOCHS = {
     "long text": EpochRange(90_000, 2.5, 4),
     "many labels": EpochRange(90_000, 2.5, 3),
     "table": EpochRange(750_000, 10, 60),
-    "table, linear model": EpochRange(750_000, 10, 200),
+    "table, learnt slowly": EpochRange(750_000, 10, 200),
 }
 
 
@@ -181,7 +185,9 @@ def with_defaults(changes: Mapping[str, Any], model: str, data: DataSummary, is_
 
 def _mlp_layers(data: DataSummary) -> Recipe:
     if data.is_tabular:
-        return TABLE_MLP
+        recipe = TABLE_MLP | ({"learning_rate": SHORT_TABLE_RATE} if data.examples in SHORT_TABLES else {})
+        are_categories = data.words_repeat and (data.terms or 0) < CATEGORY_TERMS
+        return recipe | ({"bag_learning_rate": CATEGORY_BAG_RATE} if are_categories else {})
     width = max(width for labels, width in TEXT_WIDTHS.items() if data.labels >= labels)
     hidden = max(width, *TABLE_MLP["hidden"]) if data.columns else width
     return {"hidden": (hidden,)} | ({"activation": "tanh"} if data.labels >= MANY_LABELS else {})
@@ -214,7 +220,8 @@ def _batch_size(data: DataSummary) -> int:
 
 def _epochs(data: DataSummary, model: str, batch_size: int, text_factor: float) -> float:
     if data.is_tabular:
-        examples, fewest, most = EPOCHS["table" if model == "mlp" else "table, linear model"]
+        is_slow = model != "mlp" or data.examples in SHORT_TABLES
+        examples, fewest, most = EPOCHS["table, learnt slowly" if is_slow else "table"]
         epochs = min(most, max(fewest, min(examples, MAX_NUMERIC_CELLS / data.columns) / data.examples))
         return max(epochs, MIN_TABLE_STEPS * batch_size / data.examples)
     kind = "many labels" if data.labels >= MANY_LABELS else "long text" if data.has_long_texts else "text"

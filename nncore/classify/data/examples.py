@@ -1,7 +1,7 @@
 """A block of examples, and how a batch of records becomes one."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import compress, islice
@@ -28,8 +28,8 @@ USUAL_SPELLINGS = {
     for spell in (str.lower, str.upper, str.title)
 }
 """Cells that are not numbers to Python, each with the number that it stands for."""
-USUAL_DECIMAL = {",": "point", ";": "unknown"}
-"""By the delimiter, until a cell shows the mark. Between semicolons, a point may as well mark thousands."""
+MANY_COMMAS = 20
+"""If more cells have three digits after their comma, and none has another count, it marks thousands."""
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,12 @@ class Examples:
 class CellReader:
     """Reads the chosen columns of one source. A bad record is rejected, and becomes an empty example."""
 
-    def __init__(self, columns: Columns, decimal: str, needs_label: bool) -> None:
+    def __init__(self, columns: Columns, trained_decimal: str, needs_label: bool) -> None:
         self._columns, self._needs_label = columns, needs_label
         self._known_labels = lru_cache(1 << 16, typed=True)(self._labels)
-        self._decimal = decimal
-        """Once a cell has shown which mark the file uses, it holds for the rest."""
+        self._shown_decimal, self._trained_decimal = str(columns.decimal), trained_decimal
+        self.decimal = "auto"
+        """The mark of the last batch. Once a cell has shown which the file uses, it holds for the rest."""
         self.label_types: set[type] = set()
         """The types of the labels' cells, or of their items if they are lists."""
 
@@ -142,16 +143,31 @@ class CellReader:
 
     def _read_numbers(self, batch: Batch, table: NDArray[np.float64]) -> None:
         columns = {name: self._cells(batch, name) for name in self._columns.number_columns}
-        if self._decimal == "auto":
-            self._decimal = next(
-                (mark for column in columns.values() for mark in _sure_marks(column)), "auto"
-            )
-        delimiter = batch.header.dialect["delimiter"] if isinstance(batch, TableBatch) else ""
-        decimal = USUAL_DECIMAL.get(delimiter, "auto") if self._decimal == "auto" else self._decimal
+        if self._shown_decimal == "auto":
+            marks = (mark for column in columns.values() for mark in _sure_marks(column))
+            self._shown_decimal = next(marks, "auto")
+        decimal = self._shown_decimal
+        self.decimal = decimal = (
+            self._likely_decimal(batch, columns.values()) if decimal == "auto" else decimal
+        )
         read = partial(cells.number_of, decimal=decimal)
         for index, (name, column) in enumerate(columns.items()):
             plain = self._plain_numbers(column, decimal)
             table[index] = _read_distinct(batch, name, column, read) if plain is None else plain
+
+    def _likely_decimal(self, batch: Batch, columns: Iterable[Any]) -> str:
+        """Where no cell shows the mark. Between semicolons, a point is as likely to mark thousands."""
+        delimiter = batch.header.dialect["delimiter"] if isinstance(batch, TableBatch) else None
+        if delimiter == ";":
+            return "unknown"
+        texts = (cell for column in columns if isinstance(column, list | tuple) for cell in column)
+        commas = sum(isinstance(cell, str) and "," in cell for cell in texts)
+        mark = self._trained_decimal
+        if mark == "auto" and (delimiter == "," or commas > MANY_COMMAS):
+            mark = "point"
+        if commas:  # Later cells must agree with how these are read.
+            self._shown_decimal = mark
+        return mark
 
     @staticmethod
     def _plain_numbers(column: Any, decimal: str) -> NDArray[np.float64] | None:

@@ -18,7 +18,7 @@ from nncore.classify.data.survey import header_of, in_order, read_ahead
 from nncore.classify.data.values import LABEL, Paired
 from nncore.errors import InputError, warn
 from nncore.io.batches import Batch, Origin
-from nncore.io.cells import LABEL_PREFIX, labels_of
+from nncore.io.cells import LABEL_PREFIX, MARKS, labels_of
 from nncore.io.frames import is_frame
 from nncore.io.names import TEXT, folded, listed
 from nncore.io.reading import in_python_terms, read_batches
@@ -133,6 +133,8 @@ class ExampleReader:
                 self.label_types |= reader.label_types
             if len(block := block.take(batch.good()) if self._labelled else block):
                 yield block
+        if reader is not None and reader.decimal in MARKS and self.columns.decimal == "auto":
+            self.columns = replace(self.columns, decimal=reader.decimal)  # type: ignore[arg-type]
         if reader is not None and batch.origin.is_read_ahead:
             batch.origin.finish()
 
@@ -146,7 +148,7 @@ class ExampleReader:
         if self._trained is None and ALL_OTHERS not in self._given.ignore_columns:
             self._known_names = set(map(folded, header.names))
         self._settle(columns)
-        return CellReader(columns, self._settings.decimal, self._needs_label)
+        return CellReader(columns, (self._trained or columns).decimal, self._needs_label)
 
     def _check_new_fields(self, batch: Batch) -> None:
         if self._known_names and (new := [n for n in batch.names if folded(n) not in self._known_names]):

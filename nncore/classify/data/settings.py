@@ -26,6 +26,7 @@ class Columns(Settings):
     category_columns: tuple[str, ...] = setting((), "The columns that hold categories, such as colours.")
     ignore_columns: tuple[str, ...] = setting((), "Columns to leave out; ... means all that are not named.")
     missing_values: tuple[str, ...] = setting((), "Cells that mean missing, beside empty, NA, null and ?.")
+    decimal: Literal["auto", "point", "comma"] = setting("auto", "The decimal mark of numbers.")
     day_first: bool = setting(False, "Read 03/04/2020 as 3 April. Default: only if other dates show that.")
     label_separator: str | None = setting(None, "What stands between several labels in one cell.")
     label_prefix: str = setting(LABEL_PREFIX, "What marks a label in plain lines. Default: __label__.")
@@ -62,5 +63,3 @@ class Columns(Settings):
 @dataclass(frozen=True, kw_only=True)
 class DataSettings(Columns, ReadSettings):
     """The columns, and what may differ from one file to the next."""
-
-    decimal: Literal["auto", "point", "comma"] = setting("auto", "The decimal mark of numbers.")

@@ -118,6 +118,15 @@ def test_thousands_and_currencies_in_a_file_with_commas(tmp_path):
     assert read(path)[1].ravel().tolist() == [1500, 950, -12_000]
 
 
+def test_many_commas_mark_thousands_and_a_model_remembers_its_decimal_mark():
+    with pytest.raises(InputError, match="may mark thousands"):
+        read([{"pay": "1,500", "label": "x"}])
+    for cells, expected in ([f"{i * 700:,}" for i in ROWS], 1500), (["0,5", "2"], 1.5):
+        columns, _ = read([{"pay": cell, "label": "x"} for cell in cells])
+        assert read([{"pay": "1,500"}], columns)[1].item() == expected
+        assert read([{"pay": "2.25"}], columns)[1].item() == 2.25
+
+
 def test_a_model_remembers_whether_the_day_comes_first():
     columns, days = read([{"day": cell, "label": "x"} for cell in ("03/04/2020", "25/04/2020")])
     assert np.diff(days.ravel()).tolist() == [22]
