@@ -101,9 +101,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _examples(self, X: Any, is_training: bool) -> Any:
         """X as nncore reads it. The columns of an array are called 1, 2 and so on."""
-        refuse_bare(X)
         if sparse.issparse(X):
             raise TypeError("TextClassifier takes raw texts, and not sparse features; see MLPClassifier")
+        refuse_bare(X)
         if is_training:
             for name in "n_features_in_", "feature_names_in_":
                 self.__dict__.pop(name, None)
