@@ -14,17 +14,23 @@ Preset: TypeAlias = Literal["fast", "default", "best", "lecture"]
 
 
 def from_preset(
-    preset: Preset, changes: Recipe, tokens: int | None = None, fine_tuning: bool = False
+    preset: Preset,
+    changes: Recipe,
+    tokens: int | None = None,
+    fine_tuning: bool = False,
+    line_length: float = 0,
 ) -> LanguageModelSettings:
     """A preset with some settings changed, for a corpus of that many tokens. `lecture` is never resized.
 
-    `fine_tuning` is for a net that has been trained already.
+    `fine_tuning` is for a net that has been trained already. `line_length` is the mean number of words.
     """
     if preset not in PRESETS:
         raise SettingError(f"preset must be one of {', '.join(PRESETS)}, not {preset!r}")
     recipe = PRESETS[preset]
     if tokens is not None and preset != "lecture":
         recipe = recipe | _sized(recipe, tokens)
+    if line_length > tuning.LONG_LINE_TOKENS and recipe.get("decays"):
+        recipe = recipe | tuning.LONG_LINES
     if tokens is not None and fine_tuning:
         recipe = recipe | _for_fine_tuning(recipe, tokens)
     return LanguageModelSettings.from_mapping(recipe | _implied(recipe, changes) | changes)

@@ -57,7 +57,8 @@ def train(
         vectors = warm_start.vectors_for(corpus, sources.vectors, changes.get("embedding_size"))
         changes = {**changes, "embedding_size": vectors.matrix.shape[1]}
     words = len(corpus.vocabulary)
-    settings = from_preset(preset, changes, len(corpus.tokens), fine_tuning=earlier is not None)
+    line_length = 0 if corpus.tokenizer.kind == "chars" else len(corpus.tokens) / max(1, corpus.counts[END])
+    settings = from_preset(preset, changes, len(corpus.tokens), earlier is not None, line_length)
     settings = training.with_resolved_precision(with_resolved_softmax(settings, words))
     pairs = None
     if settings.word_pairs and earlier is None:

@@ -48,6 +48,15 @@ def test_the_default_preset_follows_the_size_of_the_corpus(tokens, fine_tuning, 
     assert {name: getattr(settings, name) for name in expected} == expected
 
 
+@pytest.mark.parametrize(
+    ("words", "changes", "history"),
+    [(9, {}, 24), (60, {}, 64), (60, {"history": 7}, 7), (60, {"tokenizer": "chars"}, 24)],
+)
+def test_the_sums_reach_further_in_paragraphs(words, changes, history):
+    model = NeuralModel.train(["a b c " * (words // 3)] * 2, max_steps=1, backend="numpy", **changes)
+    assert model.settings.history == history
+
+
 def test_no_preset_repeats_a_declared_default():
     declared = asdict(LanguageModelSettings())
     for recipe in PRESETS.values():
