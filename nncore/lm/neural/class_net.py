@@ -46,8 +46,8 @@ def pair_layer(net: NgramNet) -> PairLayer | None:
     assert isinstance(net.input, DenseInput)
     if (pairs := net.input.pairs) is None:
         return None
-    weights = pairs.embedding.table, pairs.dense.weight, pairs.dense.bias
-    return PairLayer(pairs.known, TableLayer(*(tensor.array for tensor in weights), Memo()))
+    table = TableLayer(pairs.embedding.table.array, pairs.dense.weight.array, pairs.dense.bias.array, Memo())
+    return PairLayer(pairs.known, table)
 
 
 class ClassNet:

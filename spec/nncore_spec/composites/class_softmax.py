@@ -83,7 +83,7 @@ class ClassSoftmaxOps(QuantisedOps, OutputLayerOps):
 
     def _with_class_codes(self, output: ClassSoftmax) -> tuple[Array, Array]:
         """Each word's class in bits and their complements, and its weights with −`RULED_OUT` for each 0."""
-        count, columns = output.classes.bias.shape[0], []
+        count, columns = output.classes.bias.shape[0], list[Array]()
         rest = self._column(self.gather(self.arange(count), output.class_of))
         for place in reversed(range(count.bit_length())):
             bit = self.less((1 << place) - 1, rest)
