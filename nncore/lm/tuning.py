@@ -73,6 +73,8 @@ MORE_EPOCHS_POWER, MAX_EPOCH_FACTOR = -0.25, 4
 FEWER_EPOCHS_TOKENS, FEWER_EPOCHS_POWER = 4_000_000, -0.5
 """This power applies to the size as a multiple of `FEWER_EPOCHS_TOKENS`."""
 WEIGHT_DECAY_RANGE = 0.01, 1
+MODEST_TOKENS, MODEST_CORPUS = 500_000, {"initial_embeddings": "random", "learning_rate": 0.006}
+"""On less text, embeddings that start from its counts make the net overfit."""
 SMALL_TOKENS, SMALL_CORPUS = 50_000, {"input_dropout": 0.3}
 LARGE_TOKENS, LARGE_CORPUS = 1_500_000, {"samples": 1024}
 HUGE_TOKENS, HUGE_BATCH_SIZE, HUGE_RATE_FACTOR = 5_000_000, 2048, 0.8

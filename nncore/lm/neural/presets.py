@@ -64,6 +64,8 @@ def _sized(recipe: Recipe, tokens: int) -> Recipe:
     )
     epochs = max(1, round(recipe["epochs"] * epoch_factor))
     sized = {"batch_size": batch_size, "epochs": epochs, "weight_decay": round(weight_decay, 3)}
+    if tokens < tuning.MODEST_TOKENS:
+        sized |= tuning.MODEST_CORPUS
     if tokens < tuning.SMALL_TOKENS:
         sized |= tuning.SMALL_CORPUS
     if tokens > tuning.LARGE_TOKENS:

@@ -36,10 +36,12 @@ def test_help_gives_the_default_of_every_run_or_says_that_the_preset_decides(cap
     ("tokens", "fine_tuning", "expected"),
     [
         (10_000, False, {"batch_size": 64, "epochs": 6, "weight_decay": 1, "input_dropout": 0.3}),
+        (200_000, False, {"initial_embeddings": "random"}),
+        (10**6, False, {"initial_embeddings": "counts"}),
         (10**6, False, {"batch_size": 512, "epochs": 2, "weight_decay": 0.12, "samples": 512}),
         (2 * 10**6, False, {"samples": 1024, "optimiser": "adamw", "min_count": 1}),
         (10**7, False, {"epochs": 1, "optimiser": "sparse-muon", "min_count": 2, "learning_rate": 0.004}),
-        (10, True, {"epochs": 2, "learning_rate": 0.00025, "weight_decay": 0.01}),
+        (10, True, {"epochs": 2, "learning_rate": 0.0003, "weight_decay": 0.01}),
         (10**6, True, {"learning_rate": 0.0025, "weight_decay": 0.12}),
     ],
 )
