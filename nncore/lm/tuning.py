@@ -65,6 +65,8 @@ DOCUMENT: Recipe = {"decays": (0.7, 0.93, 0.985), "history": 100}
 """With `document`, the decayed sums reach further back."""
 LONG_LINE_TOKENS, LONG_LINES = 45, {"decays": (0.7, 0.975), "history": 64}
 """So do they where the mean line has more words than this, as a paragraph does."""
+LONG_LINE_WEIGHT_DECAY = 0.23
+"""The least that a preset then has before it is resized, since the longer reach helps the net to overfit."""
 
 # Resizing a preset. A power applies to the corpus's size, as a multiple of `TUNED_TOKENS`.
 

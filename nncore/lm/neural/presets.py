@@ -27,10 +27,11 @@ def from_preset(
     if preset not in PRESETS:
         raise SettingError(f"preset must be one of {', '.join(PRESETS)}, not {preset!r}")
     recipe = PRESETS[preset]
-    if tokens is not None and preset != "lecture":
-        recipe = recipe | _sized(recipe, tokens)
     if line_length > tuning.LONG_LINE_TOKENS and recipe.get("decays"):
         recipe = recipe | tuning.LONG_LINES
+        recipe["weight_decay"] = max(recipe["weight_decay"], tuning.LONG_LINE_WEIGHT_DECAY)
+    if tokens is not None and preset != "lecture":
+        recipe = recipe | _sized(recipe, tokens)
     if tokens is not None and fine_tuning:
         recipe = recipe | _for_fine_tuning(recipe, tokens)
     return LanguageModelSettings.from_mapping(recipe | _implied(recipe, changes) | changes)
