@@ -108,7 +108,9 @@ def select(
     data: DataArgument,
     max_difference: Annotated[
         float | None,
-        typer.Option(metavar="D", help="The highest difference to keep. Default: 0, unless --keep."),
+        typer.Option(
+            metavar="D", help="The highest difference to keep. Default: 0, or more for a small IN_DOMAIN."
+        ),
     ] = None,
     keep: Annotated[
         int | None, typer.Option(metavar="N", help="Keep the N with the lowest difference.")

@@ -6,10 +6,12 @@
   costs both models over `NOISE_COST` nats a byte, or that has no words, has an infinite difference.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.lm.filtering.tuning import MAX_UNKNOWN_DIFFERENCE, NOISE_COST
+from nncore.lm.filtering.tuning import MAX_UNKNOWN_DIFFERENCE, NOISE_COST, SIZE_ALLOWANCE
 from nncore.lm.model import LanguageModel
 from nncore.lm.scoring import ScoredBlock
 from nncore.text.vocabulary import SPECIAL_WORDS, UNKNOWN, utf8
@@ -18,6 +20,15 @@ from nncore.text.vocabulary import SPECIAL_WORDS, UNKNOWN, utf8
 def published_difference(own: ScoredBlock, other: ScoredBlock) -> NDArray[np.float64]:
     """(records,) in nats for each of the in-domain model's tokens. It is NaN for a skipped record."""
     return (other.log_probs - own.log_probs) / np.maximum(own.tokens, 1)
+
+
+def size_allowance(in_domain: LanguageModel, general: LanguageModel) -> float:
+    """The default bound on the difference. It is above 0 if the general model leads by having more text."""
+    if not 0 < in_domain.training_tokens < general.training_tokens:
+        return 0
+    return SIZE_ALLOWANCE * (
+        1 / math.sqrt(in_domain.training_tokens) - 1 / math.sqrt(general.training_tokens)
+    )
 
 
 class Difference:

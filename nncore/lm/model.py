@@ -4,6 +4,7 @@ import math
 import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple, Self, cast
@@ -70,6 +71,8 @@ class LanguageModel(Model, TokenScorer):
     backend: Backend | None = None
     calibration: Calibration | None = None
     """How held-out records score, if any were held out."""
+    training_tokens: int = 0
+    """The size of its training text. It is 0 if that is not known, as for ARPA, a mixture or fine-tuning."""
 
     @classmethod
     def train(cls, corpus: Data, valid: Data | None = None, **options: Any) -> Any:
@@ -90,19 +93,23 @@ class LanguageModel(Model, TokenScorer):
 
     @abstractmethod
     def _contents(self) -> Contents:
-        """`contents`, without the calibration."""
+        """`contents`, without the calibration and `training_tokens`."""
 
     @classmethod
     @abstractmethod
     def _from_contents(cls, contents: Contents) -> Self: ...
 
     def contents(self) -> Contents:
-        return self._contents() if self.calibration is None else self.calibration.added_to(self._contents())
+        contents = self._contents()
+        if self.training_tokens:
+            contents = replace(contents, header=contents.header | {"training_tokens": self.training_tokens})
+        return contents if self.calibration is None else self.calibration.added_to(contents)
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
         model = cls._from_contents(contents)
         model.calibration = Calibration.from_contents(contents, len(model.vocabulary))
+        model.training_tokens = max(0, int(contents.header.get("training_tokens", 0)))
         return model
 
     def calibration_on(self, blocks: Sequence[Block], counts: Integers | None = None) -> Calibration | None:

@@ -11,7 +11,7 @@ from nncore.io.blocks import Reading, read_records
 from nncore.io.fields import Answer, Tally
 from nncore.io.sources import Data
 from nncore.io.writers import as_json_objects
-from nncore.lm.difference import Difference, published_difference
+from nncore.lm.difference import Difference, published_difference, size_allowance
 from nncore.lm.model import LanguageModel
 from nncore.lm.scoring import score_blocks
 from nncore.text.spelling import SpellingModel
@@ -37,9 +37,10 @@ def select(
 ) -> Iterator[Selected]:
     """The records whose difference is at most `max_difference`, or the `keep` lowest, in their own order.
 
-    With neither, `max_difference` is 0. Both models' scores are divided by the in-domain model's number of
-    tokens, so their tokenizers may differ. Only `keep` needs memory, for the records that it keeps.
-    `plain` leaves out the two corrections that `lm/difference.py` describes.
+    With neither, `max_difference` is 0, plus an allowance if the in-domain model had less text. Both models'
+    scores are divided by the in-domain model's number of tokens, so their tokenizers may differ. Only `keep`
+    needs memory, for the records that it keeps. `plain` leaves out that allowance, and the two corrections
+    that `lm/difference.py` describes.
     """
     how = Reading(**reading)
     answers = selected_records(in_domain, general, texts, how, max_difference, keep, unnormalised, plain)
@@ -60,7 +61,7 @@ def selected_records(
     if keep is not None and keep < 1:
         raise SettingError(f"keep must be at least 1, not {keep}")
     if max_difference is None:
-        max_difference = 0 if keep is None else np.inf
+        max_difference = np.inf if keep else 0 if plain else size_allowance(in_domain, general)
     elif np.isnan(max_difference):
         raise SettingError("max_difference must be a number")
     limit = max_difference

@@ -16,6 +16,7 @@ import typer
 
 from nncore import CountModel, LanguageModel
 from nncore.io.lines import read_lines
+from nncore.lm.difference import size_allowance
 from nncore.lm.selection import select
 
 app = typer.Typer(add_completion=False)
@@ -114,9 +115,12 @@ def selection(
             in_domain = train(own[600 : 600 + size])
             records = select(in_domain, general, pool + junk, max_difference=np.inf, plain=plain)
             differences, of_junk = np.split(np.array([record.difference for record in records]), [len(pool)])
-            kept, lowest = differences <= 0, differences.argsort()[:300]
+            bound = 0 if plain else size_allowance(in_domain, general)
+            kept, lowest = differences <= bound, differences.argsort()[:300]
             precision = kept[:300].sum() / max(1, kept.sum())
-            found[size].append((precision, kept[:300].mean(), np.mean(lowest < 300), np.mean(of_junk <= 0)))
+            found[size].append(
+                (precision, kept[:300].mean(), np.mean(lowest < 300), np.mean(of_junk <= bound))
+            )
     for size, rows in found.items():
         precision, recall, ranked, junk = np.mean(rows, 0)
         print(

@@ -5,7 +5,9 @@ import string
 
 import pytest
 
+import nncore
 from nncore import CountModel
+from nncore.lm.difference import size_allowance
 from nncore.lm.selection import select
 from tests.lm.tiny import train
 
@@ -82,6 +84,17 @@ def test_blank_lines_are_of_no_domain(tokenizer, other_tokenizer):
     pool = ["", WANTED[0], "  ", UNWANTED[0]]
     assert all(record.line.strip() for record in select(own, other, pool))
     assert [record.line for record in select(own, other, pool, keep=2)] == pool[1::2]
+
+
+def test_the_default_bound_allows_for_a_small_in_domain_model(tmp_path):
+    counted(lines_of(0, 25), "whitespace").save(tmp_path / "own.nnc")
+    own, other = nncore.load(tmp_path / "own.nnc"), counted(mixed_lines(1000, seed=20), "whitespace")
+    bound, found = 20 / math.sqrt(25 * 13) - 20 / math.sqrt(1000 * 13), differences(own, other, WANTED)
+    kept = [record.difference for record in select(own, other, WANTED)]
+    assert kept == [difference for difference in found if difference <= bound]
+    assert max(kept) > 0
+    assert all(record.difference <= 0 for record in select(own, other, WANTED, plain=True))
+    assert size_allowance(other, own) == 0
 
 
 def test_a_literal_unknown_is_not_a_word():

@@ -112,6 +112,7 @@ class CountModel(LanguageModel):
         left_out = LeftOut(sample.every_copy(corpus.tokens), corpus.counts) if sample else None
         trie, discounts = estimate(corpus.tokens, len(vocabulary), settings.order, settings.prune, left_out)
         model = cls(settings, corpus.tokenizer, vocabulary, trie, _spelling_of(vocabulary), discounts)
+        model.training_tokens = len(corpus.tokens)
         if left_out is not None:
             min_count = settings.min_count if raw.fixed_vocabulary is None else 1
             model.calibration = left_out.calibration(model, records, min_count)

@@ -21,5 +21,7 @@ REPEATED_RUN = {"whitespace": 5, "words": 5, "sentencepiece": 10, "chars": 25}
 
 MAX_UNKNOWN_DIFFERENCE = 3.0
 """In selection, the most nats that a word counts for either way, if one of the models does not know it."""
+SIZE_ALLOWANCE = 20.0
+"""A model of n tokens is taken to lose this over √n, in nats a token, for want of more text."""
 NOISE_COST = 3.0
 """In nats for each byte. Random letters cost any model at least log 26, or 3.3; English costs half that."""

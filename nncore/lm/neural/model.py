@@ -89,6 +89,7 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
         model = cls(parts)
         # Text for fine-tuning may be too short to tell the words' frequencies.
         model.calibration = model.calibration_on(read.held_out_records, None if start_from else read.counts)
+        model.training_tokens = 0 if start_from else len(read.tokens)
         return model
 
     def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
