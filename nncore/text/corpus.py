@@ -1,6 +1,5 @@
 """Reads training text once, into one array of word numbers in which `</s>` ends each sentence."""
 
-import heapq
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -255,13 +254,15 @@ def _commonest(
     if settings.max_vocabulary is None and len(candidates) > MAX_VOCABULARY:
         raise InputError(f"{name} gives over {MAX_VOCABULARY:,} words; set min_count or max_vocabulary")
     size = min(len(candidates), (settings.max_vocabulary or MAX_VOCABULARY) - len(SPECIAL_WORDS))
-    candidates = candidates[counts[candidates] >= np.partition(counts[candidates], -size)[-size]]
+    least = np.partition(counts[candidates], -size)[-size]
+    above, tied = candidates[counts[candidates] > least], candidates[counts[candidates] == least]
+    count_of = dict(zip(_words(table, above), counts[above].tolist(), strict=True))
+    ranked = sorted(sorted(count_of), key=count_of.__getitem__, reverse=True)
     # Millions of rare words can tie for the last places, so they are spelt out a part at a time.
-    parts = np.array_split(candidates, len(candidates) // MAX_SEEN_WORDS + 1)
-    ranks = (
-        rank for part in parts for rank in zip((-counts[part]).tolist(), _words(table, part), strict=True)
-    )
-    return Vocabulary(word for _, word in heapq.nsmallest(size, ranks))
+    last: list[str] = []
+    for part in np.array_split(tied, len(tied) // MAX_SEEN_WORDS + 1):
+        last = sorted(last + _words(table, part))[: size - len(ranked)]
+    return Vocabulary(ranked + last)
 
 
 def _words(table: WordTable, numbers: NDArray[np.intp]) -> list[str]:
