@@ -80,10 +80,13 @@ class Sample:
     def layout(self, name: str, given: Columns, stored: Columns, known_tags: Container[str] | None) -> Layout:
         """With `known_tags`, the tags are to be written, and no column of other values may be lost."""
         word = self._chosen(name, given.word_column, stored.word_column, WORD_NAMES, range(self.width))
-        word = int(self.is_numbered) if word is None else word
+        has_tags_first = self.width == 2 and self._marks_spans(0) and not self._marks_spans(1)
+        word = int(self.is_numbered or has_tags_first) if word is None else word
         others = [column for column in range(self.width + (known_tags is not None)) if column != word]
         tag = self._chosen(name, given.tag_column, stored.tag_column, TAG_NAMES, others)
-        if tag is None or (given.tag_column is None and not self.names and tag < word):
+        if has_tags_first and word == 1 and given.tag_column is None:
+            tag = 0
+        elif tag is None or (given.tag_column is None and not self.names and tag < word):
             tag = self._guessed_tag(word, is_written=known_tags is not None)
         if known_tags is None and tag == self.width:
             raise InputError(f"{name} has no column of tags after its words")
@@ -93,7 +96,7 @@ class Sample:
         header = (
             next(line for line in self._lines if cells_of(line) == self._top) if self.has_header else None
         )
-        return Layout(self.width, word, tag, self.is_numbered, header)
+        return Layout(self.width, word, tag, self.is_numbered and word > 0, header)
 
     def _chosen(
         self, name: str, given: str | None, stored: str | None, usual: Sequence[str], allowed: Sequence[int]
@@ -110,10 +113,13 @@ class Sample:
     def _guessed_tag(self, word: int, is_written: bool) -> int:
         """A column of span tags, or else the last. In numbered files, notes and inner spans come later."""
         later = range(word + 1, self.width)
-        found = [column for column in later if self._share(column, is_span_tag) > 0.9]
+        found = [column for column in later if self._marks_spans(column)]
         if is_written and not found:
             found = [column for column in later if self._share(column, BLANKS.__contains__) == 1]
         return found[0 if self.is_numbered else -1] if found else max(later, default=self.width)
+
+    def _marks_spans(self, column: int) -> bool:
+        return self._share(column, is_span_tag) > 0.9
 
     def _holds(self, column: int, tags: Container[str]) -> bool:
         """Whether a column holds mostly these tags, or is left blank for them."""
@@ -151,7 +157,7 @@ def read_sentences(batches: Iterable[Batch], layout: Layout) -> Iterator[tuple[l
         sentences = []
         for index, line in enumerate(batch.lines or ()):
             lines.append(line)
-            if not line.strip("\t "):
+            if not line.strip("\t ") or line.startswith(DOCUMENT_START):
                 if index in batch.skipped:  # It could not be decoded.
                     is_bad = True
                     continue
@@ -166,26 +172,29 @@ def _parsed(first_number: int, lines: list[str], layout: Layout, batch: Batch) -
     """The sentence, or none if it is bad and may be skipped."""
     width, word, tag, is_numbered, header = layout
     sentence = _, _, places, words, tags = Sentence(first_number, lines, [], [], [])
+    number, has_tabs = 0, any("\t" in line for line in lines)
     for place, line in enumerate(lines if lines[-1].strip("\t ") else lines[:-1]):
         cells = _row(line, width)
         if line[0] == "#":  # It may as well be a hashtag, or the word # itself.
-            is_misfit = len(cells) != width and line[1:2] == " "
+            is_misfit = line[1:2] == " " and (len(cells) != width or (has_tabs and "\t" not in line))
             if is_numbered or (not words and (is_misfit or COMMENT.match(line))):
                 continue
         if line == header or line.startswith(DOCUMENT_START):
             continue
         if len(cells) != width:
             problem = f"has {len(cells)} column{'s' * (len(cells) > 1)}, and the other rows have {width}"
-        elif is_numbered and not cells[0].isdigit():
+        elif is_numbered and not cells[0].isdecimal():
             if WORD_ID.fullmatch(cells[0]):
                 continue
             problem = "does not begin with its word's number, as the other rows do"
-        elif not cells[word] or (tag < width and not cells[tag]):
+        elif is_numbered and number > (number := int(cells[0])):
+            problem = "starts its words' numbers again, with no blank line before it"
+        elif not cells[word] or (tag < width and not cells[tag].strip(" ")):
             problem = "has an empty cell for its word or its tag"
         else:
             places.append(place)
-            words.append(cells[word])
-            tags.append(cells[tag] if tag < width else "")
+            words.append(cells[word].strip(" ") or cells[word])
+            tags.append(cells[tag].strip(" ") if tag < width else "")
             continue
         batch.origin.report(
             InputError(f"{batch.source.name}, line {first_number + place} {problem}: {shown(line)}")

@@ -1,5 +1,6 @@
 """Tagged sentences for training, held as numbers."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -19,6 +20,7 @@ from nncore.text.ragged import GrowingRagged, Ragged
 from nncore.text.vocabulary import from_utf8
 
 MAX_TAGS = 20_000
+MISSPELT_START = re.compile(r"B[_.:].+|b[-_].+|.+[-_]B")
 
 
 class Numbering(dict[str, int]):
@@ -103,6 +105,9 @@ class TaggedCorpus:
             )
         if scheme == "auto" and all(map(str.isdecimal, names)):
             warn("the tags are numbers, so they mark no spans; give their names with --tag-names")
+        starts = list(filter(MISSPELT_START.fullmatch, names))
+        if scheme == "auto" and odd and starts and "O" in map(str.upper, names):
+            warn(f"tags such as {shown(starts[0])} mark no spans; for that, write them like B-PER and I-PER")
         scheme = scheme_of(self.tags, names) if scheme == "auto" else scheme
         labels = sorted(names, key=int if self.has_numbers else str) if scheme == "plain" else types_of(names)
         return TagSet(scheme, labels, self.has_numbers)

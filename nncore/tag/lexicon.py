@@ -81,8 +81,8 @@ class Lexicon:
         totals = np.bincount(everything.add(self._keys), np.repeat(counts, np.diff(self._offsets)))
         return everything.keys[totals >= min_count]
 
-    def tables(self, seen: Integers, summed: bool = False) -> Tables:
-        """`seen` is (n, 3): a word, a class, and how often they went together. See `Tables.summed_words`."""
+    def tables(self, seen: Integers) -> Tables:
+        """`seen` is (n, 3): a word, a class, and how often they went together."""
         words, classes, counts = seen.T
         forms = np.append(words, self._lower_forms[words])
         pairs, places = np.unique(forms * self.classes + np.tile(classes, 2), return_inverse=True)
@@ -93,7 +93,7 @@ class Lexicon:
         listed = listed.keeping(listed.positions() < MAX_CLASSES)
         dictionary = Dictionary(listed.offsets, classes[listed.ids], np.sqrt(shares[listed.ids], dtype="f4"))
         arrays = self.features.arrays, self._forms.arrays
-        return Tables(alphabet(), *arrays, dictionary, self.classes, len(self.words) if summed else 0)
+        return Tables(alphabet(), *arrays, dictionary, self.classes, summed_words=0)
 
 
 def empty_bags(words: int) -> Bags:

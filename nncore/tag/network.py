@@ -40,9 +40,7 @@ def windows_of(sentences: Integers) -> Integers:
     """
     places, windows = np.arange(sentences.shape[-1]), np.zeros((*sentences.shape, 3), np.int64)
     joined = sentences[..., 1:] == sentences[..., :-1]
-    windows[..., 1:, 0], windows[..., 1], windows[..., :-1, 2] = (
-        joined * places[:-1],
-        places,
-        joined * places[1:],
-    )
+    windows[..., 1:, 0] = joined * places[:-1]
+    windows[..., 1] = places
+    windows[..., :-1, 2] = joined * places[1:]
     return windows

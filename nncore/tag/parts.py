@@ -66,10 +66,8 @@ class TaggerParts(Model):
         settings, labels = TaggerSettings.from_mapping(header["settings"]), header["labels"]
         if not (isinstance(labels, list) and labels and all(isinstance(label, str) for label in labels)):
             raise ValueError("the labels are not a list of names")
-        tag_set, words = (
-            TagSet(settings.scheme, labels, bool(header.get("has_numbers"))),
-            from_utf8(arrays["words"].tobytes()).split("\n")[:-1],
-        )
+        tag_set = TagSet(settings.scheme, labels, bool(header.get("has_numbers")))
+        words = from_utf8(arrays["words"].tobytes()).split("\n")[:-1]
         keys, seen, weights = arrays["features"], arrays["seen"], contents.section("weights")
         dtypes = keys.dtype.name, seen.dtype.name, weights[TABLE].dtype.name
         if dtypes != ("uint64", "int64", "float16") or keys.ndim != 1 or seen.shape[1:] != (3,):

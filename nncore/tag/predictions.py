@@ -21,7 +21,7 @@ class Predictions:
     def __init__(
         self, tagger: Tagger, sources: Sequence[Source], settings: DataSettings, prefix: str, as_json: bool
     ) -> None:
-        self._as_json = as_json
+        self._as_json, self._has_several = as_json, len(sources) > 1
         self._tagger, self._reader = tagger, Reader(settings, tagger.columns, set(tagger.tag_set.names))
         self._opened: dict[Source, Iterator[Block]] = {}
         first: list[Block] = []
@@ -60,4 +60,6 @@ class Predictions:
             printed = "".join(
                 one.filled(map(str, next(rest)) if one.words else (), block.layout) for one in block.sentences
             )
+            if self._has_several and block.sentences and block.sentences[-1].lines[-1].strip():
+                printed += "\n"  # Or the next file's first sentence would join this one.
         return Answer(block.batch, values=[tags], printed=printed)

@@ -100,7 +100,11 @@ class Reader:
         worded = [sentence for sentence in sentences if sentence.words]
         words, numbers = [found.words for found in worded], [found.first_number for found in worded]
         batch = ColumnBatch(lines.origin, numbers, {TOKENS: words}, before_pause=lines.before_pause)
-        return Block(batch, words, [found.tags for found in worded], None, sentences, layout)
+        tags = [found.tags for found in worded]
+        if names := self.settings.tag_names or self.stored.tag_names:
+            named = {str(number): name for number, name in enumerate(names)}
+            tags = [[named.get(tag, tag) for tag in own] for own in tags]
+        return Block(batch, words, tags, None, sentences, layout)
 
     def _records(self, batch: Batch) -> Block:
         given, stored, is_labelled = self.settings, self.stored, self.known_tags is None

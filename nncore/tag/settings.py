@@ -7,8 +7,7 @@ from typing import Literal, Self, TypeAlias
 from nncore.io.formats import Format
 from nncore.io.reading import ReadSettings
 from nncore.nn import Module
-from nncore.optim import Group
-from nncore.optim.rules import PlainSGD
+from nncore.optim import Group, PlainSGD
 from nncore.settings import Settings, Varying, override, setting
 from nncore.training import TrainingSettings
 

@@ -1,7 +1,7 @@
 """A trained tagger of words and spans."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
@@ -11,6 +11,7 @@ import numpy as np
 
 from nncore.errors import InputError, warn
 from nncore.io.cells import shown
+from nncore.io.frames import is_frame
 from nncore.io.sources import Data, name_of
 from nncore.registry import use_backend
 from nncore.tag.inference import SIZES, Predictor
@@ -102,6 +103,8 @@ class Tagger(TaggerParts):
         self.warm_up()
         if isinstance(texts, str):
             raise TypeError("a bare string is ambiguous here: pass a list such as [text]")
+        if is_frame(texts) or isinstance(texts, Mapping):  # Its columns' names would be taken for the texts.
+            raise TypeError('pass the column of texts, such as table["text"], and not the whole table')
         return [spans for block in _in_blocks(texts, BLOCK_TEXTS) for spans in self._spans(block)]
 
     def evaluate(self, data: Data, **options: Any) -> TagEvaluation:
@@ -146,11 +149,10 @@ class Tagger(TaggerParts):
         return replace(self.settings, seed=0), len(self.tag_set)
 
     def _exercise(self) -> None:
-        if self.backend.implements(
-            "top_k"
-        ):  # Otherwise it has no kernels to choose between, and may be slow.
-            for size in SIZES:
-                self._predictor.predict([["a"] * (size - 1)])
+        if not self.backend.implements("top_k"):  # It has no kernels to choose between, and may be slow.
+            return
+        for size in SIZES:
+            self._predictor.predict([["a"] * (size - 1)])
 
     @shared_property
     def _predictor(self) -> Predictor:

@@ -5,20 +5,26 @@ from typing import TypeAlias
 
 import regex
 
+from nncore.io.unicode import composed
+
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-LETTERS = rf"[^\W{UNSPACED}]+"
+LETTER = rf"[^\W{UNSPACED}]"
 PATTERN = r"""
-    (?:https?://|www\.)\S*[\w/]
-  | (?<![\w.+-])[\w.+-]++@\w[\w-]*(?:\.\w[\w-]*)+
+    (?:https?://|www\.)[^\s{unspaced}\u3000-\u303f\uff00-\uffef]*(?![{unspaced}])[\w/]
+  | (?<!{letter}|[.+-])(?:{letter}|[.+-])++@{letters}(?:-+{letters})*(?:\.{letters}(?:-+{letters})*)+
   | (?<!\w)[@\#]{letters}
-  | \d+(?:[.,:/]\d+)+
+  | \d+(?:[.,:/٫٬]\d+)+
   | (?:\p{{L}}\.){{2,}}
   | (?P<word>{letters}(?:[{joiners}]{letters})*)(?P<stop>\.(?!\.))?
-  | (?P<unspaced>[{unspaced}]+)
+  | (?P<unspaced>(?:[{unspaced}]\p{{M}}*)+)
   | [.!?]+ | -+ | [:;]-?[()DP](?!\w)
   | (?![\s\ufeff])\X
 """
 FULL_STOPS = frozenset(".!?…。！？।؟")
+CLOSERS = frozenset("\"'’”»«“)]）」』")
+"""Straight after a full stop, these still belong to its sentence."""
+LINE_ENDS = frozenset("\n\r\f\x85\u2028\u2029")
+GRAPHEME = regex.compile(r"\X")
 APOSTROPHE = regex.compile("['’]")
 MAX_PIECE = 16
 """The longest word that is looked for in text without spaces."""
@@ -42,23 +48,25 @@ class WordSplitter:
         hyphenated = sum(count for word, count in counts.items() if "-" in word[1:-1] and word[-1].isalpha())
         joiners = "'’" + r"\-" * (2 * hyphenated >= counts.get("-", 0))
         self._pattern = regex.compile(
-            PATTERN.format(letters=LETTERS, joiners=joiners, unspaced=UNSPACED), regex.X
+            PATTERN.format(letter=LETTER, letters=f"{LETTER}+", joiners=joiners, unspaced=UNSPACED), regex.X
         )
 
     def sentences(self, text: str) -> list[list[Token]]:
-        """A sentence ends at a line's end, and at a full stop that no lower-case letter follows."""
+        """A sentence ends at a line's end, and at a full stop with no initial before or lower case after."""
         sentences: list[list[Token]] = []
-        end, follows_stop = 0, False
+        end, follows_stop, follows_initial = 0, False, False
         for token in self._tokens(text):
             first, gap = text[token[0]], text[end : token[0]]
             if (
                 not sentences
-                or "\n" in gap
+                or not LINE_ENDS.isdisjoint(gap)
                 or (follows_stop and not first.islower() and (gap or first.isalpha()))
             ):
                 sentences.append([])
             sentences[-1].append(token)
-            end, follows_stop = token[1], first in FULL_STOPS
+            is_stop = first in FULL_STOPS and not (follows_initial and first == ".")
+            follows_stop = is_stop or (follows_stop and not gap and first in CLOSERS)
+            end, follows_initial = token[1], token[1] - token[0] == 1 and first.isupper()
         return sentences
 
     def _tokens(self, text: str) -> Iterator[Token]:
@@ -86,11 +94,13 @@ class WordSplitter:
         return [(start, stop)] if cut == stop else [(start, cut), (cut, stop)]
 
     def _longest_matches(self, text: str, start: int, stop: int) -> Iterator[Token]:
-        while start < stop:
-            ends = range(min(stop, start + MAX_PIECE), start, -1)
-            end = next((end for end in ends if text[start:end] in self._counts), start + 1)
-            yield start, end
-            start = end
+        """No cut parts a letter from its marks."""
+        cuts, first = [start, *(found.end() for found in GRAPHEME.finditer(text, start, stop))], 0
+        while first < len(cuts) - 1:
+            ends = range(min(len(cuts) - 1, first + MAX_PIECE), first, -1)
+            end = next((end for end in ends if self._count(text[cuts[first] : cuts[end]])), first + 1)
+            yield cuts[first], cuts[end]
+            first = end
 
     def _count(self, word: str) -> int:
-        return self._counts.get(word, 0)
+        return self._counts.get(composed(word), 0)

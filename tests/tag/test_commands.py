@@ -106,3 +106,9 @@ def test_a_mistyped_tag_names_its_line(run):
 
 def test_an_empty_input_gives_an_empty_output(run):
     assert run("predict", "names.nnc", "in").out == ""
+
+
+def test_files_with_no_last_blank_line_stay_apart(run, tmp_path):
+    assert run("predict", "names.nnc", "in", text="Ada\tO").out == "Ada\tB-PER\n"
+    (tmp_path / "more").write_text("Ada\tO")
+    assert run("predict", "names.nnc", "in", "more", text="Ada\tO").out == "Ada\tB-PER\n\n" * 2

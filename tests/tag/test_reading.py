@@ -42,6 +42,10 @@ FILES = {
     "MultiCoNER": (columns("{word} _ _ {name}", head="# id 5f\tdomain=en\n"), {}, NAMES),
     "WNUT": (columns("{word}\t{name}").replace("\n\n", "\n\t\n"), {}, NAMES),
     "tags first": (columns("{name}\t{word}"), {"word_column": 2, "tag_column": 1}, NAMES),
+    "MIT's movies": (columns("{name}\t{word}"), {}, NAMES),
+    "spaces beside tabs": (columns("{word} \t {name}"), {}, NAMES),
+    "plain comments": (columns("{word}\t{name}", head="# sentence\n"), {}, NAMES),
+    "documents alone": (columns("{word} {name}").replace("\n\n", "\n-DOCSTART- O\n"), {}, NAMES),
     "header": ("Tag\tWord\n" + columns("{name}\t{word}"), {}, NAMES),
     "Windows": ("\ufeff" + columns("{word}\t{part} ").replace("\n", "\r\n"), {}, PARTS),
     "aligned": ("\n\n" + columns("{word:12} {part}").replace("\n\n", "\n \n\n").rstrip(), {}, PARTS),
@@ -83,6 +87,16 @@ def test_a_bad_row_names_its_line_or_loses_its_sentence(template, row, problem, 
     with pytest.warns(NncoreWarning, match="skipped 1 bad record"):
         found = read(path, on_error="skip")
     assert found == apart(sentences(NAMES)[:1] + sentences(NAMES)[2:])
+
+
+def test_files_joined_without_a_blank_line_are_refused(file):
+    with pytest.raises(nncore.InputError, match="line 3 starts its words' numbers again"):
+        read(file("1\ta\tO\n2\tb\tO\n1\tc\tO\n"))
+
+
+def test_words_and_tags_in_columns_may_be_numbers(file):
+    found = read(file("52 1\n7 0\n"), word_column=1, tag_names=["O", "B-X"])
+    assert found == ([["52", "7"]], [["B-X", "O"]])
 
 
 def test_another_encoding_is_named_and_then_read(file):

@@ -77,6 +77,9 @@ def test_spans_point_into_the_raw_text(names):
             "L' eau de M. Roy . | Voir http://a.fr/b .",
         ),
         ({"北京": 1}, "我爱北京。好 👍🏽", "我 爱 北京 。 | 好 👍🏽"),
+        ({}, 'Say "Go." J. Ng did\rso', 'Say " Go . " | J . Ng did | so'),
+        ({}, "「好。」见http://a.cn/b或a@b.cn吧", "「 好 。 」 | 见 http://a.cn/b 或 a@b.cn 吧"),
+        ({"น้ำ": 1, "がき": 1}, "ที่น้ำ か\u3099き", "ที่ น้ำ か\u3099き"),
         ({}, "हिन्दी में। U.S. etc. too", "हिन्दी में । | U.S. etc . too"),
     ],
 )
@@ -94,6 +97,16 @@ def test_bare_strings_are_refused(names):
     ):
         with pytest.raises(TypeError, match=r"\[text\]"):
             call(value)
+
+
+def test_the_names_of_columns_are_not_taken_for_texts(names):
+    with pytest.raises(TypeError, match="the column of texts"):
+        names.spans({"text": ["Ada saw"]})
+
+
+def test_span_tags_in_another_spelling_are_a_warning():
+    with pytest.warns(NncoreWarning, match="'B_PER' mark no spans"):
+        Tagger.train([[("Ada", "B_PER"), ("Byron", "I_PER"), ("saw", "O")]], max_steps=1, width=4)
 
 
 def test_files_and_pickles_give_the_same_spans(names, tmp_path):
