@@ -59,6 +59,8 @@ class Trainer:
         if examples.numbers is not None and start is None:
             numbers, labels = examples.numbers[: len(own)], examples.labels.take(own)
             encoding = TableEncoding.of(numbers, labels, examples.columns, settings.bins)
+            if current_job().revision == 1:  # It had no inputs that say "missing".
+                encoding = replace(encoding, flagged=encoding.flagged[:0])
         self._encoding = encoding
         self._columns, self._layout = (
             (0, PLAIN) if encoding is None else (encoding.plain_inputs, encoding.layout)

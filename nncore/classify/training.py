@@ -47,7 +47,11 @@ def trainer_for(
 ) -> Trainer:
     """Read the data, and show each block to `on_block`. `given` has settings of both kinds."""
     options, changes = _split_settings(given, start)
-    requested = ClassifierSettings.from_mapping(changes)
+    recipe = training.outdated_recipe(ClassifierSettings.from_file({}), changes)
+    # These two change what is read. Others, such as `max_characters`, were decided only after reading.
+    for_reading = {name: recipe[name] for name in ("task", "repeats") if recipe}
+    requested = ClassifierSettings.from_mapping(for_reading | changes)
+    changes = recipe | changes
     if vectors is not None and start is not None:
         raise SettingError("a model that starts from another cannot take pretrained vectors too")
     known = None if start is None else start.features
@@ -74,11 +78,16 @@ def trainer_for(
     settings = replace(ClassifierSettings.for_data(changes, summary, start is not None), task=examples.task)
     settings = training.with_resolved_precision(settings)
     require_room_for_labels(settings, examples.names)
-    table = None
+    table, revision = None, training.current_job().revision
     if has_text:
         width = (*settings.hidden, len(examples.names))[0]
         table = FeatureTable(
-            texts.finish(settings.repeats), examples.everything, width, settings, known, pretrained
+            texts.finish(settings.repeats, thin=revision > 1),
+            examples.everything,
+            width,
+            settings,
+            known,
+            pretrained,
         )
         if not table.corpus.texts.sizes[: examples.examples].any() or not table:
             raise InputError(f"{name_of(data)} has labels, but no words")

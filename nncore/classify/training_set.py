@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nncore.classify.data.examples import Examples
 from nncore.classify.data.reader import ExampleReader, name_of
-from nncore.classify.data.settings import Columns
+from nncore.classify.data.settings import ALL_OTHERS, Columns
 from nncore.classify.data.values import Data
 from nncore.classify.features.corpus import CorpusBuilder
 from nncore.classify.parts import ClassifierParts
@@ -32,6 +32,7 @@ from nncore.labels.label_sets import (
 from nncore.labels.tasks import Task
 from nncore.text.features import Terms
 from nncore.text.ragged import Ragged
+from nncore.training.jobs import current_job
 from nncore_jit.processors import memory_limit
 from nncore_jit.threads import in_threads
 
@@ -87,9 +88,12 @@ def read_training_set(
     source, trained = name_of(data), None if start is None else start.columns
     # Where each label has a column, a row with none or with several makes the task multi-label.
     are_flags = settings.task == "auto" and bool(options.get("label_columns"))
-    reader = ExampleReader(
-        data, options, trained, labels_optional=are_flags or settings.task == "multi-label"
-    )
+    job, sole_kind = current_job(), None
+    if job.revision == 1 and start is None:  # It read the named columns, or else one text or all numbers.
+        options = {"ignore_columns": ALL_OTHERS, **options}
+        sole_kind = "text" if job.resumed_settings.get("bag_learning_rate") else "number"
+    is_optional = are_flags or settings.task == "multi-label"
+    reader = ExampleReader(data, options, trained, labels_optional=is_optional, sole_kind=sole_kind)
     found, inputs = LabelNumbers(source), _InputCollector(texts)
     for block in inputs.read(reader):
         found.add(block.labels or [])
@@ -98,7 +102,8 @@ def read_training_set(
         raise InputError(f"{source} has no examples")
     names, labels = found.finish()
     wanted = "multi-label" if are_flags and (labels.sizes != 1).any() else settings.task
-    task, values, labels, strays = _task_and_labels(names, reader.label_types, labels, wanted, source, start)
+    types = reader.label_types if job.revision > 1 else {str}  # Revision 1 ordered all labels as text.
+    task, values, labels, strays = _task_and_labels(names, types, labels, wanted, source, start)
     names = list(map(name_of_label, values))
     for message in label_warnings(names, examples):
         warn(message)

@@ -1,7 +1,7 @@
 """The training loop that every model uses."""
 
 from nncore.training.arrays import fit_arrays
-from nncore.training.jobs import Job, job, outdated_recipe, with_resolved_precision
+from nncore.training.jobs import Job, current_job, job, outdated_recipe, with_resolved_precision
 from nncore.training.loop import fit
 from nncore.training.memory import build_if_it_fits
 from nncore.training.progress import Epoch, History, Progress, ProgressCallback
@@ -15,6 +15,7 @@ __all__ = [
     "ProgressCallback",
     "TrainingSettings",
     "build_if_it_fits",
+    "current_job",
     "fit",
     "fit_arrays",
     "job",

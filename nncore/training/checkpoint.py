@@ -1,7 +1,7 @@
 """The state of a training run, and the checkpoint file that holds it."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,14 @@ from nncore.training.progress import Epoch, History
 from nncore.training.settings import TrainingSettings
 
 KIND = "checkpoint"
+REVISION = 2
+"""Raise it in a release where the same command gives other settings or training arrays than before.
+
+An older run then resumes with its stored settings. Of the arrays it has only a digest, so it must also
+prepare them as its revision did.
+"""
 STORED_NUMBERS = "step", "loss_sum", "loss_sum_at_last_epoch", "first_loss", "best_loss", "epochs_since_best"
+ADVICE = "to start afresh, delete that file"
 
 
 @dataclass
@@ -38,13 +45,16 @@ class RunState(EarlyStopping):
         return self.history[-1].step if self.history else 0
 
 
-def run_identity(net: Module, settings: TrainingSettings, data: Iterable[NDArray[Any]]) -> dict[str, Any]:
+def run_identity(
+    net: Module, settings: TrainingSettings, data: Iterable[NDArray[Any]], revision: int
+) -> dict[str, Any]:
     """What a resumed run must share with its checkpoint: settings, and a digest of the data and net."""
     digest = xxhash.xxh3_128(repr({name: t.shape for name, t in net.named_weights().items()}).encode())
     for array in data:
         digest.update(repr(array.shape).encode())
         digest.update(np.ascontiguousarray(array).reshape(-1).data)
-    return {"settings": json.loads(json.dumps(asdict(settings))), "data": digest.hexdigest()}
+    values = json.loads(json.dumps(asdict(settings)))
+    return {"settings": values, "data": digest.hexdigest(), "revision": revision}
 
 
 def save_checkpoint(
@@ -60,20 +70,26 @@ def save_checkpoint(
 def load_checkpoint(path: Path, run: dict[str, Any], net: Module, optimiser: Optimiser) -> RunState:
     """Bring the net and the optimiser to where the checkpoint of the same run left them."""
     contents = _read(path)
-    header, advice = contents.header, "to start afresh, delete that file"
-    for name, value in header["settings"].items():
-        if (now := run["settings"].get(name)) != value:
-            raise SettingError(f"cannot resume: {path} has {name}={value}, and this run has {now}; {advice}")
+    header = contents.header
+    require_same_settings(path, header["settings"], run["settings"])
     if header["data"] != run["data"]:
-        raise SettingError(f"cannot resume: {path} was trained on other data; {advice}")
+        raise SettingError(f"cannot resume: {path} was trained on other data; {ADVICE}")
     net.load_weights(contents.section("weights"))
     optimiser.restore(contents.section("optimiser"))
     history, best = list(History.from_records(header["history"]).epochs), contents.section("best")
     return RunState(run["settings"]["patience"], **header["state"], best_weights=best, history=history)
 
 
-def stored_settings(path: Path) -> dict[str, Any]:
-    return dict(_read(path).header["settings"])
+def require_same_settings(path: Path, stored: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+    for name, value in stored.items():
+        if (now := settings.get(name)) != value:
+            raise SettingError(f"cannot resume: {path} has {name}={value}, and this run has {now}; {ADVICE}")
+
+
+def stored_run(path: Path) -> dict[str, Any]:
+    """The settings and the revision of a checkpoint's run."""
+    header = _read(path).header
+    return {"settings": header["settings"], "revision": header.get("revision", 1)}
 
 
 def _read(path: Path) -> Contents:

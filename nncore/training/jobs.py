@@ -2,7 +2,7 @@
 
 import logging
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field, replace
@@ -13,7 +13,7 @@ from nncore.errors import DivergenceError, SettingError
 from nncore.io.atomic import PathLike, reserved
 from nncore.io.kinds import FileKind
 from nncore.registry import get_backend
-from nncore.training.checkpoint import stored_settings
+from nncore.training.checkpoint import REVISION, require_same_settings, stored_run
 from nncore.training.mpi import MpiProcessGroup
 from nncore.training.process_group import ProcessGroup
 from nncore.training.settings import TrainingSettings
@@ -40,6 +40,10 @@ class Job:
     """Whether `stop_requested` ended training before its last step."""
     divergence: DivergenceError | None = None
     """The divergence that ended training, if `keeps_best_on_failure` kept it from being raised."""
+    revision: int = REVISION
+    """A resumed run keeps the `REVISION` that began it, in its later checkpoints too."""
+    resumed_settings: dict[str, Any] = field(default_factory=dict)
+    """The settings in the checkpoint that the run goes on from, if any."""
 
     @property
     def is_leader(self) -> bool:
@@ -100,6 +104,9 @@ def job(
                 )
             if resume and not path.exists():
                 log.warning("there is no %s, so training starts from the beginning", path)
+        if running.checkpoint is not None and running.checkpoint.exists():
+            stored = stored_run(running.checkpoint)
+            running.revision, running.resumed_settings = stored["revision"], stored["settings"]
         try:
             yield running
         except DivergenceError:
@@ -112,19 +119,21 @@ def job(
 
 def with_resolved_precision(settings: AnySettings) -> AnySettings:
     """Replace a precision of `auto` by that of the run being resumed, or else by the backend's choice."""
-    path = current_job().checkpoint
-    if settings.precision == "auto" and path is not None and path.exists():
-        return replace(settings, precision=stored_settings(path)["precision"])
+    if settings.precision == "auto" and (stored := current_job().resumed_settings):
+        return replace(settings, precision=stored["precision"])
     return replace(settings, precision=get_backend().resolve_precision(settings.precision))
 
 
-def outdated_recipe(kind: type[TrainingSettings]) -> dict[str, Any]:
+def outdated_recipe(defaults: TrainingSettings, changes: Mapping[str, Any]) -> dict[str, Any]:
     """All settings of the run being resumed if an earlier version began it, whose presets may have differed.
 
-    Such a checkpoint lacks some of today's settings, and their defaults mean what it did.
+    Such a checkpoint may lack some of today's settings. `defaults` has the values that mean what it did, and
+    the user's `changes` must agree with them.
     """
-    path = current_job().checkpoint
-    if path is None or not path.exists():
+    running, values = current_job(), asdict(defaults)
+    stored = running.resumed_settings
+    if running.checkpoint is None or running.revision >= REVISION or not stored.keys() <= values.keys():
         return {}
-    stored, defaults = stored_settings(path), asdict(kind())
-    return defaults | stored if stored.keys() < defaults.keys() else {}
+    added = {name: value for name, value in values.items() if name not in stored}
+    require_same_settings(running.checkpoint, added, {**added, **changes})
+    return added | stored

@@ -93,7 +93,8 @@ class _FitLoop:
         self.job, self.state = current_job(), RunState(settings.patience)
         self.optimiser = settings.make_optimiser(net, self.steps)
         ops, path, processes = self.optimiser.backend, self.job.checkpoint, self.job.process_group
-        self.identity = run_identity(net, settings, data) if path or processes.size > 1 else {}
+        is_compared = path or processes.size > 1
+        self.identity = run_identity(net, settings, data, self.job.revision) if is_compared else {}
         if path is not None and path.exists():
             self.state = load_checkpoint(path, self.identity, net, self.optimiser)
         processes.require_same((self.identity, self.state.step), "data, settings or checkpoint")

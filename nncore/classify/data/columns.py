@@ -35,8 +35,13 @@ class Header:
     """Whether `sample` gives all the data."""
     is_from_python: bool = False
 
-    def choose(self, given: Columns, trained: Columns | None, labelled: bool) -> Columns:
-        """What the user has `given`, else what the model was `trained` with, else what the names suggest."""
+    def choose(
+        self, given: Columns, trained: Columns | None, labelled: bool, sole_kind: str | None = None
+    ) -> Columns:
+        """What the user has `given`, else what the model was `trained` with, else what the names suggest.
+
+        If no input is given, a `sole_kind` goes to all the columns, or for text to one with a usual name.
+        """
         if labelled and self.may_be_data and self._looks_like_data():
             raise self._error("this line looks like an example; if it is the header, rename its columns")
         flags = self._flags(given, trained) if labelled else ()
@@ -48,6 +53,11 @@ class Header:
             return self._as_trained(columns, trained, taken)
         if label is not None and given.label_column is None:
             self._refuse_one_flag_of_several(label, columns)
+        if sole_kind is not None and not any(columns.inputs.values()):
+            usual = (
+                self._usual(TEXT_NAMES, taken, "the text", "--text-columns") if sole_kind == "text" else ()
+            )
+            columns = columns.with_inputs({sole_kind: usual or self._others(taken)})
         return self._inferred(columns, taken)
 
     def _require_kinds(self, given: Columns, labels: set[str | None]) -> Columns:

@@ -33,7 +33,7 @@ class ExampleReader:
 
     `trained` is what a model was trained on, which the data must then match. Labels are read only if
     `labelled`, and an example may lack them only if `labels_optional`. Bad records that are skipped are left
-    out of labelled examples, and keep their places among others.
+    out of labelled examples, and keep their places among others. `sole_kind` is for `Header.choose`.
     """
 
     def __init__(
@@ -43,11 +43,13 @@ class ExampleReader:
         trained: Columns | None = None,
         labelled: bool = True,
         labels_optional: bool = False,
+        sole_kind: str | None = None,
     ) -> None:
         self._sources = sources_of(data)
         kept = {name: getattr(trained, name) for name in KEPT_FROM_TRAINING if trained is not None}
         self._settings = settings = DataSettings.from_mapping({**kept, **options})
         self._trained, self._labelled, self._needs_label = trained, labelled, not labels_optional
+        self._sole_kind = sole_kind
         self._given = Columns(**{field.name: getattr(settings, field.name) for field in fields(Columns)})
         self.columns = self._undecided = self._given
         self.label_types: set[type] = set()
@@ -144,7 +146,7 @@ class ExampleReader:
         header = header_of([batch, *ahead], is_whole)
         if self._trained is None and isinstance(batch, values.LabelledBatch) and batch.records.find(LABEL):
             warn(f"left out {batch.records.find(LABEL)!r}, since the labels are given apart")
-        columns = header.choose(self._given, self._trained, self._labelled)
+        columns = header.choose(self._given, self._trained, self._labelled, self._sole_kind)
         if self._trained is None and ALL_OTHERS not in self._given.ignore_columns:
             self._known_names = set(map(folded, header.names))
         self._settle(columns)

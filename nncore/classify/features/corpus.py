@@ -108,8 +108,11 @@ class CorpusBuilder:
                 "use fewer examples, or a lower --word-ngrams or --max-characters"
             )
 
-    def finish(self, repeats: bool = True) -> FeatureCorpus:
-        """Without `repeats`, which the labels may decide after reading, each term is in a text once."""
+    def finish(self, repeats: bool = True, thin: bool = True) -> FeatureCorpus:
+        """Without `repeats`, which the labels may decide after reading, each term is in a text once.
+
+        With `thin`, a huge text or word keeps only a sample of its features.
+        """
         count, characters = len(self._table), self._characters.finish()
         is_word, sizes = np.zeros(count, bool), np.zeros(count, np.int64)
         is_word[np.concatenate(self._words)] = True
@@ -120,6 +123,8 @@ class CorpusBuilder:
         keys, self._table = self._table.keys, KeyTable()
         own_terms, texts = np.arange(1, count + 1), self._texts.finish()
         texts = texts if repeats else texts.distinct()
+        if not thin:
+            return FeatureCorpus(texts, terms, keys, own_terms, is_word, is_characters)
         sizes, texts = texts.sizes, _thinned(texts, len(texts.ids) / len(texts))
         if huge := np.count_nonzero(texts.sizes < sizes):
             warn(

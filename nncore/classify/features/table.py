@@ -12,6 +12,7 @@ from nncore.classify.settings import ClassifierSettings
 from nncore.errors import DivergenceError
 from nncore.text.array_types import Integers
 from nncore.text.ragged import Ragged
+from nncore.training.jobs import current_job
 from nncore_spec import Array, Backend, Bags
 
 FOLDED_AT_ONCE = 1 << 13
@@ -40,7 +41,9 @@ class FeatureTable:
             1 if np.count_nonzero(counts) * width <= presets.SMALL_TABLE else 2
         )
         keep = counts >= np.where(corpus.is_word, 1, min_count)
-        if keep.sum() > (most := max(settings.max_features, presets.MOST_FEATURES)):
+        # Revision 1 chose its `max_features` before training, and later ones do so afterwards.
+        most = max(settings.max_features, presets.MOST_FEATURES if current_job().revision > 1 else 0)
+        if keep.sum() > most:
             keep[np.argsort(-counts * keep, kind="stable")[most:]] = False
         if pretrained is not None:
             keep[pretrained.among(corpus.keys)[0]] = True

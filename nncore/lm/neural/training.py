@@ -31,6 +31,9 @@ from nncore.text.settings import with_implied_tokenizer
 from nncore.text.spelling import SpellingModel
 from nncore.text.vocabulary import DOCUMENT_END, END, START
 
+PRESET_MARKS = "context", "skip_layers", "activation"
+"""These tell the presets apart in every version, so that an older run refuses to resume with another."""
+
 
 @dataclass(frozen=True)
 class Sources:
@@ -49,7 +52,9 @@ def train(
     sources: Sources, preset: Preset, changes: dict[str, Any], progress: training.ProgressCallback | bool
 ) -> tuple[ModelParts, Corpus]:
     """Read the text, and fit a net to it on the backend in force."""
-    changes = training.outdated_recipe(LanguageModelSettings) | _with_implied(sources, changes)
+    changes = _with_implied(sources, changes)
+    outdated = training.outdated_recipe(LanguageModelSettings(), changes)
+    changes = {name: value for name, value in outdated.items() if name not in PRESET_MARKS} | changes
     earlier = sources.start_from
     corpus = _read(sources, from_preset(preset, changes), lambda tokens: from_preset(preset, changes, tokens))
     changes, vectors = {**changes, "tokenizer": corpus.tokenizer.kind}, None
