@@ -63,7 +63,8 @@ PRESETS: dict[str, Recipe] = {
 }
 DOCUMENT: Recipe = {"decays": (0.7, 0.93, 0.985), "history": 100}
 """With `document`, the decayed sums reach further back."""
-LONG_LINE_TOKENS, LONG_LINES = 45, {"decays": (0.7, 0.975), "history": 64}
+LONG_LINE_TOKENS = 45
+LONG_LINES: Recipe = {"decays": (0.7, 0.975), "history": 64}
 """So do they where the mean line has more words than this, as a paragraph does."""
 LONG_LINE_WEIGHT_DECAY = 0.23
 """The least that a preset then has before it is resized, since the longer reach helps the net to overfit."""
@@ -75,7 +76,8 @@ MORE_EPOCHS_POWER, MAX_EPOCH_FACTOR = -0.25, 4
 FEWER_EPOCHS_TOKENS, FEWER_EPOCHS_POWER = 4_000_000, -0.5
 """This power applies to the size as a multiple of `FEWER_EPOCHS_TOKENS`."""
 WEIGHT_DECAY_RANGE = 0.01, 1
-MODEST_TOKENS, MODEST_CORPUS = 500_000, {"initial_embeddings": "random", "learning_rate": 0.006}
+MODEST_TOKENS = 500_000
+MODEST_CORPUS: Recipe = {"initial_embeddings": "random", "learning_rate": 0.006}
 """On less text, embeddings that start from its counts make the net overfit."""
 SMALL_TOKENS, SMALL_CORPUS = 50_000, {"input_dropout": 0.3}
 LARGE_TOKENS, LARGE_CORPUS = 1_500_000, {"samples": 1024}
