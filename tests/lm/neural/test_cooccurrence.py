@@ -33,7 +33,7 @@ def test_a_run_from_before_the_setting_resumes_with_its_own_recipe(tmp_path):
     with training.job(path, checkpoint_seconds=0) as job:
         train(preset="fast", progress=stop, **old)
     contents = model_file.read(path)
-    del contents.header["settings"]["initial_embeddings"]
+    del contents.header["settings"]["initial_embeddings"], contents.header["revision"]
     model_file.write(contents, path)
     with training.job(path, resume=True):
         resumed = train(CORPUS, preset="fast")
