@@ -1,5 +1,7 @@
 """Runs host-side work over chunks, on as many threads as `--threads` allows."""
 
+import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -7,7 +9,6 @@ from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, TypeVar
 
-from nncore_jit.cache import fork_safe_lock
 from nncore_jit.processors import default_threads
 
 Chunk = TypeVar("Chunk")
@@ -17,7 +18,10 @@ is_serial: ContextVar[bool] = ContextVar("is_serial", default=False)
 """Whether a backend should run this thread's kernels on this thread alone."""
 
 _limit: int | None = None
-_building = fork_safe_lock()
+_building: dict[tuple[int, str], threading.RLock] = {}
+"""A lock for each property that is being built. A forked child lacks the threads that hold them."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_building.clear)
 
 
 class shared_property(cached_property[Result]):
@@ -27,8 +31,16 @@ class shared_property(cached_property[Result]):
     """
 
     def __get__(self, instance: Any, owner: Any = None) -> Result:  # type: ignore[override]
-        with _building:
-            return super().__get__(instance, owner)  # type: ignore[no-any-return]
+        if instance is None:
+            return self  # type: ignore[return-value]
+        name, built = str(self.attrname), vars(instance)
+        with _building.setdefault(key := (id(instance), name), threading.RLock()):
+            try:
+                if name not in built:
+                    built[name] = self.func(instance)
+            finally:
+                _building.pop(key, None)
+        return built[name]  # type: ignore[no-any-return]
 
 
 def set_threads(count: int | None) -> None:

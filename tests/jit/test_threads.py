@@ -1,6 +1,7 @@
 import multiprocessing
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -69,6 +70,16 @@ class Slow:
         self.started.set()
         time.sleep(0.1)
         return self.builds[-1]
+
+
+def test_a_build_may_start_threads_that_need_another():
+    class Outer(Slow):
+        @threads.shared_property
+        def tables(self):
+            pool = ThreadPoolExecutor(1)
+            return [pool.submit(lambda: self.table).result(30)]
+
+    assert (outer := Outer()).tables == outer.builds
 
 
 def test_threads_that_ask_together_share_one_build():

@@ -50,7 +50,6 @@ class TrieBuilder:
         Raises ValueError for an n-gram that is listed twice.
         """
         trie, rows = Trie.from_levels(self._levels.copy()), ngrams.rows
-        _ = trie.tables  # Here, since threads could not make them while a caller is in a `shared_property`.
         parts = np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1)
         parents = np.concatenate(list(in_threads(partial(trie.find, length=trie.order), parts)))
         if len(orphans := rows[parents == ABSENT]):
