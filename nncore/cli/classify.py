@@ -24,6 +24,7 @@ from nncore.cli.training import Run
 from nncore.io.batches import Batch
 from nncore.io.cells import is_number
 from nncore.io.fields import Answer
+from nncore.io.kinds import FileKind
 from nncore.io.sources import paths_in
 from nncore.labels.metrics import Evaluation
 
@@ -65,7 +66,10 @@ def train(
     files = {"vectors": vectors, "start_from": start_from}
     options = {**files, **settings, "progress": not run.quiet}
     model = run.train_and_save(
-        lambda: TextClassifier.train(data, valid, **options), output, paths_in(data, valid, *files.values())
+        lambda: TextClassifier.train(data, valid, **options),
+        output,
+        FileKind.CLASSIFIER,
+        paths_in(data, valid, *files.values()),
     )
     if not run.quiet:
         _summarise(model, output)

@@ -126,7 +126,7 @@ def mix(
     if (valid is None) == (weights is None):
         raise SettingError("give either --valid, to fit the weights on, or --weights")
     refuse_arpa_name(output, "a mixture")
-    with reserved(output, FileKind.MODEL, paths_in(models, valid)):
+    with reserved(output, FileKind.LANGUAGE_MODEL, paths_in(models, valid)):
         parts = [LanguageModel.load(path, hardware.chosen()) for path in models]
         if valid is None:
             mixture = MixedModel(parts, number_list("weights", weights or "", float))
@@ -144,7 +144,7 @@ def mix(
 
 
 def _kind_of(output: Path) -> FileKind:
-    return FileKind.ARPA if has_arpa_name(output) else FileKind.MODEL
+    return FileKind.ARPA if has_arpa_name(output) else FileKind.LANGUAGE_MODEL
 
 
 def _write(model: CountModel, output: Path, quiet: bool) -> None:

@@ -22,6 +22,7 @@ from nncore.cli.output import print_facts, printable, say
 from nncore.cli.records import DataArgument
 from nncore.cli.training import Run
 from nncore.io.blocks import Reading, TextColumn
+from nncore.io.kinds import FileKind
 from nncore.io.sources import name_of, paths_in
 from nncore.lm.count.arpa import refuse_arpa_name
 from nncore.lm.evaluation import perplexity_report
@@ -72,6 +73,7 @@ def train(
     model = run.train_and_save(
         lambda: LanguageModel.train(data, valid, progress=not run.quiet, **options),
         output,
+        FileKind.LANGUAGE_MODEL,
         paths_in(data, valid, *files.values()),
     )
     if not run.quiet:

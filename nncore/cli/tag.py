@@ -11,6 +11,7 @@ from nncore.cli.options import JsonOption, OutputOption, with_settings
 from nncore.cli.output import print_facts, print_figures, say
 from nncore.cli.records import Destination, PrefixOption
 from nncore.cli.training import Run
+from nncore.io.kinds import FileKind
 from nncore.io.names import listed
 from nncore.io.sources import paths_in, sources_of
 from nncore.tag.predictions import Predictions
@@ -45,7 +46,10 @@ def train(
 ) -> None:
     """Train a tagger of parts of speech, names, chunks or any other tags."""
     tagger = run.train_and_save(
-        lambda: Tagger.train(data, valid, progress=not run.quiet, **settings), output, paths_in(data, valid)
+        lambda: Tagger.train(data, valid, progress=not run.quiet, **settings),
+        output,
+        FileKind.TAGGER,
+        paths_in(data, valid),
     )
     if not run.quiet:
         labels, facts = tagger.labels, tagger.describe()

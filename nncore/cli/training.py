@@ -49,7 +49,7 @@ class Run:
     quiet: QuietOption = False
 
     def train_and_save(
-        self, train: Callable[[], AnyModel], output: Path, inputs: Sequence[Path | None]
+        self, train: Callable[[], AnyModel], output: Path, kind: FileKind, inputs: Sequence[Path | None]
     ) -> AnyModel:
         """Call `train` with checkpoints, on all ranks of an MPI job, and save the model once.
 
@@ -61,8 +61,8 @@ class Run:
             if ranks.size > 1 and Path("-") in inputs:
                 raise InputError("only one MPI rank gets standard input; give a file that all can read")
             if ranks.rank == 0:
-                for path in (output, checkpoint, partial):
-                    stack.enter_context(reserved(path, FileKind.MODEL, inputs))
+                for path, held in (output, kind), (partial, kind), (checkpoint, FileKind.MODEL):
+                    stack.enter_context(reserved(path, held, inputs))
                 stack.enter_context(plots.reserved_plot(self.plot, [*inputs, output]))
             else:  # The first rank gives the same warnings.
                 warnings.simplefilter("ignore", NncoreWarning)

@@ -1,9 +1,12 @@
 """The kinds of file that nncore writes. An output may replace only a file of its own kind."""
 
+import json
 import re
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
 
 from nncore.errors import InputError
 from nncore.io.lines import open_binary
@@ -15,7 +18,11 @@ FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 class FileKind(Enum):
     """Each value is what a message calls the kind."""
 
-    MODEL = "an nncore model"
+    LANGUAGE_MODEL = "a language model"
+    CLASSIFIER = "a classifier"
+    TAGGER = "a tagger"
+    MODEL = "nncore's weights"
+    """Any other model file, such as a checkpoint."""
     FASTTEXT = "a fastText model"
     ARPA = "an ARPA file"
     VECTORS = "word vectors"
@@ -26,6 +33,9 @@ class FileKind(Enum):
     UNKNOWN = "data of an unknown kind"
 
 
+MODEL_KINDS = {"lm": FileKind.LANGUAGE_MODEL, "classifier": FileKind.CLASSIFIER, "tagger": FileKind.TAGGER}
+"""By the last word of a model's `kind`."""
+METADATA_KEY = "nncore"
 SIGNATURES = {
     # A safetensors file starts with the size of its header, which starts with the metadata.
     FileKind.MODEL: re.compile(rb'(?s).{8}\{"__metadata__":\{"nncore":'),
@@ -40,7 +50,7 @@ SIGNATURES = {
     FileKind.PARQUET: re.compile(rb"PAR1[\x00-\x1f]"),
 }
 SUFFIXES = {
-    FileKind.MODEL: {".nnc"},
+    **{kind: {".nnc"} for kind in (FileKind.MODEL, *MODEL_KINDS.values())},
     FileKind.ARPA: {".arpa"},
     FileKind.VECTORS: {".vec"},
     FileKind.PLOT: {".png", ".svg", ".pdf"},
@@ -58,6 +68,12 @@ def other_kind(path: Path, kind: FileKind) -> FileKind | None:
         return None
     with path.open("rb") as file:
         found = _by_signature(file.read(HEAD_BYTES))
+    if found is FileKind.MODEL:
+        try:
+            with safe_open(path, "numpy") as model:
+                found = kind_of_model(json.loads(model.metadata()[METADATA_KEY])["kind"])
+        except (SafetensorError, ValueError, KeyError):  # It is damaged, and any model may replace it.
+            found = kind if kind in MODEL_KINDS.values() else found
     if found is None:
         head = _decompressed_head(path)
         found = _by_signature(head or b"")
@@ -66,6 +82,14 @@ def other_kind(path: Path, kind: FileKind) -> FileKind | None:
                 return None
             found = FileKind.UNKNOWN if head is None or b"\0" in head else FileKind.TEXT
     return None if found is kind else found
+
+
+def kind_of_model(kind: str) -> FileKind:
+    """
+    >>> kind_of_model("count-lm").name, kind_of_model("checkpoint").name
+    ('LANGUAGE_MODEL', 'MODEL')
+    """
+    return MODEL_KINDS.get(kind.rpartition("-")[2], FileKind.MODEL)
 
 
 def is_fasttext_file(path: Path) -> bool:

@@ -15,10 +15,9 @@ from safetensors import SafetensorError
 
 from nncore.errors import ModelFileError
 from nncore.io.atomic import PathLike, replacing_path
-from nncore.io.kinds import FileKind
+from nncore.io.kinds import METADATA_KEY, kind_of_model
 
 FORMAT_VERSION = 2
-METADATA_KEY = "nncore"
 CHECKED_AT_ONCE = 1 << 18
 
 
@@ -48,7 +47,7 @@ def write(contents: Contents, path: PathLike) -> None:
     """Write the file in one step: if anything fails, a file already at `path` stays as it was."""
     arrays, metadata = _to_save(contents)
     _require_finite(arrays, path)
-    with replacing_path(path, FileKind.MODEL) as temporary:
+    with replacing_path(path, kind_of_model(contents.kind)) as temporary:
         try:
             safetensors.numpy.save_file(arrays, temporary, metadata)
         except SafetensorError as error:

@@ -128,6 +128,7 @@ def outcome(folder, tmp_path, monkeypatch, capsys):
 
     def outcome(name, data):
         command = COMMANDS[name].replace("DATA", data).replace("MEDIAN", median)
+        Path("new.nnc").unlink(missing_ok=True)
         status = main((command + " -o out.jsonl" * (name in WRITING)).split())
         out, message = capsys.readouterr()
         if status:

@@ -16,6 +16,7 @@ import pytest
 import nncore
 from nncore import ModelFileError
 from nncore.cli import main
+from nncore.io import model_file
 from nncore.io.atomic import refuse_inputs, reserved
 from nncore.io.kinds import FileKind
 from nncore.io.writing import writing
@@ -32,7 +33,6 @@ def vectors(binary, word="cat"):
 
 
 SAMPLES = [
-    (FileKind.MODEL, (FOLDERS[0] / "neural.nnc").read_bytes()),
     (FileKind.ARPA, b"made by a toolkit\r\n\r\n\\data\\\r\nngram 1=3\r\n"),
     (FileKind.VECTORS, vectors(binary=True)),
     (FileKind.VECTORS, vectors(binary=False)),
@@ -77,6 +77,23 @@ def test_an_empty_file_or_a_damaged_output_is_replaced(name, content):
     write(name, FileKind.MODEL)
 
 
+def test_a_model_is_replaced_only_by_one_for_the_same_job():
+    def save(kind):
+        model_file.write(model_file.Contents(kind, {}, {}), "model.nnc")
+
+    save("text-classifier")
+    for kind in "neural-lm", "tagger", "checkpoint":
+        with pytest.raises(ModelFileError, match="holds a classifier"):
+            save(kind)
+    with pytest.raises(ModelFileError, match="holds a classifier, and would be replaced by text"):
+        write("model.nnc")
+    save("fasttext-classifier")
+    Path("model.nnc").write_bytes(Path("model.nnc").read_bytes()[:-20])
+    save("count-lm")
+    save("neural-lm")
+    assert model_file.read("model.nnc").kind == "neural-lm"
+
+
 def test_a_hopeless_output_path_is_found_beforehand():
     Path("soft").symlink_to("in.txt")
     Path("hard").hardlink_to("in.txt")
@@ -107,6 +124,8 @@ def test_a_redirected_stream_is_its_file(stream, output, source):
     [
         "lm train missing.txt -o in.txt",
         "lm train missing.txt -o model.nnc --plot other.png",
+        "classify train missing.txt -o other.nnc",
+        "tag train missing.txt -o other.nnc",
         "lm count missing.txt -o in.txt",
         "lm convert missing.nnc -o other.arpa",
         "lm mix missing.nnc missing.nnc --weights 1,1 -o in.txt",
@@ -117,7 +136,7 @@ def test_a_redirected_stream_is_its_file(stream, output, source):
 )
 def test_every_command_refuses_before_it_works(command, capsys):
     for name in ("other.nnc", "other.png", "other.arpa"):
-        Path(name).write_bytes(SAMPLES[0][1])
+        Path(name).write_bytes((FOLDERS[0] / "neural.nnc").read_bytes())
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert main(command.split()) == 1
     assert "would be replaced" in capsys.readouterr().err

@@ -11,7 +11,7 @@ import safetensors.numpy
 import nncore
 from nncore import ModelFileError
 from nncore.io import model_file
-from nncore.io.kinds import FileKind
+from nncore.io.kinds import kind_of_model
 from nncore.io.model_file import Contents
 from nncore.io.writing import writing
 
@@ -89,6 +89,7 @@ def test_rewriting_keeps_links_and_permissions(path):
 def test_wrong_settings_under_a_valid_checksum_are_refused(model, path, change):
     contents = model.contents()
     contents.header["settings"].update(change)
+    path.unlink()
     model_file.write(contents, path)
     with pytest.raises(ModelFileError, match="does not hold a valid model"):
         nncore.load(path)
@@ -109,7 +110,7 @@ def test_a_new_file_follows_the_umask(tmp_path):
 
 def test_the_draft_of_a_private_file_is_private(path):
     path.chmod(0o600)
-    with writing(path, FileKind.MODEL) as file:
+    with writing(path, kind_of_model(model_file.read(path).kind)) as file:
         assert stat.S_IMODE(os.fstat(file.fileno()).st_mode) == 0o600
 
 
@@ -156,6 +157,7 @@ def test_the_weights_of_a_net_are_told_from_a_model(model, path):
     nncore.nn.Dense(1, 1).save(path)
     with pytest.raises(ModelFileError, match="build that net"):
         nncore.load(path)
+    path.unlink()
     model.save(path)
     with pytest.raises(ModelFileError, match="holds a neural-lm"):
         nncore.nn.Dense(1, 1).load(path)
