@@ -18,6 +18,7 @@ from nncore.io.jobs import Counts, Work, write_answers
 from nncore.io.messages import message_stream
 from nncore.io.outputs import print_text
 from nncore.io.ranks import joined_ranks
+from nncore.io.shards import state_of
 from nncore.io.sources import Data, Source, sources_of
 
 LONG_SECONDS = 2.0
@@ -101,8 +102,7 @@ class Destination:
             for name, value in self.context.params.items()
             if name not in NO_EFFECT_ON_OUTPUTS and str(value) not in paths
         }
-        files = [source.path.stat() for source in sources if source.path is not None and source.is_file]
-        states = [(file.st_size, file.st_mtime_ns) for file in files]
+        states = [state_of(source.path) for source in sources if source.path is not None]
         return repr((self.context.info_name, sorted(options.items()), *map(_fingerprint, models), states))
 
 

@@ -189,17 +189,22 @@ class ObjectBatch(Batch):
 
     @cached_property
     def names(self) -> Sequence[str]:
-        names: dict[str, str] = {}
+        """Two spellings of a name are one column, unless some record has both."""
+        spellings: dict[str, list[Any]] = {}
         for key in dict.fromkeys(chain.from_iterable(self.objects)):
-            names.setdefault(folded(str(key)), str(key))
-        return list(names.values())
+            spellings.setdefault(folded(str(key)), []).append(key)
+        names = []
+        for keys in spellings.values():
+            are_apart = len(keys) > 1 and any(len(found.keys() & keys) > 1 for found in self.objects)
+            names += keys if are_apart else keys[:1]
+        return list(map(str, names))
 
     def column(self, name: str) -> Any:
         try:
             return list(map(itemgetter(name), self.objects))
         except KeyError:
-            wanted = folded(name)
-            return [found[name] if name in found else _field(found, wanted) for found in self.objects]
+            wanted, others = folded(name), set(self.names) - {name}
+            return [found[name] if name in found else _field(found, wanted, others) for found in self.objects]
 
     def _contents(self, indices: Indices) -> dict[str, Any]:
         return {"objects": picked(self.objects, indices)}
@@ -222,5 +227,6 @@ class ColumnBatch(Batch):
         return {"columns": {name: picked(cells, indices) for name, cells in self.columns.items()}}
 
 
-def _field(record: Mapping[Any, Any], folded_name: str) -> Any:
-    return next((value for key, value in record.items() if folded(str(key)) == folded_name), None)
+def _field(record: Mapping[Any, Any], folded_name: str, other_names: set[str]) -> Any:
+    keys = (key for key in record if folded(str(key)) == folded_name and key not in other_names)
+    return next((record[key] for key in keys), None)

@@ -40,10 +40,18 @@ def is_frame(data: object) -> bool:
     return is_arrow(data) or hasattr(data, "columns")
 
 
+def named_index(data: Any) -> list[str]:
+    """The names in a pandas frame's index that are not its columns too."""
+    names = data.index.names if hasattr(data, "iloc") and is_frame(data) else ()
+    return [str(name) for name in names if name is not None and name not in data.columns]
+
+
 @dataclass(eq=False)
 class ArrowBatch(Batch):
     table: Any
     """A `pyarrow.RecordBatch`."""
+    from_path: Sequence[str] = ()
+    """The columns that come from the source's `partitions`."""
 
     @cached_property
     def names(self) -> Sequence[str]:
@@ -54,10 +62,21 @@ class ArrowBatch(Batch):
 
         cells = self.table.column(self.names.index(name))
         is_numeric = types.is_integer(cells.type) or types.is_floating(cells.type)
-        return cells.to_numpy() if is_numeric and not cells.null_count else cells.to_pylist()
+        if is_numeric and not cells.null_count:
+            return cells.to_numpy()
+        try:
+            return cells.to_pylist()
+        except (ValueError, OverflowError):
+            return self.values(self.names.index(name))
 
     def values(self, index: int) -> Sequence[Any]:
-        return self.table.column(index).to_pylist()  # type: ignore[no-any-return]
+        """Times are strings, since Python's own lack nanoseconds and far years."""
+        cells = self.table.column(index)
+        try:
+            kind = _converted(cells.type, _time_as_string)
+            return (cells if kind == cells.type else cells.cast(kind)).to_pylist()  # type: ignore[no-any-return]
+        except (ValueError, OverflowError, NotImplementedError) as error:
+            raise InputError(f"{self.source.name}: cannot read {self.names[index]!r} ({error})") from None
 
     def _contents(self, indices: Indices) -> dict[str, Any]:
         if isinstance(indices, range):
@@ -91,14 +110,27 @@ class FrameBatch(Batch):
         return picked(whole, self.rows) if isinstance(whole, np.ndarray) else self.values(self._indices[name])
 
     def values(self, index: int) -> Sequence[Any]:
+        part = self._part(index)
+        if getattr(part, "hasnans", False):  # pandas has several values for "missing".
+            part = part.astype(object).where(part.notna(), None)
+        return part.tolist() if isinstance(part, np.ndarray) else part.to_list()  # type: ignore[no-any-return]
+
+    def arrow(self) -> Any:
+        """The rows as a `pyarrow.RecordBatch`, with the frame's own types."""
+        import pyarrow
+
+        parts = map(self._part, range(len(self.header)))
+        arrays = (
+            part.rechunk().to_arrow() if hasattr(part, "to_arrow") else pyarrow.array(part, from_pandas=True)
+            for part in parts
+        )
+        whole = [one.combine_chunks() if hasattr(one, "chunks") else one for one in arrays]
+        return pyarrow.RecordBatch.from_arrays(whole, self.header)
+
+    def _part(self, index: int) -> Any:
         whole = self.series(index)
-        if isinstance(whole, np.ndarray):
-            return picked(whole, self.rows).tolist()  # type: ignore[no-any-return]
         rows = slice(self.rows.start, self.rows.stop) if isinstance(self.rows, range) else list(self.rows)
-        if not hasattr(whole, "iloc"):
-            return whole[rows].to_list()  # type: ignore[no-any-return]
-        part = whole.iloc[rows]  # pandas has several values for "missing".
-        return (part.astype(object).where(part.notna(), None) if part.hasnans else part).to_list()  # type: ignore[no-any-return]
+        return getattr(whole, "iloc", whole)[rows]
 
     def _contents(self, indices: Indices) -> dict[str, Any]:
         return {"rows": picked(self.rows, indices)}
@@ -110,13 +142,8 @@ class FrameBatch(Batch):
 
 def read_frame(frame: Any, origin: Origin) -> Iterator[Batch]:
     if is_arrow(frame):
-        parts = (
-            frame.to_batches()
-            if hasattr(frame, "to_batches")
-            else [frame]
-            if hasattr(frame, "nbytes")
-            else frame
-        )
+        parts = [frame] if hasattr(frame, "nbytes") else frame  # A `RecordBatchReader` yields its own.
+        parts = frame.to_batches() if hasattr(frame, "to_batches") else parts
         yield from _arrow_batches(frame.schema, parts, origin)
         return
 
@@ -159,34 +186,65 @@ def read_parquet(binary: IO[bytes], is_seekable: bool, origin: Origin) -> Iterat
 def _arrow_batches(schema: Any, parts: Iterable[Any], origin: Origin) -> Iterator[ArrowBatch]:
     import pyarrow
 
-    plain = pyarrow.schema([field.with_type(_without_views(field.type)) for field in schema], schema.metadata)
-    if plain != schema:
-        schema, parts = plain, (part.cast(plain) for part in parts)
-    nothing = [pyarrow.nulls(0, field.type) for field in schema]
-    yield ArrowBatch(origin, (), pyarrow.RecordBatch.from_arrays(nothing, schema=schema))
-    first = 1
+    fields = [field.with_type(_converted(field.type, _without_view)) for field in schema]
+    if (plain := pyarrow.schema(fields, schema.metadata)) != schema:
+        parts = (part.cast(plain) for part in parts)
+    partitions = {key: value for key, value in origin.source.partitions.items() if key not in schema.names}
+
+    def batch_of(rows: Any, first: int) -> ArrowBatch:
+        for key, value in partitions.items():
+            rows = rows.append_column(key, pyarrow.repeat(pyarrow.scalar(value, pyarrow.string()), len(rows)))
+        return ArrowBatch(origin, range(first, first + len(rows)), rows, list(partitions))
+
+    nothing, first = [pyarrow.nulls(0, field.type) for field in plain], 1
+    yield batch_of(pyarrow.RecordBatch.from_arrays(nothing, schema=plain), first)
     for part in parts:
-        count = max(1, len(part) // _rows_for(part.nbytes, len(part), len(schema)))
+        count = max(1, len(part) // _rows_for(_bytes_in(part), len(part), len(schema)))
         size = max(1, -(-len(part) // count))
-        for start in range(0, len(part), size):
-            rows = part.slice(start, size)
-            yield ArrowBatch(origin, range(first, first + len(rows)), rows)
-            first += len(rows)
+        yield from (batch_of(part.slice(start, size), first + start) for start in range(0, len(part), size))
+        first += len(part)
 
 
-def _without_views(kind: Any) -> Any:
-    """Polars gives strings as views, of which pyarrow cannot take rows."""
+def _bytes_in(part: Any) -> int:
+    """Its size if it were written out. Every slice of a dictionary's column holds the whole dictionary."""
+    return sum(
+        cells.dictionary.nbytes * len(cells) // max(1, len(cells.dictionary))
+        if hasattr(cells, "dictionary")
+        else cells.nbytes
+        for cells in part.columns
+    )
+
+
+def _converted(kind: Any, convert: Callable[[Any], Any]) -> Any:
+    """An Arrow type, with each of the simple types in it converted."""
     import pyarrow
     from pyarrow import types
 
     if types.is_struct(kind):
-        return pyarrow.struct([field.with_type(_without_views(field.type)) for field in kind])
+        return pyarrow.struct([field.with_type(_converted(field.type, convert)) for field in kind])
     if types.is_list(kind) or types.is_large_list(kind):
-        items = kind.value_field.with_type(_without_views(kind.value_type))
+        items = kind.value_field.with_type(_converted(kind.value_type, convert))
         return pyarrow.list_(items) if types.is_list(kind) else pyarrow.large_list(items)
-    if types.is_string_view(kind):
-        return pyarrow.large_string()
-    return pyarrow.large_binary() if types.is_binary_view(kind) else kind
+    if types.is_dictionary(kind):
+        return pyarrow.dictionary(kind.index_type, convert(kind.value_type), kind.ordered)
+    return convert(kind)
+
+
+def _without_view(kind: Any) -> Any:
+    """Polars gives strings as views, of which pyarrow cannot take rows."""
+    import pyarrow
+
+    plain = {pyarrow.string_view(): pyarrow.large_string(), pyarrow.binary_view(): pyarrow.large_binary()}
+    return next((other for view, other in plain.items() if kind == view), kind)
+
+
+def _time_as_string(kind: Any) -> Any:
+    import pyarrow
+    from pyarrow import types
+
+    return (
+        pyarrow.string() if types.is_timestamp(kind) or types.is_time(kind) or types.is_date(kind) else kind
+    )
 
 
 def _rows_for(size: int, rows: int, width: int) -> int:

@@ -11,10 +11,12 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import xxhash
 
-from nncore.errors import SettingError
+from nncore.errors import SettingError, warn
 from nncore.io.atomic import PathLike, refuse_inputs
 from nncore.io.fields import Answer, Field
+from nncore.io.frames import named_index
 from nncore.io.model_file import Contents
+from nncore.io.names import listed
 from nncore.io.outputs import Output, Style, file_output, format_of_output, format_of_shard, print_text
 from nncore.io.shards import ShardFolder, is_folder
 from nncore.io.sources import Data, Source, sources_of
@@ -72,6 +74,9 @@ def write_answers(
     if not 0 <= index < parts:
         raise SettingError(f"part must be (i, n) with i from 0 to n - 1, not {part}")
 
+    if index_names := named_index(sources[0].values):
+        warn(f"the frame's index ({listed(index_names)}) is not written; to keep it, pass its reset_index()")
+
     def answers(source: Source) -> Iterator[Answer]:
         for answer in work(source):
             counts.add(answer)
@@ -84,16 +89,24 @@ def write_answers(
         for answer in chain.from_iterable(map(answers, sources)):
             target.add(answer)
         target.finish(sources[0].layout)
+        if lost := [one for one in sources if one.partitions and one.layout.format != "parquet"]:
+            warn(
+                f"only Parquet takes {listed(list(lost[0].partitions))} from its path; "
+                "write a folder to keep the paths"
+            )
 
     if output is not None and is_folder(output, sources):
-        folder = ShardFolder(Path(output), sources)
+        folder = ShardFolder(Path(output), sources, identity)
         refuse_inputs(folder.outputs.values(), inputs)
         own = sources[index::parts]
-        with folder.running(own, identity, resume):
+        with folder.running(own, resume):
+            if index == 0:
+                folder.warn_of_strays()
             sources = [source for source in own if not (resume and folder.is_finished(source))]
             counts.resumed = len(own) - len(sources)
             for source in sources:
-                _write_shard(answers(source), source, folder.outputs[source], style)
+                with folder.writing(source) as path:
+                    _write_shard(answers(source), source, path, style)
     elif resume or parts > 1:
         action = "--resume skips finished shards" if resume else "several processes share out shards"
         raise SettingError(f"{action}, so the output must be a folder, as in -o out/")
@@ -119,7 +132,8 @@ def identity_of(model: Contents, *options: Any) -> str:
 def _write_shard(answers: Iterator[Answer], source: Source, path: Path, style: Style) -> None:
     first = list(islice(answers, 1))  # Only now is the shard's format known.
     form = format_of_shard(source.layout)
-    with file_output(path, form, style if form is None else style._replace(printed_as=None)) as target:
+    style = style._replace(printed_as=style.printed_as if form is None else None, is_shard=True)
+    with file_output(path, form, style) as target:
         for answer in chain(first, answers):
             target.add(answer)
         target.finish(source.layout)

@@ -31,14 +31,16 @@ def json_lines(blocks: Iterable[Lines], origin: Origin) -> Iterator[ObjectBatch]
 
 
 def _all_at_once(lines: list[str]) -> list[dict[str, Any]]:
-    """Each line's object, or nothing if one lacks it. One call takes a third of the time of one a line."""
+    """Each line's object, or nothing if one lacks it. One call takes half the time of one a line."""
     parts = ["[" + lines[0], *lines[1:]]  # Adding brackets to the joined text would copy it twice.
     parts[-1] += "]"
     try:
-        objects = json.loads("\n,".join(parts))
+        values = json.loads("\n,0,".join(parts))
     except (ValueError, RecursionError):
         return []
-    return objects if len(objects) == len(lines) and set(map(type, objects)) == {dict} else []
+    # Without the zeros, a line of two objects could make up for an object on two lines.
+    objects: list[dict[str, Any]] = values[::2]
+    return objects if len(values) == 2 * len(lines) - 1 and set(map(type, objects)) == {dict} else []
 
 
 def _object_at(batch: ObjectBatch, index: int, line: str) -> dict[str, Any]:

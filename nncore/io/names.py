@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import count
 
 from nncore.io.cells import shown
 from nncore.io.unicode import composed
@@ -25,6 +26,21 @@ NAMES_SHOWN = 12
 def folded(name: str) -> str:
     """A column's name without regard to case, spacing or the form of its accents."""
     return " ".join(composed(name.casefold()).replace("\ufeff", "").split())
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """Names for a format in which none may recur. They are numbered as pandas numbers them.
+
+    >>> distinct(["a", "b", "a", "a.1"])
+    ['a', 'b', 'a.2', 'a.1']
+    """
+    taken, result = set(names), dict[str, None]()
+    for name in names:
+        if name in result:
+            name = next(new for number in count(1) if (new := f"{name}.{number}") not in taken)
+            taken.add(name)
+        result[name] = None
+    return list(result)
 
 
 def listed(names: Sequence[str]) -> str:

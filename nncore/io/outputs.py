@@ -27,6 +27,8 @@ class Style(NamedTuple):
     """Whether to write JSON Lines where no name says otherwise."""
     printed_as: str | None
     """The format of `Answer.printed`, if every answer has it. A file of that format then takes it too."""
+    is_shard: bool = False
+    """Whether the output has its input's path, below another folder."""
 
 
 class Output:
@@ -72,15 +74,12 @@ class Output:
     def _writer_for(self, first: Batch) -> writers.Writer:
         fields, form = self._style.fields, self._format
         if form is None and not self._style.as_json:
-            form = (
-                "lines"
-                if first.is_plain and not fields
-                else OWN_TABLE
-                if isinstance(first, TableBatch)
-                else None
-            )
+            if isinstance(first, TableBatch):
+                form = OWN_TABLE
+            elif first.is_plain and not fields:
+                form = "lines"
         if form == "parquet" and self._file is not None:
-            return writers.ParquetWriter(self._file, self._name, fields)
+            return writers.ParquetWriter(self._file, self._name, fields, self._style.is_shard)
         if form in DELIMITERS:
             return writers.TableWriter(self._write, self._name, fields, DELIMITERS[form])
         kinds = {"lines": writers.LineWriter, "json": writers.JsonArrayWriter}

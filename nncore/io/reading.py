@@ -97,7 +97,10 @@ class _Reader:
             claimed = formats.SUFFIXES.get(suffix) if is_auto else origin.format
             if start.startswith(formats.PARQUET_START) or claimed == "parquet":
                 if not start.startswith(b"PAR"):
-                    raise InputError(f"{name} is not Parquet; name its format with --format")
+                    advice = (
+                        "name its format with --format" if start else "it is empty, as after a failed write"
+                    )
+                    raise InputError(f"{name} is not Parquet; {advice}")
                 if not is_auto and claimed != "parquet":
                     raise InputError(f"{name} is Parquet; leave out --format {claimed}")
                 origin.format = "parquet"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 from nncore.errors import InputError, warn
 from nncore.io import lines
@@ -17,6 +18,7 @@ NOT_DATA = re.compile(
     re.I,
 )
 """Files that come with a data set, and are no part of it."""
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(eq=False)
@@ -38,6 +40,17 @@ class Source:
     @property
     def is_file(self) -> bool:
         return self.path is not None and str(self.path) != "-"
+
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        """The columns that Hive's layout keeps in the names of subfolders.
+
+        >>> Source(Path("web/lang=pt%20BR/0.parquet"), folder=Path("web")).partitions
+        {'lang': 'pt BR'}
+        """
+        names = self.path.parent.relative_to(self.folder).parts if self.path and self.folder else ()
+        pairs = (map(unquote, name.split("=", 1)) for name in names if "=" in name)
+        return {key: None if value == HIVE_NULL else value for key, value in pairs}
 
 
 Data: TypeAlias = os.PathLike[str] | Source | Iterable[Any]
@@ -98,7 +111,7 @@ def refuse_bare(data: object) -> None:
 def _sources_at(path: Path) -> list[Source]:
     if str(path) == "-" or not path.is_dir():
         return [Source(path)]
-    files = list(_files_in(path))
+    files = list(files_in(path))
     if others := {file for file in files if NOT_DATA.fullmatch(file.name)}:
         warn(f"left out of {path}, as not data: {', '.join(sorted({file.name for file in others})[:5])}")
     if len(others) == len(files):
@@ -110,11 +123,11 @@ def _sources_at(path: Path) -> list[Source]:
     return [Source(file, folder=path) for file in files]
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
+def files_in(folder: Path) -> Iterator[Path]:
     """Names that begin with `.` or `_` are left out, as by Spark and Arrow, which keep their own notes so."""
     try:
         entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "_")))
     except OSError as error:
         raise InputError(f"cannot read {folder}: {error.strerror}") from error
     for entry in entries:
-        yield from _files_in(entry) if entry.is_dir() else [entry]
+        yield from files_in(entry) if entry.is_dir() else [entry]

@@ -5,7 +5,7 @@ import csv
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import IO, Any, get_args, get_origin
 
@@ -15,8 +15,8 @@ from nncore.errors import InputError
 from nncore.io.batches import Batch, ObjectBatch
 from nncore.io.delimited import TableBatch
 from nncore.io.fields import Field, to_json
-from nncore.io.frames import ArrowBatch, import_pyarrow
-from nncore.io.names import listed
+from nncore.io.frames import ArrowBatch, FrameBatch, import_pyarrow
+from nncore.io.names import distinct, listed
 
 ROW_GROUP_BYTES = 1 << 25
 
@@ -41,9 +41,10 @@ class Writer(ABC):
     def finish(self) -> None:  # noqa: B027
         """Called once all the records have been added."""
 
-    def _refuse_new_columns(self, records: Batch, known: Iterable[str]) -> None:
-        spellings = set(map(records.find, known))
-        if new := [name for name in records.names if name and name not in spellings]:
+    def _refuse_new_columns(self, records: Batch, known: Sequence[str]) -> None:
+        placed, names = set(_places(records, known)), distinct(records.names)
+        unplaced = (index for index in range(len(names)) if index not in placed)
+        if new := [names[index] for index in unplaced if records.names[index] or any(records.values(index))]:
             raise InputError(
                 f"{records.source.name} has {listed(new)}, which the first records of {self._name} lack; "
                 "write JSON Lines, or a folder"
@@ -157,16 +158,15 @@ class TableWriter(TextWriter):
 class ParquetWriter(Writer):
     """Gathers records into row groups. The first group decides the columns and their types."""
 
-    def __init__(self, file: IO[bytes], name: str, fields: Sequence[Field]) -> None:
+    def __init__(self, file: IO[bytes], name: str, fields: Sequence[Field], is_shard: bool) -> None:
+        """A shard leaves out the columns that its path holds."""
         super().__init__(name, fields)
-        self._arrow, self._file = import_pyarrow(name), file
+        self._arrow, self._file, self._is_shard = import_pyarrow(name), file, is_shard
         self._writer: Any = None
         self._tables: list[Any] = []
         self._bytes = 0
 
     def _add(self, records: Batch, values: Sequence[Any]) -> None:
-        if self._writer is not None:
-            self._refuse_new_columns(records, self._writer.schema.names)
         try:
             table = self._table(records)
             for field, column in zip(self._fields, values, strict=True):
@@ -192,9 +192,15 @@ class ParquetWriter(Writer):
 
     def _table(self, records: Batch) -> Any:
         if isinstance(records, ArrowBatch):
-            return self._arrow.Table.from_batches([records.table])
-        columns = [self._arrow.array(records.values(index)) for index in range(len(records.names))]
-        return self._arrow.Table.from_arrays(columns, names=list(records.names))
+            table = self._arrow.Table.from_batches([records.table])
+            table = table.drop_columns(records.from_path) if self._is_shard and records.from_path else table
+        elif isinstance(records, FrameBatch):
+            table = self._arrow.Table.from_batches([records.arrow()])
+        else:
+            columns = [self._arrow.array(records.values(index)) for index in range(len(records.names))]
+            table = self._arrow.Table.from_arrays(columns, names=list(records.names))
+        names = distinct(table.column_names)
+        return table if names == table.column_names else table.rename_columns(names)
 
     def _array(self, field: Field, values: Any) -> Any:
         arrow = self._arrow
@@ -215,14 +221,27 @@ class ParquetWriter(Writer):
         if tables:
             group = self._arrow.concat_tables(tables, promote_options="permissive")
             self._writer = self._writer or self._arrow.parquet.ParquetWriter(self._file, group.schema)
+            # A cast would drop them in silence.
+            if new := sorted(set(_paths(group.schema)).difference(_paths(self._writer.schema))):
+                raise self._misfit(f"the first records lack {listed(new)}")
             if len(group):
                 self._writer.write_table(group.cast(self._writer.schema))
         self._tables, self._bytes = [], 0
 
-    def _misfit(self, error: Exception) -> InputError:
+    def _misfit(self, error: object) -> InputError:
         return InputError(
             f"the records do not fit the typed columns of {self._name} ({error}); write JSON Lines"
         )
+
+
+def _paths(fields: Iterable[Any], prefix: str = "") -> Iterator[str]:
+    """The dotted name of each of these Arrow fields, and of the fields in them and in their lists."""
+    for field in fields:
+        kind, path = field.type, prefix + field.name
+        while hasattr(kind, "value_type"):
+            kind = kind.value_type
+        yield path
+        yield from _paths(map(kind.field, range(kind.num_fields)), f"{path}.")
 
 
 def as_json_objects(records: Batch) -> list[str]:
@@ -234,7 +253,7 @@ def as_json_objects(records: Batch) -> list[str]:
             else [_as_json(dict(found)) for found in records.objects]
         )
     columns = [_json_column(records.values(index)) for index in range(len(records.names))]
-    return list(map(f"{{{_members(records.names)}}}".__mod__, zip(*columns, strict=True)))
+    return list(map(f"{{{_members(distinct(records.names))}}}".__mod__, zip(*columns, strict=True)))
 
 
 def _members(names: Iterable[str]) -> str:
@@ -275,9 +294,14 @@ def _as_cell(value: Any) -> str:
 
 def _columns(records: Batch, names: Sequence[str]) -> list[Sequence[Any]]:
     """The values under each of `names`, which the records may lack or have in another order."""
-    if list(names) == list(records.names):
-        return [records.values(index) for index in range(len(names))]
-    found = map(records.find, names)
+    return [[None] * len(records) if at is None else records.values(at) for at in _places(records, names)]
+
+
+def _places(records: Batch, names: Sequence[str]) -> list[int | None]:
+    """The index of each of `names` among the records' own. None of those stands for two."""
+    own, wanted = {name: index for index, name in enumerate(distinct(records.names))}, distinct(names)
+    exact = [own.pop(name, None) for name in wanted]
     return [
-        [None] * len(records) if name is None else records.values(records.names.index(name)) for name in found
+        own.pop(records.find(name) or name, None) if at is None else at
+        for name, at in zip(wanted, exact, strict=True)
     ]

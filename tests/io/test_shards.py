@@ -1,6 +1,7 @@
 """A folder of outputs: which are written, which are skipped on resuming, and who may write them."""
 
 import os
+import shutil
 import time
 from contextlib import chdir
 from pathlib import Path
@@ -9,6 +10,9 @@ import pytest
 
 import nncore
 from nncore import ModelFileError, SettingError
+from nncore.io.fields import Answer
+from nncore.io.jobs import write_answers
+from nncore.io.reading import read_batches
 from nncore.io.shards import ShardFolder
 from nncore.io.sources import sources_of
 from tests.formats.test_stored_files import FOLDERS
@@ -43,7 +47,6 @@ def test_resuming_with_other_options_is_refused_and_a_fresh_start_trusts_no_old_
     annotate(SHARDS, "out")
     with pytest.raises(SettingError, match="other options"):
         annotate(SHARDS, "out", prefix="lm_", resume=True)
-    time.sleep(CLOCK_TICK)
     annotate(SHARDS, "out", prefix="lm_", part=(0, 3))
     assert annotate(SHARDS, "out", prefix="lm_", resume=True).resumed == 1
     assert all("lm_log_prob" in Path("out", name).read_text() for name in NAMES)
@@ -56,6 +59,34 @@ def test_a_changed_shard_is_done_again_even_if_it_keeps_an_old_time(annotate):
     os.utime(SHARDS / "b.jsonl", (0, 0))
     assert annotate(SHARDS, "out", resume=True).resumed == 2
     assert "a dog" in Path("out/b.jsonl").read_text()
+
+
+def test_older_shards_that_are_moved_in_are_done_again(annotate):
+    shutil.copytree(SHARDS, "older")
+    Path("older/b.jsonl").write_text('{"text": "a dog"}\n')
+    annotate(SHARDS, "out")
+    SHARDS.rename("newer")
+    Path("older").rename(SHARDS)
+    annotate(SHARDS, "out", resume=True)
+    assert "a dog" in Path("out/b.jsonl").read_text()
+
+
+def test_a_shard_that_grew_while_it_was_read_and_an_edited_output_are_not_finished(annotate):
+    def work(source):
+        yield from map(Answer, read_batches(source))
+        if source.path.name == "b.jsonl":
+            source.path.write_text('{"text": "the cat"}\n' * 2)
+
+    write_answers(work, SHARDS, "out")
+    Path("out/a.jsonl").write_text("")
+    assert write_answers(work, SHARDS, "out", resume=True).read == 3
+
+
+def test_the_output_of_a_deleted_shard_is_pointed_out(annotate):
+    annotate(SHARDS, "out")
+    (SHARDS / "b.jsonl").unlink()
+    with pytest.warns(nncore.NncoreWarning, match="out also holds b.jsonl"):
+        annotate(SHARDS, "out", resume=True)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +109,7 @@ def test_a_mistaken_output_is_refused_and_nothing_is_written(annotate, data, out
 
 def test_a_second_run_is_refused_at_its_start_only_if_it_shares_an_output(annotate):
     sources = sources_of(SHARDS)
-    with ShardFolder(Path("out"), sources).running(sources[2:], "another job", resume=False):
+    with ShardFolder(Path("out"), sources, "another job").running(sources[2:], resume=False):
         for part in (0, 1), (2, 3):
             with pytest.raises(ModelFileError, match="another run is writing out"):
                 annotate(SHARDS, "out", part=part)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nncore import InputError, ModelFileError, SettingError
+from nncore import InputError, ModelFileError, NncoreWarning, SettingError
 from nncore.io import writers
 from nncore.io.fields import Answer, Field
 from nncore.io.jobs import write_answers
@@ -48,6 +48,19 @@ def copying(source):
             "out/",
             '[\n{"text": "a","n":1.10, "size": 1.0, "note": "a,b"}\n]\n',
         ),
+        ("a.csv", "n,text,n\n1,a,2\n", "b.txt", 'n,text,n,size,note\n1,a,2,1.0,"a,b"\n'),
+        (
+            "a.csv",
+            "n,text,n\n1,a,2",
+            "b.jsonl",
+            '{"n": "1", "text": "a", "n.1": "2", "size": 1.0, "note": "a,b"}\n',
+        ),
+        (
+            "a.jsonl",
+            '{"text": "a", "id": 1, "ID": 2}\n{"Text": "b", "ID": 3}',
+            "b.csv",
+            'text,id,ID,size,note\na,1,2,1.0,"a,b"\nb,,3,1.0,"a,b"\n',
+        ),
         ("a.json", "[]", "out/", "[]\n"),
         (
             "a.jsonl",
@@ -75,11 +88,21 @@ def test_other_programs_read_back_what_was_written(texts):
             assert (json.load(file, parse_float=str) if name == "b.json" else list(rows)) == expected
 
 
+def test_lines_that_parse_only_together_are_no_records():
+    Path("a.jsonl").write_text('{"text": "a"}\n{"text": "b"},{"text": "c"}\n{"text": "d", "x": [{}\n{}]}\n')
+    with pytest.raises(InputError, match="line 2 is not one whole JSON object"):
+        write_answers(copying, Path("a.jsonl"), "b.jsonl")
+
+
 def test_several_tables_become_one_whatever_the_order_of_their_columns():
     Path("a.csv").write_text("text,n\na,1\n")
     Path("b.csv").write_text("N;text\n2;b,c\n")
     counts = write_answers(copying, [Path("a.csv"), Path("b.csv")], "c.csv")
     assert (Path("c.csv").read_text(), counts.read, counts.kept) == ('text,n\na,1\n"b,c",2\n', 2, 2)
+    for content in ",text,n\n7,b,2\n", "text,n,n\nb,2,3\n":
+        Path("b.csv").write_text(content)
+        with pytest.raises(InputError, match=r"which the first records of c\.csv lack"):
+            write_answers(copying, [Path("a.csv"), Path("b.csv")], "c.csv")
 
 
 @pytest.mark.parametrize(
@@ -142,3 +165,71 @@ def test_json_becomes_parquet_unless_a_field_changes_its_type():
     }
     with pytest.raises(InputError, match=r"do not fit the typed columns of e\.parquet"):
         write_answers(copying, [Path("b.jsonl"), Path("c.jsonl")], "e.parquet")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("second", "new"), [({"m": {"x": 1, "y": 2}}, "m.y"), ({"l": [{"x": 1, "y": 2}]}, "l.y"), ({"n": 1}, "n")]
+)
+def test_a_field_that_comes_after_the_first_row_group_is_not_dropped(monkeypatch, second, new):
+    pytest.importorskip("pyarrow")
+    monkeypatch.setattr(writers, "ROW_GROUP_BYTES", 1)
+    Path("a.jsonl").write_text('{"m": {"x": 1}, "l": [{"x": 1}]}')
+    Path("b.jsonl").write_text(json.dumps(second))
+    with pytest.raises(InputError, match=f"the first records lack '{new}'"):
+        write_answers(copying, [Path("a.jsonl"), Path("b.jsonl")], "c.parquet")
+
+
+@pytest.mark.slow
+def test_the_columns_of_a_partitioned_folder_are_kept():
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    columns = {"text": ["a", "b"], "lang": ["en", "pt BR"], "site": ["x", None]}
+    parquet.write_to_dataset(pyarrow.table(columns), "in", partition_cols=["lang", "site"])
+    write_answers(copying, Path("in"), "all.parquet")
+    assert parquet.read_table("all.parquet").to_pydict() == columns
+    write_answers(copying, Path("in"), "out")
+    assert [parquet.read_schema(path).names for path in Path("out").rglob("*.parquet")] == [["text"]] * 2
+
+
+def test_other_formats_say_that_they_leave_out_a_partition():
+    Path("in/lang=en").mkdir(parents=True)
+    Path("in/lang=en/0.jsonl").write_text('{"text": "a"}')
+    with pytest.warns(NncoreWarning, match="only Parquet takes 'lang'"):
+        write_answers(copying, Path("in"), "all.jsonl")
+
+
+@pytest.mark.slow
+def test_times_keep_their_nanoseconds_as_text():
+    pyarrow = pytest.importorskip("pyarrow")
+    stamp, clock = pyarrow.timestamp("ns", "UTC"), pyarrow.time64("ns")
+    table = pyarrow.table({"at": [1], "in": [[2]]}, pyarrow.schema({"at": stamp, "in": pyarrow.list_(clock)}))
+    write_answers(copying, table, "b.jsonl")
+    expected = {"at": "1970-01-01 00:00:00.000000001Z", "in": ["00:00:00.000000002"]}
+    assert json.loads(Path("b.jsonl").read_text()) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["pandas", "polars", "views"])
+def test_a_frame_keeps_its_types_in_parquet(library):
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    pandas, polars = pytest.importorskip("pandas"), pytest.importorskip("polars")
+    columns = {
+        "n": np.int8([1, 2, 3]),
+        "at": pandas.to_datetime([1, 2, 3]),
+        "kind": pandas.Categorical([*"xyx"]),
+    }
+    frame = (
+        pandas.DataFrame(columns) if library == "pandas" else polars.from_pandas(pandas.DataFrame(columns))
+    )
+    frame = frame.to_arrow(compat_level=polars.CompatLevel.newest()) if library == "views" else frame
+    write_answers(lambda source: (Answer(one, [0, 2]) for one in read_batches(source)), frame, "b.parquet")
+    found = parquet.read_table("b.parquet")
+    assert (found["n"].type, found["at"].cast("int64").to_pylist()) == (pyarrow.int8(), [1, 3])
+    assert found["kind"].combine_chunks().dictionary_decode().to_pylist() == ["x", "x"]
+
+
+@pytest.mark.slow
+def test_a_named_index_is_not_dropped_in_silence():
+    frame = pytest.importorskip("pandas").DataFrame({"key": [7], "text": ["a"]}).set_index("key")
+    with pytest.warns(NncoreWarning, match=r"index \('key'\) is not written"):
+        write_answers(copying, frame, "b.csv")
