@@ -87,6 +87,10 @@ class Classifier(Model):
     def _top_of_text(self, text: str, k: int) -> Likeliest | None:
         """One text's likeliest labels by a quick path, or None if it must be scored as a block."""
 
+    @abstractmethod
+    def _warm_up_blocks(self) -> Iterator[Examples]:
+        """Blocks of each size that has kernels of its own."""
+
     def predict(
         self, texts: Data, k: int | None = None, threshold: float | None = None, **options: Any
     ) -> list[list[Prediction]]:
@@ -309,6 +313,19 @@ class Classifier(Model):
         blocks = self._blocks(data, options, labelled=False)
         telling = most_telling((one for block in blocks for one in explanations(block)), count)
         return {label: telling[label] for label in self.labels if label in telling}
+
+    def _exercise(self) -> None:
+        if not self.backend.implements("top_k"):  # It has no kernels to choose between, and may be slow.
+            return
+        for block in self._warm_up_blocks():
+            scored = self._score(block)
+            scored.probabilities_of(scored.scores)
+            for k in 1, len(self.labels):
+                self._rank(scored, k, 0)
+        if not self.columns.table_columns:
+            self.vectors(["a"])
+            for k in 1, len(self.labels):
+                self.likeliest("a", k, None)
 
     def _explainer(self) -> Explainer:
         rows, is_multi_label = max(1, SCORING_FLOATS // self._widest_layer), self.task == "multi-label"

@@ -1,6 +1,6 @@
 """A trained classifier of texts, of rows of numbers, or of both."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -114,21 +114,12 @@ class TextClassifier(ClassifierParts, Classifier):
     def _kernel_facts(self) -> object:
         return replace(self.settings, seed=0), len(self.labels), self.columns, self.net.layout
 
-    def _exercise(self) -> None:
-        if not self.backend.implements("top_k"):  # It has no kernels to choose between, and may be slow.
-            return
+    def _warm_up_blocks(self) -> Iterator[Examples]:
         columns = len(self.columns.table_columns)
         # The reader's blocks hold up to twice `SCORING_FLOATS` numbers.
         widest = max(self._widest_layer, columns // 2, MIN_WARM_UP_WIDTH)
         for rows in 1, 2, 8, max(1, SCORING_FLOATS // widest):
-            scored = self._score(Examples(["a"] * rows, np.zeros((rows, columns))))
-            scored.probabilities_of(scored.scores)
-            for k in 1, len(self.labels):
-                self._rank(scored, k, 0)
-        if self.encoding is None:
-            self.vectors(["a"])
-            for k in 1, len(self.labels):
-                self.likeliest("a", k, None)
+            yield Examples(["a"] * rows, np.zeros((rows, columns)))
 
     @property
     def _widest_layer(self) -> int:

@@ -120,8 +120,10 @@ class GrowingRagged:
 @kernel
 def _sum_values(ids: Integers, offsets: Integers, values: NDArray[Any], sums: NDArray[Any]) -> None:
     for r in range(len(sums)):
-        for i in range(offsets[r], offsets[r + 1]):
-            sums[r] += values[ids[i]]
+        total = sums[r]
+        for entry in ids[offsets[r] : offsets[r + 1]]:
+            total += values[np.uint64(entry)]
+        sums[r] = total
 
 
 @kernel

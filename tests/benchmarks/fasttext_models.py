@@ -66,6 +66,9 @@ def models():
     for name, (corpus, settings) in LARGE_MODELS.items():
         if not (work / name).exists():
             in_a_process(train_large, name, corpus, settings)
+        with (work / name).open("rb") as file:  # How a file entered the page cache decides its pages' size.
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     return [data / "fasttext/lid.176.ftz", *(work / name for name in LARGE_MODELS)]
 
 
@@ -172,9 +175,8 @@ def worker(path, barrier, results):
     model = ours.load_model(path)
     opening = time.perf_counter() - start
     model.predict(texts)
-    model.classifier.file.data[
-        :: os.sysconf("SC_PAGESIZE")
-    ].sum()  # As after a long run, every page is in use.
+    # As after a long run, every page is in use.
+    model.classifier.file.data[:: os.sysconf("SC_PAGESIZE")].sum()
     final = used()
     results.put((opening, final - started, final - imported))
 

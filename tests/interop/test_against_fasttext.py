@@ -36,6 +36,14 @@ def assert_agree(path, theirs, texts):
     assert found.probability <= (0.01 if model.loss in ("ova", "ns") else 1e-4)
     assert (model.labels, model.words) == (reference.labels, reference.words)
     np.testing.assert_allclose(model["снег"], reference["снег"], atol=1e-5)
+    if model.maxn and not model.is_quantized():
+        for word in "снег", "cat", "two words", "</s>":
+            (subwords, rows), expected = model.get_subwords(word), reference.get_subwords(word)
+            assert (subwords, rows.tolist()) == (expected[0], expected[1].tolist())
+        assert model.get_subword_id("<сн") == reference.get_subword_id("<сн")
+        for call, words in ("get_nearest_neighbors", ["снег"]), ("get_analogies", ["снег", "cat", "a"]):
+            found, expected = ([pair[0] for pair in getattr(of, call)(*words)] for of in (model, reference))
+            assert found == pytest.approx(expected, abs=1e-4)
     return model, reference
 
 

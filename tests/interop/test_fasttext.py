@@ -141,8 +141,48 @@ def test_fasttext_s_own_file_gives_its_dictionary_and_vectors(open_sample):
     np.testing.assert_array_equal(model.get_input_matrix(), sample.input)
     np.testing.assert_array_equal(model.get_output_matrix(), sample.output)
     np.testing.assert_allclose(model.get_sentence_vector("a cat"), sample.vector("a cat"), atol=1e-6)
-    for word in "cat", "unseen", "</s>":
+    for word in "cat", "unseen", "</s>", "a cat", "", "__label__new":
         np.testing.assert_allclose(model[word], sample.input[sample.word_rows(word)].mean(0), atol=1e-6)
+
+
+def test_subwords_come_with_their_rows(open_sample):
+    model = open_sample("single characters")
+    subwords, rows = model.get_subwords("雪")
+    assert subwords == ["雪", "<雪", "<雪>", "雪", "雪>"]
+    assert sorted(rows) == sorted(SAMPLES["single characters"].word_rows("雪"))
+    assert list(map(model.get_subword_id, subwords[1:])) == rows[1:].tolist()
+    assert model.get_subwords("</s>")[0] == ["</s>"]
+
+
+def test_neighbours_and_analogies_are_by_cosine(open_sample):
+    def unit(word):
+        vector = sample.input[sample.word_rows(word)].mean(0)
+        return vector / np.linalg.norm(vector)
+
+    sample, model = SAMPLES["softmax"], open_sample("softmax")
+    analogy = unit("cat") - unit("a") + unit("dog")
+    for found, query, given in [
+        (model.get_nearest_neighbors("cat", 3), unit("cat"), {"cat"}),
+        (model.get_analogies("cat", "a", "dog", 3), analogy / np.linalg.norm(analogy), {"cat", "a"}),
+    ]:
+        expected = sorted((unit(word) @ query, word) for word in {*WORDS} - given)[:-4:-1]
+        assert found == [(pytest.approx(cosine, abs=1e-5), word) for cosine, word in expected]
+
+
+def test_calls_that_are_not_supported_say_so(model):
+    for call in model.get_meter, model.set_matrices, fasttext.train_unsupervised:
+        with pytest.raises(NotImplementedError, match=f"does not support {call.__name__}"):
+            call("train.txt")
+    with pytest.raises(InputError, match="none of fastText's matrices or subwords"):
+        model.get_subwords("cat")
+
+
+@pytest.mark.parametrize("odd", ["nan", "", "[a]", "e\u0301"])
+def test_labels_are_taken_as_fasttext_spells_them(odd, tmp_path):
+    model = fasttext.load_model(Sample(names=(odd, "en")).write(tmp_path / "model.bin"), "numpy")
+    assert model.classifier.labels == (odd, "en")
+    path = written(tmp_path / "test.txt", [f"__label__{odd} a cat", "__label__en a cat"])
+    assert model.test(path, k=2) == (2, 0.5, 1)
 
 
 def test_fasttext_s_own_file_is_saved_as_it_was_and_pickles(open_sample, tmp_path):

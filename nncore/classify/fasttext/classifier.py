@@ -4,6 +4,7 @@ import mmap
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -16,7 +17,7 @@ from nncore.classify.data.examples import Examples
 from nncore.classify.data.settings import Columns
 from nncore.classify.data.values import Data
 from nncore.classify.fasttext import file_format
-from nncore.classify.fasttext.features import END, TEXT_ENDING, WORD, Features
+from nncore.classify.fasttext.features import DEFAULT_PREFIX, TEXT_ENDING, WORD, Features
 from nncore.classify.fasttext.network import FastTextNet
 from nncore.classify.fasttext.pooling import WORDS_AT_ONCE, Pooled, Pooler
 from nncore.classify.scoring import Scored, top_labels
@@ -29,7 +30,6 @@ from nncore.labels.ranking import Likeliest
 from nncore.nn.recording import RecordingPool
 from nncore.registry import get_backend
 from nncore.text.array_types import Bytes
-from nncore.text.ragged import Ragged
 from nncore_spec import Array, TopK
 
 WARM_UP_ROWS = 1 << 16
@@ -66,7 +66,11 @@ class FastTextClassifier(Classifier):
         """Map one of fastText's files into memory. Processes that do so share its pages."""
         try:
             with Path(path).open("rb") as file:
-                return cls(np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8))
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            # Rows are read at random, which is much faster from huge pages. Only Linux may have them.
+            with suppress(AttributeError, OSError):
+                mapped.madvise(mmap.MADV_HUGEPAGE)
+            return cls(np.frombuffer(mapped, np.uint8))
         except OSError as error:
             raise ModelFileError(f"cannot read {path}: {error.strerror or error}") from error
         except ValueError as error:
@@ -81,13 +85,14 @@ class FastTextClassifier(Classifier):
         refuse_bare(texts)
         return self.backend.to_numpy(self._means(self._pooler.pool(texts)))
 
-    def word_vector(self, word: str) -> NDArray[np.float32]:
-        """The mean of a word's own row and those of its character n-grams, or zeros if it has none."""
-        text, words, _ = self.features.split([word])
-        rows = self.features.word_rows(text, words if word == END.decode() else words.take(slice(-1))).ids
-        pooled = self._pooler.pool_rows(Ragged.of_sizes(rows, [len(rows)]))
-        vector: NDArray[np.float32] = self.backend.to_numpy(self._means(pooled))[0]
-        return vector
+    def word_vectors(self, spellings: Sequence[bytes]) -> NDArray[np.float32]:
+        """For each word, the mean of its own row and those of its character n-grams, or else zeros."""
+        vectors = np.empty((len(spellings), self.file.arguments.dim), np.float32)
+        for start in range(0, len(spellings), WORDS_AT_ONCE):
+            part = slice(start, start + WORDS_AT_ONCE)
+            pooled = self._pooler.pool_rows(self.features.rows_of_words(spellings[part]))
+            vectors[part] = self.backend.to_numpy(self._means(pooled))
+        return vectors
 
     def describe(self) -> dict[str, Any]:
         file = self.file
@@ -146,16 +151,10 @@ class FastTextClassifier(Classifier):
         top = self._replay((1, (len(line) | MIN_CAPACITY - 1).bit_length(), k), line)
         return top if top[0][0] >= 0 else None  # A block explains a NaN.
 
-    def _exercise(self) -> None:
-        if not self.backend.implements("top_k"):  # It has no kernels to choose between, and may be slow.
-            return
-        self.vectors(["a"])
+    def _warm_up_blocks(self) -> Iterator[Examples]:
+        """Their words are new, since a cached word runs fewer kernels."""
         for rows in 1, 2, 8, min(SCORING_FLOATS // self._widest_layer + 1, WARM_UP_ROWS):
-            scored = self._score(Examples([f"{rows}-{row % WORDS_AT_ONCE}" for row in range(rows)]))
-            scored.probabilities_of(scored.scores)
-            for k in 1, len(self.labels):
-                self._rank(scored, k, 0)
-                self._top_of_text("a", k)
+            yield Examples([f"{rows}-{row % WORDS_AT_ONCE}" for row in range(rows)])
 
 
 def prefix_of(labels: Sequence[str]) -> str:
@@ -164,6 +163,8 @@ def prefix_of(labels: Sequence[str]) -> str:
     >>> [prefix_of(labels) for labels in (["__x__a_1", "__x__a_2"], ["#cat", "#cow"], ["LBLen", "LBLde"])]
     ['__x__', '#', 'LBL']
     """
+    if all(label.startswith(usual := DEFAULT_PREFIX.decode()) for label in labels):
+        return usual
     shared = os.path.commonprefix([label[:-1] for label in labels])  # noqa: RUF071
     marked = re.match(r"__.+?__|.*[\W_]", shared)
     return marked[0] if marked else shared

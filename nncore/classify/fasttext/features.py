@@ -70,7 +70,8 @@ class Features:
 
     def split(self, texts: Sequence[str]) -> SplitTexts:
         text, sizes = _joined(texts)
-        words, offsets = Words.empty(len(text) // 2), np.zeros(len(texts) + 1, np.int64)
+        most_words = int(np.count_nonzero(np.frombuffer(text, np.uint8) <= max(SPACE_BYTES)))
+        words, offsets = Words.empty(most_words), np.zeros(len(texts) + 1, np.int64)
         kernels.split_texts(self._scheme, text, sizes, words, offsets)
         return SplitTexts(text, words.take(slice(offsets[-1])), offsets)
 
@@ -81,6 +82,15 @@ class Features:
         scratch = np.empty(count, np.int64), np.empty(size + 1, np.uint8)
         kernels.list_word_rows(self._scheme, text, words, count, *scratch, rows, offsets)
         return self._pruned(rows, offsets)
+
+    def rows_of_words(self, spellings: Sequence[bytes]) -> Ragged:
+        """`word_rows` for words that are taken whole, even if they hold a space or look like a label."""
+        return self.word_rows(*_whole_words(spellings))
+
+    def row_of_ngram(self, spelling: bytes) -> int:
+        """The row that a character n-gram has before any pruning. The model must have buckets."""
+        _, words = _whole_words([spelling])
+        return self._scheme.words + int(words.hashes.view(np.uint32)[0]) % self._scheme.buckets
 
     def ngram_rows(self, texts: SplitTexts) -> Ragged:
         """For each text, the rows of its word n-grams."""
@@ -116,6 +126,14 @@ class Features:
         if len(self._scheme.kept):
             kernels.prune(self._scheme, rows[: offsets[-1]], offsets, rows)
         return Ragged(rows[: offsets[-1]], offsets)
+
+
+def _whole_words(spellings: Sequence[bytes]) -> tuple[bytes, Words]:
+    text, words = b"".join(spellings), Words.empty(len(spellings))
+    words.sizes[:] = list(map(len, spellings))
+    words.starts[:] = np.cumsum(words.sizes) - words.sizes
+    kernels.hash_words(text, words)
+    return text, words
 
 
 def _joined(texts: Sequence[str]) -> tuple[bytes, Integers]:

@@ -131,6 +131,16 @@ def _split_text(scheme: Scheme, text: bytes, at: int, words: Words, count: int) 
 
 
 @kernel
+def hash_words(text: bytes, words: Words) -> None:
+    """Fill in the keys and hashes of words whose places are given."""
+    for word in range(len(words.keys)):
+        spelling, own = text[words.starts[word] : words.starts[word] + words.sizes[word]], FNV32_BASIS
+        for i in range(len(spelling)):
+            own = _fnv32(own, spelling[i])
+        words.keys[word], words.hashes[word] = key_of(spelling), np.int32(own)
+
+
+@kernel
 def _is_label(scheme: Scheme, word: bytes, key: np.uint64) -> bool:
     entry = scheme.entries.slots[find_slot(scheme.entries.slots, scheme.entries.keys, key, key, 0)]
     if entry != ABSENT:

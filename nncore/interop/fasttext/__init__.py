@@ -5,8 +5,18 @@ itself, set `sys.modules["fasttext"] = fasttext` first.
 """
 
 from nncore.interop.fasttext.model import BOW, EOS, EOW, _FastText, load_model, tokenize
-from nncore.interop.fasttext.training import train_supervised
+from nncore.interop.fasttext.training import train_supervised, train_unsupervised
 
 from . import FastText
 
-__all__ = ["BOW", "EOS", "EOW", "FastText", "_FastText", "load_model", "tokenize", "train_supervised"]
+__all__ = [
+    "BOW",
+    "EOS",
+    "EOW",
+    "FastText",
+    "_FastText",
+    "load_model",
+    "tokenize",
+    "train_supervised",
+    "train_unsupervised",
+]

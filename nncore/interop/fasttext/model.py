@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 from nncore.classify.classifier import FEW_TEXTS, Classifier
 from nncore.classify.fasttext.classifier import FastTextClassifier
 from nncore.classify.fasttext.features import END, WORD
-from nncore.classify.fasttext.file_format import Arguments, FastTextFile
+from nncore.classify.fasttext.file_format import Arguments
 from nncore.classify.fasttext.network import SMOOTHING
 from nncore.classify.text_classifier import TextClassifier
 from nncore.errors import InputError
 from nncore.io.atomic import PathLike, replacing_path
 from nncore.io.kinds import FileKind
-from nncore.io.lines import read_blocks, read_lines
-from nncore.labels.metrics import Evaluation, LabelFigures
-from nncore.labels.ranking import Ranking
+from nncore.io.lines import read_blocks
+from nncore.labels.metrics import label_figures
+from nncore.labels.ranking import Ranking, check_choice
 from nncore.text.features import split_terms
+from nncore.text.top_k import highest
 from nncore_jit.threads import shared_property
 from nncore_spec import Backend
 
@@ -58,6 +59,7 @@ class _FastText:
     def _adopt(self, model: Classifier) -> None:
         assert isinstance(model, FastTextClassifier | TextClassifier)
         self.classifier = model
+        vars(self).pop("_unit_vectors", None)
         if isinstance(model, FastTextClassifier):
             self.label, self._arguments = model.label_prefix, model.file.arguments
         else:
@@ -104,17 +106,24 @@ class _FastText:
 
         Labels that the model lacks are passed over, and so are lines with no other label.
         """
-        found = self._evaluate(path, k, threshold)
-        return found.examples, found.micro_precision, found.micro_recall
+        examples, *counts = self._count_labels(path, k, threshold)
+        found = label_figures(*(count.total() for count in counts))
+        return examples, found.precision, found.recall
 
     def test_label(self, path: PathLike, k: int = 1, threshold: float = 0.0) -> dict[str, dict[str, float]]:
         """The same for each of the model's labels. A ratio with nothing to divide by is 0."""
-        found = {self.label + name: of for name, of in self._evaluate(path, k, threshold).labels.items()}
-        figures = (found.get(label, LabelFigures(0.0, 0.0, 0.0, 0)) for label in self.labels)
+        _, *counts = self._count_labels(path, k, threshold)
+        figures = {label: label_figures(*(count[label] for count in counts)) for label in self.labels}
         return {
             label: {"precision": of.precision, "recall": of.recall, "f1score": of.f1}
-            for label, of in zip(self.labels, figures, strict=True)
+            for label, of in figures.items()
         }
+
+    def get_meter(self, *_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError(
+            "nncore does not support get_meter; use test_label, "
+            "or give the results of predict(texts, k=-1) to sklearn.metrics.precision_recall_curve"
+        )
 
     def _choice(self, k: int, threshold: float) -> tuple[int, float]:
         """fastText compares a probability before it adds `SMOOTHING`. Its tree drops those below that."""
@@ -131,18 +140,22 @@ class _FastText:
             return self._name_array[labels.ids].reshape(shape).tolist(), list(probabilities.reshape(shape))
         return labels.split(self._name_array[labels.ids].tolist()), labels.split(probabilities)
 
-    def _evaluate(self, path: PathLike, k: int, threshold: float) -> Evaluation:
-        def known_lines() -> Iterator[str]:
-            count = 0
-            for words, labels in map(self._split, read_lines(Path(path))):
-                if labels:
-                    count += 1
-                    yield " ".join(labels + words[:-1])
-            if not count:
-                raise InputError(f"no line of {path} has a label of the model, such as {self.labels[0]}")
-
-        limit, least = self._choice(k, threshold)
-        return self.classifier.evaluate(known_lines(), threshold=least, at_most=limit, format="lines")
+    def _count_labels(
+        self, path: PathLike, k: int, threshold: float
+    ) -> tuple[int, Counter[str], Counter[str], Counter[str]]:
+        """The number of examples, and how often each label is rightly predicted, predicted, and true."""
+        examples, hits, predicted, true = 0, Counter[str](), Counter[str](), Counter[str]()
+        for block in read_blocks(Path(path)):
+            known = [(words, labels) for words, labels in map(self._split, block) if labels]
+            answers, _ = self.predict([" ".join(words[:-1]) for words, _ in known], k, threshold)
+            examples += len(known)
+            for (_, labels), answer in zip(known, answers, strict=True):
+                hits.update(set(labels).intersection(answer))
+                predicted.update(answer)
+                true.update(set(labels))
+        if not examples:
+            raise InputError(f"no line of {path} has a label of the model, such as {self.labels[0]}")
+        return examples, hits, predicted, true
 
     # Words and labels
 
@@ -190,6 +203,26 @@ class _FastText:
             return self.classifier.file.dictionary.find(word.encode())
         return self.words.index(word) if word in self.words else -1
 
+    def get_subwords(
+        self, word: str, on_unicode_error: str = "strict"
+    ) -> tuple[list[str], NDArray[np.int64]]:
+        """The word if it is known, and its character n-grams; and the rows of those that pruning kept."""
+        features, marked = self._original.features, BOW + word + EOW
+        ngrams = [
+            marked[start : start + length]
+            for start in range(len(marked) - 1)  # Neither mark is an n-gram by itself.
+            for length in features.character_lengths
+            if 1 < start + length <= len(marked)
+        ]
+        subwords = [word] * (word in self) + ngrams * (word != EOS)
+        return subwords, features.rows_of_words([word.encode()]).ids
+
+    def get_subword_id(self, subword: str) -> int:
+        """The row that a character n-gram hashes to. As in fastText, this takes no account of pruning."""
+        if not self._original.file.arguments.bucket:
+            raise InputError("this model has no n-grams")
+        return self._original.features.row_of_ngram(subword.encode())
+
     def __contains__(self, word: str) -> bool:
         return self.get_word_id(word) >= 0 and word not in self._label_ids
 
@@ -217,26 +250,61 @@ class _FastText:
         return vector
 
     def get_word_vector(self, word: str) -> NDArray[np.float32]:
-        if isinstance(self.classifier, FastTextClassifier):
-            return self.classifier.word_vector(word)
-        return self.get_sentence_vector(word)
+        vector: NDArray[np.float32] = self._word_vectors([word])[0]
+        return vector
 
     __getitem__ = get_word_vector
 
+    def get_nearest_neighbors(
+        self, word: str, k: int = 10, on_unicode_error: str = "strict"
+    ) -> list[tuple[float, str]]:
+        """The k other words whose vectors have the largest cosines with this one's, each after its cosine."""
+        return self._nearest({word: 1}, k)
+
+    def get_analogies(
+        self, wordA: str, wordB: str, wordC: str, k: int = 10, on_unicode_error: str = "strict"
+    ) -> list[tuple[float, str]]:
+        """The same for A − B + C, of vectors with length 1."""
+        weights = Counter([wordA, wordC])
+        weights[wordB] -= 1
+        return self._nearest(weights, k)
+
+    def _nearest(self, weights: Mapping[str, int], k: int) -> list[tuple[float, str]]:
+        """The neighbours of a weighted sum of words, apart from those words."""
+        check_choice(k, None)
+        words, vectors = self._unit_vectors
+        query = np.array(list(weights.values()), np.float32) @ _unit(self._word_vectors(list(weights)))
+        cosines = vectors @ _unit(query)
+        best = highest(cosines, k + len(weights)).tolist()
+        return [(float(cosines[i]), words[i]) for i in best if words[i] not in weights][:k]
+
+    @shared_property
+    def _unit_vectors(self) -> tuple[list[str], NDArray[np.float32]]:
+        words = self.get_words(on_unicode_error="surrogateescape")
+        return words, _unit(self._word_vectors(words))
+
+    def _word_vectors(self, words: list[str]) -> NDArray[np.float32]:
+        if isinstance(self.classifier, FastTextClassifier):
+            return self.classifier.word_vectors([word.encode(errors="surrogateescape") for word in words])
+        return self.classifier.vectors(words)
+
     def get_input_vector(self, ind: int) -> NDArray[np.float32]:
-        return np.array(self._file.input[ind])
+        return np.array(self._original.file.input[ind])
 
     def get_input_matrix(self) -> NDArray[np.float32]:
-        return np.array(self._file.input)
+        return np.array(self._original.file.input)
 
     def get_output_matrix(self) -> NDArray[np.float32]:
-        return np.array(self._file.output)
+        return np.array(self._original.file.output)
+
+    def set_matrices(self, *_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError("nncore does not support set_matrices, since its models are read-only")
 
     @property
-    def _file(self) -> FastTextFile:
+    def _original(self) -> FastTextClassifier:
         if not isinstance(self.classifier, FastTextClassifier):
-            raise InputError("nncore trained this model, so it has none of fastText's matrices")
-        return self.classifier.file
+            raise InputError("nncore trained this model, so it has none of fastText's matrices or subwords")
+        return self.classifier
 
     # Files
 
@@ -251,15 +319,21 @@ class _FastText:
     def is_quantized(self) -> bool:
         if isinstance(self.classifier, TextClassifier):
             return self.classifier.settings.bits == QUANTISED_BITS
-        return self._file.is_quantised
+        return self._original.file.is_quantised
 
     def save_model(self, path: PathLike) -> None:
         """A model of fastText's is written in its format. Any other is an nncore file, whatever the name."""
         if isinstance(self.classifier, FastTextClassifier):
             with replacing_path(path, FileKind.FASTTEXT) as draft:
-                draft.write_bytes(self._file.data.data)
+                draft.write_bytes(self.classifier.file.data.data)
         else:
             self.classifier.save(path)
+
+
+def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Scaled to length 1. Zeros stay zeros."""
+    scaled: NDArray[np.float32] = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-15)
+    return scaled
 
 
 def _arguments_of(model: TextClassifier) -> Arguments:

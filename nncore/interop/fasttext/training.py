@@ -1,7 +1,7 @@
 """`train_supervised`: fastText's arguments, and nncore's training."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from nncore.classify.text_classifier import TextClassifier
 from nncore.errors import warn
@@ -62,3 +62,9 @@ def train_supervised(input: PathLike, *values: Any, **arguments: Any) -> _FastTe
     settings |= LOSS_SETTINGS.get(loss, {"loss": loss})
     settings = {"format": "lines", "on_error": "skip", "progress": verbose > 1, **settings}
     return _FastText(TextClassifier.train(Path(input), **settings), trained_on=Path(input).absolute())
+
+
+def train_unsupervised(*_: Any, **__: Any) -> NoReturn:
+    raise NotImplementedError(
+        "nncore does not support train_unsupervised; it has only fastText's classifiers"
+    )
