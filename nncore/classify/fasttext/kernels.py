@@ -35,7 +35,7 @@ class Words(NamedTuple):
         return cls(np.empty(count, np.uint64), np.empty(count, np.int64), sizes, hashes)
 
     def take(self, chosen: Integers | slice) -> Self:
-        return type(self)(*(part[chosen] for part in self))
+        return type(self)(self.keys[chosen], self.starts[chosen], self.sizes[chosen], self.hashes[chosen])
 
 
 class OneBag(NamedTuple):
