@@ -116,13 +116,16 @@ class RawCorpus:
         holdout: float = 0.0,
         seed: int = 0,
         resize: Callable[[int], TextSettings] | None = None,
+        whole_records: bool = True,
     ) -> Corpus:
         """Hold out about a share `holdout`, and number the words by frequency. This overwrites `tokens`.
 
         `resize` is given the number of tokens, and returns the settings that choose the vocabulary.
+        `whole_records` is for `choose_sample`.
         """
         table, has_records = self.table, not self.is_document or count_records(self.tokens) > 1
-        tokens, held_out = hold_out(self.tokens, holdout, seed, self.is_document)
+        tokens, held_out = hold_out(self.tokens, holdout, seed, self.is_document, whole_records)
+        has_records &= whole_records or self.is_document
         records = [] if held_out is None else self.as_text(held_out, has_records)
 
         counts = token_file.count_words(tokens, len(table))
@@ -160,10 +163,12 @@ def read_corpus(
     holdout: float = 0.0,
     seed: int = 0,
     resize: Callable[[int], TextSettings] | None = None,
+    whole_records: bool = True,
     **sources: Any,
 ) -> Corpus:
     """`RawCorpus.read`, which takes the `sources`, and then `finish`."""
-    return RawCorpus.read(text, settings, reading, **sources).finish(settings, holdout, seed, resize)
+    raw = RawCorpus.read(text, settings, reading, **sources)
+    return raw.finish(settings, holdout, seed, resize, whole_records)
 
 
 def first_blocks(blocks: Iterator[Block], characters: int) -> list[Block]:

@@ -38,12 +38,14 @@ class Sample(NamedTuple):
         return np.concatenate([tokens[self.starts[i] : self.stops[i]] for i in self.firsts])
 
 
-def hold_out(tokens: Integers, share: float, seed: int, in_runs: bool) -> tuple[Integers, Integers | None]:
+def hold_out(
+    tokens: Integers, share: float, seed: int, in_runs: bool, whole_records: bool = True
+) -> tuple[Integers, Integers | None]:
     """Move a `choose_sample` out of `tokens`. Returns what is left, in the same memory, and one copy of it.
 
     With `in_runs`, a document ends on both sides of each cut.
     """
-    if (sample := choose_sample(tokens, share, seed, in_runs)) is None:
+    if (sample := choose_sample(tokens, share, seed, in_runs, whole_records)) is None:
         return tokens, None
     starts, stops, firsts = sample
     if in_runs:
@@ -57,20 +59,24 @@ def hold_out(tokens: Integers, share: float, seed: int, in_runs: bool) -> tuple[
     return _without(tokens, starts, stops), held_out
 
 
-def choose_sample(tokens: Integers, share: float, seed: int = 0, in_runs: bool = False) -> Sample | None:
+def choose_sample(
+    tokens: Integers, share: float, seed: int = 0, in_runs: bool = False, whole_records: bool = True
+) -> Sample | None:
     """About a `share` of `tokens`, unless there is too little distinct text to spare any.
 
     It is of whole records, each of which ends in `DOCUMENT_END`, since the rest of a record would give its
-    part away. With `in_runs`, it is of runs of sentences instead.
+    part away. With `in_runs`, it is of runs of sentences instead. Without `whole_records`, it is of
+    single sentences.
     """
     if not int(share * len(tokens)) or len(tokens) < MIN_DISTINCT_TOKENS:
         return None
-    records = 0 if in_runs else count_records(tokens)
+    of_records = whole_records and not in_runs
+    records = count_records(tokens) if of_records else 0
     most, longest = MAX_HELD_OUT_TOKENS, MAX_SPAN
     if records >= ENOUGH_RECORDS:
         most, longest = max(most, ENOUGH_RECORDS * len(tokens) // records), len(tokens)
     wanted = min(int(share * len(tokens)), most)
-    split = partial(passages, tokens, min(max(MIN_SPAN, wanted // MIN_SAMPLES), longest), seed, not in_runs)
+    split = partial(passages, tokens, min(max(MIN_SPAN, wanted // MIN_SAMPLES), longest), seed, of_records)
     hashes, copies, lengths, total = _lowest_hashes(split(), wanted)
     run = min(max(1, wanted * total // len(tokens) // MIN_SAMPLES), MAX_RUN) if in_runs else 1
     sizes = lengths + (run - 1) * len(tokens) / total

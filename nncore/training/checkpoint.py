@@ -73,7 +73,8 @@ def load_checkpoint(path: Path, run: dict[str, Any], net: Module, optimiser: Opt
     header = contents.header
     require_same_settings(path, header["settings"], run["settings"])
     if header["data"] != run["data"]:
-        raise SettingError(f"cannot resume: {path} was trained on other data; {ADVICE}")
+        older = ", or an earlier version read it otherwise (see the changelog)" * (run["revision"] < REVISION)
+        raise SettingError(f"cannot resume: {path} was trained on other data{older}; {ADVICE}")
     net.load_weights(contents.section("weights"))
     optimiser.restore(contents.section("optimiser"))
     history, best = list(History.from_records(header["history"]).epochs), contents.section("best")

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from nncore import training
 from nncore.errors import InputError, SettingError
 from nncore.io.blocks import Reading, read_records
+from nncore.io.formats import SUFFIXES, suffix_of
 from nncore.io.lines import Text
-from nncore.io.sources import Data, name_of
+from nncore.io.sources import Data, name_of, sources_of
 from nncore.lm.filtering.calibration import MAX_CHARACTERS
 from nncore.lm.neural import warm_start
 from nncore.lm.neural.batch_loss import NextWordLoss
@@ -148,12 +149,15 @@ def _read(
     sources: Sources, settings: LanguageModelSettings, resize: Callable[[int], LanguageModelSettings]
 ) -> Corpus:
     """The corpus, with the validation text as its held-out part if there is one."""
-    reading = replace(sources.reading, document=settings.document)
+    reading, revision = replace(sources.reading, document=settings.document), training.current_job().revision
     valid, earlier = sources.valid, sources.start_from
-    valid_blocks = iter(()) if valid is None else read_records(valid, reading, in_pieces=True)
+    valid_blocks = (
+        iter(()) if valid is None else read_records(*_as_of(revision, valid, reading), in_pieces=True)
+    )
+    text, reading = _as_of(revision, sources.corpus, reading)
     first = first_blocks(valid_blocks, MAX_CHARACTERS)  # A wrong name is noticed before the corpus is read.
     corpus = read_corpus(
-        sources.corpus,
+        text,
         settings,
         reading,
         vocabulary=sources.vocabulary if earlier is None else earlier.vocabulary,
@@ -161,6 +165,7 @@ def _read(
         holdout=settings.holdout if valid is None else 0,
         seed=settings.seed,
         resize=resize,
+        whole_records=revision > 1,
     )
     if valid is None:
         return corpus
@@ -168,3 +173,14 @@ def _read(
     if not has_words(held_out):
         raise InputError(f"{name_of(valid)} has no words to validate on")
     return replace(corpus, held_out=held_out, held_out_records=first)
+
+
+def _as_of(revision: int, data: Data, reading: Reading) -> tuple[Data, Reading]:
+    """For revision 1, a string from Python is one sentence, and any file but JSON Lines holds plain lines."""
+    if revision > 1:
+        return data, reading
+    source = (sources := sources_of(data))[0]
+    if source.path is None:
+        return (text.replace("\n", " ") if isinstance(text, str) else text for text in source.values), reading
+    is_json = reading.field is not None or SUFFIXES.get(suffix_of(source.path)) in ("json", "jsonl")
+    return sources, reading if is_json or reading.format != "auto" else replace(reading, format="lines")

@@ -1,0 +1,51 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from nncore.errors import SettingError
+from tests.formats.runs import RUNS, outcome, prose, texts, train
+
+pytestmark = [
+    pytest.mark.usefixtures("on_numpy"),
+    pytest.mark.filterwarnings("ignore:the model is no better than guessing"),
+]
+
+FOLDER = Path(__file__).parent / "version-1"
+UNBROKEN = json.loads((FOLDER / "resumed.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def one_step_at_a_time(monkeypatch):
+    monkeypatch.setattr("nncore.training.loop.REPORT_SECONDS", 0)
+
+
+@pytest.fixture
+def checkpoint(name, tmp_path):
+    return shutil.copy(FOLDER / f"{name}.checkpoint", tmp_path)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_ends_as_it_would_have_even_if_it_is_interrupted_again(name, checkpoint):
+    assert train(name, checkpoint, stop_at=4)[1] == 4
+    model, first_step = train(name, checkpoint)
+    assert first_step > 4
+    assert outcome(model) == pytest.approx(UNBROKEN[name], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("prose", {"data": prose(seed=1)}, "other data"),
+        ("prose", {"preset": "best"}, "context=3"),
+        ("prose", {"tokenizer": "words"}, "tokenizer=whitespace"),
+        ("prose", {"softmax": "classes"}, "softmax=full"),
+        ("numbered", {"data": texts(301, 12)}, "other data"),
+        ("numbered", {"learning_rate": 0.1}, "learning_rate=0.004"),
+        ("numbered", {"rare_boost": 0.4}, "rare_boost=0.0"),
+    ],
+)
+def test_other_data_or_settings_are_refused(name, checkpoint, changes, message):
+    with pytest.raises(SettingError, match=message):
+        train(name, checkpoint, **changes)
