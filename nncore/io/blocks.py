@@ -139,16 +139,13 @@ def _text_column(batch: Batch, field: str | None) -> str:
     """The named column, else one with a usual name for text, else the only one of a frame."""
     for rank in TEXT_NAMES if field is None else [[folded(field)]]:
         found = [name for name in batch.names if folded(name) in rank]
-        if len(found) == 1 or (field in found and found.count(field) == 1):
-            name = field if field in found else found[0]
+        found = [name for name in found if name == (field or TEXT)] or found
+        if len(found) == 1:
             # A label such as `question` in a table with no header is no name of a column.
-            if (
-                rank is not TEXT_NAMES[1]
-                or batch.format not in ("csv", "tsv")
-                or name not in batch.column(name)
-            ):
-                return name
-            break
+            may_be_label = rank is TEXT_NAMES[1] and batch.format in ("csv", "tsv")
+            if may_be_label and found[0] in batch.column(found[0]):
+                break
+            return found[0]
         if found:
             raise InputError(
                 f"{batch.source.name}: the text may be {found[0]!r} or {found[1]!r}; choose with --field"

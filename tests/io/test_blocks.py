@@ -58,3 +58,8 @@ def test_a_first_record_that_is_read_in_pieces_is_not_taken_for_text(tmp_path):
     (path := tmp_path / "books.txt").write_text('{"text": "%s"}\n' % ("word " * 200_000))
     [block] = read_records(path, in_pieces=True)
     assert block.sentences == ["word " * 200_000]
+
+
+def test_the_exact_name_wins_over_another_spelling():
+    [block] = read_records([{"Text": "a", "text": "b"}])
+    assert block.sentences == ["b"]
