@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from nncore.io.formats import Format
 from nncore.io.reading import ReadSettings
@@ -20,10 +20,24 @@ MAX_RATE_WORDS = 512
 """In a larger batch, common features would get too large a step if the table's rate grew with the words."""
 INITIAL_DEVIATION = 0.05
 DICTIONARY_FOLDS = 20
-USUAL_EPOCHS, USUAL_WORDS = 10, 200_000
-"""Other amounts of text get epochs in inverse proportion to the cube root of their words."""
+USUAL_WORDS = 200_000
+"""A preset's epochs are for this much text. Less text gets more epochs, by the cube root of the ratio."""
 MIN_EPOCHS, MAX_EPOCHS = 5, 300
 FEW_WORDS = 5_000
+
+
+class Preset(NamedTuple):
+    width: int
+    feature_dropout: float
+    epochs: int
+
+
+FOR_PLAIN_TAGS, FOR_SPANS = Preset(64, 0.4, 20), Preset(96, 0.3, 10)
+"""With more epochs, the narrower and faster net is as good at parts of speech, but not at unseen names."""
+
+
+def _by_preset(name: str, note: str = "") -> Any:
+    return Varying(getattr(FOR_PLAIN_TAGS, name), f"{{}}, or {getattr(FOR_SPANS, name)} for spans{note}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,10 +45,14 @@ class TaggerSettings(TrainingSettings):
     """All that decides a tagger, apart from its data."""
 
     scheme: Scheme = setting("auto", "How tags mark spans. Plain tags, such as parts of speech, mark none.")
-    width: int = setting(96, "The size of a word's vector in every layer.", at_least=1, at_most=4096)
+    width: int = setting(
+        _by_preset("width"), "The size of a word's vector in every layer.", at_least=1, at_most=4096
+    )
     layers: int = setting(3, "Hidden layers. Each sees one more word on either side.", at_least=1, at_most=12)
     dropout: float = setting(0.1, "The dropout rate of every layer.", at_least=0, below=1)
-    feature_dropout: float = setting(0.3, "The share of a word's features to drop.", at_least=0, below=1)
+    feature_dropout: float = setting(
+        _by_preset("feature_dropout"), "The share of a word's features to drop.", at_least=0, below=1
+    )
     min_count: int = setting(
         Varying(3, f"{{}}, or 1 below {FEW_WORDS:,} words"),
         "Leave out features that occur less often.",
@@ -50,9 +68,7 @@ class TaggerSettings(TrainingSettings):
         0.0, "The share of sentences to validate on, if there is no --valid.", at_least=0, at_most=0.5
     )
     epochs: float = override(
-        TrainingSettings,
-        "epochs",
-        Varying(USUAL_EPOCHS, f"{{}} for {USUAL_WORDS:,} words, and more for fewer"),
+        TrainingSettings, "epochs", _by_preset("epochs", f"; more below {USUAL_WORDS:,} words")
     )
     batch_size: int = setting(8, f"Rows of {ROW_WORDS} words in each minibatch.", at_least=1, at_most=65_536)
     learning_rate: float = override(TrainingSettings, "learning_rate", 0.003)
@@ -63,11 +79,14 @@ class TaggerSettings(TrainingSettings):
     patience: int | None = override(TrainingSettings, "patience", Varying(None, "half of the epochs"))
 
     def for_data(self, words: int, given: Container[str]) -> Self:
-        """Settle the defaults that depend on the amount of text, unless they were `given`."""
-        usual = min(max(round(USUAL_EPOCHS * (USUAL_WORDS / words) ** (1 / 3)), MIN_EPOCHS), MAX_EPOCHS)
+        """Settle the defaults that depend on the scheme and the amount of text, unless they were `given`."""
+        preset = FOR_PLAIN_TAGS if self.scheme == "plain" else FOR_SPANS
+        usual = min(max(round(preset.epochs * (USUAL_WORDS / words) ** (1 / 3)), MIN_EPOCHS), MAX_EPOCHS)
         epochs = self.epochs if "epochs" in given else usual
         return replace(
             self,
+            width=self.width if "width" in given else preset.width,
+            feature_dropout=self.feature_dropout if "feature_dropout" in given else preset.feature_dropout,
             epochs=epochs,
             patience=self.patience if "patience" in given else max(1, round(epochs / 2)),
             min_count=self.min_count if "min_count" in given or words >= FEW_WORDS else 1,

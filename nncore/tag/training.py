@@ -50,7 +50,7 @@ def train(
     validation = None if valid is None else TaggedCorpus.read(reader.read(valid), name_of(valid))
     if validation is None and settings.holdout:
         corpus, validation = _split(corpus, settings)
-    settings = replace(settings.for_data(len(corpus.words.ids), options), scheme=tag_set.scheme)
+    settings = replace(settings, scheme=tag_set.scheme).for_data(len(corpus.words.ids), options)
     settings = training.with_resolved_precision(settings)
 
     lexicon, classes = Lexicon(corpus.vocabulary, len(tag_set)), tag_set.classes(corpus.tags, corpus.names)

@@ -99,6 +99,13 @@ def test_bare_strings_are_refused(names):
             call(value)
 
 
+@pytest.mark.parametrize(
+    ("column", "given", "width"), [(PARTS, {}, 64), (NAMES, {}, 96), (NAMES, {"width": 64}, 64)]
+)
+def test_the_default_width_follows_the_kind_of_tags(column, given, width):
+    assert Tagger.train(sentences(column, 3), max_steps=1, **given).settings.width == width
+
+
 def test_the_names_of_columns_are_not_taken_for_texts(names):
     with pytest.raises(TypeError, match="the column of texts"):
         names.spans({"text": ["Ada saw"]})
