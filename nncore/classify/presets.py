@@ -33,6 +33,8 @@ TABLE_MLP: Recipe = {
 """For a table with little or no text. With more, the one hidden layer is at least as wide as these."""
 SHORT_TABLES, SHORT_TABLE_RATE = range(180, 3_000), 0.0012
 """At the usual rate, a table with so many rows overfits within a few epochs. It may take more of them."""
+COLUMN_DROPOUT = 0.5
+"""Beside a text, this share of each batch has its columns missing, so that the text is learnt in full."""
 CATEGORY_TERMS, CATEGORY_BAG_RATE = 6, 0.01
 """A text with fewer terms, which recur, is a few categories. Its rows move at almost every step."""
 MOST_BINS, ROWS_PER_BIN, MOST_BINNED_INPUTS = 32, 50, 1_024
@@ -167,6 +169,7 @@ def with_defaults(changes: Mapping[str, Any], model: str, data: DataSummary, is_
         recipe |= {"bins": _bins(data)} | ({} if data.is_tabular else TEXT_MLP)
         if changes.get("negatives", recipe["negatives"]):
             recipe["optimiser"] = "sparse-adamw"
+    recipe["column_dropout"] = COLUMN_DROPOUT if data.columns and data.terms is not None else 0.0
     recipe["repeats"] = data.labels > MOST_RATINGS
     tuned = TEXT_RECIPES[_text_task(data) if (model, loss) == ("mlp", "hinge") else "other"]
     recipe |= tuned.settings

@@ -71,6 +71,9 @@ class NetSettings(TrainingSettings):
     negatives: int = setting(
         0, "Train on this many sampled labels at each step, or with 0 on all.", at_least=0
     )
+    column_dropout: float = setting(
+        0.0, "The share of examples that a step learns from their text alone.", at_least=0, below=1
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -124,6 +127,9 @@ class ClassifierSettings(FeatureSettings, NetSettings):
     negatives: int = _for_text_mlp(
         "negatives",
         f"{{}}, and {presets.NEGATIVES} for an mlp with {presets.MANY_LABELS:,} labels or more",
+    )
+    column_dropout: float = _for_text_mlp(
+        "column_dropout", f"{{}}, and {presets.COLUMN_DROPOUT} with both text and other columns"
     )
     warmup_steps: int = override(NetSettings, "warmup_steps", presets.WARMUP_STEPS)
     beta2: float = override(NetSettings, "beta2", presets.BETA2)

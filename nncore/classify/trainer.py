@@ -55,10 +55,11 @@ class Trainer:
         self.examples, self._table, self.settings = examples, table, settings
         own, self._units = np.arange(examples.examples), units_for(settings.task, len(examples.names))
         self._start, self._vector_width = start, vector_width
+        self._drops_columns = table is not None and settings.column_dropout > 0
         encoding = None if start is None else start.encoding
         if examples.numbers is not None and start is None:
             numbers, labels = examples.numbers[: len(own)], examples.labels.take(own)
-            encoding = TableEncoding.of(numbers, labels, examples.columns, settings.bins)
+            encoding = TableEncoding.of(numbers, labels, examples.columns, settings.bins, self._drops_columns)
             if current_job().revision == 1:  # It had no inputs that say "missing".
                 encoding = replace(encoding, flagged=encoding.flagged[:0])
         self._encoding = encoding
@@ -155,13 +156,15 @@ class Trainer:
 
     def _read_inputs(self, fitting: Fitting, indices: NDArray[np.int64]) -> None:
         """Give `fitting` all examples' inputs, with features weighted by the labels of `indices` alone."""
-        examples, columns = self.examples, []
+        examples, columns, blank = self.examples, [], None
         levels: tuple[Bags, ...] = () if self._table is None else self._table.weigh(examples.labels, indices)
         if self._encoding is not None and examples.numbers is not None:
             columns.append(self._encoding.apply(examples.numbers))
+            if self._drops_columns:
+                blank = self._encoding.apply(np.full_like(examples.numbers[:1], np.nan))
         if self._table is not None and self._vector_width:
             columns.append(self._table.vector_sums(get_backend(), levels[0], len(examples.labels)))
-        fitting.read(levels, np.hstack(columns) if columns else None)
+        fitting.read(levels, np.hstack(columns) if columns else None, blank)
 
     def _calibrated(self, scores: NDArray[np.float32], examples: NDArray[np.int64]) -> Calibration:
         settings, labels = self.settings, self.examples.labels.take(examples)

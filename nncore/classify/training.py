@@ -9,7 +9,7 @@ from nncore import training
 from nncore.classify.data.examples import Examples
 from nncore.classify.data.reader import name_of
 from nncore.classify.data.settings import DataSettings
-from nncore.classify.data.values import Data
+from nncore.classify.data.values import Data, refuse_labels_as_valid
 from nncore.classify.features.corpus import CorpusBuilder
 from nncore.classify.features.pretrained import PretrainedWords
 from nncore.classify.features.table import FeatureTable
@@ -20,6 +20,7 @@ from nncore.classify.shrinking import require_room_for_labels
 from nncore.classify.trainer import Trainer
 from nncore.classify.training_set import read_training_set
 from nncore.errors import InputError, SettingError
+from nncore.io.cells import LABEL_PREFIX
 
 INHERITED = (
     *(field.name for field in fields(FeatureSettings)),
@@ -47,6 +48,7 @@ def trainer_for(
 ) -> Trainer:
     """Read the data, and show each block to `on_block`. `given` has settings of both kinds."""
     options, changes = _split_settings(given, start)
+    refuse_labels_as_valid(data, valid, options.get("label_prefix", LABEL_PREFIX))
     recipe = training.outdated_recipe(ClassifierSettings.from_file({}), changes)
     # These two change what is read. Others, such as `max_characters`, were decided only after reading.
     for_reading = {name: recipe[name] for name in ("task", "repeats") if recipe}

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from nncore.classify.data.examples import Examples
 from nncore.classify.data.reader import ExampleReader, name_of
+from nncore.classify.data.screening import screened
 from nncore.classify.data.settings import ALL_OTHERS, Columns
 from nncore.classify.data.values import Data
 from nncore.classify.features.corpus import CorpusBuilder
@@ -17,6 +18,7 @@ from nncore.classify.presets import CROSS_VALIDATED_BELOW
 from nncore.classify.settings import ClassifierSettings
 from nncore.errors import InputError, warn
 from nncore.io.cells import TWO_FLAGS_ADVICE, as_value
+from nncore.labels.association import first_terms
 from nncore.labels.duplicates import families, row_fingerprints, sketches
 from nncore.labels.holdout import FEWEST, folds, held_out
 from nncore.labels.label_sets import (
@@ -107,6 +109,9 @@ def read_training_set(
     names = list(map(name_of_label, values))
     for message in label_warnings(names, examples):
         warn(message)
+    columns = reader.columns
+    if inputs.numbers and start is None and job.revision > 1:
+        columns = inputs.screen(columns, reader.chosen_columns, labels)
 
     parts, training = [labels], np.arange(examples)
     fold_indices: list[Indices] = []
@@ -121,9 +126,7 @@ def read_training_set(
     else:
         numbers = {as_value(name): number for number, name in enumerate(names)}
         options = {name: value for name, value in options.items() if name != "text_columns"}
-        blocks = inputs.read(
-            ExampleReader(valid, options, reader.columns, labels_optional=task == "multi-label")
-        )
+        blocks = inputs.read(ExampleReader(valid, options, columns, labels_optional=task == "multi-label"))
         parts += [_known_labels(block.labels or [], numbers, task) for block in blocks]
         sizes = Ragged.joined(parts).sizes[examples:]
         if not sizes.any():
@@ -140,7 +143,7 @@ def read_training_set(
     table = np.concatenate(inputs.numbers) if inputs.numbers else None
     labels = Ragged.joined(parts)
     return TrainingSet(
-        reader.columns,
+        columns,
         task,
         values,
         names,
@@ -162,28 +165,41 @@ class _InputCollector:
     def __init__(self, texts: CorpusBuilder) -> None:
         self._texts, self.count = texts, 0
         self.numbers: list[NDArray[np.float64]] = []
-        self._fingerprints: list[NDArray[np.uint64]] = []
+        self._text_hashes: list[NDArray[np.uint64]] = []
+        self._first_terms: list[Ragged] = []
         self._sketches: list[NDArray[np.uint16]] = []
         self._bytes, self._memory = 0, memory_limit()
 
     def read(self, reader: ExampleReader) -> Iterator[Examples]:
         """Store the inputs of each block of examples, and yield it."""
         for block, terms, sketch in in_threads(self._prepared, reader):
-            hashes = np.zeros(len(block), np.uint64)
             if terms is not None and sketch is not None:
                 self._texts.add(terms)
                 self._sketches.append(sketch)
-                hashes += Ragged(terms.spans[:, 0], terms.offsets).sums(terms.keys)
+                self._text_hashes.append(Ragged(terms.spans[:, 0], terms.offsets).sums(terms.keys))
             if block.numbers is not None:
                 self._add_numbers(block.numbers)
-                hashes += row_fingerprints(block.numbers)
-            self._fingerprints.append(hashes)
+                self._first_terms += [] if terms is None else [first_terms(terms)]
             self.count += len(block)
             yield block
 
+    def screen(self, columns: Columns, chosen: Sequence[str], labels: Ragged) -> Columns:
+        """The `columns` that are worth training on. The inputs of the others are forgotten."""
+        table = np.concatenate(self.numbers)
+        terms = Ragged.joined(self._first_terms) if self._first_terms else None
+        kept = screened(columns, chosen, table, terms, labels)
+        if kept.table_columns != columns.table_columns:
+            table = table.compress(np.isin(columns.table_columns, kept.table_columns), axis=1)
+        self.numbers, self._first_terms = [table] if table.size else [], []
+        if not kept.text_columns:
+            self._text_hashes = []
+        return kept
+
     def fingerprints(self) -> NDArray[np.uint64]:
         """(examples,) hashes, which duplicates share."""
-        exact = np.concatenate(self._fingerprints)
+        exact = np.zeros(self.count, np.uint64)
+        for hashes in filter(None, (self._text_hashes, list(map(row_fingerprints, self.numbers)))):
+            exact += np.concatenate(hashes)
         near = None if self.numbers else families(exact, np.concatenate(self._sketches))
         if near is not None and self.count >= FEWEST:
             warn("most texts have near-duplicates, as in augmented data; they are held out together")

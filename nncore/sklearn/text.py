@@ -78,6 +78,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             labels = [dict(enumerate(row)) for row in (y == 1).tolist()]
         else:
             self.classes_, indices = np.unique(column_or_1d(y, warn=True), return_inverse=True)
+            if len(self.classes_) == 1:
+                raise InputError("y has only one class, but a classifier needs at least two")
             labels = indices.tolist()
         given |= {"class_weights": self._class_weights(), "seed": self._seed(), **(self.settings or {})}
         self.model_ = text_classifier.TextClassifier.train(self._examples(X, True), labels=labels, **given)
@@ -117,6 +119,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if np.ndim(items[0]) == 0:
             return [{"text": _text(item)} for item in items]
         rows: Any = items if is_matrix(items) else np.array(items, object)
+        if rows.ndim == 2 and not rows.shape[1]:
+            raise InputError(f"X has 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required.")
         validate_data(self, rows, reset=is_training, skip_check_array=True)
         names = getattr(self, "feature_names_in_", None)
         if names is None and is_matrix(rows):

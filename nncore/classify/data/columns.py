@@ -86,8 +86,7 @@ class Header:
             taken = {*labels, *self._present(table)}
             inputs["text"] = self._found(trained.text_columns) or self._text_for(trained, taken)
         absent = [name for name in table if folded(name) not in self._spellings]
-        is_text_alone = bool(trained.text_columns) and len(absent) == len(table)
-        if absent and (is_text_alone or (self.omits_missing and len(absent) < len(table))):
+        if absent and (trained.text_columns or (self.omits_missing and len(absent) < len(table))):
             warn(f"{self.place} lacks the model's {listed(absent)}; such values count as missing")
         else:
             self._require(absent, "the model's columns in `nncore info`")
@@ -157,6 +156,8 @@ class Header:
     def _text_for(self, trained: Columns, taken: set[str | None]) -> tuple[str, ...]:
         """A model reads no column of a strange name, which might as well hold labels or dates."""
         if usual := self._usual(TEXT_NAMES, taken, "the text", "--text-columns"):
+            if len(trained.text_columns) > 1:
+                warn(f"the model reads {listed(trained.text_columns)}, but gets only {usual[0]!r}")
             return usual
         raise self._error(
             f"the model reads {listed(trained.text_columns)}; name the text with --text-columns"

@@ -18,7 +18,11 @@ from nncore.errors import warn
 from nncore.io.cells import is_missing, is_numeric
 from nncore.io.names import TEXT, TEXT_NAMES, folded, listed
 
-IDENTIFIER, EMPTY, NESTED, LABEL_COPY = "identifiers", "no values", "lists or objects", "a copy of the label"
+IDENTIFIER, EMPTY, NESTED = "identifiers", "no values", "lists or objects"
+LABEL_COPY, OTHER_TEXT = (
+    "the label in another form",
+    "more text; to join texts, name them all as text columns",
+)
 """The kinds that are left out, as a warning names them."""
 
 ROW_NUMBER_NAMES = ("", "id", "idx", "index", "unnamed: 0", "__index_level_0__")
@@ -51,10 +55,12 @@ def with_kinds(named: Columns, names: Sequence[str], sample: Callable[[str], Any
             kinds[lone] = "number" if _suits(_counted(cells_of(lone)), is_numeric) else "text"
     elif not is_whole:  # Whatever values come later can be categories.
         kinds |= {name: "category" for name in names if kinds[name] == EMPTY and folded(name)}
-    if named.label_column is not None and (named.text_columns or "text" in kinds.values()):
+    texts = [name for name in names if kinds[name] == "text"]
+    if named.text_columns or TEXT in map(folded, texts):  # New data may well have that text alone.
+        kinds |= {name: OTHER_TEXT for name in texts if named.text_columns or folded(name) != TEXT}
+    elif named.label_column is not None and len(texts) > 1:  # Once they are joined, it is too late.
         labels = sample(named.label_column)
-        others = (name for name in names if kinds[name] in ("number", "category"))
-        kinds |= {name: LABEL_COPY for name in others if _is_renaming(sample(name), labels)}
+        kinds |= {name: LABEL_COPY for name in texts if _is_renaming(sample(name), labels)}
 
     found: dict[str, list[str]] = {kind: list(own) for kind, own in named.inputs.items()}
     for name, kind in kinds.items():

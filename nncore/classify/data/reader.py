@@ -64,6 +64,12 @@ class ExampleReader:
             blocks = self._examples(self._batches(source))
             yield from in_python_terms(blocks) if source.path is None else blocks
 
+    @property
+    def chosen_columns(self) -> list[str]:
+        """Those of the `columns` that the user has named, or that are the numbers of a matrix."""
+        chosen = set(map(folded, named_columns(self._given)))
+        return [name for name in named_columns(self.columns) if folded(name) in chosen]
+
     def _batches(self, source: Source) -> Iterator[Batch]:
         if source.path is not None:
             return self._records(source)

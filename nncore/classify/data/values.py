@@ -1,6 +1,6 @@
 """Gives columns to the examples that only Python has: pairs, rows of numbers, and labels given apart."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -47,6 +47,17 @@ def paired(data: Data, labels: Iterable[Any] | None) -> Data:
     if len(pairs.inputs) != len(pairs.labels):
         raise InputError(f"there are {len(pairs.inputs):,} examples, but labels for {len(pairs.labels):,}")
     return pairs
+
+
+def refuse_labels_as_valid(data: Data, valid: Data | None, label_prefix: str) -> None:
+    """`train(X, y)` is a habit from scikit-learn, but the second argument is the validation data."""
+    if not (isinstance(data, Sized) and isinstance(valid, Sized) and len(data) == len(valid) > 0):
+        return
+    cells: Any = valid
+    if not (names_files(valid) or is_frame(valid)) and all(
+        np.isscalar(cell) and label_prefix not in str(cell) for cell in cells
+    ):
+        raise TypeError("the second argument is for validation data; pass the labels as labels=")
 
 
 def is_matrix(data: object) -> bool:

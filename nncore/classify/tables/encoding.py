@@ -59,8 +59,10 @@ class TableEncoding:
             raise ValueError("the bins or the categories do not fit the columns")
 
     @classmethod
-    def of(cls, table: NDArray[np.float64], labels: Ragged, columns: Columns, bins: int) -> Self:
-        """Learn from the training examples' `Examples.numbers` and labels."""
+    def of(
+        cls, table: NDArray[np.float64], labels: Ragged, columns: Columns, bins: int, blanks: bool
+    ) -> Self:
+        """Learn from the examples' `Examples.numbers` and labels. With `blanks`, all may be missing."""
         numbers = table[:, : _numeric_count(columns)]
         seen = [np.unique(own[~np.isnan(own)], return_counts=True) for own in (numbers.T if bins else ())]
         sizes = np.array([len(values) for values, _ in seen])
@@ -69,10 +71,11 @@ class TableEncoding:
         groups = labels.sums(labels.ids + 1) % LABEL_GROUPS
         jumpy = recurring[[_jumpiness(numbers[:, index], groups) > JUMPINESS for index in recurring]]
         kept = [_common_keys(column) for column in _category_keys(table, columns, jumpy).T]
+        kept = [np.union1d(keys, [MISSING_KEY]) for keys in kept] if blanks else kept
         return cls(
             columns,
             Scaling.of(numbers) if numbers.size else None,
-            np.flatnonzero(np.isnan(numbers).any(0)),
+            np.flatnonzero(np.isnan(numbers).any(0) | blanks),
             binned,
             np.reshape([_knots(*seen[index], bins) for index in binned], (-1, KNOTS_PER_BIN * bins + 1)),
             jumpy,

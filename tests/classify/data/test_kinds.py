@@ -63,7 +63,10 @@ def test_a_column_s_kind(name, cell, kind):
 def test_every_column_is_read_or_named():
     rows = [
         {"id": i, "note": f"word {i}", "size": i % 7, "colour": "rgb"[i % 3], "gap": None, "label": i % 2}
-        | {"label_name": ["even", "odd"][i % 2]}
+        | {
+            "label_name": ["it is a number that two divides", "two does not divide it at all"][i % 2]
+            + " ok ok"
+        }
         for i in ROWS
     ]
     with pytest.warns(NncoreWarning) as caught:
@@ -71,7 +74,7 @@ def test_every_column_is_read_or_named():
     assert [str(warning.message) for warning in caught] == [
         "left out 'id', holding identifiers",
         "left out 'gap', holding no values",
-        "left out 'label_name', holding a copy of the label",
+        "left out 'label_name', holding the label in another form",
     ]
     assert columns.inputs == {"text": ("note",), "number": ("size",), "date": (), "category": ("colour",)}
     assert columns.ignore_columns == ("id", "gap", "label_name")

@@ -120,7 +120,7 @@ def test_values_that_differ_from_their_neighbours_are_categories_too():
 
 
 def test_the_options_of_training_suit_validation_and_later_data():
-    options = {"category_columns": "paid", "text_columns": "plan"}
+    options = {"category_columns": "paid", "text_columns": ("plan", "note")}
     rows = [row | {"note": f"call number {i}"} for i, row in enumerate(NEW)]
     model = TextClassifier.train(rows, rows, **options, **QUICK)
     assert (model.columns.category_columns, model.columns.text_columns) == (("paid", "zip"), ("plan", "note"))
@@ -162,3 +162,9 @@ def test_the_command_prints_its_reading_and_leaves_out_the_identifier_of_sorted_
         "ignored columns: paid, customer_id\n"
     ) in err
     assert nncore.load(tmp_path / "m.nnc").evaluate(numbered(NEW)).precision_at_1 > 0.95
+
+
+@pytest.mark.parametrize("labels", [["leaves", "stays"] * 50, np.arange(100) % 2])
+def test_labels_in_the_place_of_validation_data_are_refused(labels):
+    with pytest.raises(TypeError, match="second argument is for validation data; pass the labels as labels="):
+        TextClassifier.train(NEW, labels)
