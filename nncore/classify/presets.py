@@ -35,8 +35,11 @@ SHORT_TABLES, SHORT_TABLE_RATE = range(180, 3_000), 0.0012
 """At the usual rate, a table with so many rows overfits within a few epochs. It may take more of them."""
 COLUMN_DROPOUT = 0.5
 """Beside a text, this share of each batch has its columns missing, so that the text is learnt in full."""
-CATEGORY_TERMS, CATEGORY_BAG_RATE = 6, 0.01
-"""A text with fewer terms, which recur, is a few categories. Its rows move at almost every step."""
+CATEGORY_TERMS, SLOW_BAG_RATE = 6, 0.01
+"""A text with fewer terms, which recur, is a few categories. Its rows move at almost every step.
+
+A minor text gets that rate too, or the net would learn it by heart before it had learnt the columns.
+"""
 MOST_BINS, ROWS_PER_BIN, MOST_BINNED_INPUTS = 32, 50, 1_024
 FEWEST_BINS = 4
 """A table that is too short or too wide for this many bins to a column gets none."""
@@ -149,11 +152,13 @@ class DataSummary(NamedTuple):
     columns: int
     """How many hold numbers, dates or categories."""
     is_multi_label: bool = False
+    is_text_minor: bool = False
+    """Whether the text tells little of the label, and the columns do tell."""
 
     @property
     def is_tabular(self) -> bool:
-        """Whether there are more other columns than a text has words and word n-grams."""
-        return self.terms is None or self.terms < self.columns
+        """Whether the text is minor, or has fewer words and word n-grams than there are other columns."""
+        return self.terms is None or self.is_text_minor or self.terms < self.columns
 
     @property
     def has_long_texts(self) -> bool:
@@ -169,7 +174,8 @@ def with_defaults(changes: Mapping[str, Any], model: str, data: DataSummary, is_
         recipe |= {"bins": _bins(data)} | ({} if data.is_tabular else TEXT_MLP)
         if changes.get("negatives", recipe["negatives"]):
             recipe["optimiser"] = "sparse-adamw"
-    recipe["column_dropout"] = COLUMN_DROPOUT if data.columns and data.terms is not None else 0.0
+    is_mixed = data.columns and data.terms is not None and not data.is_text_minor
+    recipe["column_dropout"] = COLUMN_DROPOUT if is_mixed else 0.0
     recipe["repeats"] = data.labels > MOST_RATINGS
     tuned = TEXT_RECIPES[_text_task(data) if (model, loss) == ("mlp", "hinge") else "other"]
     recipe |= tuned.settings
@@ -189,8 +195,8 @@ def with_defaults(changes: Mapping[str, Any], model: str, data: DataSummary, is_
 def _mlp_layers(data: DataSummary) -> Recipe:
     if data.is_tabular:
         recipe = TABLE_MLP | ({"learning_rate": SHORT_TABLE_RATE} if data.examples in SHORT_TABLES else {})
-        are_categories = data.words_repeat and (data.terms or 0) < CATEGORY_TERMS
-        return recipe | ({"bag_learning_rate": CATEGORY_BAG_RATE} if are_categories else {})
+        is_slow = data.is_text_minor or (data.words_repeat and (data.terms or 0) < CATEGORY_TERMS)
+        return recipe | ({"bag_learning_rate": SLOW_BAG_RATE} if is_slow else {})
     width = max(width for labels, width in TEXT_WIDTHS.items() if data.labels >= labels)
     hidden = max(width, *TABLE_MLP["hidden"]) if data.columns else width
     return {"hidden": (hidden,)} | ({"activation": "tanh"} if data.labels >= MANY_LABELS else {})

@@ -68,6 +68,7 @@ def trainer_for(
         words_repeat=texts.parts < texts.terms,
         columns=len(examples.columns.table_columns),
         is_multi_label=examples.task == "multi-label",
+        is_text_minor=examples.is_text_minor,
     )
     if vectors is not None:
         if not has_text:

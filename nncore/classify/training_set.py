@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nncore.classify.data.examples import Examples
 from nncore.classify.data.reader import ExampleReader, name_of
-from nncore.classify.data.screening import screened
+from nncore.classify.data.screening import Screening, screened
 from nncore.classify.data.settings import ALL_OTHERS, Columns
 from nncore.classify.data.values import Data
 from nncore.classify.features.corpus import CorpusBuilder
@@ -70,6 +70,7 @@ class TrainingSet:
     """How many the training data has."""
     strays: int
     """How many of those had several labels in a single-label task, and kept only the first."""
+    is_text_minor: bool
 
     @property
     def everything(self) -> Indices:
@@ -109,9 +110,9 @@ def read_training_set(
     names = list(map(name_of_label, values))
     for message in label_warnings(names, examples):
         warn(message)
-    columns = reader.columns
+    columns, is_text_minor = reader.columns, False
     if inputs.numbers and start is None and job.revision > 1:
-        columns = inputs.screen(columns, reader.chosen_columns, labels)
+        columns, is_text_minor = inputs.screen(columns, reader.chosen_columns, labels)
 
     parts, training = [labels], np.arange(examples)
     fold_indices: list[Indices] = []
@@ -156,6 +157,7 @@ def read_training_set(
         fingerprints,
         examples,
         strays,
+        is_text_minor,
     )
 
 
@@ -183,17 +185,17 @@ class _InputCollector:
             self.count += len(block)
             yield block
 
-    def screen(self, columns: Columns, chosen: Sequence[str], labels: Ragged) -> Columns:
+    def screen(self, columns: Columns, chosen: Sequence[str], labels: Ragged) -> Screening:
         """The `columns` that are worth training on. The inputs of the others are forgotten."""
         table = np.concatenate(self.numbers)
         terms = Ragged.joined(self._first_terms) if self._first_terms else None
-        kept = screened(columns, chosen, table, terms, labels)
+        kept = (screening := screened(columns, chosen, table, terms, labels)).columns
         if kept.table_columns != columns.table_columns:
             table = table.compress(np.isin(columns.table_columns, kept.table_columns), axis=1)
         self.numbers, self._first_terms = [table] if table.size else [], []
         if not kept.text_columns:
             self._text_hashes = []
-        return kept
+        return screening
 
     def fingerprints(self) -> NDArray[np.uint64]:
         """(examples,) hashes, which duplicates share."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from nncore.classify.data.kinds import LABEL_COPY
 from nncore.classify.data.settings import Columns
 from nncore.errors import warn
-from nncore.io.names import listed
+from nncore.io.names import TEXT, folded, listed
 from nncore.labels.association import (
     chi_squared,
     decides,
@@ -25,24 +26,33 @@ FEWEST_FOR_UNRELATED = 500
 """With fewer examples, the tests would miss inputs that do help."""
 TEXT_DEVIATE, COLUMN_DEVIATE = 2.0, 3.3
 """An input tells of the label if it is so many standard deviations above chance. Columns get many tries."""
+WEAK_TEXT = 0.2
+"""A text is weak if its deviate is below this times the root of the number of examples."""
 QUANTILES = np.linspace(0, 1, 9)[1:-1]
+
+
+class Screening(NamedTuple):
+    columns: Columns
+    is_text_minor: bool = False
+    """Whether the columns tell of the label, and a text that is only one more column tells little."""
 
 
 def screened(
     columns: Columns, named: Collection[str], table: NDArray[np.float64], terms: Ragged | None, labels: Ragged
-) -> Columns:
+) -> Screening:
     """The `columns` to train on. Those that the user has `named` stay, and a warning names each that goes.
 
     `table` has the examples' `Examples.numbers`, and `terms` their `first_terms`, if they have text.
     """
     names = columns.table_columns
     if {*names, *columns.text_columns} <= {*named}:
-        return columns
+        return Screening(columns)
     rows = np.random.default_rng(0).permutation(len(table))[:MOST_ROWS]
     classes = label_set_numbers(labels.take(rows))
     cells = {name: np.nan_to_num(table[rows, index], nan=np.inf) for index, name in enumerate(names)}
     is_small = len(rows) < FEWEST_FOR_UNRELATED
-    text_tells = terms is not None and (is_small or text_deviate(terms.take(rows), classes) > TEXT_DEVIATE)
+    deviate = 0 if terms is None else math.inf if is_small else text_deviate(terms.take(rows), classes)
+    text_tells = deviate > TEXT_DEVIATE
 
     deciding = [name for name in names if name not in named and decides(cells[name], classes)]
     # Where the columns are all there is to learn from, the label may truly follow from one of them.
@@ -52,7 +62,7 @@ def screened(
     if kept := [name for name in deciding if name in columns.table_columns]:
         warn(f"the label follows from {listed(kept)} alone; leave out a column that new data will lack")
     if terms is None or is_small:
-        return columns
+        return Screening(columns)
 
     names = columns.table_columns
     tests = [chi_squared(_levels(cells[name], name in columns.category_columns), classes) for name in names]
@@ -61,8 +71,9 @@ def screened(
     if text_tells != columns_tell:
         unrelated, kinds = (names, "number or category") if text_tells else (columns.text_columns, "text")
         if {*named}.isdisjoint(unrelated):
-            return _without(columns, unrelated, "nothing that tells the labels apart", kinds)
-    return columns
+            return Screening(_without(columns, unrelated, "nothing that tells the labels apart", kinds))
+    is_main = any(name in named or folded(name) == TEXT for name in columns.text_columns)
+    return Screening(columns, columns_tell and not is_main and deviate < WEAK_TEXT * math.sqrt(len(rows)))
 
 
 def _levels(cells: NDArray[np.float64], are_categories: bool) -> NDArray[np.generic]:
