@@ -20,6 +20,8 @@ Derivatives: TypeAlias = tuple[float, Floats, Floats]
 SMALLEST_SCALE, LARGEST = 1e-6, 1e6
 KNEE = -0.8
 """The hinge loss crowds the scores of absent labels near −1, so the odds fall faster below this score."""
+MULTI_LABEL_KNEE = -0.5
+"""With a lower one, a multi-label model is too sure of its top labels."""
 FEWEST_FOR_THRESHOLD = 20
 BINS = 4096
 NEWTON_STEPS, HALVINGS, NEWTON_TOLERANCE = 50, 30, 1e-3
@@ -40,7 +42,8 @@ class Calibration(Settings):
     @classmethod
     def prior(cls, loss: Loss, task: Task) -> Self:
         """What to assume with no held-out examples."""
-        return cls(scale=1.0 if loss == "cross-entropy" else 1.5 if task == "binary" else 3.0)
+        scale = 1.0 if loss == "cross-entropy" else 1.5 if task == "binary" else 3.0
+        return cls(scale=scale, knee=MULTI_LABEL_KNEE if (loss, task) == ("hinge", "multi-label") else KNEE)
 
     def logits(self, ops: Backend, scores: Array) -> Array:
         """Apply the formula to each score. It keeps their order."""
