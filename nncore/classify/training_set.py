@@ -103,10 +103,12 @@ def read_training_set(
         on_block(block)
     if not (examples := inputs.count):
         raise InputError(f"{source} has no examples")
-    names, labels = found.finish()
+    value_of = as_value if job.revision > 1 else str  # In revision 1, `1` and `1.0` were two labels.
+    names, labels = found.finish(value_of)
     wanted = "multi-label" if are_flags and (labels.sizes != 1).any() else settings.task
-    types = reader.label_types if job.revision > 1 else {str}  # Revision 1 ordered all labels as text.
-    task, values, labels, strays = _task_and_labels(names, types, labels, wanted, source, start)
+    # Revision 1 ordered all labels as text.
+    types: set[type] = reader.label_types if job.revision > 1 else {str}
+    task, values, labels, strays = _task_and_labels(names, types, labels, wanted, source, start, value_of)
     names = list(map(name_of_label, values))
     for message in label_warnings(names, examples):
         warn(message)
@@ -125,10 +127,10 @@ def read_training_set(
         if settings.holdout and examples < CROSS_VALIDATED_BELOW and not len(validation) and start is None:
             fold_indices = folds(labels, fingerprints, settings.seed)
     else:
-        numbers = {as_value(name): number for number, name in enumerate(names)}
+        numbers = {value_of(name): number for number, name in enumerate(names)}
         options = {name: value for name, value in options.items() if name != "text_columns"}
         blocks = inputs.read(ExampleReader(valid, options, columns, labels_optional=task == "multi-label"))
-        parts += [_known_labels(block.labels or [], numbers, task) for block in blocks]
+        parts += [_known_labels(block.labels or [], numbers, task, value_of) for block in blocks]
         sizes = Ragged.joined(parts).sizes[examples:]
         if not sizes.any():
             raise InputError(f"{name_of(valid)} has no example with a label that {source} has")
@@ -228,6 +230,7 @@ def _task_and_labels(
     wanted: Task,
     source: str,
     start: ClassifierParts | None,
+    value_of: Callable[[str], str],
 ) -> tuple[Task, list[Label], Ragged, int]:
     """The task, the sorted labels, each example's indices into those, and how many examples lost some."""
     if not names:
@@ -239,16 +242,21 @@ def _task_and_labels(
     labels = labels if several else first_labels(labels, names)
     used = [names[number] for number in np.flatnonzero(np.bincount(labels.ids))]
     values = typed_labels(used, types) if start is None else list(start.labels)
-    numbers = {as_value(name_of_label(value)): number for number, value in enumerate(values)}
-    if new := [name for name in used if as_value(name) not in numbers]:
+    numbers = {value_of(name_of_label(value)): number for number, value in enumerate(values)}
+    if new := [name for name in used if value_of(name) not in numbers]:
         raise InputError(f"{source} has the label {min(new)!r}, which the model to start from lacks")
-    labels = labels.renumbered(np.array([numbers.get(as_value(name), -1) for name in names]))
+    labels = labels.renumbered(np.array([numbers.get(value_of(name), -1) for name in names]))
     return "multi-label" if several else single_label_task(wanted, values, source), values, labels, strays
 
 
-def _known_labels(label_sets: Sequence[Sequence[str]], numbers: Mapping[str, int], task: Task) -> Ragged:
+def _known_labels(
+    label_sets: Sequence[Sequence[str]],
+    numbers: Mapping[str, int],
+    task: Task,
+    value_of: Callable[[str], str],
+) -> Ragged:
     """The indices of each example's labels, without those that the training data lacks."""
     most = None if task == "multi-label" else 1
-    values = (dict.fromkeys(map(as_value, labels)) for labels in label_sets)
+    values = (dict.fromkeys(map(value_of, labels)) for labels in label_sets)
     kept = [[numbers[value] for value in own if value in numbers][:most] for own in values]
     return Ragged.of_sizes([number for found in kept for number in found], list(map(len, kept)))

@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from itertools import chain, count
 from typing import Any, TypeAlias
 
@@ -51,16 +51,16 @@ class LabelNumbers:
             )
         self._lists.add(Ragged.of_sizes(ids, sizes))
 
-    def finish(self) -> tuple[list[str], Ragged]:
+    def finish(self, value_of: Callable[[str], str] = as_value) -> tuple[list[str], Ragged]:
         """The names, and the numbers of each example's labels. Spellings of one value are one label."""
         names, lists = list(self._numbers), self._lists.finish()
-        kept = {as_value(name): name for name in sorted(names, key=len, reverse=True)}
+        kept = {value_of(name): name for name in sorted(names, key=len, reverse=True)}
         if len(kept) == len(names):
             return names, lists
-        merged = next(name for name in names if kept[as_value(name)] != name)
-        warn(f"in {self._source}, labels such as {merged!r} and {kept[as_value(merged)]!r} count as one")
+        merged = next(name for name in names if kept[value_of(name)] != name)
+        warn(f"in {self._source}, labels such as {merged!r} and {kept[value_of(merged)]!r} count as one")
         numbers = {value: number for number, value in enumerate(kept)}
-        lists = lists.renumbered(np.array([numbers[as_value(name)] for name in names]))
+        lists = lists.renumbered(np.array([numbers[value_of(name)] for name in names]))
         return list(kept.values()), lists.distinct()
 
 

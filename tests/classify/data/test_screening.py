@@ -97,3 +97,12 @@ def test_a_text_alone_is_classified_though_a_column_nearly_gives_the_label_away(
     assert model.columns.table_columns == ("hint", "group")
     with pytest.warns(NncoreWarning, match="count as missing"):
         assert model.evaluate([(row["text"], row["label"]) for row in rows]).precision_at_1 > 0.97
+
+
+@pytest.mark.parametrize(("name", "is_minor"), [("note", True), ("text", False)])
+def test_a_text_that_tells_little_is_learnt_as_part_of_the_table(name, is_minor):
+    def note(label, random):
+        return f"w{random.integers(999)} w{random.integers(999)}" + f" hint{label}" * (random.random() < 0.05)
+
+    settings = trainer_for(list(reviews(2000, **{"text": None, name: note}, hint=hint)), None, {}).settings
+    assert (settings.loss == "cross-entropy", settings.column_dropout == 0) == (is_minor, is_minor)
