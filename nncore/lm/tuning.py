@@ -129,6 +129,8 @@ CLUSTERING_POWER, CLUSTERING_ROUNDS = 0.6, 6
 """In k-means, a word weighs this power of its frequency."""
 CLASS_STATISTICS_TOKENS = 8192
 """The hidden vectors' covariance is estimated from this many."""
+CLASS_FREQUENCY_TOKENS = 1024
+"""In fine-tuning, the words' frequencies are what the net predicts after this many."""
 CLASS_TOKENS_SHARE, CLASS_TOKENS_RANGE = 0.35, (350_000, 4_000_000)
 """The classes' layer is trained on this share of the text, within this range, and for at most one pass."""
 CLASS_BATCH_SIZE, CLASS_LEARNING_RATE = 1024, 0.0015

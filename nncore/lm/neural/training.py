@@ -125,6 +125,8 @@ def _fingerprinted(corpus: Corpus, pretrained: NgramNet | None) -> Iterator[NDAr
 
 def _with_implied(sources: Sources, changes: dict[str, Any]) -> dict[str, Any]:
     """The user's settings, and those that follow from the sources. Contradictions are refused."""
+    if "word_classes" in changes:
+        changes = {"softmax": "classes"} | changes
     if sources.start_from is not None:
         if any(given is not None for given in (sources.vocabulary, sources.sentencepiece, sources.vectors)):
             raise SettingError("a model to start from brings its own vocabulary, tokenizer and vectors")

@@ -25,7 +25,8 @@ from nncore_spec import Array, Backend
 
 Floats = NDArray[np.floating]
 
-WORDS_AT_ONCE = 2048
+WORDS_AT_ONCE, WINDOWS_AT_ONCE = 2048, 64
+SMALLEST_FREQUENCY = 1e-12
 SMALLEST_VARIANCE = 1e-3
 """Whitening raises lower variances to this share of the mean one."""
 
@@ -33,7 +34,7 @@ SMALLEST_VARIANCE = 1e-3
 def update_classes(net: NgramNet, text: NextWordLoss, earlier: NgramNet | None = None) -> None:
     """Fit `net.classes` to the net's other weights.
 
-    A net that started from an `earlier` one keeps its classes, which were chosen on more text than this.
+    A net that started from an `earlier` one keeps its classes, unless its settings ask for others.
     """
     assert net.classes is not None
     keeps_classes = earlier is not None and has_same_classes(earlier, net)
@@ -42,14 +43,19 @@ def update_classes(net: NgramNet, text: NextWordLoss, earlier: NgramNet | None =
     ops, hidden_of = net.backend, ClassNet(net).hidden
     sample = np.linspace(0, text.tokens - 1, min(text.tokens, tuning.CLASS_STATISTICS_TOKENS), dtype=np.int64)
     with nn.Clock(net.settings.seed, backend=ops).step() as step:
-        mean, colouring = _moments(ops.to_numpy(hidden_of(text.examples(ops.from_numpy(sample), step)[0])))
-    if not keeps_classes:
-        frequencies = np.exp(text.log_frequencies)
+        windows, _ = text.examples(ops.from_numpy(sample), step)
+    mean, colouring = _moments(ops.to_numpy(hidden_of(windows)))
+    frequencies = np.exp(text.log_frequencies) if earlier is None else _predicted_frequencies(net, windows)
+    if earlier and earlier.classes and keeps_classes:
+        class_of = earlier.classes.of_words.numpy().astype(np.int64)
+        # A short text gives too few steps to catch up with the words, so each class moves as its words did.
+        moved = _mean_layer(net, class_of, frequencies) - _mean_layer(earlier, class_of, frequencies)
+        layer = np.column_stack([earlier.classes.weight.numpy(), earlier.classes.bias.numpy()]) + moved
+    else:
         points = ops.matmul(net.output_weight.array, ops.from_numpy(colouring.astype(np.float32)))
         class_of = group_words(ops, points, frequencies, net.settings.word_classes)
-        _start_at_means(
-            net.classes, class_of, frequencies, net.output_weight.numpy(), net.output_bias.numpy()
-        )
+        layer = _mean_layer(net, class_of, frequencies)
+    net.classes.load_weights({"weight": layer[:, :-1], "bias": layer[:, -1], "of_words": class_of})
     _train(net.classes, hidden_of, text, mean, colouring, net.settings)
 
 
@@ -134,13 +140,22 @@ def _moments(hidden: Floats) -> tuple[Floats, Floats]:
     return hidden.mean(0, np.float64), np.linalg.cholesky(covariance + floor * np.eye(len(covariance)))
 
 
-def _start_at_means(
-    classes: WordClasses, class_of: NDArray[np.int64], frequencies: Floats, vectors: Floats, biases: Floats
-) -> None:
-    """A class's logit starts as its words' mean logit plus their entropy, a lower bound on log Σ exp."""
+def _predicted_frequencies(net: NgramNet, windows: Array) -> Floats:
+    """(words,) the full softmax's mean over some of the windows. A short text's counts miss most words."""
+    ops, rows = net.backend, np.arange(windows.shape[0])
+    rows = rows[:: math.ceil(len(rows) / tuning.CLASS_FREQUENCY_TOKENS)]
+    total = np.full(net.words, SMALLEST_FREQUENCY)
+    for some in np.array_split(rows, math.ceil(len(rows) / WINDOWS_AT_ONCE)):
+        logits = net.logits(ops.gather(windows, ops.from_numpy(some)))
+        total += ops.to_numpy(ops.sum(ops.softmax(logits), 0))
+    return total / len(rows)
+
+
+def _mean_layer(net: NgramNet, class_of: NDArray[np.int64], frequencies: Floats) -> Floats:
+    """(classes, width + 1) weights and biases that give each class a lower bound on its words' log Σ exp.
+
+    The bound is their mean logit plus their entropy.
+    """
     shares = frequencies / np.bincount(class_of, frequencies)[class_of]
-    classes.of_words.assign(class_of.astype(np.float32))
-    classes.weight.assign(
-        np.stack([np.bincount(class_of, shares * column) for column in vectors.T.copy()], 1)
-    )
-    classes.bias.assign(np.bincount(class_of, shares * (biases - np.log(shares))))
+    columns = *net.output_weight.numpy().T.copy(), net.output_bias.numpy() - np.log(shares)
+    return np.stack([np.bincount(class_of, shares * column) for column in columns], 1)

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import nncore
-from nncore import IncrementalScorer, LanguageModel, ModelFileError, SettingError, get_backend
+from nncore import IncrementalScorer, LanguageModel, ModelFileError, SettingError, get_backend, training
 from nncore.io import model_file
 from nncore.lm import tuning
 from nncore.lm.generation import GenerationSettings, draw
 from nncore.lm.neural import inference
 from nncore.lm.neural.presets import from_preset, with_resolved_softmax
 from nncore.lm.neural.word_classes import group_words
-from nncore.text.vocabulary import END
+from nncore.text.vocabulary import END, START
 from tests.lm.tiny import CORPUS, FORMS, SENTENCES, train, trained
 
 BACKENDS = ["numpy", pytest.param("numba", marks=pytest.mark.slow)]
@@ -164,6 +164,45 @@ def test_fine_tuning_keeps_the_classes_or_changes_the_softmax():
     again = LanguageModel.train(CORPUS, start_from=full, softmax="classes", **options)
     assert full.net.classes is None
     assert again.net.classes.is_partition()
+
+
+def full_softmax_perplexity(model, lines):
+    tokens = np.concatenate([[*model.vocabulary.numbers(line.split()), END] for line in lines])
+    windows = model.backend.windows(tokens, np.arange(len(tokens)), model.net.window, END, START)
+    return np.exp(-model.net.log_probs(windows, tokens).mean())
+
+
+def test_classes_that_are_added_on_a_short_text_suit_the_words_that_it_lacks():
+    lines = [" ".join(f"w{i % 99}" for i in row) for row in np.random.default_rng(0).zipf(1.5, (200, 9))]
+    earlier, rare = train(lines, max_steps=1, learning_rate=1e-4), ["w20 w21 w22 w23"] * 50
+    model = LanguageModel.train(rare, start_from=earlier, word_classes=4, backend="numpy", max_steps=1)
+    assert model.settings.softmax == "classes"
+    assert model.evaluate(lines).perplexity == pytest.approx(earlier.evaluate(lines).perplexity, rel=0.02)
+
+
+def test_the_classes_follow_the_words_through_fine_tuning_on_a_short_text():
+    text, options = ["barn the in mice"] * 50, {"backend": "numpy", "learning_rate": 0.03, "holdout": 0}
+    model = LanguageModel.train(text, start_from=trained("classes"), epochs=3, **options)
+    assert model.evaluate(text).perplexity < 1.45 * full_softmax_perplexity(model, text)
+
+
+@pytest.mark.parametrize("is_fine_tuning", [False, True])
+def test_a_resumed_run_ends_as_an_unbroken_one(is_fine_tuning, tmp_path):
+    start = {"start_from": trained("classes")} if is_fine_tuning else {}
+
+    def run(progress=False):
+        with training.job(tmp_path / "checkpoint", resume=True, checkpoint_seconds=0):
+            options = FORMS["classes"] | start | {"batch_size": 512, "max_steps": 8}
+            return train(CORPUS, SENTENCES, **options, progress=progress)
+
+    def crash(progress):
+        if progress.step > 4:
+            raise KeyboardInterrupt
+
+    unbroken = run()
+    with pytest.raises(KeyboardInterrupt):
+        run(crash)
+    np.testing.assert_equal(run().net.weights(), unbroken.net.weights())
 
 
 def test_fine_tuning_that_gains_nothing_leaves_every_score():
