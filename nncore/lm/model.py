@@ -35,8 +35,6 @@ from nncore.text.top_k import highest
 from nncore.text.vocabulary import UNKNOWN, Vocabulary
 from nncore_spec import Backend
 
-TABLE_BLOCK_SCALE = 4
-"""Unnormalised scoring takes larger blocks, since reading text evicts its tables from the CPU's cache."""
 OPEN_SIZE = 5000
 """If a vocabulary has over this many words, this many tokens of new text will hold one that it lacks."""
 UNSEEN_WORD = "\U0010fffd"
@@ -268,7 +266,7 @@ class LanguageModel(Model, TokenScorer):
         """The scores as arrays, for a few thousand records at a time."""
         self.warm_up()
         scorer = self.block_scorer(bos, eos, reading.document, unnormalised)
-        blocks = read_records(texts, reading, scale=TABLE_BLOCK_SCALE if unnormalised else 1)
+        blocks = read_records(texts, reading, scale=scorer.token_scorer.block_scale)
         return (scored for [scored] in score_blocks([scorer], blocks))
 
     def block_scorer(

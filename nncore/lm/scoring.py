@@ -25,6 +25,8 @@ class TokenScorer(ABC):
     """How many tokens of a document's earlier lines it reads."""
     scores_on_host = True
     """Whether to score blocks on several threads. It is False if a backend's own threads do the work."""
+    block_scale = 1
+    """It is fastest on blocks of this many times the usual size."""
 
     @abstractmethod
     def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:

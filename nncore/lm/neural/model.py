@@ -23,7 +23,7 @@ from nncore.lm.neural.parts import ModelParts
 from nncore.lm.neural.presets import Preset
 from nncore.lm.neural.settings import LanguageModelSettings
 from nncore.lm.neural.unnormalised import Logits
-from nncore.lm.neural.windowed import Windowed
+from nncore.lm.neural.windowed import TABLE_BLOCK_SCALE, Windowed
 from nncore.lm.results import perplexity
 from nncore.lm.scoring import TokenScorer
 from nncore.registry import use_backend
@@ -51,6 +51,7 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
         self.backend, self._inference = self.net.backend, Inference(self.net)
         self.reach = self.settings.window if self.settings.document else 0
         self.scores_on_host = self._inference.is_light
+        self.block_scale = TABLE_BLOCK_SCALE if self.scores_on_host and not self.settings.decays else 1
 
     @classmethod
     def train(

@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from nncore import nn
 from nncore.lm.neural.class_net import context_layer, pair_layer, suits_tables
 from nncore.lm.neural.network import NgramNet
-from nncore.lm.neural.windowed import KERNEL_ROWS, Windowed, through_net
+from nncore.lm.neural.windowed import KERNEL_ROWS, TABLE_BLOCK_SCALE, Windowed, through_net
 from nncore_spec import Array
 from nncore_spec.scoring_layers import Memo, TableLayer
 
 
 class Logits(Windowed):
     """Reads only the target's row of the output layer. A net of one ReLU layer needs no product at all."""
+
+    block_scale = TABLE_BLOCK_SCALE
 
     def __init__(self, net: NgramNet, reach: int) -> None:
         settings, self._net, self.reach = net.settings, net, reach

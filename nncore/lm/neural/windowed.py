@@ -16,6 +16,8 @@ from nncore_spec import Array, Backend
 
 KERNEL_ROWS = 1 << 18
 """How many tokens a light kernel gets at once. It sorts them by class, and Python's share must be small."""
+TABLE_BLOCK_SCALE = 4
+"""A net that is mostly table look-ups takes larger blocks, as reading text evicts them from the cache."""
 
 
 class Windowed(TokenScorer):
