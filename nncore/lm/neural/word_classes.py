@@ -144,11 +144,11 @@ def _predicted_frequencies(net: NgramNet, windows: Array) -> Floats:
     """(words,) the full softmax's mean over some of the windows. A short text's counts miss most words."""
     ops, rows = net.backend, np.arange(windows.shape[0])
     rows = rows[:: math.ceil(len(rows) / tuning.CLASS_FREQUENCY_TOKENS)]
-    total = np.full(net.words, SMALLEST_FREQUENCY)
+    total: Floats = np.full(net.words, SMALLEST_FREQUENCY)
     for some in np.array_split(rows, math.ceil(len(rows) / WINDOWS_AT_ONCE)):
         logits = net.logits(ops.gather(windows, ops.from_numpy(some)))
-        total += ops.to_numpy(ops.sum(ops.softmax(logits), 0))
-    return total / len(rows)
+        total += ops.to_numpy(ops.sum(ops.softmax(logits), 0)) / len(rows)
+    return total
 
 
 def _mean_layer(net: NgramNet, class_of: NDArray[np.int64], frequencies: Floats) -> Floats:
