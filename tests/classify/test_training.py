@@ -249,6 +249,6 @@ def test_a_checkpoint_of_the_first_release_resumes(tmp_path):
     path = shutil.copy(Path(__file__).parent / "version-1.checkpoint", tmp_path)
     with nncore.training.job(path, resume=True):
         resumed = TextClassifier.train(*data, progress=reports.append, **settings)
-    unbroken, texts = TextClassifier.train(*data, **settings), [text for text, _ in data[1]]
+    unbroken, texts = TextClassifier.train(*data, **settings, bits=16), [text for text, _ in data[1]]
     assert reports[0].step >= 6
     np.testing.assert_allclose(resumed.probabilities(texts), unbroken.probabilities(texts), rtol=1e-4)

@@ -91,11 +91,12 @@ class ExampleReader:
     def _records(self, source: Source, given: Any = None) -> Iterator[Batch]:
         source.values = given
         named, trained = named_columns(self._given), self._trained or Columns()
+        needs_table = trained.table_columns and not trained.text_columns
         return read_batches(
             source,
             self._settings,
             expected=[*named, *named_columns(trained)],
-            structured=source.path is not None and bool(named or trained.table_columns),
+            structured=source.path is not None and bool(named or needs_table),
             keeps_blanks=not self._labelled,
         )
 

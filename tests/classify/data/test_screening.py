@@ -91,12 +91,16 @@ def test_other_texts_are_joined_to_one_called_text_only_on_request():
     assert reading(rows, text_columns=("text", "why")) == ({"text", "why"}, "")
 
 
-def test_a_text_alone_is_classified_though_a_column_nearly_gives_the_label_away():
+def test_a_text_alone_is_classified_though_a_column_nearly_gives_the_label_away(tmp_path):
     rows = list(reviews(400, hint=hint, group=lambda label, random: "ab"[hint(label, random)]))
     model = TextClassifier.train(rows, epochs=6, backend="numpy")
     assert model.columns.table_columns == ("hint", "group")
     with pytest.warns(NncoreWarning, match="count as missing"):
         assert model.evaluate([(row["text"], row["label"]) for row in rows]).precision_at_1 > 0.97
+    for name, lines in ("new.txt", "dull1\nfine1, fine2\n"), ("new.csv", "text\ndull1\nfine1\n"):
+        (tmp_path / name).write_text(lines)
+        with pytest.warns(NncoreWarning, match="count as missing"):
+            assert [top.label for [top] in model.predict(tmp_path / name)] == [0, 1]
 
 
 @pytest.mark.parametrize(("name", "is_minor"), [("note", True), ("text", False)])
