@@ -72,6 +72,10 @@ class TaggerParts(Model):
         dtypes = keys.dtype.name, seen.dtype.name, weights[TABLE].dtype.name
         if dtypes != ("uint64", "int64", "float16") or keys.ndim != 1 or seen.shape[1:] != (3,):
             raise ValueError("an array has the wrong dtype or shape")
+        if arrays["words"].dtype != np.uint8 or arrays["words"].ndim != 1:
+            raise ValueError("the words are not a row of bytes")
+        if any(weight.dtype != np.float32 for name, weight in weights.items() if name != TABLE):
+            raise ValueError("the weights are not float32")
         if (
             words[:1] != [BOUNDARY]
             or (seen < [0, 0, 1]).any()

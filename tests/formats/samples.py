@@ -48,7 +48,7 @@ def train_all():
         "one-hot": nncore.LanguageModel.train(
             LINES, preset="lecture", inputs="one-hot", tokenizer="chars", **SMALL
         ),
-        "classes": nncore.LanguageModel.train(LINES, history=4, softmax="classes", **SMALL),
+        "classes": nncore.LanguageModel.train(LINES * 2, history=4, softmax="classes", word_pairs=8, **SMALL),
         "fast": nncore.LanguageModel.train(LINES, preset="fast", softmax="classes", **SMALL),
         "count": count,
         "calibrated": nncore.CountModel.estimate(records(120, sentences=1), order=2, holdout=0.5),

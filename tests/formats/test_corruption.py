@@ -2,6 +2,7 @@
 
 import random
 import tracemalloc
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -32,14 +33,6 @@ def flip_a_bit(path, draw):
     path.write_bytes(data)
 
 
-def reshape_an_array(path, draw):
-    contents = model_file.read(path)
-    arrays = dict(contents.arrays)
-    array = arrays.pop(name := draw.choice(sorted(name for name in arrays if arrays[name].size)))
-    changed = draw.choice([None, array[None], array[:0], array.astype(np.int16)])
-    model_file.write(replace(contents, arrays=arrays if changed is None else {**arrays, name: changed}), path)
-
-
 def spoil_a_setting(path, draw):
     contents = model_file.read(path)
     container, key = draw.choice(list(leaves(contents.header)))
@@ -61,7 +54,7 @@ def inflate_a_size(path, draw):
     model_file.write(contents, path)
 
 
-@pytest.mark.parametrize("corrupt", [truncate, flip_a_bit, reshape_an_array, spoil_a_setting, inflate_a_size])
+@pytest.mark.parametrize("corrupt", [truncate, flip_a_bit, spoil_a_setting, inflate_a_size])
 def test_200_corruptions_are_refused(corrupt, tmp_path, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda _: None)
     originals, path = sorted(FOLDERS[-1].glob("*.nnc")), tmp_path / "model.nnc"
@@ -82,4 +75,20 @@ def test_200_corruptions_are_refused(corrupt, tmp_path, monkeypatch):
             _, peak = tracemalloc.get_traced_memory()
             tracemalloc.stop()
         assert peak < 20e6, (original.name, seed)
+    assert accepted == []
+
+
+@pytest.mark.parametrize("original", sorted(FOLDERS[-1].glob("*.nnc")), ids=lambda path: path.stem)
+def test_any_array_that_is_missing_reshaped_or_retyped_is_refused(original, tmp_path, monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda _: None)
+    contents, path, accepted = model_file.read(original), tmp_path / "model.nnc", []
+    for name, array in contents.arrays.items():
+        others = {other: value for other, value in contents.arrays.items() if other != name}
+        changes = {"missing": None, "axis": array[None], "empty": array[:0], "int16": array.astype(np.int16)}
+        for change, changed in changes.items() if array.size else ():
+            arrays = others if changed is None else {**others, name: changed}
+            model_file.write(replace(contents, arrays=arrays), path)
+            with suppress(nncore.ModelFileError):
+                nncore.load(path)
+                accepted.append((name, change))
     assert accepted == []
