@@ -102,6 +102,10 @@ class QuantisedOps(BatchOps, ActivationOps):
         rounder = ROUNDERS[self.dtype(x)]
         return self.subtract(self.add(x, rounder), rounder)
 
+    def _exact_sqrt(self, x: Array) -> Array:
+        """√x, correctly rounded to float32. A backend's own `sqrt` may be off in the last bit."""
+        return self.cast(self.sqrt(self.cast(x, "float64")), self.dtype(x))
+
     def _at_least(self, x: Array, low: float) -> Array:
         return self.where(self.less(x, low), low, x)
 
@@ -167,9 +171,8 @@ class QuantisedOps(BatchOps, ActivationOps):
             self.subtract(self.multiply(squares, units), self.multiply(total, total)), "float32"
         )
         variance = self.multiply(self.multiply(spread, 1 / units**2), self.multiply(steps, steps))
-        both = self._byte_product(
-            layer, rows, self.divide(steps, self.sqrt(self.add(variance, LAYER_NORM_EPSILON)))
-        )
+        deviation = self._exact_sqrt(self.add(variance, LAYER_NORM_EPSILON))
+        both = self._byte_product(layer, rows, self.divide(steps, deviation))
         return self.multiply(self.slice(both, 1, 0, units), self._gate(self.slice(both, 1, units, 2 * units)))
 
     def _gate(self, z: Array) -> Array:
