@@ -207,7 +207,8 @@ def test_a_data_frame_s_columns_are_checked_by_name(estimators):
     pytest.importorskip("pandas")
     from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency
 
-    for name in estimators.__all__:
+    # TextClassifier finds its columns by name, so it accepts any order of them.
+    for name in sorted(set(estimators.__all__) - {"TextClassifier"}):
         check_dataframe_column_names_consistency(name, getattr(estimators, name)(max_iter=2))
 
 

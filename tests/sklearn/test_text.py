@@ -60,6 +60,7 @@ def test_a_frame_and_its_values_give_the_same_answers(estimator):
     y = frame.pop("label")
     estimator.set_params(learning_rate=0.02).fit(frame, y)
     assert estimator.feature_names_in_.tolist() == list(frame)
+    assert (estimator.predict_proba(frame[list(frame)[::-1]]) == estimator.predict_proba(frame)).all()
     expected = estimator.predict_proba(new)
     np.testing.assert_array_equal(estimator.predict_proba(new.iloc[:, ::-1]), expected)
     with pytest.warns(UserWarning, match="feature names"):
