@@ -4,16 +4,16 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
 from nncore.classify import presets
 from nncore.errors import SettingError
 from nncore.labels.tasks import Loss, Task
 from nncore.nn import Module
-from nncore.optim import Group, PlainSGD
+from nncore.optim import Group
 from nncore.settings import Settings, Varying, override, setting
-from nncore.training.settings import OptimiserName, TrainingSettings
+from nncore.training.settings import OptimiserName, TrainingSettings, with_plain_table
 from nncore_spec import Activation
 
 TABLE = "bag.table"
@@ -85,12 +85,8 @@ class NetSettings(TrainingSettings):
         groups = super().parameter_groups(net)
         if self.bag_learning_rate is None:
             return groups
-        table = net.named_weights()[TABLE]
         factor = self.bag_learning_rate * self.batch_size / self.learning_rate  # The loss is a batch's mean.
-        others = [
-            replace(group, parameters=[w for w in group.parameters if w is not table]) for group in groups
-        ]
-        return [*others, Group([table], PlainSGD(), rate_factor=factor, clipped=False)]
+        return with_plain_table(groups, net.named_weights()[TABLE], factor)
 
 
 def _for_text_mlp(name: str, rule: str) -> Any:

@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 from nncore.io.formats import Format
 from nncore.io.reading import ReadSettings
 from nncore.nn import Module
-from nncore.optim import Group, PlainSGD
+from nncore.optim import Group
 from nncore.settings import Settings, Varying, override, setting
-from nncore.training import TrainingSettings
+from nncore.training.settings import TrainingSettings, with_plain_table
 
 Scheme: TypeAlias = Literal["auto", "plain", "iob1", "bio", "bioes", "bilou", "bmes"]
 
@@ -95,14 +95,9 @@ class TaggerSettings(TrainingSettings):
 
     def parameter_groups(self, net: Module) -> list[Group]:
         """Plain SGD trains the features' table. It is as accurate there as Adam, in half the step's time."""
-        table = net.named_weights()[TABLE]
-        others = [
-            replace(group, parameters=[w for w in group.parameters if w is not table])
-            for group in super().parameter_groups(net)
-        ]
         words = min(self.batch_size * ROW_WORDS, MAX_RATE_WORDS)  # The loss is a mean over them.
         factor = self.bag_learning_rate * words / self.learning_rate
-        return [*others, Group([table], PlainSGD(), rate_factor=factor, clipped=False)]
+        return with_plain_table(super().parameter_groups(net), net.named_weights()[TABLE], factor)
 
 
 WORD_NAMES = ("tokens", "words", "token", "word", "form", "forms")

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
+from nncore.autograd import Tensor
 from nncore.nn import Dense, Module, Output
-from nncore.optim import Adam, Decay, Group, Momentum, Muon, Optimiser, UpdateRule, schedule
+from nncore.optim import Adam, Decay, Group, Momentum, Muon, Optimiser, PlainSGD, UpdateRule, schedule
 from nncore.settings import Settings, setting
 
 OptimiserName: TypeAlias = Literal["adamw", "sparse-adamw", "muon", "sparse-muon", "sgd"]
@@ -55,6 +56,12 @@ class TrainingSettings(Settings):
         batch_size = min(self.batch_size, examples)
         steps = math.ceil(self.epochs * examples / batch_size)
         return batch_size, min(steps, self.max_steps or steps)
+
+
+def with_plain_table(groups: list[Group], table: Tensor, rate_factor: float) -> list[Group]:
+    """Move a table of features to a group of its own, which plain SGD trains with no decay or clipping."""
+    others = [replace(group, parameters=[w for w in group.parameters if w is not table]) for group in groups]
+    return [*others, Group([table], PlainSGD(), rate_factor=rate_factor, clipped=False)]
 
 
 def _one_group(net: Module, settings: TrainingSettings, rule: UpdateRule) -> list[Group]:
