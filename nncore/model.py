@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from contextvars import Context
 from importlib import import_module
@@ -11,8 +12,11 @@ from typing import Any, ClassVar, Self
 from nncore.errors import ModelFileError
 from nncore.io import model_file
 from nncore.io.atomic import PathLike
+from nncore.io.fields import Field
+from nncore.io.jobs import Counts, Work, identity_of, write_answers
 from nncore.io.kinds import is_fasttext_file
 from nncore.io.model_file import Contents
+from nncore.io.sources import Data
 from nncore.registry import use_backend
 from nncore_jit.cache import compile_ahead
 from nncore_spec import Backend
@@ -79,6 +83,26 @@ class Model(ABC):
             key = repr((self.kind, type(getattr(self, "backend", None)), self._kernel_facts()))
             # In an empty context, it takes no random numbers from a training step that the caller is in.
             Context().run(compile_ahead, key, self._exercise)
+
+    def _write(
+        self,
+        work: Work,
+        data: Data,
+        output: PathLike,
+        fields: Sequence[Field],
+        resume: bool,
+        part: tuple[int, int],
+        options: Sequence[object],
+        inputs: Iterable[PathLike] = (),
+    ) -> Counts:
+        """`write_answers`, for a job whose outputs this model and these `options` decide."""
+
+        def identity() -> str:
+            return identity_of(self.contents(), *options)
+
+        return write_answers(
+            work, data, output, fields, resume=resume, part=part, inputs=inputs, identity=identity
+        )
 
     def _kernel_facts(self) -> object:
         """Whatever may decide which kernels run. Models that agree in it share one warm-up."""

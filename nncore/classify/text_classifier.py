@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncore.classify import presets
-from nncore.classify.classifier import SCORING_FLOATS, Classifier
+from nncore.classify.classifier import Classifier
 from nncore.classify.data.examples import Examples
 from nncore.classify.data.values import Data, paired, refuse_bare
 from nncore.classify.network import Batch
 from nncore.classify.parts import ClassifierParts
+from nncore.classify.predicting import SCORING_FLOATS
 from nncore.classify.scoring import CalibratedNet, Scored, SingleTextScorer
 from nncore.classify.shrinking import shrunk
 from nncore.errors import InputError

@@ -17,6 +17,7 @@ from nncore.io.blocks import Reading
 from nncore.io.fields import Answer, Field
 from nncore.io.sources import Source, paths_in, sources_of
 from nncore.lm.annotation import DECIMALS, ScoreFields
+from nncore.lm.filtering.choosing import filter_rule
 from nncore.lm.filtering.rules import FilterSettings
 from nncore.lm.filtering.tuning import KEEP_FRACTION
 from nncore.lm.selection import selected_records
@@ -89,7 +90,7 @@ def filter_records(
     """Keep the records that resemble the model's training text, and count the others by reason."""
     settings, how = FilterSettings(keep_fraction, max_perplexity, min_perplexity), Reading(**reading)
     lm, added = load_model(model, hardware), ScoreFields(prefix, per_token) if as_json or per_token else None
-    rule = lm.filter_rule(settings, valid, how)
+    rule = filter_rule(lm, settings, valid, how)
 
     def answers(source: Source) -> Iterator[Answer]:
         return (rule.answer(scored, added) for scored in lm.scored_blocks(source, how))

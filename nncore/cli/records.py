@@ -84,7 +84,7 @@ class Destination:
                 resume=self.resume,
                 part=(ranks.rank, ranks.size),
                 inputs=models,
-                identity="" if self.output is None else self._identity(models, sources if jointly else []),
+                identity=lambda: self._identity(models, sources if jointly else []),
                 progress=progress,
                 emit=_print_safely if sys.stdout.isatty() else print_text,
             )

@@ -59,7 +59,7 @@ def write_answers(
     resume: bool = False,
     part: tuple[int, int] = (0, 1),
     inputs: Iterable[PathLike] = (),
-    identity: str = "",
+    identity: Callable[[], str] = str,
     progress: Callable[[Counts, int], None] | None = None,
     emit: Callable[[str], None] = print_text,
 ) -> Counts:
@@ -96,7 +96,7 @@ def write_answers(
             )
 
     if output is not None and is_folder(output, sources):
-        folder = ShardFolder(Path(output), sources, identity)
+        folder = ShardFolder(Path(output), sources, identity())
         refuse_inputs(folder.outputs.values(), inputs)
         own = sources[index::parts]
         with folder.running(own, resume):

@@ -79,7 +79,7 @@ def sources_of(data: Data) -> list[Source]:
 
 def paths_in(*named: Path | list[Path] | None) -> list[Path]:
     """The files that these paths stand for, which no output may replace."""
-    paths = (path for data in named if data for path in (data if isinstance(data, list) else [data]))
+    paths = (path for data in named if data for path in (data if isinstance(data, list | tuple) else [data]))
     return [source.path for path in paths for source in _sources_at(path) if source.path is not None]
 
 

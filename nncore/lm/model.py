@@ -12,22 +12,23 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.errors import InputError, SettingError, warn
+from nncore.errors import SettingError
 from nncore.io.atomic import PathLike
 from nncore.io.blocks import Block, Reading, read_records
-from nncore.io.jobs import Counts, identity_of, write_answers
+from nncore.io.fields import Answer
+from nncore.io.jobs import Counts
 from nncore.io.model_file import Contents
-from nncore.io.sources import Data, name_of, names_files, paths_in
+from nncore.io.sources import Data, Source, name_of, names_files, paths_in
 from nncore.lm.annotation import ScoreFields
 from nncore.lm.evaluation import perplexity_report
-from nncore.lm.filtering.calibration import MAX_CHARACTERS, Calibration, estimated_unigram, unigram_of
-from nncore.lm.filtering.rules import VERDICTS, Bounds, FilterSettings, Resemblance, Rule, Verdict
+from nncore.lm.filtering.calibration import Calibration, estimated_unigram, unigram_of
+from nncore.lm.filtering.choosing import filter_rule
+from nncore.lm.filtering.rules import VERDICTS, FilterSettings, Verdict
 from nncore.lm.generation import GenerationSettings, Prefixes, continuations, draw
 from nncore.lm.results import NextWord, PerplexityReport, Score, TokenScore, UnnormalisedScore
 from nncore.lm.scoring import BlockScorer, ScoredBlock, TokenScorer, score_blocks
 from nncore.model import Model, class_of
 from nncore.text.array_types import Integers
-from nncore.text.corpus import encode_like, first_blocks
 from nncore.text.sentences import encode
 from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
@@ -35,8 +36,6 @@ from nncore.text.top_k import highest
 from nncore.text.vocabulary import UNKNOWN, Vocabulary
 from nncore_spec import Backend
 
-OPEN_SIZE = 5000
-"""If a vocabulary has over this many words, this many tokens of new text will hold one that it lacks."""
 UNSEEN_WORD = "\U0010fffd"
 """A private-use character, which not even a model of characters will know."""
 
@@ -171,15 +170,11 @@ class LanguageModel(Model, TokenScorer):
         In a folder, `resume` skips finished shards, and a `part` of (i, n) does every nth from the ith.
         """
         how, added = Reading(**reading), ScoreFields(prefix, per_token, not unnormalised)
-        return write_answers(
-            lambda source: map(added.answer, self.scored_blocks(source, how, unnormalised=unnormalised)),
-            data,
-            output,
-            added.fields,
-            resume=resume,
-            part=part,
-            identity=identity_of(self.contents(), added, how),
-        )
+
+        def work(source: Source) -> Iterator[Answer]:
+            return map(added.answer, self.scored_blocks(source, how, unnormalised=unnormalised))
+
+        return self._write(work, data, output, added.fields, resume, part, (added, how))
 
     def filter(
         self,
@@ -198,17 +193,14 @@ class LanguageModel(Model, TokenScorer):
     ) -> Counts:
         """Write the records that `verdicts` keeps. With `annotate`, their scores are added as that does."""
         how, added = Reading(**reading), ScoreFields(prefix) if annotate else None
-        rule = self.filter_rule(FilterSettings(keep_fraction, max_perplexity, min_perplexity), valid, how)
-        return write_answers(
-            lambda source: (rule.answer(scored, added) for scored in self.scored_blocks(source, how)),
-            data,
-            output,
-            added.fields if added else (),
-            resume=resume,
-            part=part,
-            inputs=paths_in(cast(Path, valid)) if names_files(valid) else (),
-            identity=identity_of(self.contents(), rule.limits, added, how),
-        )
+        rule = filter_rule(self, FilterSettings(keep_fraction, max_perplexity, min_perplexity), valid, how)
+
+        def work(source: Source) -> Iterator[Answer]:
+            return (rule.answer(scored, added) for scored in self.scored_blocks(source, how))
+
+        fields = added.fields if added else ()
+        inputs = paths_in(cast(Path, valid)) if names_files(valid) else ()
+        return self._write(work, data, output, fields, resume, part, (rule.limits, added, how), inputs)
 
     def verdicts(
         self,
@@ -226,39 +218,8 @@ class LanguageModel(Model, TokenScorer):
         `valid` is clean text that the model has not seen, to take their place.
         """
         how = Reading(**reading)
-        rule = self.filter_rule(FilterSettings(keep_fraction, max_perplexity, min_perplexity), valid, how)
+        rule = filter_rule(self, FilterSettings(keep_fraction, max_perplexity, min_perplexity), valid, how)
         return (VERDICTS[i] for scored in self.scored_blocks(texts, how) for i in rule(scored).tolist())
-
-    def filter_rule(self, settings: FilterSettings, valid: Data | None, how: Reading) -> Rule:
-        """What decides the `verdicts`, for a block at a time."""
-        if settings.has_bounds:
-            if valid is not None:
-                raise SettingError("valid sets the line when there is no bound; leave out one of them")
-            if self.spelling is None:
-                warn(
-                    "this old count model does not charge for spelling, so gibberish may pass; count it again"
-                )
-            return Bounds(settings)
-        calibration = self.calibration if valid is None else self._calibration_from(valid, how)
-        if calibration is None:
-            raise SettingError(
-                "this model has no scores of held-out text to filter by; give clean text that it has not "
-                "seen as --valid, or give --max-perplexity"
-            )
-        return Resemblance(self.tokenizer, self.vocabulary, calibration, settings)
-
-    def _calibration_from(self, valid: Data, how: Reading) -> Calibration:
-        blocks = first_blocks(read_records(valid, how), MAX_CHARACTERS)
-        if (calibration := self.calibration_on(blocks)) is None:
-            raise InputError(f"{name_of(valid)} has no words to set the filter's line by")
-        tokens = encode_like(self.tokenizer, self.vocabulary, blocks)
-        is_open = min(len(tokens), len(self.vocabulary)) > OPEN_SIZE and not self.tokenizer.sentencepiece
-        if is_open and UNKNOWN not in tokens:
-            warn(
-                f"the model knows every word of {name_of(valid)}; if it was trained on that text, "
-                "the filter will keep almost nothing"
-            )
-        return calibration
 
     def scored_blocks(
         self, texts: Data, reading: Reading, bos: bool = True, eos: bool = True, unnormalised: bool = False

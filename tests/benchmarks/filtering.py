@@ -13,6 +13,7 @@ import typer
 
 from nncore import CountModel, LanguageModel
 from nncore.io.blocks import Reading, read_records
+from nncore.lm.filtering.choosing import filter_rule
 from nncore.lm.filtering.rules import FilterSettings
 
 app = typer.Typer(add_completion=False)
@@ -105,7 +106,7 @@ def quality(
 def speed(model: Path, text: Path, runs: int = 5):
     """Millions of tokens a second, with and without the filter's decision. The best run counts."""
     lm, how = LanguageModel.load(model).without_warm_up(), Reading()
-    rule, blocks = lm.filter_rule(FilterSettings(), None, how), list(lm.scored_blocks(text, how))
+    rule, blocks = filter_rule(lm, FilterSettings(), None, how), list(lm.scored_blocks(text, how))
     tokens = sum(int(scored.tokens.sum()) for scored in blocks)
     jobs = {
         "scoring": lambda: lm.scored_blocks(text, how),

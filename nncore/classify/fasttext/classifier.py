@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.classifier import SCORING_FLOATS, Classifier
+from nncore.classify.classifier import Classifier
 from nncore.classify.data.examples import Examples
 from nncore.classify.data.settings import Columns
 from nncore.classify.data.values import Data
@@ -153,7 +153,7 @@ class FastTextClassifier(Classifier):
 
     def _warm_up_blocks(self) -> Iterator[Examples]:
         """Their words are new, since a cached word runs fewer kernels."""
-        for rows in 1, 2, 8, min(SCORING_FLOATS // self._widest_layer + 1, WARM_UP_ROWS):
+        for rows in 1, 2, 8, min(self._block_rows + 1, WARM_UP_ROWS):
             yield Examples([f"{rows}-{row % WORDS_AT_ONCE}" for row in range(rows)])
 
 

@@ -10,11 +10,12 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from nncore.classify.classifier import FEW_TEXTS, Classifier
+from nncore.classify.classifier import Classifier
 from nncore.classify.fasttext.classifier import FastTextClassifier
 from nncore.classify.fasttext.features import END, WORD
 from nncore.classify.fasttext.file_format import Arguments
 from nncore.classify.fasttext.network import SMOOTHING
+from nncore.classify.predicting import FEW_TEXTS
 from nncore.classify.text_classifier import TextClassifier
 from nncore.errors import InputError
 from nncore.io.atomic import PathLike, replacing_path
