@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from nncore.errors import InputError, warn
+from nncore.io.lines import BLOCK_CHARACTERS
 from nncore.io.names import TEXT, folded
 from nncore.io.sources import Source
 
@@ -20,10 +21,21 @@ OnError: TypeAlias = Literal["stop", "skip"] | Callable[[InputError], object]
 
 BATCH_CELLS, BATCH_ROWS = 1 << 18, 2_048
 
+ARRAY_BATCHES = 8
+"""The cells of an array are so much smaller than Python's that a batch may hold this many times as many."""
+FEWEST_ROWS = 64
+
 
 def batch_rows(width: int) -> int:
     """How many rows of this many cells make a batch."""
     return min(BATCH_ROWS, max(BATCH_CELLS // max(1, width), 32))
+
+
+def rows_for(size: int, rows: int, width: int) -> int:
+    """How many rows of a table in memory make a batch, if this many `rows` have `size` bytes."""
+    return min(
+        max(2 * BLOCK_CHARACTERS * rows // max(size, 1), FEWEST_ROWS), ARRAY_BATCHES * batch_rows(width)
+    )
 
 
 def picked(items: Any, indices: Indices) -> Any:

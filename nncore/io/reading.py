@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from nncore.errors import InputError
-from nncore.io import formats, frames
+from nncore.io import arrow, formats, frames
 from nncore.io.batches import BATCH_ROWS, Batch, LineBatch, ObjectBatch, Origin
 from nncore.io.cells import shown
 from nncore.io.chunks import Chunk
@@ -105,7 +105,7 @@ class _Reader:
                     raise InputError(f"{name} is Parquet; leave out --format {claimed}")
                 origin.format = "parquet"
                 is_direct = isinstance(getattr(binary, "raw", None), io.FileIO) and binary.seekable()
-                yield from frames.read_parquet(binary, is_direct, origin)
+                yield from arrow.read_parquet(binary, is_direct, origin)
                 return
             chunks = decoded_chunks(binary, name, self.settings.encoding, True, self.scale)
             yield from self._text(

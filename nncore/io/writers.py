@@ -12,10 +12,11 @@ from typing import IO, Any, get_args, get_origin
 import numpy as np
 
 from nncore.errors import InputError
+from nncore.io.arrow import ArrowBatch, import_pyarrow
 from nncore.io.batches import Batch, ObjectBatch
 from nncore.io.delimited import TableBatch
 from nncore.io.fields import Field, to_json
-from nncore.io.frames import ArrowBatch, FrameBatch, import_pyarrow
+from nncore.io.frames import FrameBatch
 from nncore.io.names import distinct, listed
 
 ROW_GROUP_BYTES = 1 << 25

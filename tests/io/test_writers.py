@@ -199,13 +199,19 @@ def test_other_formats_say_that_they_leave_out_a_partition():
 
 
 @pytest.mark.slow
-def test_times_keep_their_nanoseconds_as_text():
-    pyarrow = pytest.importorskip("pyarrow")
-    stamp, clock = pyarrow.timestamp("ns", "UTC"), pyarrow.time64("ns")
-    table = pyarrow.table({"at": [1], "in": [[2]]}, pyarrow.schema({"at": stamp, "in": pyarrow.list_(clock)}))
-    write_answers(copying, table, "b.jsonl")
-    expected = {"at": "1970-01-01 00:00:00.000000001Z", "in": ["00:00:00.000000002"]}
-    assert json.loads(Path("b.jsonl").read_text()) == expected
+@pytest.mark.parametrize("library", ["arrow", "polars", "pandas"])
+def test_times_keep_their_nanoseconds_as_text(library):
+    pyarrow, pandas, polars = map(pytest.importorskip, ("pyarrow", "pandas", "polars"))
+    stamp, clock = pyarrow.timestamp("ns"), pyarrow.time64("ns")
+    types = {"at": stamp, "in": pyarrow.list_(clock), "one": pyarrow.list_(clock, 1)}
+    table = pyarrow.table({"at": [1], "in": [[2]], "one": [[3]]}, pyarrow.schema(types))
+    tables = {"polars": polars.from_arrow(table), "pandas": table.to_pandas(types_mapper=pandas.ArrowDtype)}
+    write_answers(copying, tables.get(library, table), "b.jsonl")
+    assert json.loads(Path("b.jsonl").read_text()) == {
+        "at": "1970-01-01 00:00:00.000000001",
+        "in": ["00:00:00.000000002"],
+        "one": ["00:00:00.000000003"],
+    }
 
 
 @pytest.mark.slow

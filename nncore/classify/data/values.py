@@ -8,9 +8,19 @@ from typing import Any
 import numpy as np
 
 from nncore.errors import InputError
-from nncore.io.batches import BATCH_ROWS, Batch, ColumnBatch, Indices, ObjectBatch, Origin, batch_rows, picked
+from nncore.io.batches import (
+    ARRAY_BATCHES,
+    BATCH_ROWS,
+    Batch,
+    ColumnBatch,
+    Indices,
+    ObjectBatch,
+    Origin,
+    batch_rows,
+    picked,
+)
 from nncore.io.cells import shown
-from nncore.io.frames import ARRAY_BATCHES, is_frame
+from nncore.io.frames import is_frame
 from nncore.io.names import TEXT as TEXT
 from nncore.io.names import folded
 from nncore.io.sources import Data as Data
