@@ -15,6 +15,8 @@ from nncore.cli.output import INTERRUPTED, printing_messages, say
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake gives one line on standard error."""
+    # NumPy's idle BLAS threads would spin for 2²⁸ cycles as it is imported, and slow the start by a tenth.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     # A stream that the caller has closed is None, and messages for it would then land among the results.
     streams = sys.stdout, sys.stderr
     sys.stdout, sys.stderr = (stream or Path(os.devnull).open("w") for stream in streams)  # noqa: SIM115
