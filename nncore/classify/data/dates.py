@@ -4,6 +4,7 @@ import contextlib
 import math
 import re
 from datetime import date, datetime, timedelta
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,38 +13,67 @@ from numpy.typing import NDArray
 from nncore.io.cells import is_missing, shown
 
 EPOCH, DAY = datetime(1970, 1, 1), timedelta(days=1)
-DATE = re.compile(
-    r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)"
-    r"(?:[T ](\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d++)?)? ?([AP]M)?(?:Z|UTC|[-+]\d\d:?(?:\d\d)?)?)?",
-    re.IGNORECASE | re.ASCII,
-)
 CALENDAR_PARTS = 3
 MONTHS, WEEKDAYS, HOURS = 12, 7, 24
+
+MONTH_NAMES = "january february march april may june july august september october november december"
+MONTH_NUMBERS = {
+    name[:length]: number for number, name in enumerate(MONTH_NAMES.split(), 1) for length in (3, 4, None)
+}
+PARTS = {
+    "YYYY": r"(?P<year>\d{4})",
+    "YY": r"(?P<year>\d{4}|\d\d)",
+    "MM": r"(?P<month>\d\d?)",
+    "DD": r"(?P<day>\d\d?)",
+    "Dth": r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?",
+    "Month": rf"(?P<month>{'|'.join(MONTH_NUMBERS)})\.?",
+    "Weekday": r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?",
+    "Time": (
+        r"(?:(?:T|,? (?:at )?)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d++)?)?"
+        r"(?: ?(?P<half>[AP]M))?(?: ?(?:Z|UTC|[A-Z]{2,3}T|[-+]\d\d:?(?:\d\d)?))?)?"
+    ),
+}
+EITHER_ORDER = (
+    r"{YYYY}(?P<mark>[-/.]){MM}(?P=mark){DD}{Time}",
+    r"{DD}\.{MM}\.{YYYY}{Time}",  # 1.2.10 is a version.
+    r"{Weekday}{Dth}[-/ ]?{Month},?[-/ ]?{YY}{Time}",
+    r"{Weekday}{Month}[-/ ]{Dth},?[-/ ]{YY}{Time}",
+    r"{Weekday}{Month} +{DD}{Time} {YYYY}",
+    r"{Month},?[-/ ]{YYYY}",
+)
+MONTH_FIRST = r"{MM}(?P<mark>[-/]){DD}(?P=mark){YY}{Time}"
+DAY_FIRST = r"{DD}(?P<mark>[-/]){MM}(?P=mark){YY}{Time}"
 
 
 def days_of(cell: Any, day_first: bool) -> float:
     """The days since 1970 by the clock that the cell shows, whatever its time zone. NaN if it is missing.
 
-    >>> days_of("1970-01-02T12:00:00+02:00", False), days_of("2/1/1970", True), days_of("2/1/1970", False)
+    >>> days_of("1970-01-02T12:00:00+02:00", False), days_of("2/1/1970", True), days_of("Feb 1, 1970", False)
     (1.5, 1.0, 31.0)
     """
     if is_missing(cell) or (text := str(cell).strip()) == "NaT":
         return math.nan
-    if isinstance(cell, str | date | np.datetime64) and (parts := DATE.fullmatch(text)):
-        first, mark, second, third, *clock, half = parts.groups()
-        hour, minute, seconds = (int(part or 0) for part in clock)
-        hour = hour % 12 + 12 * (half.upper() == "PM") if half else hour
-        if len(first) == 4:
-            year, month, day = first, second, third
-        else:
-            year, month, day = (third, second, first) if day_first or mark == "." else (third, first, second)
-        with contextlib.suppress(ValueError):
-            if len(year) == 4 or (len(year) == 2 and mark != "."):  # 1.2.10 is a version.
-                century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000  # As in POSIX.
-                moment = datetime(century + int(year), int(month), int(day), hour, minute, seconds)
-                return (moment - EPOCH) / DAY
+    for form in _forms(day_first) if isinstance(cell, str | date | np.datetime64) else ():
+        if found := form.fullmatch(text):
+            with contextlib.suppress(ValueError):
+                return (_moment(**found.groupdict("")) - EPOCH) / DAY
     example = "31/12/2020" if day_first else "12/31/2020"
     raise ValueError(f"{shown(cell)} is not a date such as 2020-12-31 or {example}; see --day-first")
+
+
+@cache
+def _forms(day_first: bool) -> list[re.Pattern[str]]:
+    """Compiled on first use, so that a command without dates starts sooner."""
+    forms = DAY_FIRST if day_first else MONTH_FIRST, *EITHER_ORDER
+    return [re.compile(form.format_map(PARTS), re.IGNORECASE | re.ASCII) for form in forms]
+
+
+def _moment(year: str, month: str, day: str = "1", half: str = "", **clock: str) -> datetime:
+    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000  # As in POSIX.
+    hour, minute, second = (int(clock.get(unit) or 0) for unit in ("hour", "minute", "second"))
+    hour = hour % 12 + 12 * (half.upper() == "PM") if half else hour
+    number = MONTH_NUMBERS.get(month.lower()) or int(month)
+    return datetime(century + int(year), number, int(day), hour, minute, second)
 
 
 def is_date(cell: Any, day_first: bool) -> bool:

@@ -143,25 +143,25 @@ class CellReader:
 
     def _read_numbers(self, batch: Batch, table: NDArray[np.float64]) -> None:
         columns = {name: self._cells(batch, name) for name in self._columns.number_columns}
-        if self._shown_decimal == "auto":
-            marks = (mark for column in columns.values() for mark in _sure_marks(column))
-            self._shown_decimal = next(marks, "auto")
-        decimal = self._shown_decimal
-        self.decimal = decimal = (
-            self._likely_decimal(batch, columns.values()) if decimal == "auto" else decimal
-        )
+        self.decimal = decimal = self._decimal_of(batch, columns.values())
         read = partial(cells.number_of, decimal=decimal)
         for index, (name, column) in enumerate(columns.items()):
             plain = self._plain_numbers(column, decimal)
             table[index] = _read_distinct(batch, name, column, read) if plain is None else plain
 
-    def _likely_decimal(self, batch: Batch, columns: Iterable[Any]) -> str:
-        """Where no cell shows the mark. Between semicolons, a point is as likely to mark thousands."""
+    def _decimal_of(self, batch: Batch, columns: Iterable[Any]) -> str:
+        """The mark that a cell has shown, or else the likely one."""
+        if self._shown_decimal != "auto":
+            return self._shown_decimal
+        marked = [cell for column in columns for cell in _with_marks(column)]
+        for cell in marked:
+            if len(marks := cells.possible_marks(cells.without_unit(cell))) == 1:
+                self._shown_decimal = marks[0]
+                return marks[0]
         delimiter = batch.header.dialect["delimiter"] if isinstance(batch, TableBatch) else None
-        if delimiter == ";":
+        if delimiter == ";":  # There, a point is as likely to mark thousands.
             return "unknown"
-        texts = (cell for column in columns if isinstance(column, list | tuple) for cell in column)
-        commas = sum(isinstance(cell, str) and "," in cell for cell in texts)
+        commas = sum("," in cell for cell in marked)
         mark = self._trained_decimal
         if mark == "auto" and (delimiter == "," or commas > MANY_COMMAS):
             mark = "point"
@@ -218,13 +218,14 @@ def blanked(column: Any, missing_values: Sequence[str]) -> Any:
     return ["" if category_name(cell) in missing else cell for cell in column]
 
 
-def _sure_marks(column: Any) -> Iterator[str]:
-    """The decimal mark of each cell that can have only one."""
+def _with_marks(column: Any) -> list[str]:
+    """The cells that are strings with a point or a comma."""
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
-        return
-    for cell in [cell for cell in column if isinstance(cell, str) and ("." in cell or "," in cell)]:
-        if len(marks := cells.possible_marks(cells.without_unit(cell))) == 1:
-            yield marks[0]
+        return []
+    with contextlib.suppress(TypeError):  # If all are strings, one search may spare a look at each.
+        if "." not in (joined := "".join(column)) and "," not in joined:
+            return []
+    return [cell for cell in column if isinstance(cell, str) and ("." in cell or "," in cell)]
 
 
 def _parsed(column: Sequence[str], decimal: str) -> NDArray[np.float64]:
