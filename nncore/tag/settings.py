@@ -24,6 +24,8 @@ USUAL_WORDS = 200_000
 """A preset's epochs are for this much text. Less text gets more epochs, by the cube root of the ratio."""
 MIN_EPOCHS, MAX_EPOCHS = 5, 300
 FEW_WORDS = 5_000
+USUAL_SCALE = 0.55
+"""The inverse temperature without validation data. With it, calibration finds 0.4 to 0.7 on real text."""
 
 
 class Preset(NamedTuple):

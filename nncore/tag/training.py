@@ -21,7 +21,7 @@ from nncore.tag.network import TaggerNet, windows_of
 from nncore.tag.parts import TaggerParts
 from nncore.tag.reading import Reader
 from nncore.tag.schemes import TagSet
-from nncore.tag.settings import DICTIONARY_FOLDS, ROW_WORDS, DataSettings, TaggerSettings
+from nncore.tag.settings import DICTIONARY_FOLDS, ROW_WORDS, USUAL_SCALE, DataSettings, TaggerSettings
 from nncore.text.array_types import Integers
 from nncore.text.hashing import hash_factors
 from nncore.text.ragged import Ragged
@@ -72,10 +72,12 @@ def train(
         arrays = [*arrays, *validation.words.arrays, validation.tags.ids]
     history = training.fit(net, rows.loss, rows.count, settings, validate, progress, arrays)
     net.features.table.assign(widened(narrowed(net.features.table.numpy())))  # As a model file holds it.
+    scale = USUAL_SCALE
     if validation is not None:
-        _calibrate(
-            net, predictor(), validation.sentences()[0], tag_set.classes(validation.tags, validation.names)
-        )
+        truth = tag_set.classes(validation.tags, validation.names)
+        scale = _best_scale(predictor(), validation.sentences()[0], truth)
+    for tensor in net.output.parameters():  # Temperature scaling, as the trained net is overconfident.
+        tensor.assign(tensor.detach() * scale)
     return TaggerParts(settings, reader.settings.columns, tag_set, lexicon, seen, net, history)
 
 
@@ -161,14 +163,11 @@ def _error(predictor: Predictor, tag_set: TagSet, words: list[list[str]], tags: 
     return 1 - (result.accuracy if result.f1 is None else result.f1)
 
 
-def _calibrate(
-    net: TaggerNet, predictor: Predictor, words: Sequence[Sequence[str]], classes: Integers
-) -> None:
-    """Temperature scaling: multiply the output layer by what gives these words the lowest cross-entropy."""
+def _best_scale(predictor: Predictor, words: Sequence[Sequence[str]], classes: Integers) -> float:
+    """The factor of the logits that gives these words the lowest cross-entropy."""
     totals = np.zeros(len(SCALES))
     for part, scores in predictor.scores(words):
         scaled = (Tensor(scores) * float(scale) for scale in SCALES)
         means = [losses.cross_entropy(z, classes[part], ignore_index=IGNORED).item() for z in scaled]
         totals += np.array(means) * len(scores)
-    for tensor in net.output.parameters():
-        tensor.assign(tensor.detach() * float(SCALES[totals.argmin()]))
+    return float(SCALES[totals.argmin()])

@@ -173,6 +173,18 @@ def test_calibration_lowers_the_confidence_where_validation_disagrees(parts):
     assert calibrated.spans(["Ada saw"])[0][0].confidence < parts.spans(["Ada saw"])[0][0].confidence - 0.05
 
 
+def test_confidence_is_near_the_accuracy_without_validation():
+    def noisy(count, seed):
+        draw, clean = np.random.default_rng(seed), sentences(PARTS, count, seed)
+        return [[(word, "X" if draw.random() < 0.15 else tag) for word, tag in s] for s in clean]
+
+    overfitting = {"width": 32, "epochs": 60, "learning_rate": 0.02, "dropout": 0, "feature_dropout": 0}
+    tagger, new = Tagger.train(noisy(60, seed=0), **overfitting), noisy(200, seed=1)
+    spans = chain(*tagger.spans(map(" ".join, apart(new)[0])))
+    confidence = np.mean([span.confidence for span in spans])
+    assert confidence == pytest.approx(tagger.evaluate(new).accuracy, abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [
