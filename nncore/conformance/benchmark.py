@@ -22,7 +22,10 @@ ROUNDS = 5
 
 @dataclass(frozen=True)
 class Timing:
-    """One op's time per call. `rate` is its arithmetic per second, or else its bytes read and written."""
+    """One op's time per call. `rate` is its arithmetic per second, or else its bytes read and written.
+
+    Each argument and result counts once, and an array that is changed in place twice.
+    """
 
     op: str
     case: str

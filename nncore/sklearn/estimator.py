@@ -53,7 +53,15 @@ def weights_of_classes(given: object, classes: list[Any]) -> NDArray[np.float64]
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class NetEstimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
-    """Between calls the weights are NumPy arrays, `coefs_` and `intercepts_`, which belong to no backend."""
+    """Between calls the weights are NumPy arrays, `coefs_` and `intercepts_`, which belong to no backend.
+
+    It differs from scikit-learn's estimators in these ways:
+
+    - Early stopping watches the validation loss, so it may go on longer, though `validation_scores_` holds
+      accuracies. It holds out about 5,000 rows at most.
+    - Whole sample weights with a mean of up to 10 count as copies of their rows.
+    - The order of the rows makes no difference, unless `shuffle=False`.
+    """
 
     _ranges: ClassVar[dict[str, tuple[float, float, str]]] = {
         "max_iter": (1, math.inf, "left"),

@@ -38,7 +38,8 @@ MOST_INVERSE_SCALING = 1e20
 class MLPClassifier(NetEstimator):
     """scikit-learn's parameters and defaults, plus `dropout`, `class_weight` and `backend`.
 
-    `adam` and `sgd` train in float32, and their early stopping watches the validation loss.
+    `dropout` is for `adam` and `sgd`, which train in float32. With the same `random_state` and
+    `shuffle=False`, it learns what scikit-learn's does, up to rounding. `NetEstimator` has the differences.
     """
 
     _ranges: ClassVar = NetEstimator._ranges | {

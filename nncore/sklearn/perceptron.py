@@ -28,6 +28,8 @@ class Perceptron(NetEstimator):
     """After each sample that a unit gets wrong, w ← w + eta0·y·x. Each class has a unit, but two share one.
 
     It has scikit-learn's parameters and defaults. `tol` is in mistakes per sample, and `n_jobs` is ignored.
+    All classes stop together, and a penalty acts each time that it has added up to about 1%. There is no
+    `coef_init` or `sparsify`. `NetEstimator` has the other differences.
     """
 
     _ranges: ClassVar = NetEstimator._ranges | {"eta0": (0, math.inf, "neither"), "l1_ratio": (0, 1, "both")}

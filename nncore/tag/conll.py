@@ -1,4 +1,8 @@
-"""CoNLL-U and other files with a word on each line, and a blank line after each sentence."""
+"""CoNLL-U and other files with a word on each line, and a blank line after each sentence.
+
+Columns get their names from a header or from `# global.columns`. A `-DOCSTART-` line ends a sentence. It
+gets no tag, and nor do comments, multiword ranges and empty nodes.
+"""
 
 import re
 from collections import Counter

@@ -40,7 +40,8 @@ def fit_arrays(
 
     If x is a tuple of arrays, the net is called with a batch of each, as `net(*x)`.
     With `replay`, the step is recorded once and repeated without Python, if a trace check shows that the
-    result would be the same.
+    result would be the same. That check runs the net on two batches, and on one after each call of a
+    `progress` function. What it and validation `assign` is put back, but Python's own state sees those runs.
 
     >>> from nncore import losses, nn
     >>> net = nn.Sequential(nn.Dense(2, 8, "tanh", seed=1), nn.Dense(8, 2, seed=2))

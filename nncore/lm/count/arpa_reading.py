@@ -1,4 +1,10 @@
-"""Reads an ARPA file as a stream."""
+"""Reads an ARPA file as a stream.
+
+It accepts comments before the data, spaces for tabs, CRLF, `-inf`, n-grams in any order, and pruning that
+has removed an n-gram's suffix or context. As in KenLM, the first of two `</s>` is used, and `<UNK>` or else
+`MISSING_UNKNOWN` stands in for a missing `<unk>`. It refuses a positive log probability, a repeated n-gram,
+a wrong count, text that is not UTF-8, and CR line ends.
+"""
 
 import re
 import unicodedata

@@ -3,6 +3,7 @@
 Every n-gram is a node. Nodes are numbered by length and then by their words, so the node of a unigram is
 the word's number, and the n-grams that continue a context by one word lie side by side in rising order.
 No hash function is part of the format: the tables that speed up a search are made when first needed.
+They are not `text.key_table`'s, which took 19 bytes an n-gram against 8, and 1.5 times as long to score.
 
 `END` is `<s>` as the first word of an n-gram and `</s>` as the last, and stands nowhere else. Its unigram
 has the probability of `</s>`, and the back-off weight and the continuations of `<s>`.
@@ -29,6 +30,10 @@ MAX_LOG10 = 1000.0
 LN_10 = math.log(10)
 
 DTYPES = {"words": np.uint32, "log10_probs": np.float32, "fanouts": np.uint32, "log10_backoffs": np.float32}
+"""Each node's last word, its probability, how many nodes continue it, and its back-off weight.
+
+The longest n-grams have no entries in the last two.
+"""
 
 
 class Level(NamedTuple):
