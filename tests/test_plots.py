@@ -18,6 +18,7 @@ def test_the_learning_curve_shows_the_history():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:1 of the true labels")
 def test_the_matrix_shows_the_most_confused_labels_as_plain_text(tmp_path, monkeypatch):
     monkeypatch.setattr(plots, "MAX_LABELS", 2)
     odd = r"$\nosuch$ <b>字"

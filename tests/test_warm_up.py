@@ -132,6 +132,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("kind", CASES)
+@pytest.mark.filterwarnings("ignore:the model is no better than guessing")
 def test_the_first_call_loads_every_kernel(kind, tmp_path):
     """Kernels come from the usual cache, but the record of having compiled ahead does not."""
     train, first, later = CASES[kind]

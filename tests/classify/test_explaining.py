@@ -52,6 +52,7 @@ def test_the_words_that_count_are_found_among_thousands(single, monkeypatch):
     )
 
 
+@pytest.mark.filterwarnings("ignore:the label follows from 'size' alone")
 def test_a_column_is_explained_by_leaving_it_out():
     x = np.random.default_rng(0).normal(size=(80, 2))
     rows = [{"noise": a, "size": b, "label": "large" if b > 0 else "small"} for a, b in x]

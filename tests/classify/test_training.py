@@ -30,6 +30,7 @@ def test_each_model_learns_the_task_that_the_labels_show(model, task, shape):
     assert found.micro_f1 > 0.85
 
 
+@pytest.mark.filterwarnings("ignore:3 of 53 examples had several labels")
 def test_stray_double_labels_do_not_flip_the_task_unless_asked():
     data = [*pairs(50, topics=TWO), *[("bread and goal", ["food", "sport", "typo"])] * 3]
     with pytest.warns(nncore.NncoreWarning, match="3 of 53 examples had several .* the model lacks 'typo'"):
@@ -63,6 +64,7 @@ def test_early_stopping_with_string_labels_keeps_the_best_epoch():
     assert classifier.origin.validated == 60
 
 
+@pytest.mark.filterwarnings("ignore:the model is no better than guessing")
 def test_held_out_examples_calibrate_and_are_then_learnt():
     noisy = TextClassifier.train(pairs(600, noise=0.45), holdout=0.4, epochs=2)
     assert noisy.probabilities([text for text, _ in pairs(90, seed=1)]).max(1).mean() == pytest.approx(
@@ -82,6 +84,7 @@ def test_held_out_examples_calibrate_and_are_then_learnt():
     assert recall[0] < 0.85 < 0.9 < recall[1]
 
 
+@pytest.mark.filterwarnings("ignore:the model is no better than guessing")
 def test_class_weights_shift_decisions_even_after_calibration():
     texts = [text for text, _ in pairs(500)]
     data = [(text, "rare" if number % 5 == 0 else "usual") for number, text in enumerate(texts[:400])]
@@ -104,6 +107,7 @@ def test_a_label_s_name_is_an_example_of_it():
     assert top(TextClassifier.train(data), ["some tea", "meat", "rye"]) == ["green_tea", "raw-meat", "rye"]
 
 
+@pytest.mark.filterwarnings("ignore:the model is no better than guessing")
 def test_numbers_are_scaled_despite_an_outlier_and_only_the_mlp_parts_rings():
     (x, y), (new_x, new_y) = rings(), rings(seed=1)
     x[0, 0] = 999_999_999
@@ -233,6 +237,7 @@ def test_a_few_long_documents_take_small_batches_and_few_passes():
     assert long.plan(1000)[1] >= 300
 
 
+@pytest.mark.filterwarnings("ignore:the model is no better than guessing")
 def test_long_documents_lose_their_character_ngrams_unless_they_have_no_spaces():
     random = np.random.default_rng(0)
     for vocabulary, longest in ((900, 0), (10**6, 5)):
@@ -243,6 +248,7 @@ def test_long_documents_lose_their_character_ngrams_unless_they_have_no_spaces()
         assert (len(classifier.features) < 10 * 1502 + 910) == (not longest)
 
 
+@pytest.mark.filterwarnings("ignore:the model is no better than guessing")
 def test_a_checkpoint_of_the_first_release_resumes(tmp_path):
     data, reports = (pairs(12), pairs(6, seed=1)), []
     settings = {"epochs": 8, "batch_size": 6, "hidden": (2,), "max_characters": 0}

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from nncore import TextClassifier
 from nncore.labels.duplicates import families, row_fingerprints, sketches
@@ -28,6 +29,9 @@ def test_texts_that_are_unrelated_or_follow_a_few_templates_are_left_apart():
     assert families_of(augmented(2, 200)) is None
 
 
+@pytest.mark.filterwarnings(
+    "ignore:most texts have near-duplicates", "ignore:the model is no better than guessing"
+)
 def test_augmented_noise_gives_no_confidence():
     texts, labels = augmented(120, 4), np.repeat(np.random.default_rng(0).integers(0, 3, 120), 4)
     classifier = TextClassifier.train(texts, labels=labels, epochs=3, max_characters=0, final_share=0)

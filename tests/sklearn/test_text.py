@@ -68,6 +68,7 @@ def test_a_frame_and_its_values_give_the_same_answers(estimator):
     assert cross_val_score(estimator, frame, y, cv=2).min() > 0.9
 
 
+@pytest.mark.filterwarnings("ignore:the label follows from 'size' alone")
 def test_an_input_called_label_is_not_lost_in_silence(estimator):
     rows = [{"label": "ab"[i % 2], "size": i % 3} for i in range(60)]
     with pytest.warns(UserWarning, match="left out 'label'"):

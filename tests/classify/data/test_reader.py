@@ -85,6 +85,7 @@ def test_zstd_standard_input_and_other_encodings(saved, tmp_path, monkeypatch):
     assert meaning(examples(saved(CSV.encode("cp1252")), encoding="cp1252")) == meaning(EXPECTED)
 
 
+@pytest.mark.filterwarnings("ignore:left out")
 def test_json_lines_and_python_values_read_like_a_table(saved):
     records = [
         {"id": 1, "text": "Un café, noir", "label": ["très bon"]},
@@ -130,6 +131,7 @@ def test_quotes_can_be_plain_text(saved):
         ("width;height;label\n1,500;20;a\n-0,250;1 300;b\n", {"decimal": "comma"}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:left out")
 def test_numbers_read_the_same_with_either_decimal_mark(saved, content, options):
     assert read(saved(content), **options)[0].numbers.tolist() == [[1.5, 20], [-0.25, 1300]]
 
@@ -182,6 +184,7 @@ def test_missing_numbers_are_ordinary_input(saved):
         ("a.jsonl", '{"text": "a", "label": "x"}\n{"text', r"a\.jsonl, line 2 is not one whole JSON object"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:left out")
 def test_a_faulty_file_is_named_with_its_line_and_the_cause(saved, name, content, message):
     with pytest.raises(InputError, match=message):
         read(saved(content, name))
@@ -234,6 +237,7 @@ def test_labels_may_come_as_a_sparse_matrix_or_a_series_of_lists(module, kind, r
     assert examples(paired(["a", "b"], labels)) == [("a", ("1", "2")), ("b", ("0",))]
 
 
+@pytest.mark.filterwarnings("ignore:left out")
 def test_each_label_may_have_a_column(saved):
     table = saved("id,note,Rude,spam\n1,hi,0,TRUE\n2,buy,1.0,1\n")
     records = [{"note": "hi", "RUDE": False, "spam": 1}, {"note": "buy", "RUDE": 1.0, "spam": True}]
@@ -326,6 +330,7 @@ def test_a_lazy_frame_is_refused_with_the_fix():
     assert examples(frame.collect()) == [("a", ("x",))]
 
 
+@pytest.mark.filterwarnings("ignore:left out")
 def test_one_of_several_columns_of_0_and_1_is_not_the_label_for_its_name(saved):
     table = saved("id,text,race,class\n1,a,1,0\n2,b,0,1\n")
     with pytest.raises(InputError, match=r"'class' and 'race' both hold 0 and 1.*--label-columns"):

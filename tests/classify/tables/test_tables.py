@@ -113,6 +113,7 @@ def test_bins_let_a_linear_model_find_bands():
     assert accuracy[0] < 0.8 < 0.93 < accuracy[16]
 
 
+@pytest.mark.filterwarnings("ignore:the model is no better than guessing")
 def test_values_that_differ_from_their_neighbours_are_categories_too():
     x = np.random.default_rng(0).integers(0, 12, (900, 2))
     model = TextClassifier.train(x, labels=x[:, 1] % 2, epochs=2, hidden=(8,))
@@ -127,6 +128,7 @@ def test_the_options_of_training_suit_validation_and_later_data():
     assert (model.probabilities(rows, category_columns="paid") == model.probabilities(rows)).all()
 
 
+@pytest.mark.filterwarnings("ignore:the model is no better than guessing")
 def test_a_table_of_categories_alone():
     rows = [{"a": a, "b": b, "label": a == b} for a in "xyz" for b in "xyz"]
     assert TextClassifier.train(rows * 8).evaluate(rows).precision_at_1 == 1
