@@ -1,6 +1,7 @@
 """What `nncore tag predict` adds to each kind of input."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 
 from nncore.errors import InputError
@@ -9,7 +10,7 @@ from nncore.io.sources import Source
 from nncore.tag.reading import TAGS, Block, Reader
 from nncore.tag.settings import DataSettings
 from nncore.tag.tagger import Tagger
-from nncore_jit.threads import in_threads
+from nncore_jit.threads import in_threads, serially
 
 SPANS, PREDICTED = "spans", "predicted_"
 DECIMALS = 4
@@ -41,7 +42,7 @@ class Predictions:
 
     def answers(self, source: Source) -> Iterator[Answer]:
         blocks = self._opened.pop(source, None) or self._reader.read(source)
-        return in_threads(self._answer, blocks, lambda block: block.batch.before_pause)
+        return in_threads(partial(serially, self._answer), blocks, lambda block: block.batch.before_pause)
 
     def _answer(self, block: Block) -> Answer:
         if (block.texts is not None) != self._is_raw:

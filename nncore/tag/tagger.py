@@ -136,12 +136,13 @@ class Tagger(TaggerParts):
             raise TypeError(f"a text must be a string, not {shown(odd[0])}; `tag` takes lists of words")
         split = [self._splitter.sentences(text) for text in texts]
         words = [[text[a:b] for a, b in one] for text, own in zip(texts, split, strict=True) for one in own]
-        tokens = [(number, token) for number, own in enumerate(split) for token in chain(*own)]
+        tokens = list(chain.from_iterable(chain.from_iterable(split)))
+        owners = np.repeat(np.arange(len(texts)), [sum(map(len, own)) for own in split])
         classes, log_probabilities = self._predictor.predict(words)
         probabilities, found = np.exp(log_probabilities).tolist(), list[list[Span]]([] for _ in texts)
-        for first, stop, label in zip(*(part.tolist() for part in self.tag_set.spans(classes)), strict=True):
-            (number, (start, _)), (_, (_, end)) = tokens[first], tokens[stop - 1]
-            confidence = min(probabilities[first:stop])
+        spans = self.tag_set.spans(classes)
+        for number, first, stop, label in np.stack([owners[spans.starts], *spans], 1).tolist():
+            start, end, confidence = tokens[first][0], tokens[stop - 1][1], min(probabilities[first:stop])
             found[number].append(Span(start, end, self.labels[label], texts[number][start:end], confidence))
         return found
 

@@ -1,5 +1,6 @@
 """Splits raw text into sentences and words, as far as it can in the way of a tagger's training text."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
@@ -23,7 +24,8 @@ PATTERN = r"""
 FULL_STOPS = frozenset(".!?…。！？।؟")
 CLOSERS = frozenset("\"'’”»«“)]）」』")
 """Straight after a full stop, these still belong to its sentence."""
-LINE_ENDS = frozenset("\n\r\f\x85\u2028\u2029")
+LINE = re.compile("[^\n\r\f\x85\u2028\u2029]+")
+PLAIN_OR_RUN = re.compile(r"[A-Za-z]++(?=[,;:!?)\"]*+(?!\S))|[,.](?!\S)|(?P<run>\S+)")
 GRAPHEME = regex.compile(r"\X")
 APOSTROPHE = regex.compile("['’]")
 MAX_PIECE = 16
@@ -54,23 +56,34 @@ class WordSplitter:
     def sentences(self, text: str) -> list[list[Token]]:
         """A sentence ends at a line's end, and at a full stop with no initial before or lower case after."""
         sentences: list[list[Token]] = []
-        end, follows_stop, follows_initial = 0, False, False
-        for token in self._tokens(text):
-            first, gap = text[token[0]], text[end : token[0]]
-            if (
-                not sentences
-                or not LINE_ENDS.isdisjoint(gap)
-                or (follows_stop and not first.islower() and (gap or first.isalpha()))
-            ):
-                sentences.append([])
-            sentences[-1].append(token)
-            is_stop = first in FULL_STOPS and not (follows_initial and first == ".")
-            follows_stop = is_stop or (follows_stop and not gap and first in CLOSERS)
-            end, follows_initial = token[1], token[1] - token[0] == 1 and first.isupper()
+        for line in LINE.finditer(text):
+            sentence: list[Token] = []
+            follows_stop = follows_initial = False
+            for token in self._tokens(text, *line.span()):
+                first = text[token[0]]
+                if follows_stop:
+                    is_joined = token[0] == sentence[-1][1]
+                    follows_stop = is_joined and first in CLOSERS
+                    if not first.islower() and (not is_joined or first.isalpha()):
+                        sentences.append(sentence)
+                        sentence = []
+                sentence.append(token)
+                if first in FULL_STOPS:
+                    follows_stop = not (follows_initial and first == ".")
+                follows_initial = first.isupper() and token[1] - token[0] == 1
+            sentences += [sentence] if sentence else []
         return sentences
 
-    def _tokens(self, text: str) -> Iterator[Token]:
-        for found in self._pattern.finditer(text):
+    def _tokens(self, text: str, start: int, stop: int) -> Iterator[Token]:
+        """Most tokens are plain, and `re` finds those several times faster than the whole pattern would."""
+        for found in PLAIN_OR_RUN.finditer(text, start, stop):
+            if found.lastgroup is None:
+                yield found.span()
+            else:
+                yield from self._tokens_of_run(text, *found.span())
+
+    def _tokens_of_run(self, text: str, start: int, stop: int) -> Iterator[Token]:
+        for found in self._pattern.finditer(text, start, stop):
             start, stop = token = found.span()
             if (kind := found.lastgroup) is None or (kind == "word" and text[start:stop].isalnum()):
                 yield token
