@@ -30,7 +30,17 @@ def numbers_per_item(like: Type) -> Lowered:
     return constant(2 if like.dtype == types.uint32 else 1)
 
 
+def _narrowed(code: Code, low: Value, high: Value) -> Value:
+    """Two vectors laid end to end, as bfloat16 numbers. Only a processor with `HAS_PAIR_DOT` can do this."""
+    return code.fptrunc(code.join([low, high]), ir.VectorType(BFloat(), 2 * low.type.count))
+
+
 def _paired(code: Code, first: Value, second: Value) -> Value:
+    if target.HAS_PAIR_DOT:
+        count = first.type.count
+        both = code.bitcast(_narrowed(code, first, second), ir.VectorType(ir.IntType(16), 2 * count))
+        pairs = code.shuffle(both, both, [i // 2 + i % 2 * count for i in range(2 * count)])
+        return code.bitcast(pairs, _words(first, 0).type)
     low = code.lshr(_rounded(code, first), _words(first, 16))
     return code.or_(low, code.and_(_rounded(code, second), _words(first, 0xFFFF0000)))
 
@@ -47,8 +57,7 @@ def pair_neighbours(like: Type, vector: Type, _: Type) -> Lowered:
         if like.dtype != types.uint32:
             return low
         if target.HAS_PAIR_DOT:
-            rounded = code.fptrunc(code.join([low, high]), ir.VectorType(BFloat(), 2 * vector.lanes))
-            return code.bitcast(rounded, _words(low, 0).type)
+            return code.bitcast(_narrowed(code, low, high), _words(low, 0).type)
         return _paired(code, *(code.shuffle(low, high, range(i, 2 * vector.lanes, 2)) for i in (0, 1)))
 
     return vector_of(like), emit

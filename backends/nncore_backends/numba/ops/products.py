@@ -78,20 +78,23 @@ def dot_rows(task: int, tasks: int, out: Array, a: Array, b: Array) -> None:
                 out[i, rows[r]] = lane_sum(sums[r])
 
 
-def _panels_at_once(step: int) -> int:
-    return PACKED_BYTES // ((step + 1) * VECTOR_BYTES)
+def _panels_at_once(items: int) -> int:
+    return PACKED_BYTES // ((items + 1) * VECTOR_BYTES)
 
 
 @functools.lru_cache(maxsize=1024)
-def _plan(rows: int, panels: int, depth: int, is_transposed: bool, threads: int) -> tuple[int, int, int]:
+def _plan(
+    rows: int, panels: int, depth: int, is_transposed: bool, per_item: int, threads: int
+) -> tuple[int, int, int]:
     """A step along the depth, and into how many parts to cut the rows and the panels to be done soonest.
 
     The step decides the order of summation, so it does not depend on the threads.
     """
     tiles, step = ceil_divide(rows, TILE_ROWS), depth_step(depth, MAX_DEPTH)
-    if is_transposed and panels > _panels_at_once(step):  # Each part of the panels transposes the rows anew.
+    # Each part of the panels transposes the rows anew.
+    if is_transposed and panels > _panels_at_once(step // per_item):
         step = depth_step(depth, MAX_DEPTH // 2)
-    fewest = ceil_divide(panels, _panels_at_once(step))
+    fewest = ceil_divide(panels, _panels_at_once(step // per_item))
 
     def duration(parts: tuple[int, int]) -> float:
         height, width = ceil_divide(tiles, parts[0]) * TILE_ROWS, ceil_divide(panels, parts[1])
@@ -135,7 +138,8 @@ class ProductKernels(ArrayKernels):
             column_sums(b, out[0], a[0])
         else:
             threads = min(POOL.threads, 1 + out.size * (depth + STORING_IN_STEPS) // SMALLEST_SHARED_PRODUCT)
-            step, row_parts, column_parts = _plan(rows, panels, depth, a.strides[1] != a.itemsize, threads)
-            like = self._operand_like(a, precision)
+            like, is_transposed = self._operand_like(a, precision), a.strides[1] != a.itemsize
+            per_item = 1 if like.dtype == a.dtype else 2
+            step, row_parts, column_parts = _plan(rows, panels, depth, is_transposed, per_item, threads)
             launch(multiply, row_parts * column_parts, out, a, b, row_parts, step, like)
         return out

@@ -75,10 +75,11 @@ def pack_panels(panels: Array, b: Array) -> None:
     width, step = lanes(b), numbers_per_item(panels)
     if b.strides[1] == item_bytes(b):
         for k in range(0, depth, step):
+            upper, lower, items = b[k], b[min(k + 1, depth - 1)], panels[:, k // step]
             for p in range(ceil_divide(columns, width)):
-                prefetch(address(b[k]) + ROWS_AHEAD * b.strides[0] + p * width * item_bytes(b))
-                below = load(b[k + 1], p * width) if k + 1 < depth else splat(b, 0)
-                store_whole(panels[p, k // step], 0, to_operand(panels, load(b[k], p * width), below))
+                prefetch(address(upper) + ROWS_AHEAD * b.strides[0] + p * width * item_bytes(b))
+                below = load(lower, p * width) if k + 1 < depth else splat(b, 0)
+                store_whole(items[p], 0, to_operand(panels, load(upper, p * width), below))
         return
 
     edge, whole = scratch(b, (width, 4)), depth // 4 * 4
@@ -121,8 +122,9 @@ def _pair_up(pairs: Array, rows: Array) -> None:
 @inline
 def _add_products(sums: Vector, left: Array, panel: Array, k: int, rows: int) -> None:
     right = load_whole(panel, k * lanes(panel))
+    place = k * (left.strides[1] >> 2) if numbers_per_item(panel) == 2 else k  # Pairs may be transposed.
     for i in range(rows):
-        sums[i] = dot_add(item(left[i], k), right, sums[i])
+        sums[i] = dot_add(item(left[i], place), right, sums[i])
 
 
 @inline
@@ -205,41 +207,49 @@ def multiply_panels(out: Array, a: Array, panels: Array, add: bool, upcoming: Ar
     """out ← a·b, or out + a·b, where b is packed in `panels`. The depth is at least 1.
 
     Meanwhile `upcoming`, a matrix that the caller needs next, is fetched into the cache. So are the next rows
-    of a transposed `a`, which lie too far apart for the processor to foresee. With `may_skip`, which is for
-    panels of floats, the zeros of `a` are left out where they are many.
+    of a transposed `a`, which lie too far apart for the processor to foresee. Floats are transposed back, and
+    pairs are read from a panel of aᵀ. With `may_skip`, which is for panels of floats, the zeros of `a` are
+    left out where they are many.
     """
-    transposed = scratch(a, (TRANSPOSED_AT_ONCE, MAX_DEPTH + lanes(a)))
+    step, in_pairs = depth_step(a.shape[1], MAX_DEPTH), numbers_per_item(panels) == 2
+    group = lanes(a) // TILE_ROWS * TILE_ROWS if in_pairs else TRANSPOSED_AT_ONCE
+    transposed = scratch(a, (0 if in_pairs else group, MAX_DEPTH + lanes(a)))
+    transposed_pairs = scratch(panels, (1 if in_pairs else 0, MAX_DEPTH // 2, lanes(a)))
     pairs = scratch(panels, (TILE_ROWS, MAX_DEPTH // 2 + lanes(a)))
-    step, per_item = depth_step(a.shape[1], MAX_DEPTH), numbers_per_item(panels)
-    count = ceil_divide(out.shape[1], lanes(out))
+    count, is_transposed = ceil_divide(out.shape[1], lanes(out)), a.strides[1] != item_bytes(a)
     floats, is_finite = retyped(panels, a)[:count, : a.shape[1]], False
     soon, later = _lines_of(a[:0]), _lines_of(upcoming)
     for k in range(0, a.shape[1], step):
         for top in range(0, len(out), TILE_ROWS):
-            rows = a[top : top + TILE_ROWS, k : k + step]
-            if a.strides[1] != item_bytes(a):
-                if top % TRANSPOSED_AT_ONCE == 0:
-                    rest = a[top:, k : k + step]
-                    transpose(transposed, rest[:TRANSPOSED_AT_ONCE].T)
-                    soon = _lines_of(rest[TRANSPOSED_AT_ONCE : 2 * TRANSPOSED_AT_ONCE])
-                rows = transposed[top % TRANSPOSED_AT_ONCE :][: len(rows), : rows.shape[1]]
-            if may_skip and is_sparse(rows):
-                may_skip = is_finite = is_finite or are_finite(floats)
-                if may_skip:
-                    multiply_sparse(out[top:], rows, floats[:, k:], add or k > 0)
-                    continue
-            left = retyped(rows, panels)
-            if per_item == 2:
+            rest = a[top:, k : k + step]
+            rows, items = rest[:TILE_ROWS], ceil_divide(rest.shape[1], numbers_per_item(panels))
+            if is_transposed and top % group == 0:
+                soon = _lines_of(rest[group : 2 * group])
+                if in_pairs:
+                    pack_panels(transposed_pairs, rest[:group].T)
+                else:
+                    transpose(transposed, rest[:group].T)
+            if not in_pairs:
+                rows = transposed[top % group :][: len(rows), :items] if is_transposed else rows
+                if may_skip and is_sparse(rows):
+                    may_skip = is_finite = is_finite or are_finite(floats)
+                    if may_skip:
+                        multiply_sparse(out[top:], rows, floats[:, k:], add or k > 0)
+                        continue
+                left = retyped(rows, panels)
+            elif is_transposed:
+                left = transposed_pairs[0, :items, top % group :].T
+            else:
                 _pair_up(pairs, rows)
-                left = pairs[:, : ceil_divide(rows.shape[1], 2)]
+                left = pairs[:, :items]
             for p in range(count):
-                tile, panel = out[top:, p * lanes(out) :], panels[p, k // per_item]
+                tile, panel = out[top:, p * lanes(out) :], panels[p, k // numbers_per_item(panels)]
                 if len(tile) < TILE_ROWS:
                     _multiply_last_rows(tile, left, panel, add or k > 0)
                     continue
                 ahead = _idle(left)
                 if soon.column < soon.end:
-                    ahead, soon = _take(soon, left.shape[1] >> 2)
+                    ahead, soon = _take(soon, items >> 2)
                 elif later.column < later.end:
-                    ahead, later = _take(later, left.shape[1] >> 2)
+                    ahead, later = _take(later, items >> 2)
                 _multiply_tile(tile, left, panel, TILE_ROWS, add or k > 0, ahead)
