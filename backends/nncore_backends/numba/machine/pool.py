@@ -26,6 +26,7 @@ from nncore_backends.numba.machine.language import (
     atomic_replace,
     atomic_swap,
     call,
+    ceil_divide,
     inline,
     pause,
     routine,
@@ -93,17 +94,23 @@ def _wake(state: Array, thread: int) -> None:
 
 @routine
 def _work(state: Array, thread: int) -> None:
+    """Guided self-scheduling: each claim takes half of a thread's share of the tasks that are left."""
+    finished = 0
     while True:
         unclaimed = atomic_load(state, UNCLAIMED)
         if not _has_tasks(unclaimed):
-            return
-        if atomic_replace(state, UNCLAIMED, unclaimed, unclaimed - 1 if thread else unclaimed + FRONT):
-            task = (unclaimed & (FRONT - 1)) - 1 if thread else unclaimed >> 32
-            error = call(state[ENTRY], state[WORDS], task)
-            if error:
-                atomic_swap(state, FAILURE, error)
-            if atomic_add(state, UNFINISHED, -1) == 1:
-                _wake(state, 0)
+            break
+        front, back = unclaimed >> 32, unclaimed & (FRONT - 1)
+        count = ceil_divide(back - front, 2 * state[THREADS])
+        if atomic_replace(state, UNCLAIMED, unclaimed, unclaimed + (-count if thread else count * FRONT)):
+            first = back - count if thread else front
+            for task in range(first, first + count):
+                error = call(state[ENTRY], state[WORDS], task)
+                if error:
+                    atomic_swap(state, FAILURE, error)
+            finished += count
+    if finished and atomic_add(state, UNFINISHED, -finished) == finished:
+        _wake(state, 0)
 
 
 @inline
