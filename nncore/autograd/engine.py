@@ -4,13 +4,24 @@ import heapq
 import math
 import warnings
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from nncore.autograd.graph_node import AnyTensor, GraphNode
-from nncore.autograd.rules import RULES, BagGradient, MixedGradient
+from nncore.autograd.rules import RULES, BagGradient, MixedGradient, SliceGradient
 from nncore_spec import ArgumentError, Backend, Gradient, RowGradient
 
 VALUE_INDEPENDENT_OPS = ("add", "subtract", "concatenate")
 """Their gradients do not depend on the values of their operands."""
+OPS_WITH_NEW_GRADIENTS = ("dense", "layer_norm", "matmul", "multiply", "sum_of_squares")
+"""Nothing else refers to the arrays that their rules return, so other gradients can be added in place."""
+
+
+class _Pending(NamedTuple):
+    """A gradient that is still being summed."""
+
+    gradient: Gradient
+    is_writable: bool
+    """Whether it is a dense array that nothing else refers to."""
 
 
 def topological_order(root: AnyTensor) -> list[AnyTensor]:
@@ -34,15 +45,16 @@ def backpropagate(root: AnyTensor) -> Iterator[tuple[AnyTensor, Gradient]]:
 
     A tensor is newer than its inputs, so nothing more can be added to the newest pending gradient.
     """
-    ops = root.backend
-    pending, newest_first = {root: ops.full(root.shape, 1, root.dtype)}, [(-root.created_at, root)]
+    ops, newest_first = root.backend, [(-root.created_at, root)]
+    one = ops.full(root.shape, 1, root.dtype)
+    pending = {root: _Pending(one, False)}
     while newest_first:
         _, tensor = heapq.heappop(newest_first)
-        gradient = pending.pop(tensor)
+        gradient = pending.pop(tensor).gradient
         yield tensor, gradient
         if tensor.call is None:
             continue
-        call = tensor.call._replace(is_root=True) if tensor is root else tensor.call
+        call = tensor.call._replace(has_unit_gradient=True) if gradient is one else tensor.call
         if call.op not in RULES:
             raise NotImplementedError(f"the op {call.op} has no gradient rule")
         parts = RULES[call.op](ops, call, as_array(ops, gradient))
@@ -50,7 +62,28 @@ def backpropagate(root: AnyTensor) -> Iterator[tuple[AnyTensor, Gradient]]:
             if source is not None and needed and part is not None:
                 if source not in pending:
                     heapq.heappush(newest_first, (-source.created_at, source))
-                pending[source] = add_gradients(ops, pending.get(source), part)
+                term = _Pending(part, call.op in OPS_WITH_NEW_GRADIENTS)
+                pending[source] = _sum(ops, pending.get(source), term)
+
+
+def _sum(ops: Backend, total: _Pending | None, term: _Pending) -> _Pending:
+    """total + term, in the memory of either if that may be changed."""
+    if total is not None and term.is_writable and not total.is_writable:
+        total, term = term, total
+    if isinstance(part := term.gradient, SliceGradient):
+        if total is None:
+            whole = ops.full(part.shape, 0, ops.dtype(part.values))
+        else:
+            whole = total.gradient if total.is_writable else ops.add(as_array(ops, total.gradient), 0)
+        ops.accumulate_slice(whole, part.values, part.axis, part.start)
+        return _Pending(whole, True)
+    if total is None:
+        return term
+    if total.is_writable:
+        ops.accumulate(total.gradient, as_array(ops, part))
+        return total
+    gradient = add_gradients(ops, total.gradient, part)
+    return _Pending(gradient, not isinstance(gradient, RowGradient | MixedGradient))
 
 
 def accumulate_gradients(root: GraphNode, copy_indices: bool) -> None:
@@ -84,6 +117,8 @@ def add_gradients(ops: Backend, total: Gradient | None, part: Gradient) -> Gradi
         return part._replace(others=add_gradients(ops, total, part.others))
     total, part = as_rows(ops, total), as_rows(ops, part)
     if isinstance(total, RowGradient) and isinstance(part, RowGradient):
+        if not (total.rows.shape[0] and part.rows.shape[0]):
+            return total if total.rows.shape[0] else part
         rows = ops.concatenate([total.rows, part.rows], 0)
         return RowGradient(rows, ops.concatenate([total.values, part.values], 0), total.table_rows)
     return ops.add(as_array(ops, total), as_array(ops, part))
@@ -108,7 +143,7 @@ def as_rows(ops: Backend, gradient: Gradient) -> Gradient:
         ids, mixing, values, others = gradient
         values = ops.embed_backward(values, others.values.shape[1], mixing)
         own = RowGradient(ops.reshape(ids, (math.prod(ids.shape),)), values, others.table_rows)
-        return add_gradients(ops, others if others.rows.shape[0] else None, own)
+        return add_gradients(ops, others, own)
     if not isinstance(gradient, BagGradient):
         return gradient
     values = ops.embedding_bag_backward(gradient.values, gradient.weights, gradient.offsets)

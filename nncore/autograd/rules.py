@@ -21,8 +21,8 @@ class OpCall(NamedTuple):
     result: Any
     needs: Sequence[bool]
     """Which arguments need a gradient."""
-    is_root: bool = False
-    """Whether backpropagation starts here, so that the gradient of the output is 1."""
+    has_unit_gradient: bool = False
+    """Whether the gradient of the output is 1: backpropagation starts here, or at a sum with this term."""
 
 
 class BagGradient(NamedTuple):
@@ -45,6 +45,15 @@ class MixedGradient(NamedTuple):
     """float (batch, slots·width): the gradient of the slots."""
     others: RowGradient
     """What the table's other uses add, such as a tied output layer."""
+
+
+class SliceGradient(NamedTuple):
+    """A gradient that is 0 outside one slice. The engine adds it to the whole at once."""
+
+    values: Array
+    axis: int
+    start: int
+    shape: Shape
 
 
 Gradients = Sequence[Gradient | None]
@@ -145,6 +154,11 @@ def _sum(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     return [ops.add(ops.full(x.shape, 0, ops.dtype(x)), _with_axis_kept(ops, call, gradient))]
 
 
+@rule("sum_of_squares")
+def _sum_of_squares(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
+    return [ops.multiply(call.arguments[0], ops.multiply(gradient, 2))]
+
+
 @rule("max")
 def _max(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     x = call.arguments[0]
@@ -174,12 +188,7 @@ def _concatenate(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
 
 @rule("slice")
 def _slice(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
-    x, axis = call.arguments[0], call.options["axis"]
-    before, after = (
-        ops.full((*x.shape[:axis], length, *x.shape[axis + 1 :]), 0, ops.dtype(x))
-        for length in (call.options["start"], x.shape[axis] - call.options["stop"])
-    )
-    return [ops.concatenate([before, gradient, after], axis)]
+    return [SliceGradient(gradient, call.options["axis"], call.options["start"], call.arguments[0].shape)]
 
 
 @rule("matmul")
@@ -243,13 +252,11 @@ def _dense(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
 def _embed(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
     table, ids = call.arguments
     (rows, width), mixing, mask = table.shape, call.options.get("mixing"), call.options.get("mask")
+    values = gradient if mask is None else ops.dropout(gradient, mask)
     if mixing is None:
-        return [_rows(ops, table, ids, ops.embed_backward(gradient, width, mask=mask)), None]
+        return [_rows(ops, table, ids, values), None]
     nothing = RowGradient(ops.arange(0), ops.full((0, width), 0, ops.dtype(gradient)), rows)
-    return [
-        MixedGradient(ids, mixing, gradient if mask is None else ops.dropout(gradient, mask), nothing),
-        None,
-    ]
+    return [MixedGradient(ids, mixing, values, nothing), None]
 
 
 @rule("embedding_bag")
@@ -297,11 +304,11 @@ def _binary_cross_entropy(ops: Backend, call: OpCall, gradient: Array) -> Gradie
 
 @rule("projection_loss", "sampled_projection_loss")
 def _projection_loss(ops: Backend, call: OpCall, gradient: Array) -> Gradients:
-    """The forward op returns its own gradients. At the root the factor is 1, so scaling is skipped."""
+    """The forward op returns its own gradients. Scaling by 1 is skipped."""
 
     def scaled(part: Gradient) -> Gradient:
         if isinstance(part, RowGradient):
             return part._replace(values=ops.multiply(part.values, gradient))
         return ops.multiply(part, gradient)
 
-    return [part if call.is_root else scaled(part) for part in call.result[1:]]
+    return [part if call.has_unit_gradient else scaled(part) for part in call.result[1:]]

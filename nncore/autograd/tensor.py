@@ -283,6 +283,10 @@ class Tensor(GraphNode):
     def sum(self, axis: int | None = None, keepdims: bool = False) -> "Tensor":
         return self.apply("sum", self, axis=self._axis(axis), keepdims=keepdims)
 
+    def sum_of_squares(self) -> "Tensor":
+        """Σ x² over all elements, as in an L2 penalty. It is faster than `(x * x).sum()`."""
+        return self.apply("sum_of_squares", self)
+
     def mean(self, axis: int | None = None, keepdims: bool = False) -> "Tensor":
         return self.sum(axis, keepdims) / (math.prod(self.shape) if axis is None else self.shape[axis])
 

@@ -71,7 +71,7 @@ def orthogonalised(ops: Backend, x: Array, size: float, precision: Precision) ->
         a, b, c = (term * size for term in coefficients) if i == len(NEWTON_SCHULZ) else coefficients
         gram = ops.matmul(x, x, is_tall, not is_tall, precision)
         if i == 1:  # ‖G‖ bounds the largest σ² more tightly than ‖X‖² does, which saves part of an iteration.
-            bound = ops.add(ops.sqrt(ops.sum(ops.multiply(gram, gram))), EPSILON)
+            bound = ops.add(ops.sqrt(ops.sum_of_squares(gram)), EPSILON)
             x, gram = ops.divide(x, ops.sqrt(bound)), ops.divide(gram, bound)
         inner = plus_identity(ops.multiply(gram, c), b)
         factor = plus_identity(ops.matmul(gram, inner, precision=precision), a)

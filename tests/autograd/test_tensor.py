@@ -197,3 +197,13 @@ def test_a_constant_that_was_only_subtracted_may_change_before_backward():
     mean.assign([2])
     total.backward()
     assert w.grad.tolist() == [4]
+
+
+def test_adding_gradients_in_place_changes_none_that_is_shared():
+    """`+` gives both terms one array, which the slices and the product must not add to."""
+    a, b = (Tensor(np.arange(6.0).reshape(2, 3), requires_grad=True) for _ in range(2))
+    first = a.slice(1, 0, 2).sum() + (a * 3).sum() + a.slice(0, 1, 2).sum()
+    (first + b.slice(1, 2, 3).sum() + (a + b).sum_of_squares()).backward()
+    shared = 4 * np.arange(6).reshape(2, 3)
+    np.testing.assert_array_equal(a.grad, shared + np.array([[4, 4, 3], [5, 5, 4]]))
+    np.testing.assert_array_equal(b.grad, shared + np.array([0, 0, 1]))

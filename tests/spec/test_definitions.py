@@ -159,6 +159,12 @@ def path_products(x, parents):
     return out
 
 
+def accumulate_slice(target, amount, axis, start):
+    out = target.copy()
+    np.moveaxis(out, axis, 0)[start : start + amount.shape[axis]] += np.moveaxis(amount, axis, 0)
+    return out
+
+
 FORMULAS = {
     "full": lambda shape, value, dtype: np.full(shape, value, dtype),
     "transpose": lambda x: x.T,
@@ -166,6 +172,8 @@ FORMULAS = {
     "pick": pick,
     "top_k": top_k,
     "accumulate": lambda target, amount: target + amount,
+    "accumulate_slice": accumulate_slice,
+    "sum_of_squares": lambda x: (x**2).sum(),
     "tick": lambda clock: (clock, np.add(clock, [0, 1])),
     "systematic_sample": systematic_sample,
     "windows": windows,

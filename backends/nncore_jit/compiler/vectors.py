@@ -267,6 +267,10 @@ def lowest_bit(_: Type) -> Lowered:
     return types.int64, lambda code, bits: code.cttz(bits, cgutils.false_bit)
 
 
+def bit_length(_: Type) -> Lowered:
+    return types.int64, lambda code, bits: code.sub(I64(64), code.ctlz(bits, cgutils.false_bit))
+
+
 def clear_lowest_bit(_: Type) -> Lowered:
     return types.int64, lambda code, bits: code.and_(bits, code.sub(bits, I64(1)))
 

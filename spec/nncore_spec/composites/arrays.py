@@ -16,6 +16,18 @@ class ArrayOps(Primitives):
         """target ← target + amount."""
         self.assign(target, self.add(target, amount))
 
+    def accumulate_slice(self, target: Array, amount: Array, axis: int, start: int) -> None:
+        """Add `amount` to the slice of `target` that begins at `start` along the axis."""
+        stop, size = start + amount.shape[axis], target.shape[axis]
+        before, middle, after = (
+            self.slice(target, axis, *span) for span in ((0, start), (start, stop), (stop, size))
+        )
+        self.assign(target, self.concatenate([before, self.add(middle, amount), after], axis))
+
+    def sum_of_squares(self, x: Array) -> Array:
+        """Σ x², over all elements."""
+        return self.sum(self.multiply(x, x))
+
     def transpose(self, x: Array) -> Array:
         """out[j, i] = x[i, j]."""
         rows, columns = x.shape

@@ -260,6 +260,37 @@ SLICE = Op(
 )
 
 
+def _accumulate_slice_rule(call: CallChecker) -> None:
+    """The shapes differ only along the axis, and the slice lies within the target."""
+    rank = len(call["target"].shape)
+    valid_axis(call, rank)
+    for name in ("target", "amount"):
+        sizes = (name if axis == call["axis"] else f"size{axis}" for axis in range(rank))
+        call.match(name, call[name], f"float[{', '.join(sizes)}]")
+    start, size = call["start"], call["target"].shape[call["axis"]]
+    stop = start + call["amount"].shape[call["axis"]]
+    call.require(start >= 0 and stop <= size, f"{start}:{stop} is not within a size of {size}", ShapeError)
+
+
+def _accumulate_slice_sample(
+    draw: Draw, shape: Shape = (5, 6, 7), axis: int = 1, span: Shape = (1, 4)
+) -> Arguments:
+    amount = draw.array((*shape[:axis], span[1] - span[0], *shape[axis + 1 :]))
+    return {"target": draw.array(shape), "amount": amount, "axis": axis, "start": span[0]}
+
+
+ACCUMULATE_SLICE = Op(
+    "accumulate_slice",
+    takes={"target": "float[*shape]", "amount": "float[*part]"},
+    rule=_accumulate_slice_rule,
+    changes=("target",),
+    sample=_accumulate_slice_sample,
+    sweeps=SLICE.sweeps,
+    refusals=[given(ShapeError, "start", 4), given(ShapeError, "start", -1), given(ShapeError, "axis", 0)],
+    workload=timed(shape=(BATCH, CONTEXT * WIDTH), span=(0, WIDTH)),
+)
+
+
 def _transpose_sample(draw: Draw, rows: int = 5, columns: int = 9) -> Arguments:
     return one_array(draw, (rows, columns), "nan")
 

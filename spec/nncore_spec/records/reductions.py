@@ -67,6 +67,16 @@ SUM = Op(
 )
 
 
+SUM_OF_SQUARES = Op(
+    "sum_of_squares",
+    takes={"x": "float[*shape]"},
+    returns="float[]",
+    sample=one_array,
+    sweeps=[small(shape=SHAPES), small(values=["nan", "infinite"]), large(shape=LARGE_SHAPES)],
+    workload=timed(shape=ACTIVATIONS_SHAPE),
+)
+
+
 def _max_rule(call: CallChecker) -> None:
     """As for `sum`, and there is at least one element to choose from."""
     _sum_rule(call)

@@ -131,6 +131,12 @@ def optimisers(b, draw):
         update = Update(draw(table_rows, 70), nothing, tuple(abs(draw(2, table_rows, 70))), 0.1)
         b.adamw_step([update], steps, rates)
         yield update.parameter, update.state
+    padded = draw.ids(700, 131, 9) * (np.arange(9) >= draw.ids(10, 131, 1))
+    for width, sparse in [(97, False), (97, True), (1100, True)]:
+        update = Update(draw(700, width), draw.rows(99, 700, width), tuple(abs(draw(2, 700, width))), 0.1)
+        mixed = padded, np.maximum(draw(4, 9), 0), draw(131, 4 * width)
+        b.adamw_mixed_step(update, *mixed, steps, rates, sparse=sparse)
+        yield update.parameter, update.state
 
 
 def arrays(b, draw):
@@ -167,7 +173,8 @@ def elementwise(b, draw):
     yield b.uniform((131, 333), CLOCK, 5, 2**32 - 7).astype(draw.dtype)
     b.accumulate(x, 2)
     b.accumulate(x, x)
-    yield x
+    b.accumulate_slice(x, draw(131, 270), 1, 33)
+    yield x, b.sum_of_squares(x)
 
 
 def layouts(b, draw):

@@ -172,6 +172,11 @@ def lowest_bit(bits: int) -> Any:
 
 
 @primitive
+def bit_length(bits: int) -> Any:
+    """One more than the place of the highest bit that is set, or 0."""
+
+
+@primitive
 def clear_lowest_bit(bits: int) -> Any:
     """bits & (bits − 1). Written so, it would be undefined for bit 63: numba's integers may not overflow."""
 

@@ -4,13 +4,25 @@ import math
 
 import numpy as np
 
-from nncore_backends.numba.machine.language import fetch, kernel, lanes, share, share_range
+from nncore_backends.numba.machine.language import (
+    bit_length,
+    fetch,
+    kernel,
+    lane_bits,
+    lanes,
+    load,
+    share,
+    share_range,
+    store,
+)
 from nncore_backends.numba.machine.tape import launch
+from nncore_backends.numba.ops.arrays import set_to
 from nncore_backends.numba.ops.base import KernelOps, empty, tasks_for, writable
 from nncore_spec import Array
 from nncore_spec.composites.batches import SAMPLE_UNIT
 from nncore_spec.random import WORD, keys, scramble, uniform_integer
 
+WINDOWS_AHEAD = 8
 SHUFFLE_COST = 64
 """Placing one example takes about as long as light work on this many elements."""
 
@@ -39,12 +51,16 @@ def gather_windows(
     start, stop = share(task, tasks, len(out), 1)
     width = out.shape[1]
     for i in range(start, stop):
-        fetch(tokens, positions[min(i + 8, stop - 1)] - width, width + lanes(tokens))
-        has_ended = False
-        for distance in range(1, width + 1):
-            place = positions[i] - distance
-            has_ended = has_ended or place < 0 or tokens[place] == boundary
-            out[i, width - distance] = pad if has_ended else tokens[place]
+        fetch(tokens, positions[min(i + WINDOWS_AHEAD, stop - 1)] - width, width + lanes(tokens))
+        words = tokens[max(positions[i] - width, 0) : positions[i]]
+        first = 0
+        for j in range(0, len(words), lanes(words)):
+            bits = lane_bits(load(words, j, ~boundary) == boundary)
+            first = j + bit_length(bits) if bits else first
+        set_to(out[i], pad)
+        kept = out[i, width - len(words) + first :]
+        for j in range(0, len(kept), lanes(kept)):
+            store(kept, j, load(words, first + j))
 
 
 @kernel

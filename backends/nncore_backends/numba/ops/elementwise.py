@@ -26,7 +26,7 @@ from nncore_backends.numba.machine.language import (
     store,
 )
 from nncore_backends.numba.machine.tape import launch, on_host
-from nncore_backends.numba.ops.arrays import share_matrix
+from nncore_backends.numba.ops.arrays import share_matrix, unaliased
 from nncore_backends.numba.ops.base import (
     KernelOps,
     as_rows,
@@ -195,6 +195,11 @@ class ElementwiseKernels(KernelOps):
         else:
             total, term = (as_rows(x, 0) for x in _as_arrays(writable(target), amount))
             launch(combine, tasks_for(target.size), total, total, term, ADD)
+
+    def accumulate_slice(self, target: Array, amount: Array, axis: int, start: int) -> None:
+        term, left = as_rows(unaliased(target, amount), axis), start * math.prod(target.shape[axis + 1 :])
+        total = as_rows(writable(target), axis)[:, left : left + term.shape[1]]
+        launch(combine, tasks_for(term.size), total, total, term, ADD)
 
     def where(self, condition: Array, a: Operand, b: Operand) -> Array:
         if suits_numpy(WHERE_COST * max(condition.size, _elements(a, b))):

@@ -7,53 +7,39 @@ from typing import NamedTuple
 import numpy as np
 
 from nncore_backends.numba.machine.language import (
-    ceil_divide,
     fetch,
     fma,
     inline,
     kernel,
-    lane_sum,
     lanes,
     load,
-    load_whole,
     scratch,
     share,
     splat,
     sqrt,
     store,
-    store_whole,
 )
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.ops.arrays import ArrayKernels, add_to, set_to
-from nncore_backends.numba.ops.base import as_rows, empty, flat, lanes_of, tasks_for, writable
-from nncore_backends.numba.ops.reductions import SUMMED_AT_ONCE, row_sum
+from nncore_backends.numba.ops.arrays import ArrayKernels
+from nncore_backends.numba.ops.base import flat, lanes_of, tasks_for, writable
+from nncore_backends.numba.ops.chains import (
+    CHAINS_AT_ONCE,
+    NONE,
+    PIECE,
+    Chains,
+    chains_of,
+    fetch_first,
+    firsts_in_turn,
+    sum_chain,
+)
+from nncore_backends.numba.ops.reductions import row_sum, square_dense, squared_length
 from nncore_spec import Array, Gradient, RowGradient, Update
 
-NONE = -1
-PIECE = 1024
-"""How many columns of a row-sparse gradient are summed at once."""
-AHEAD = 4
-"""How many entries of a chain, and how many slots, are fetched ahead of their use."""
+ROWS_AHEAD = 3
+"""How many rows ahead of its update a row is fetched."""
 ADAM_COST = 2
 MAX_STEPS = np.iinfo(np.int64).max
 UNSCALED = np.ones(1)
-
-
-class Chains(NamedTuple):
-    """The entries of a row-sparse gradient, linked by row.
-
-    `heads` holds each named row's first entry, and `following` leads to its next one. Where `heads` is
-    shorter than the table, it is a hash table. The entries past those of `values` are the ids that `embed`
-    looked up. The values of each are its example's `mixtures` (batch, slots, width), weighted by `mixing`.
-    """
-
-    rows: Array
-    values: Array
-    mixtures: Array
-    mixing: Array
-    table_rows: int
-    heads: Array
-    following: Array
 
 
 class Hyperparameters(NamedTuple):
@@ -64,72 +50,6 @@ class Hyperparameters(NamedTuple):
     beta2: float
     epsilon: float
     weight_decay: float
-
-
-@inline
-def _slot(chains: Chains, row: int) -> int:
-    """Where the row's first entry is, or would be."""
-    if len(chains.heads) == chains.table_rows:
-        return row
-    last = len(chains.heads) - 1
-    slot = (row + ((row & ~last) * 0x9E3779B1 >> 24)) & last
-    while chains.heads[slot] != NONE and chains.rows[chains.heads[slot]] != row:
-        slot = (slot + 1) & last
-    return slot
-
-
-@kernel
-def link(task: int, tasks: int, chains: Chains) -> None:
-    set_to(chains.heads, NONE)
-    for entry in range(len(chains.rows) - 1, -1, -1):
-        slot = _slot(chains, chains.rows[entry])
-        chains.following[entry], chains.heads[slot] = chains.heads[slot], entry
-
-
-@inline
-def _place_in_ids(chains: Chains, entry: int) -> tuple[int, int]:
-    """The example and the word of an entry that `embed` looked up."""
-    place, words = entry - len(chains.values), max(chains.mixing.shape[1], 1)
-    return place // words, place % words
-
-
-@inline
-def _fetch_chain(chains: Chains, entry: int, left: int, count: int) -> int:
-    """Start to fetch a piece of the values of a chain's next `count` entries. Return the entry after them."""
-    length = min(PIECE, chains.values.shape[1] - left)
-    for _ in range(count):
-        if entry == NONE:
-            break
-        if entry < len(chains.values):
-            fetch(chains.values[entry], left, length)
-        else:
-            example, word = _place_in_ids(chains, entry)
-            for slot in range(len(chains.mixing)):
-                if chains.mixing[slot, word] != 0:
-                    fetch(chains.mixtures[example, slot], left, length)
-        entry = chains.following[entry]
-    return entry
-
-
-@inline
-def _sum_chain(buffer: Array, chains: Chains, entry: int, left: int) -> int:
-    """Sum a chain's values, in the piece of columns from `left` on. Return the length of `buffer` used."""
-    total = buffer[: ceil_divide(min(PIECE, chains.values.shape[1] - left), lanes(buffer)) * lanes(buffer)]
-    set_to(total, 0)
-    upcoming = _fetch_chain(chains, chains.following[entry], left, AHEAD)
-    while entry != NONE:
-        upcoming = _fetch_chain(chains, upcoming, left, 1)
-        if entry < len(chains.values):
-            add_to(total, chains.values[entry, left:])
-        else:
-            example, word = _place_in_ids(chains, entry)
-            for slot in range(len(chains.mixing)):
-                weight, row = chains.mixing[slot, word], chains.mixtures[example, slot]
-                if weight != 0:
-                    for j in range(0, len(total), lanes(total)):
-                        store_whole(total, j, fma(load(row, left + j), weight, load_whole(total, j)))
-        entry = chains.following[entry]
-    return len(total)
 
 
 @inline
@@ -182,44 +102,59 @@ def adam_dense(
     _adam(weights[part], mean[part], variance[part], gradient[part], settings, _adam_factors(settings))
 
 
-@kernel
-def adam_rows(
-    task: int,
-    tasks: int,
-    weights: Array,
-    mean: Array,
-    variance: Array,
+@inline
+def _adam_chain(
+    tables: tuple[Array, Array, Array],
+    buffer: Array,
     chains: Chains,
+    entry: int,
     settings: Hyperparameters,
-    sparse: bool,
+    factors: tuple[float, float, float, float],
 ) -> None:
-    """Update flattened tables. Unless `sparse`, slots are rows, and those without entries count as 0."""
-    buffer, factors, width = scratch(weights, (PIECE,)), _adam_factors(settings), chains.values.shape[1]
-    start, stop = share(task, tasks, len(chains.heads), 1)
-    unnamed_from = start
-    for slot in range(start, stop + 1):  # One more turn ends the last run.
-        if slot + AHEAD < stop:
-            _fetch_chain(chains, chains.heads[slot + AHEAD], 0, 1)
-        if slot < stop and chains.heads[slot] == NONE:
-            continue
-        if not sparse:
-            run = slice(unnamed_from * width, slot * width)
+    """Update the row whose chain starts at `entry`."""
+    (weights, mean, variance), width = tables, chains.values.shape[1]
+    first = chains.rows[entry] * width
+    for left in range(0, width, PIECE):
+        gradient = buffer[: sum_chain(buffer, chains, entry, left)]
+        part = slice(first + left, first + min(left + PIECE, width))
+        _adam(weights[part], mean[part], variance[part], gradient, settings, factors)
+
+
+@kernel
+def adam_all_rows(
+    task: int, tasks: int, tables: tuple[Array, Array, Array], chains: Chains, settings: Hyperparameters
+) -> None:
+    """Update flattened weights, means and variances. Slots are rows, and those without entries count as 0."""
+    (weights, mean, variance), width = tables, chains.values.shape[1]
+    buffer, factors = scratch(weights, (PIECE,)), _adam_factors(settings)
+    unnamed_from, stop = share(task, tasks, len(chains.heads), 1)
+    for row in range(unnamed_from, stop + 1):  # One more turn ends the last run.
+        if row == stop or chains.heads[row] != NONE:
+            run, unnamed_from = slice(unnamed_from * width, row * width), row + 1
             _adam(weights[run], mean[run], variance[run], buffer[:0], settings, factors)
-            unnamed_from = slot + 1
-        if slot < stop:
-            entry = chains.heads[slot]
-            first = chains.rows[entry] * width
-            if sparse:  # The rows lie far apart, so the next one is fetched while this one is summed.
-                upcoming = slot + 1
-                while upcoming < stop - 1 and chains.heads[upcoming] == NONE:
-                    upcoming += 1
-                if upcoming < stop and chains.heads[upcoming] != NONE:
-                    for table in (weights, mean, variance):
-                        fetch(table, chains.rows[chains.heads[upcoming]] * width, min(width, PIECE))
-            for left in range(0, width, PIECE):
-                gradient = buffer[: _sum_chain(buffer, chains, entry, left)]
-                part = slice(first + left, first + min(left + PIECE, width))
-                _adam(weights[part], mean[part], variance[part], gradient, settings, factors)
+            if row + ROWS_AHEAD < stop:
+                fetch_first(chains, chains.heads[row + ROWS_AHEAD])
+            if row < stop:
+                _adam_chain(tables, buffer, chains, chains.heads[row], settings, factors)
+
+
+@kernel
+def adam_named_rows(
+    task: int, tasks: int, tables: tuple[Array, Array, Array], chains: Chains, settings: Hyperparameters
+) -> None:
+    """Update only the rows that have entries."""
+    buffer, factors, width = scratch(tables[0], (PIECE,)), _adam_factors(settings), chains.values.shape[1]
+    firsts = chains.firsts[: chains.count[0]]
+    for start in firsts_in_turn(chains, task, tasks):
+        for i in range(start, min(start + CHAINS_AT_ONCE, len(firsts))):
+            ahead = i + ROWS_AHEAD
+            if ahead >= start + CHAINS_AT_ONCE:
+                ahead += (tasks - 1) * CHAINS_AT_ONCE
+            if ahead < len(firsts):
+                fetch_first(chains, firsts[ahead])
+                for table in tables:
+                    fetch(table, chains.rows[firsts[ahead]] * width, min(width, PIECE))
+            _adam_chain(tables, buffer, chains, firsts[i], settings, factors)
 
 
 @kernel
@@ -235,31 +170,13 @@ def sgd(
         store(weights, j, w - v * rate)
 
 
-@inline
-def _squares(row: Array) -> float:
-    total = splat(row, 0)
-    for j in range(0, len(row), lanes(row)):
-        total = fma(load(row, j), load(row, j), total)
-    return float(lane_sum(total))
-
-
-@kernel
-def square_dense(task: int, tasks: int, out: Array, gradient: Array) -> None:
-    start, stop = share(task, tasks, len(gradient), SUMMED_AT_ONCE)
-    total = 0.0
-    for left in range(start, stop, SUMMED_AT_ONCE):
-        total += _squares(gradient[left : left + SUMMED_AT_ONCE])
-    out[task] = total
-
-
 @kernel
 def square_rows(task: int, tasks: int, out: Array, chains: Chains) -> None:
     buffer, total = scratch(chains.values, (PIECE,)), 0.0
-    start, stop = share(task, tasks, len(chains.heads), 1)
-    for slot in range(start, stop):
-        if chains.heads[slot] != NONE:
+    for start in firsts_in_turn(chains, task, tasks):
+        for entry in chains.firsts[: chains.count[0]][start : start + CHAINS_AT_ONCE]:
             for left in range(0, chains.values.shape[1], PIECE):
-                total += _squares(buffer[: _sum_chain(buffer, chains, chains.heads[slot], left)])
+                total += squared_length(buffer[: sum_chain(buffer, chains, entry, left)])
     out[task] = total
 
 
@@ -269,20 +186,16 @@ def clip(task: int, tasks: int, out: Array, squares: Array, max_norm: float) -> 
     out[0] = 1 if scale > 1 else scale
 
 
-def _chains(gradient: RowGradient, may_hash: bool = True, mixed: tuple[Array, Array] | None = None) -> Chains:
-    rows, values, table_rows = gradient
-    heads = min(table_rows, 2 << len(rows).bit_length()) if may_hash else table_rows
-    links = empty((heads,), np.int64), empty(rows.shape, np.int64)
-    mixtures, mixing = mixed or (np.empty((0, 0, 0), values.dtype), np.empty((0, 0), values.dtype))
-    chains = Chains(rows, as_rows(values), mixtures, mixing, table_rows, *links)
-    launch(link, 1, chains)
-    return chains
-
-
 def _adam_by_rows(update: Update, chains: Chains, settings: Hyperparameters, sparse: bool) -> None:
     elements = len(chains.rows) * (chains.values.shape[1] + 16) if sparse else update.parameter.size
-    tables = map(flat, (update.parameter, *update.state))
-    launch(adam_rows, tasks_for(elements * ADAM_COST), *tables, chains, settings, sparse)
+    tables = tuple(map(flat, (update.parameter, *update.state)))
+    launch(
+        adam_named_rows if sparse else adam_all_rows,
+        tasks_for(elements * ADAM_COST),
+        tables,
+        chains,
+        settings,
+    )
 
 
 class OptimiserKernels(ArrayKernels):
@@ -292,7 +205,7 @@ class OptimiserKernels(ArrayKernels):
         for gradient, tasks in zip(gradients, counts, strict=True):
             if isinstance(gradient, RowGradient):
                 self._require_range(gradient.rows, gradient.table_rows)
-                launch(square_rows, tasks, squares[start:], _chains(gradient))
+                launch(square_rows, tasks, squares[start:], chains_of(gradient))
             else:
                 launch(square_dense, tasks, squares[start:], flat(gradient))
             start += tasks
@@ -329,7 +242,7 @@ class OptimiserKernels(ArrayKernels):
             settings = Hyperparameters(*schedule, *map(float, (*betas, epsilon, weight_decay)))
             fills_vectors = math.prod(parameter.shape[1:]) >= 2 * lanes_of(parameter)
             if isinstance(gradient, RowGradient) and (sparse or fills_vectors):
-                _adam_by_rows(update, _chains(gradient, sparse), settings, sparse)
+                _adam_by_rows(update, chains_of(gradient, sparse), settings, sparse)
             else:
                 arrays = map(flat, (parameter, *state, self._dense_gradient(gradient)))
                 launch(adam_dense, tasks_for(parameter.size * ADAM_COST), *arrays, settings)
@@ -352,8 +265,8 @@ class OptimiserKernels(ArrayKernels):
         schedule = self._checked_schedule([update], steps, rates, scale)
         settings = Hyperparameters(*schedule, *map(float, (*betas, epsilon, update.weight_decay)))
         entries = other_uses._replace(rows=self.concatenate([other_uses.rows, flat(ids)], 0))
-        mixed = gradient.reshape(len(ids), len(mixing), width), mixing
-        _adam_by_rows(update, _chains(entries, sparse, mixed), settings, sparse)
+        mixed = gradient.reshape(len(ids) * len(mixing), width), mixing
+        _adam_by_rows(update, chains_of(entries, sparse, mixed), settings, sparse)
 
     def _checked_schedule(
         self, updates: Sequence[Update], steps: Array, rates: Array, scale: Array | None

@@ -60,6 +60,20 @@ def sum_each_row(task: int, tasks: int, out: Array, x: Array, factor: float) -> 
         out[i] = row_sum(x[i]) * factor
 
 
+@inline
+def squared_length(row: Array) -> float:
+    return float(dot(row, row))
+
+
+@kernel
+def square_dense(task: int, tasks: int, out: Array, x: Array) -> None:
+    """out[task] ← the sum of the squares of the task's share."""
+    total = 0.0
+    for left in share_range(task, tasks, len(x), SUMMED_AT_ONCE):
+        total += squared_length(x[left : left + SUMMED_AT_ONCE])
+    out[task] = total
+
+
 @kernel
 def sum_each_column(task: int, tasks: int, out: Array, x: Array, weights: Array) -> None:
     """Each row of `out` takes the weighted sums of an even part of the rows of x, four rows at a time."""
@@ -129,6 +143,11 @@ class ReductionKernels(KernelOps):
             rows = as_rows(x, axis or 0)
             launch(sum_each_row, tasks_for(x.size, len(rows)), flat(out), rows, 1.0)
         return out
+
+    def sum_of_squares(self, x: Array) -> Array:
+        parts = empty((tasks_for(x.size),), x.dtype)
+        launch(square_dense, len(parts), parts, flat(x))
+        return self.sum(parts)
 
     def top_k(self, x: Array, k: int) -> TopK:
         if not 0 < k <= LARGEST_INSERTED_K:
