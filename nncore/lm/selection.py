@@ -39,7 +39,7 @@ def select(
 
     With neither, `max_difference` is 0, plus an allowance if the in-domain model had less text. Both models'
     scores are divided by the in-domain model's number of tokens, so their tokenizers may differ. Only `keep`
-    needs memory, for the records that it keeps. `plain` leaves out that allowance, and the two corrections
+    needs memory, for the records that it keeps. `plain` leaves out that allowance, and the corrections
     that `lm/difference.py` describes.
     """
     how = Reading(**reading)

@@ -132,3 +132,32 @@ def test_plain_is_the_published_difference_on_any_text():
     own, other = counted(WANTED, "whitespace"), counted(UNWANTED, "whitespace")
     [found] = select(own, other, ["xqzv jkwq"], keep=1, plain=True)
     assert found.difference == pytest.approx((other.log_prob("xqzv jkwq") - own.log_prob("xqzv jkwq")) / 3)
+
+
+@pytest.mark.parametrize("tokenizer", ["whitespace", "chars"])
+def test_a_repeated_word_is_of_no_domain(tokenizer):
+    own, other = counted(lines_of(0, 150), tokenizer), counted(mixed_lines(600, seed=20), tokenizer)
+    repeated = [" ".join(line.split()[:1] * 12) for line in WANTED]
+    assert set(differences(own, other, repeated)) == {math.inf}
+    assert math.inf not in differences(own, other, WANTED)
+
+
+def test_repeats_are_kept_where_the_domain_has_them():
+    choruses = [" ".join([line] * 4) for line in lines_of(0, 400)]
+    own, other = counted(choruses[:350], "whitespace"), counted(mixed_lines(600, seed=20), "whitespace")
+    assert math.inf not in differences(own, other, choruses[350:])
+
+
+def test_gibberish_in_an_alphabet_of_two_bytes_is_noise():
+    cyrillic = str.maketrans(string.ascii_lowercase, "абвгдежзиклмнопрстуфхцчшщэ")
+    generator = random.Random(0)
+    junk = [
+        " ".join("".join(generator.choices(string.ascii_lowercase, k=6)) for _ in range(8)) for _ in WANTED
+    ]
+    own, other, junk, wanted = (
+        [line.translate(cyrillic) for line in lines]
+        for lines in (lines_of(0, 150), mixed_lines(600, seed=20), junk, WANTED)
+    )
+    own, other = counted(own, "chars"), counted(other, "chars")
+    assert set(differences(own, other, junk)) == {math.inf}
+    assert math.inf not in differences(own, other, wanted)
