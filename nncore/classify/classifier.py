@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, cast, overload
 
 import numpy as np
@@ -144,7 +145,7 @@ class Classifier(PredictingModel):
         for block in self._blocks(data, options, labelled=False):
             for part in block.split(EXPLAINED_AT_ONCE):
                 batch = cast(Batch, part.batch)
-                yield batch, [explainer.explain(part, row, wanted) for row in batch.good()]
+                yield batch, explainer.explain(part, [(row, wanted) for row in batch.good()])
 
     def summarise(
         self,
@@ -161,18 +162,18 @@ class Classifier(PredictingModel):
         """
         explainer, wanted, seen = self._explainer(), self._number_of(label), Counter[int]()
 
-        def explanations(block: Examples) -> Iterator[Explanation]:
+        def chosen(block: Examples) -> Iterator[tuple[int, int]]:
             ranking = self._rank(self._score(block), *self._choice(None, None))
             given = ranking.without(cast(Batch, block.batch).skipped).labels
-            for row, number in zip(
-                given.spread(np.arange(len(given))).tolist(), given.ids.tolist(), strict=True
-            ):
+            rows = given.spread(np.arange(len(given)))
+            for row, number in zip(rows.tolist(), given.ids.tolist(), strict=True):
                 seen[number] += 1
                 if seen[number] <= examples and wanted in (None, number):
-                    yield explainer.explain(block, row, number)
+                    yield row, number
 
         blocks = self._blocks(data, options, labelled=False)
-        telling = most_telling((one for block in blocks for one in explanations(block)), count)
+        explained = (explainer.explain(block, list(chosen(block))) for block in blocks)
+        telling = most_telling(chain.from_iterable(explained), count)
         return {label: telling[label] for label in self.labels if label in telling}
 
     def _explainer(self) -> Explainer:

@@ -84,18 +84,23 @@ class Explainer:
     columns: Columns
     word: Pattern[str]
 
-    def explain(self, block: Examples, row: int, label: int | None) -> Explanation:
-        """Why one example has the label with this number, or by default its likeliest."""
-        example = replace(block, labels=None, batch=None).take([row])
+    def explain(self, block: Examples, wanted: Sequence[tuple[int, int | None]]) -> list[Explanation]:
+        """For each (row, label), why that example has the label with this number, or else its likeliest."""
+        if not wanted:
+            return []
+        block = replace(block, labels=None, batch=None)
+        found = self.probabilities(block)
+        return [self._explain(block.take([row]), found[row : row + 1], label) for row, label in wanted]
+
+    def _explain(self, example: Examples, found: NDArray[np.float32], label: int | None) -> Explanation:
         text = None if example.texts is None else example.texts[0]
-        if label is None:
-            label = int(self.probabilities(example).argmax())
-        whole = self._log_odds(example, [_Part("")], label)[0]
+        label = int(found.argmax()) if label is None else label
+        [whole] = self._log_odds(found, label)
         parts = self._strongest(example, self._words(text or ""), label, whole)
         parts += [_Part(name, column=index) for index, name in enumerate(self.columns.table_columns)]
         reasons = [
             Reason(name, "word" if spans else "column", whole - without, _probability(without), spans)
-            for (name, spans, _), without in zip(parts, self._log_odds(example, parts, label), strict=True)
+            for (name, spans, _), without in zip(parts, self._without(example, parts, label), strict=True)
         ]
         reasons.sort(key=lambda reason: -reason.weight)
         return Explanation(self.labels[label], _probability(whole), reasons, text)
@@ -115,24 +120,26 @@ class Explainer:
             joined = [
                 _Part("", tuple(sorted(span for word in group for span in word.spans))) for group in groups
             ]
-            changes = np.abs(whole - np.array(self._log_odds(example, joined, label)))
+            changes = np.abs(whole - np.array(self._without(example, joined, label)))
             kept = np.argsort(-changes, kind="stable")[: int(SCREENED_SHARE * MOST_WORDS)]
             words = [word for group in kept for word in groups[group]]
         return words
 
-    def _log_odds(self, example: Examples, parts: Sequence[_Part], label: int) -> list[float]:
-        """The label's, without each of the parts. Probabilities near 1 would hardly tell the parts apart."""
+    def _without(self, example: Examples, parts: Sequence[_Part], label: int) -> list[float]:
+        """The label's log-odds without each of the parts."""
         size = sum(map(len, example.texts or ())) + len(self.columns.table_columns)
-        rows, log_odds = min(self.rows, 1 + CHARACTERS_AT_ONCE // (1 + size)), []
-        for start in range(0, len(parts), rows):
-            found = self.probabilities(_without_each(example, parts[start : start + rows])).astype(np.float64)
-            own = found[:, label].clip(SMALLEST_PROBABILITY, 1)
-            if self.is_multi_label:
-                others = np.maximum(1 - own, SMALLEST_COMPLEMENT)
-            else:
-                others = np.maximum(np.delete(found, label, 1).sum(1), SMALLEST_PROBABILITY)
-            log_odds += np.log(own / others).tolist()
-        return log_odds
+        rows = min(self.rows, 1 + CHARACTERS_AT_ONCE // (1 + size))
+        blocks = (_without_each(example, parts[start : start + rows]) for start in range(0, len(parts), rows))
+        return [odds for block in blocks for odds in self._log_odds(self.probabilities(block), label)]
+
+    def _log_odds(self, found: NDArray[np.float32], label: int) -> list[float]:
+        """From (examples, labels) probabilities, which near 1 would hardly tell the parts apart."""
+        own = found[:, label].astype(np.float64).clip(SMALLEST_PROBABILITY, 1)
+        if self.is_multi_label:
+            others = np.maximum(1 - own, SMALLEST_COMPLEMENT)
+        else:
+            others = np.maximum(np.delete(found, label, 1).sum(1, np.float64), SMALLEST_PROBABILITY)
+        return np.log(own / others).tolist()  # type: ignore[no-any-return]
 
 
 def _without_each(example: Examples, parts: Sequence[_Part]) -> Examples:
