@@ -4,9 +4,10 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, partial
+from operator import call
 from typing import Any, TypeVar
 
 from nncore_jit.processors import default_threads
@@ -72,6 +73,9 @@ def in_threads(
     Each call has its own threads, so it works after a fork and inside another call's work. It does not
     read past a chunk that `is_before_pause` until that has its result, which the writer may be waiting for.
 
+    The first chunk may be the only one, so the caller's thread does it, and a small job starts no thread.
+    The others are done `serially`.
+
     >>> list(in_threads(sum, [[1, 2], [3], []]))
     [3, 3, 0]
     """
@@ -79,17 +83,19 @@ def in_threads(
     if threads == 1:
         yield from map(work, chunks)
         return
+    rest, pending = iter(chunks), deque[Callable[[], Result]]()
     with ThreadPoolExecutor(threads, "nncore") as pool:
-        pending: deque[Future[Result]] = deque()
-        try:
-            for chunk in chunks:
-                pending.append(pool.submit(work, chunk))
-                most = 1 if is_before_pause and is_before_pause(chunk) else 2 * threads
-                while len(pending) >= most:
-                    yield pending[0].result()
-                    pending.popleft()
-        except Exception:  # Earlier results come first. If it was the oldest that failed, it raises again.
-            yield from map(Future.result, pending)
-            raise
+        while True:
+            try:
+                chunk = next(rest)
+            except StopIteration:
+                break
+            except Exception:  # Earlier results come first.
+                yield from map(call, pending)
+                raise
+            pending.append(pool.submit(serially, work, chunk).result if pending else partial(work, chunk))
+            most = 1 if is_before_pause and is_before_pause(chunk) else 2 * threads
+            while len(pending) >= most:
+                yield pending.popleft()()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()()

@@ -15,7 +15,7 @@ from nncore.text.spelling import SpellingModel
 from nncore.text.tokenizers import Tokenizer
 from nncore.text.vocabulary import END, UNKNOWN, Vocabulary
 from nncore_jit.host import kernel
-from nncore_jit.threads import in_threads, serially, shared_property
+from nncore_jit.threads import in_threads, shared_property
 
 
 class TokenScorer(ABC):
@@ -153,15 +153,10 @@ def score_blocks(scorers: Sequence[BlockScorer], blocks: Iterable[Block]) -> Ite
     def score(block: Block) -> list[ScoredBlock]:
         return [scorer.score(block) for scorer in scorers]
 
-    def score_beside_others(numbered: tuple[int, Block]) -> list[ScoredBlock]:
-        """The first block may be the only one, so it alone may use a backend's threads too."""
-        number, block = numbered
-        return serially(score, block) if number else score(block)
-
     # A document's blocks each need the one before, and a backend has threads of its own.
     if any(scorer.document or not scorer.token_scorer.scores_on_host for scorer in scorers):
         return map(score, blocks)
-    return in_threads(score_beside_others, enumerate(blocks), lambda numbered: numbered[1].before_pause)
+    return in_threads(score, blocks, lambda block: block.before_pause)
 
 
 @kernel

@@ -1,7 +1,6 @@
 """What `nncore tag predict` adds to each kind of input."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import chain, islice
 
 from nncore.errors import InputError
@@ -10,7 +9,7 @@ from nncore.io.sources import Source
 from nncore.tag.reading import TAGS, Block, Reader
 from nncore.tag.settings import DataSettings
 from nncore.tag.tagger import Tagger
-from nncore_jit.threads import in_threads, serially
+from nncore_jit.threads import in_threads
 
 SPANS, PREDICTED = "spans", "predicted_"
 DECIMALS = 4
@@ -42,7 +41,7 @@ class Predictions:
 
     def answers(self, source: Source) -> Iterator[Answer]:
         blocks = self._opened.pop(source, None) or self._reader.read(source)
-        return in_threads(partial(serially, self._answer), blocks, lambda block: block.batch.before_pause)
+        return in_threads(self._answer, blocks, lambda block: block.batch.before_pause)
 
     def _answer(self, block: Block) -> Answer:
         if (block.texts is not None) != self._is_raw:

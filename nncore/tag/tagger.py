@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -21,7 +20,7 @@ from nncore.tag.reading import Block, Reader
 from nncore.tag.settings import DataSettings
 from nncore.tag.tokenising import WordSplitter
 from nncore.training import ProgressCallback
-from nncore_jit.threads import in_threads, serially, shared_property
+from nncore_jit.threads import in_threads, shared_property
 from nncore_spec import Backend
 
 BLOCK_SENTENCES, BLOCK_TEXTS = 256, 64
@@ -88,9 +87,7 @@ class Tagger(TaggerParts):
         self.warm_up()
         if isinstance(sentences, str | os.PathLike):
             _require_words([sentences])
-        return chain.from_iterable(
-            in_threads(partial(serially, self.tag_block), _in_blocks(sentences, BLOCK_SENTENCES))
-        )
+        return chain.from_iterable(in_threads(self.tag_block, _in_blocks(sentences, BLOCK_SENTENCES)))
 
     def tag_block(self, sentences: Sequence[Sequence[str]]) -> list[list[str]]:
         """`tag`, as one block and without warming up."""

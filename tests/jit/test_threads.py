@@ -36,6 +36,19 @@ def test_the_limit_on_threads_holds():
     assert set(threads.in_threads(lambda _: threading.get_ident(), range(20))) == {threading.get_ident()}
 
 
+def test_the_caller_does_the_first_chunk_and_the_others_spare_a_backend_s_threads():
+    found = threads.in_threads(lambda _: (threading.current_thread(), threads.is_serial.get()), range(9))
+    assert next(found) == (threading.current_thread(), False)
+    assert all(is_serial and thread is not threading.current_thread() for thread, is_serial in found)
+
+
+def test_no_result_follows_an_error():
+    results = threads.in_threads(lambda chunk: 1 / chunk, [1, 0, 2, 4, 8, 16])
+    assert next(results) == 1
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+
+
 def test_results_before_a_failing_source_still_arrive():
     def chunks():
         yield from (1, 2)
