@@ -92,12 +92,12 @@ class PredictingModel(Model):
             and set(map(type, texts)) == {str}
         ):
             rows = (self.likeliest(text, k, threshold) for text in texts)
-            return [list(map(Prediction, *row)) for row in rows]
+            return [[Prediction(self.labels[n], p) for p, n in zip(*row, strict=True)] for row in rows]
         blocks = self.map_rankings(lambda found: found.predictions(self.labels), texts, k, threshold, options)
         return [row for block in blocks for row in block]
 
-    def likeliest(self, text: str, k: int | None, threshold: float | None) -> tuple[list[Label], list[float]]:
-        """`predict` for one text, with its labels and their probabilities apart."""
+    def likeliest(self, text: str, k: int | None, threshold: float | None) -> Likeliest:
+        """`predict` for one text, as the probabilities and the numbers of its labels."""
         self.warm_up()
         limit, least = self._choice(k, threshold)
         places = min(len(self.labels), limit or FIRST_GUESS)
@@ -107,9 +107,9 @@ class PredictingModel(Model):
                 count = bisect_right(probabilities, -least, key=neg)
                 del probabilities[count:], numbers[count:]
             if limit or len(numbers) < places or places == len(self.labels):
-                return [self.labels[number] for number in numbers], probabilities
+                return top
         [found] = self.map_rankings(lambda found: found, [text], k, threshold, {})
-        return found.names(self.labels), found.probabilities.tolist()
+        return found.probabilities.tolist(), found.labels.ids.tolist()
 
     def map_rankings(
         self,

@@ -34,11 +34,9 @@ class Ranking:
     probabilities: NDArray[np.float32]
 
     def predictions(self, names: Sequence[Label]) -> list[list[Prediction]]:
-        pairs = zip(self.names(names), self.probabilities.tolist(), strict=True)
+        labels = map(names.__getitem__, self.labels.ids.tolist())
+        pairs = zip(labels, self.probabilities.tolist(), strict=True)
         return self.labels.split(list(map(Prediction._make, pairs)))
-
-    def names(self, names: Sequence[Label]) -> list[Label]:
-        return [names[number] for number in self.labels.ids.tolist()]
 
     def without(self, examples: Collection[int]) -> "Ranking":
         """The ranking with no labels for these examples."""

@@ -20,7 +20,7 @@ def model():
 @pytest.mark.parametrize("pattern", ["a ", "fine films, so dullish ", "x"])
 def test_one_text_near_a_capacity_scores_as_it_does_in_a_block(model, pattern, limit):
     texts = [(pattern * MAX_LINE_BYTES * 2)[:length] for length in range(limit - 2, limit + 6)]
-    alone = [model.likeliest(text, 1, None)[1][0] for text in texts]
+    alone = [model.likeliest(text, 1, None)[0][0] for text in texts]
     assert alone == pytest.approx(model.probabilities(texts).max(1), abs=1e-5)
 
 
@@ -40,6 +40,6 @@ def test_calls_that_overlap_share_no_scratch_arrays(model, monkeypatch):
     monkeypatch.setattr(KnownFeatures, "filler", waiting_filler)
     texts = ["a fine film", "so dull", "fine acting", "a dull film"]
     with ThreadPoolExecutor(4) as threads:
-        found = list(threads.map(lambda text: model.likeliest(text, 1, None)[1][0], texts))
+        found = list(threads.map(lambda text: model.likeliest(text, 1, None)[0][0], texts))
     assert [len(set(owners)) for owners in zip(*used, strict=True)] == [4, 4]
     assert found == pytest.approx(model.probabilities(texts).max(1), abs=1e-5)

@@ -69,7 +69,6 @@ class _FastText:
         vars(self).update(self._arguments._asdict())
         self._names = [self.label + name for name in model.label_names]
         self._name_array = np.array(self._names, object)
-        self._name_of = dict(zip(model.labels, self._names, strict=True))
         self._counts = dict(zip(self._names, model.label_counts, strict=False))
         self.labels = sorted(self._names, key=lambda name: -self._counts.get(name, 0))
         self._label_ids = {name: number for number, name in enumerate(self.labels)}
@@ -91,8 +90,8 @@ class _FastText:
         """
         limit, least = self._choice(k, threshold)
         if isinstance(text, str):
-            found, values = self.classifier.likeliest(text, limit, least)
-            return tuple(map(self._name_of.__getitem__, found)), np.array(values)
+            values, numbers = self.classifier.likeliest(text, limit, least)
+            return tuple(map(self._names.__getitem__, numbers)), np.array(values)
         if isinstance(text, list) and len(text) <= FEW_TEXTS and set(map(type, text)) == {str}:
             rows = [self.predict(one, k, threshold) for one in text]
             return [list(row[0]) for row in rows], [row[1].astype(np.float32) for row in rows]
