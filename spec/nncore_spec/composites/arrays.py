@@ -36,17 +36,12 @@ class ArrayOps(Primitives):
 
     def pick(self, x: Array, columns: Array) -> Array:
         """out[i] = x[i, columns[i]]."""
-        rows, width = x.shape
-        in_range = self.gather(self.arange(width), columns)
-        places = self.add(self.multiply(self.arange(rows), width), in_range)
-        return self.gather(self.reshape(x, (rows * width,)), places)
+        return self.gather(self._flat(x), self._flat(self._flat_places(x, self._column(columns))))
 
     def top_k(self, x: Array, k: int) -> TopK:
         """The k largest of each row, largest first. Ties keep their order, and NaN comes last."""
-        rows, width = x.shape
         indices = self.slice(self.argsort(self.multiply(x, -1)), 1, 0, k)
-        places = self.add(self._column(self.multiply(self.arange(rows), width)), indices)
-        return TopK(self.gather(self.reshape(x, (rows * width,)), places), indices)
+        return TopK(self.gather(self._flat(x), self._flat_places(x, indices)), indices)
 
     def densify(self, gradient: RowGradient) -> Array:
         """The whole table of a row-sparse gradient."""
@@ -60,3 +55,12 @@ class ArrayOps(Primitives):
 
     def _column(self, vector: Array) -> Array:
         return self.reshape(vector, (*vector.shape, 1))
+
+    def _flat(self, x: Array) -> Array:
+        return self.reshape(x, (math.prod(x.shape),))
+
+    def _flat_places(self, x: Array, columns: Array) -> Array:
+        """Where (rows, n) columns of the matrix x lie in its flat form. Raises if one is out of range."""
+        rows, width = x.shape
+        in_range = self.gather(self.arange(width), columns)
+        return self.add(self._column(self.multiply(self.arange(rows), width)), in_range)
