@@ -3,6 +3,7 @@ import gc
 import numpy as np
 import pytest
 
+from nncore_backends.numba.machine import tape
 from nncore_spec import ArgumentError, IndexRangeError, NncoreError, RowGradient, ShapeError, Update
 from tests.backends.numba.calls import Draw
 
@@ -55,6 +56,18 @@ def test_a_long_replay_runs_exactly_as_often_as_asked(backend):
     count = backend.full((), 0, "int64")
     backend.record(lambda: backend.accumulate(count, 1))(100_003)
     assert count == 100_003
+
+
+@pytest.mark.parametrize("longest_raced_step", [0, 1])
+def test_racing_the_workers_loses_and_repeats_no_step(backend, monkeypatch, longest_raced_step):
+    backend.set_threads(2)
+    monkeypatch.setattr(tape, "LONGEST_RACED_STEP", longest_raced_step)
+    monkeypatch.setattr(tape, "RACE_COST", 1)
+    counts = backend.full((70_000,), 0, "int64")
+    replay = backend.record(lambda: backend.accumulate(counts, 1))
+    for times in (15, 14, 13, 200):
+        replay(times)
+    assert (counts == 242).all()
 
 
 def test_a_step_may_run_another_recorded_step(backend):
