@@ -8,6 +8,7 @@ import numpy as np
 from nncore_backends.numba.machine.language import (
     fetch,
     inline,
+    item,
     kernel,
     lanes,
     load,
@@ -31,8 +32,8 @@ from nncore_spec import Array, DType, Shape
 
 NARROW = 4
 """Rows with fewer elements are copied one element at a time."""
-ENTRIES_AHEAD = 12
-"""How far ahead of its use a table's row is fetched from memory."""
+ENTRIES_AHEAD, NARROW_AHEAD = 12, 36
+"""How far ahead of its use a table's row is fetched from memory, and one of at most a vector."""
 GATHERED_AHEAD_BYTES = 4096
 TRANSPOSED_ROWS = 64
 JOINED_AT_ONCE = 8
@@ -124,7 +125,8 @@ def gather_rows(task: int, tasks: int, out: Array, table: Array, indices: Array)
     width = out.shape[1]
     if width == 1:
         for i in range(start, stop):
-            out[i, 0] = table[indices[i], 0]
+            fetch(table[item(indices, min(i + NARROW_AHEAD, stop - 1))], 0, 1)
+            out[i, 0] = table[item(indices, i), 0]
         return
     ahead = min(1 + GATHERED_AHEAD_BYTES // max(table.strides[0], 1), ENTRIES_AHEAD)
     for i in range(start, stop):

@@ -20,7 +20,7 @@ from nncore_backends.numba.machine.language import (
     store_whole,
 )
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.ops.arrays import ENTRIES_AHEAD, ArrayKernels, set_to, unaliased
+from nncore_backends.numba.ops.arrays import ENTRIES_AHEAD, NARROW_AHEAD, ArrayKernels, set_to, unaliased
 from nncore_backends.numba.ops.base import empty, tasks_for, writable
 from nncore_backends.numba.ops.embeddings import fetch_row, weighted_sum
 from nncore_jit.target import CACHE_LINE
@@ -93,7 +93,7 @@ def add_through_bags(task: int, tasks: int, table: Array, bags: Bags, values: Ar
         for j in range(paired, table.shape[1], width):
             value = load(values[bag], j)
             for i in range(len(weights)):
-                fetch_row(table, ids, i + ENTRIES_AHEAD, j, 1)
+                fetch_row(table, ids, i + NARROW_AHEAD, j, 1)
                 row = table[item(ids, i)]
                 store(row, j, fma(item(weights, i), value, load(row, j)))
 
@@ -108,16 +108,18 @@ def fill_offsets(task: int, tasks: int, out: Bags, starts: Array, stops: Array) 
 @kernel
 def copy_bags(task: int, tasks: int, out: Bags, source: Bags, starts: Array, scales: Array) -> None:
     start, stop = share(task, tasks, len(starts), 1)
+    ids, weights = out.ids[: out.offsets[stop]], out.weights[: out.offsets[stop]]
     for bag in range(start, stop):
-        upcoming = starts[min(bag + ENTRIES_AHEAD, stop - 1)]
-        fetch(source.ids, upcoming, 1)
-        fetch(source.weights, upcoming, 1)
-        place = slice(out.offsets[bag], out.offsets[bag + 1])
-        ids, weights = out.ids[place], out.weights[place]
-        for j in range(0, len(ids), lanes(ids)):
-            store(ids, j, load(source.ids, starts[bag] + j))
-        for j in range(0, len(weights), lanes(weights)):
-            store(weights, j, load(source.weights, starts[bag] + j) * scales[bag])
+        upcoming = item(starts, min(bag + NARROW_AHEAD, stop - 1))
+        fetch(source.ids, upcoming, lanes(source.ids) + 1)
+        fetch(source.weights, upcoming, lanes(source.weights) + 1)
+        first, last = item(out.offsets, bag), item(out.offsets, bag + 1)
+        # Whole vectors are quicker to store. The next bags overwrite the rest.
+        shift = item(starts, bag) - first
+        for j in range(first, last, lanes(ids)):
+            store(ids, j, load(source.ids, shift + j))
+        for j in range(first, last, lanes(weights)):
+            store(weights, j, load(source.weights, shift + j) * item(scales, bag))
     if task == 0:
         set_to(out.ids[out.offsets[-1] :], 0)
         set_to(out.weights[out.offsets[-1] :], 0)

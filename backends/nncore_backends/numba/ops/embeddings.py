@@ -18,7 +18,7 @@ from nncore_backends.numba.machine.language import (
 )
 from nncore_backends.numba.machine.tape import launch
 from nncore_backends.numba.ops.activations import apply_mask
-from nncore_backends.numba.ops.arrays import ENTRIES_AHEAD, ArrayKernels
+from nncore_backends.numba.ops.arrays import ENTRIES_AHEAD, NARROW_AHEAD, ArrayKernels
 from nncore_backends.numba.ops.base import aligned_rows, empty, empty_like, tasks_for
 from nncore_spec import Array, Bags, Mask
 
@@ -52,7 +52,7 @@ def weighted_sum(out: Array, table: Array, ids: Array, weights: Array, fetches: 
         total = splat(out, 0)
         for i in range(len(weights)):
             if fetches:
-                fetch_row(table, ids, i + ENTRIES_AHEAD, j, 1)
+                fetch_row(table, ids, i + NARROW_AHEAD, j, 1)
             total = fma(item(weights, i), load(table[item(ids, i)], j), total)
         store(out, j, total)
 
