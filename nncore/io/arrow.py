@@ -87,7 +87,7 @@ def python_values(cells: Any, source: str, column: str) -> list[Any]:
 
 
 def read_arrow(table: Any, origin: Origin) -> Iterator[Batch]:
-    parts = [table] if hasattr(table, "nbytes") else table  # A `RecordBatchReader` yields its own.
+    parts = [table] if hasattr(table, "columns") else table  # A `RecordBatchReader` yields its own.
     return _arrow_batches(table.schema, table.to_batches() if hasattr(table, "to_batches") else parts, origin)
 
 
