@@ -120,13 +120,18 @@ def gain_of(mask: Mask | None) -> float:
     return 1.0 if mask is None else 1 / (1 - float(mask.rate))
 
 
-@routine
-def exponentiate(out: Array, row: Array) -> tuple[float, float]:
-    """Return the row's maximum and Σ exp(row − maximum). The terms go to `out`, unless that is empty."""
+@inline
+def largest(row: Array) -> float:
     tops = splat(row, -math.inf)
     for j in range(0, len(row), lanes(row)):
         tops = maximum(tops, load(row, j, -math.inf))
-    top, total = lane_max(tops), 0.0
+    return float(lane_max(tops))
+
+
+@routine
+def exponentiate(out: Array, row: Array, top: float) -> float:
+    """Σ exp(row − top), where `top` is the row's maximum. The terms go to `out`, unless that is empty."""
+    total = 0.0
     for start in range(0, len(row), SUMMED_AT_ONCE):
         part = splat(row, 0)
         for j in range(start, min(start + SUMMED_AT_ONCE, len(row)), lanes(row)):
@@ -135,7 +140,7 @@ def exponentiate(out: Array, row: Array) -> tuple[float, float]:
             if j < len(out):
                 store(out, j, powers)
         total += lane_sum(part)
-    return float(top), total
+    return total
 
 
 @inline
@@ -147,7 +152,8 @@ def scale(row: Array, factor: float) -> None:
 @kernel
 def normalise(task: int, tasks: int, out: Array, x: Array, form: int) -> None:
     for i in share_range(task, tasks, len(x), 1):
-        top, total = exponentiate(out[i] if form == SOFTMAX else out[i, :0], x[i])
+        top = largest(x[i])
+        total = exponentiate(out[i] if form == SOFTMAX else out[i, :0], x[i], top)
         if form == SOFTMAX:
             for j in range(0, x.shape[1], lanes(x)):
                 store(out[i], j, load(out[i], j) / total)

@@ -20,10 +20,10 @@ from nncore_backends.numba.ops.base import as_rows, empty
 from nncore_backends.numba.ops.embeddings import weighted_sum
 from nncore_spec import Array, RowGradient
 
-NONE = -1
+NONE, REPEAT = -1, -2
 PIECE = 1024
 """How many columns of a row are summed at once."""
-CHAINS_AT_ONCE, TERMS_AT_ONCE = 16, 128
+CHAINS_AT_ONCE, TERMS_AT_ONCE = 16, 32
 
 
 class Chains(NamedTuple):
@@ -69,6 +69,7 @@ def link(task: int, tasks: int, chains: Chains) -> None:
         if entry >= len(chains.values):
             word = (word or chains.mixing.shape[1]) - 1
             if word and row == item(chains.rows, entry - 1):
+                chains.following[entry] = REPEAT
                 continue
         slot = chains.firsts[count] = _slot(chains, row)
         following = item(chains.heads, slot)
@@ -96,14 +97,16 @@ def _list_terms(places: Array, weights: Array, count: int, chains: Chains, entry
     slots, words = chains.mixing.shape
     example, word = divmod(entry - len(chains.values), words)
     run = 1
-    while word + run < words and item(chains.rows, entry + run) == item(chains.rows, entry):
+    while word + run < words and item(chains.following, entry + run) == REPEAT:
         run += 1
     for slot in range(slots):
         weight = item(chains.mixing[slot], word)
         for repeat in range(word + 1, word + run):
             weight += item(chains.mixing[slot], repeat)
         places[count], weights[count] = example * slots + slot, weight
-        count += weight != 0
+        if weight != 0:
+            fetch(chains.mixtures[places[count]], 0, min(PIECE, chains.mixtures.shape[1]))
+            count += 1
     return count
 
 
@@ -126,7 +129,7 @@ def sum_chain(buffer: Array, chains: Chains, entry: int, left: int) -> int:
         count = 0
         while entry != NONE and count < TERMS_AT_ONCE:
             count, entry = _list_terms(places, weights, count, chains, entry), item(chains.following, entry)
-        weighted_sum(part, chains.mixtures[:, left:], places[:count], weights[:count], True)
+        weighted_sum(part, chains.mixtures[:, left:], places, weights[:count], False)
         add_to(total, part)
     return len(total)
 

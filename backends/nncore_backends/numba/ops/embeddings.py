@@ -74,10 +74,12 @@ def mix(task: int, tasks: int, out: Array, table: Array, ids: Array, terms: Bags
     start, stop = share(task, tasks, len(out), 1)
     rows, slots = buffers[task], out.shape[1]
     for i in range(start, stop):
+        words, upcoming = ids[i], ids[min(i + 1, len(ids) - 1)]
         for term in range(terms.offsets[slots]):
-            rows[term] = ids[i, terms.ids[term]]
-        for word in range(ids.shape[1]):
-            fetch(table[ids[min(i + 1, len(ids) - 1), word]], 0, table.shape[1])
+            rows[term] = item(words, item(terms.ids, term))
+        for word in range(len(words)):
+            if word == 0 or item(upcoming, word) != item(upcoming, word - 1):
+                fetch(table[item(upcoming, word)], 0, table.shape[1])
         for slot in range(slots):
             first, last = terms.offsets[slot], terms.offsets[slot + 1]
             fetch(out[min(i + 1, stop - 1), slot], 0, table.shape[1])

@@ -5,18 +5,21 @@ import math
 import numpy as np
 
 from nncore_backends.numba.machine.language import (
-    any_lane,
+    convert,
     fetch,
     fma,
     inline,
     kernel,
+    lane_max,
     lanes,
     load,
+    select,
     share_range,
+    splat,
     store,
 )
 from nncore_backends.numba.machine.tape import launch
-from nncore_backends.numba.ops.activations import exponentiate, row_tasks, scale
+from nncore_backends.numba.ops.activations import exponentiate, largest, row_tasks, scale
 from nncore_backends.numba.ops.base import aligned_rows, as_rows, empty, empty_like, flat, tasks_for
 from nncore_backends.numba.ops.functions import (
     EXP_COST,
@@ -43,7 +46,8 @@ def penalised_loss(target_logit: float, top: float, total: float, penalty: float
 @kernel
 def pick_log_probs(task: int, tasks: int, out: Array, logits: Array, targets: Array, sign: float) -> None:
     for i in share_range(task, tasks, len(out), 1):
-        top, total = exponentiate(out[:0], logits[i])
+        top = largest(logits[i])
+        total = exponentiate(out[:0], logits[i], top)
         out[i] = sign * (logits[i, targets[i]] - top - math.log(total))
 
 
@@ -52,17 +56,17 @@ def softmax_gradient(
     task: int, tasks: int, out: Array, gradient: Array, logits: Array, targets: Array
 ) -> None:
     for i in share_range(task, tasks, len(out), 1):
-        _, total = exponentiate(out[i], logits[i])
+        total = exponentiate(out[i], logits[i], largest(logits[i]))
         probability = out[i, targets[i]] / total
         scale(out[i], gradient[i] / total)
         out[i, targets[i]] = (probability - 1) * gradient[i]
 
 
 @inline
-def _row_to_gradient(row: Array, target: int, penalty: float, batch: int) -> float:
+def _row_to_gradient(row: Array, top: float, target: int, penalty: float, batch: int) -> float:
     """Return one example's loss, and replace its logits with the gradient of the batch's mean loss."""
     target_logit = float(row[target])
-    top, total = exponentiate(row, row)
+    total = exponentiate(row, row, top)
     loss, of_log_z = penalised_loss(target_logit, top, total, penalty)
     of_target = (row[target] * of_log_z / total - 1) / batch
     scale(row, of_log_z / total / batch)
@@ -75,7 +79,7 @@ def logits_to_gradient(
     task: int, tasks: int, losses: Array, logits: Array, targets: Array, penalty: float
 ) -> None:
     for i in share_range(task, tasks, len(logits), 1):
-        losses[i] = _row_to_gradient(logits[i], targets[i], penalty, len(logits))
+        losses[i] = _row_to_gradient(logits[i], largest(logits[i]), targets[i], penalty, len(logits))
 
 
 @kernel
@@ -103,19 +107,19 @@ def sampled_logits_to_gradient(
     On entry it holds the samples' products without their biases. The last column is for the target.
     """
     hidden, weight, bias = layer
-    count = len(samples)
+    count, no_samples = len(samples), convert(samples, splat(logits, 0))
     for i in share_range(task, tasks, len(logits), 1):
         row, target = logits[i], targets[i]
         fetch(weight[targets[min(i + 1, len(targets) - 1)]], 0, hidden.shape[1])
-        for j in range(0, count, lanes(row)):
-            store(row, j, load(row, j) + load(sample_biases, j))
-        for first in range(0, count, lanes(samples)):
-            if any_lane(load(samples, first) == target):
-                for j in range(first, min(first + lanes(samples), count)):
-                    if samples[j] == target:
-                        row[j] = -math.inf
         row[count] = dot(hidden[i], weight[target]) + bias[target]
-        losses[i] = _row_to_gradient(row, count, penalty, len(logits))
+        products, tops = row[:count], splat(row, row[count])
+        for j in range(0, count, lanes(row)):
+            fetch(logits[i + 1], j, lanes(row))
+            sampled = load(products, j, -math.inf) + load(sample_biases, j)
+            sampled = select(load(samples, j, no_samples) == target, -math.inf, sampled)
+            store(products, j, sampled)
+            tops = maximum(tops, sampled)
+        losses[i] = _row_to_gradient(row, float(lane_max(tops)), count, penalty, len(logits))
 
 
 @kernel
