@@ -1,7 +1,5 @@
 """Reads the data frames of pandas and Polars, a slice at a time. Neither needs pyarrow."""
 
-import json
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -11,9 +9,6 @@ import numpy as np
 
 from nncore.io.arrow import is_arrow, python_values, read_arrow
 from nncore.io.batches import FEWEST_ROWS, Batch, Indices, Origin, picked, rows_for
-
-POLARS_NANOSECONDS = re.compile(r"time_unit='ns'|\bTime\b")
-"""Finds, at any depth of a type, the times that Python's own would cut to microseconds."""
 
 
 def is_frame(data: object) -> bool:
@@ -48,8 +43,10 @@ class FrameBatch(Batch):
         part = self._part(index)
         if hasattr(part.dtype, "pyarrow_dtype"):  # pandas keeps this column in Arrow's form.
             return python_values(part.array.__arrow_array__(), self.source.name, self.header[index])
-        if hasattr(part, "to_arrow") and POLARS_NANOSECONDS.search(str(part.dtype)):
-            return [row["cell"] for row in json.loads(part.to_frame("cell").write_json())]
+        if hasattr(part.dtype, "is_nested") and (part.dtype.is_nested() or part.dtype.is_temporal()):
+            import polars
+
+            part = polars.select(_exact_times(polars.lit(part), part.dtype)).to_series()
         if getattr(part, "hasnans", False):  # pandas has several values for "missing".
             part = part.astype(object).where(part.notna(), None)
         return part.tolist() if isinstance(part, np.ndarray) else part.to_list()  # type: ignore[no-any-return]
@@ -105,3 +102,16 @@ def read_frame(frame: Any, origin: Origin) -> Iterator[Batch]:
     characters = sum(len(cell) for column in columns for cell in column if isinstance(cell, str))
     size = rows_for(characters, len(sample), len(names))
     yield from (batch_of(everything[start : start + size]) for start in everything[::size])
+
+
+def _exact_times(cells: Any, kind: Any) -> Any:
+    """A Polars expression, with strings for the times that Python's own would cut to microseconds."""
+    import polars
+
+    if isinstance(kind, polars.Struct):
+        return cells.struct.with_fields(
+            _exact_times(polars.field(field.name), field.dtype) for field in kind.fields
+        )
+    if isinstance(kind, polars.List | polars.Array):
+        return cells.cast(polars.List(kind.inner)).list.eval(_exact_times(polars.element(), kind.inner))
+    return cells.dt.to_string() if kind == polars.Time or getattr(kind, "time_unit", "") == "ns" else cells

@@ -203,14 +203,15 @@ def test_other_formats_say_that_they_leave_out_a_partition():
 def test_times_keep_their_nanoseconds_as_text(library):
     pyarrow, pandas, polars = map(pytest.importorskip, ("pyarrow", "pandas", "polars"))
     stamp, clock = pyarrow.timestamp("ns"), pyarrow.time64("ns")
-    types = {"at": stamp, "in": pyarrow.list_(clock), "one": pyarrow.list_(clock, 1)}
-    table = pyarrow.table({"at": [1], "in": [[2]], "one": [[3]]}, pyarrow.schema(types))
+    pair = pyarrow.struct({"at": pyarrow.list_(clock, 1), "bytes": pyarrow.binary()})
+    schema = pyarrow.schema({"at": stamp, "in": pyarrow.list_(clock), "pairs": pyarrow.list_(pair)})
+    table = pyarrow.table({"at": [1], "in": [[2]], "pairs": [[{"at": [3], "bytes": b"a"}, None]]}, schema)
     tables = {"polars": polars.from_arrow(table), "pandas": table.to_pandas(types_mapper=pandas.ArrowDtype)}
     write_answers(copying, tables.get(library, table), "b.jsonl")
     assert json.loads(Path("b.jsonl").read_text()) == {
         "at": "1970-01-01 00:00:00.000000001",
         "in": ["00:00:00.000000002"],
-        "one": ["00:00:00.000000003"],
+        "pairs": [{"at": ["00:00:00.000000003"], "bytes": "YQ=="}, None],
     }
 
 
