@@ -30,6 +30,7 @@ STRUCTURES = (
     scoring_layers.DecayedSums,
     scoring_layers.WindowNet,
     scoring_layers.ClassSoftmax,
+    scoring_layers.Boosts,
 )
 PREFACES = {
     module.__name__.replace("composites", "records"): module

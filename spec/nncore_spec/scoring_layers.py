@@ -93,3 +93,12 @@ class ClassSoftmax(NamedTuple):
     class_of: Array
     """int64 (words,)"""
     memo: Memo | None = None
+
+
+class Boosts(NamedTuple):
+    """What to add to the probabilities of a few words in each row. No word has two amounts above 0."""
+
+    words: Array
+    """int64 (batch, n)"""
+    amounts: Array
+    """float32 (batch, n), from 0 up."""

@@ -1,5 +1,7 @@
 """The 8-bit and 16-bit composites against formulas in floats that share no code with them."""
 
+from operator import itemgetter
+
 import numpy as np
 import pytest
 
@@ -61,18 +63,31 @@ def class_log_softmax(output, hidden):
     return np.log(of_classes[:, output.class_of] * within)
 
 
-def class_top_k(output, hidden, k):
-    log_probs = class_log_softmax(output, hidden)
+def boost(log_probs, boosts):
+    probabilities = np.exp(log_probs)
+    np.add.at(probabilities, (np.arange(len(log_probs))[:, None], boosts.words), boosts.amounts)
+    return np.log(probabilities)
+
+
+def class_top_k(output, hidden, k, boosts):
+    log_probs = boost(class_log_softmax(output, hidden), boosts)
     return -np.sort(-log_probs)[:, :k], np.argsort(-log_probs)[:, :k]
 
 
-def class_sample(output, hidden, fractions, excluded, power, top_p):
-    words = []
-    for of_classes, within, (first, second) in zip(*two_levels(output, hidden), fractions, strict=True):
-        sums = (of_classes**power).cumsum()
-        members = np.flatnonzero(output.class_of == sums.searchsorted(first * sums[-1]))
-        word = [*members, excluded][(within[members] ** power).cumsum().searchsorted(second)]
-        weights = (of_classes[output.class_of] * within) ** power
+def class_sample(output, hidden, fractions, excluded, power, top_p, boosts):
+    words, rows = [], zip(*two_levels(output, hidden), fractions, *boosts, strict=True)
+    for of_classes, within, (first, second), boosted, amounts in rows:
+        weights = of_classes[output.class_of] * within
+        sums = np.append(
+            of_classes**power, (weights[boosted] + amounts) ** power - weights[boosted] ** power
+        ).cumsum()
+        if (choice := sums.searchsorted(first * sums[-1])) < len(of_classes):
+            members = np.flatnonzero(output.class_of == choice)
+            word = [*members, excluded][(within[members] ** power).cumsum().searchsorted(second)]
+        else:
+            word = boosted[choice - len(of_classes)]
+        weights[boosted] += amounts
+        weights **= power
         weights[excluded] = 0
         words.append(word if weights[weights > weights[word]].sum() < top_p * weights.sum() else excluded)
     return words
@@ -94,6 +109,7 @@ FORMULAS = {
     "find_pairs": (find_pairs, 0),
     "class_log_softmax": (class_log_softmax, 1e-5),
     "class_log_probs": (class_log_probs, 1e-5),
+    "boost": (boost, 1e-5),
     "class_top_k": (class_top_k, 1e-5),
     "class_sample": (class_sample, 0),
 }
@@ -101,7 +117,9 @@ FORMULAS = {
 
 
 def sample_of(op):
-    return Case(OPS[op], "float32", {"batch": 40} | ({} if op == "find_pairs" else {"width": 24})).arguments()
+    return Case(
+        OPS[op], "float32", {"batch": 40} | ({} if op in ("find_pairs", "boost") else {"width": 24})
+    ).arguments()
 
 
 @pytest.mark.parametrize("op", FORMULAS)
@@ -126,4 +144,6 @@ def test_a_memo_changes_no_result(op, backend):
     remembering = {name: with_memos(value) for name, value in arguments.items()}
     for rows in slice(3), slice(None), slice(20, 30):
         some = {name: x[rows] for name, x in arguments.items() if getattr(x, "shape", ())[:1] == (40,)}
+        if "boosts" in arguments:
+            some["boosts"] = converted(arguments["boosts"], itemgetter(rows))
         np.testing.assert_array_equal(call(**remembering | some), call(**arguments | some))

@@ -9,7 +9,7 @@ import math
 
 from nncore_spec.composites.output_layer import OutputLayerOps
 from nncore_spec.composites.quantised import QuantisedOps
-from nncore_spec.scoring_layers import ClassSoftmax, WindowNet
+from nncore_spec.scoring_layers import Boosts, ClassSoftmax, WindowNet
 from nncore_spec.types import Array, TopK
 
 RULED_OUT = 4096.0
@@ -44,9 +44,23 @@ class ClassSoftmaxOps(QuantisedOps, OutputLayerOps):
         of_own = self.gather(self.transpose(self.log_softmax(of_classes)), output.class_of)
         return self.transpose(self.add(of_own, within))
 
-    def class_top_k(self, output: ClassSoftmax, hidden: Array, k: int) -> TopK:
-        """`top_k` of `class_log_softmax`. No word is likelier than its class, so few classes matter."""
-        return self.top_k(self.class_log_softmax(output, hidden), k)
+    def boost(self, log_probs: Array, boosts: Boosts) -> Array:
+        """log(P(word) + its amount), for each row and every word. The rows are not normalised again."""
+        places, flat = self._flat_places(log_probs, boosts.words), self._flat(self.add(log_probs, 0))
+        own = self.gather(flat, places)
+        gains = self.subtract(self._raised(own, boosts.amounts), own)
+        self.scatter_add(
+            flat, self._flat(places), self._flat(self.where(self.less(0, boosts.amounts), gains, 0))
+        )
+        return self.reshape(flat, log_probs.shape)
+
+    def class_top_k(self, output: ClassSoftmax, hidden: Array, k: int, boosts: Boosts | None = None) -> TopK:
+        """`top_k` of `class_log_softmax`, after any `boost`.
+
+        No other word is likelier than its class, so few classes matter.
+        """
+        log_probs = self.class_log_softmax(output, hidden)
+        return self.top_k(log_probs if boosts is None else self.boost(log_probs, boosts), k)
 
     def class_sample(
         self,
@@ -56,27 +70,60 @@ class ClassSoftmaxOps(QuantisedOps, OutputLayerOps):
         excluded: int,
         power: float = 1.0,
         top_p: float = 1.0,
+        boosts: Boosts | None = None,
     ) -> Array:
         """One try at rejection sampling for each row, with two numbers from [0, 1).
 
-        Each word but `excluded` has the weight P(word)^power. The nucleus is the words for which those of
-        greater weight hold less than `top_p` of all weight. Its words are drawn in proportion to weight.
+        Each word but `excluded` has the weight (P(word) + any boost)^power. The nucleus is the words for
+        which those of greater weight hold less than `top_p` of all weight. Its words are drawn in proportion
+        to weight.
 
-        The class is the first at which the running share of P(class)^power exceeds the first number. The
-        word is the first at which the running sum of P(word | class)^power exceeds the second. If there is
-        none, or if it is outside the nucleus, the result is `excluded`.
+        The choices are the classes, which weigh P(class)^power, and then the boosts, which weigh what they
+        add to their words' weights. The first number takes the first at which the running share exceeds it.
+        In a class, the word is the first at which the running sum of P(word | class)^power exceeds the second
+        number. If there is none, or if the word is outside the nucleus, the result is `excluded`.
         """
-        (of_classes, logits), words = self._two_levels(output, hidden), output.class_of.shape[0]
-        shares = self.softmax(self.multiply(of_classes, power))
-        classes = self._first_past(shares, self.slice(fractions, 1, 0, 1), of_classes.shape[1] - 1)
-        within = self.exp(self.multiply(self.log_softmax(self._only_of(classes, output, logits)), power))
-        drawn = self._first_past(within, self.slice(fractions, 1, 1, 2), excluded)
+        if boosts is None:
+            none = hidden.shape[0], 0
+            boosts = Boosts(self.full(none, 0, "int64"), self.full(none, 0))
+        (of_classes, logits), log_probs = (
+            self._two_levels(output, hidden),
+            self.class_log_softmax(output, hidden),
+        )
+        count, own = (
+            of_classes.shape[1],
+            self.gather(self._flat(log_probs), self._flat_places(log_probs, boosts.words)),
+        )
+        shares = self._choice_shares(self.log_softmax(of_classes), own, boosts.amounts, power)
+        choices = self._first_past(shares, self.slice(fractions, 1, 0, 1), count - 1)
+        is_class = self.less(choices, count)
+        members = self._only_of(self.where(is_class, choices, 0), output, logits)
+        within = self.exp(self.multiply(self.log_softmax(members), power))
+        words = self.concatenate(
+            [self._column(self._first_past(within, self.slice(fractions, 1, 1, 2), excluded)), boosts.words],
+            1,
+        )
+        drawn = self.pick(words, self.where(is_class, 0, self.subtract(choices, count - 1)))
         if top_p == 1:
             return drawn
-        log_weights = self.multiply(self.class_log_softmax(output, hidden), power)
-        weights = self.softmax(self.where(self.equal(self.arange(words), excluded), -math.inf, log_weights))
+        log_weights = self.multiply(self.boost(log_probs, boosts), power)
+        is_excluded = self.equal(self.arange(log_probs.shape[1]), excluded)
+        weights = self.softmax(self.where(is_excluded, -math.inf, log_weights))
         above = self.where(self.less(self._column(self.pick(weights, drawn)), weights), weights, 0)
         return self.where(self.less(self.sum(above, 1), top_p), drawn, excluded)
+
+    def _raised(self, log_probs: Array, amounts: Array) -> Array:
+        return self.where(self.less(0, amounts), self.log(self.add(self.exp(log_probs), amounts)), log_probs)
+
+    def _choice_shares(self, of_classes: Array, own: Array, amounts: Array, power: float) -> Array:
+        """The shares of `class_sample`'s choices, from the log probabilities of classes and boosted words."""
+        choices = self.concatenate([of_classes, self._raised(own, amounts)], 1)
+        unboosted = self.concatenate([self.full(of_classes.shape, -math.inf), own], 1)
+        top = self.max(choices, 1, keepdims=True)
+        weights = self.subtract(
+            *(self.exp(self.multiply(self.subtract(x, top), power)) for x in (choices, unboosted))
+        )
+        return self.divide(weights, self.sum(weights, 1, keepdims=True))
 
     def _rounded_rows(self, x: Array) -> Array:
         return self.multiply(*self._to_bytes(x))

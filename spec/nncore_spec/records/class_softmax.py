@@ -18,10 +18,10 @@ from nncore_spec.records.quantised import (
 )
 from nncore_spec.samples.choices import EDGES, FEW, LONG, TINY
 from nncore_spec.samples.draw import Arguments, Draw, Rows, Values
-from nncore_spec.samples.refusals import given, out_of_range, too_short, with_index
+from nncore_spec.samples.refusals import Refusal, given, out_of_range, too_short, with_index
 from nncore_spec.samples.sweeps import Sweep, crossed, large, small
 from nncore_spec.samples.workloads import BATCH, WORDS, timed
-from nncore_spec.scoring_layers import ClassSoftmax
+from nncore_spec.scoring_layers import Boosts, ClassSoftmax
 
 HIDDEN = {"hidden": "float32[batch, width+]"}
 
@@ -136,14 +136,62 @@ CLASS_LOG_SOFTMAX = Op(
 )
 
 
+def _boosts_rule(call: CallChecker) -> None:
+    """The boosts have a row for each of the batch."""
+    if (boosts := call["boosts"]) is not None:
+        call.match("boosts.words", boosts.words, "int64[batch, n]")
+        call.match("boosts.amounts", boosts.amounts, "float32[batch, n]")
+
+
+def _boosts(draw: Draw, batch: int, words: int, boosts: int) -> Boosts:
+    """A third of the amounts are 0, and so are those of the words that come round again."""
+    places = np.arange(boosts)
+    boosted = draw.random.permutation(words)[(draw.indices((batch, 1), words) + places) % words]
+    amounts = draw.between((batch, boosts), -0.5, 1).clip(0) * (places < words) / max(1, boosts) ** 0.5
+    return Boosts(boosted, amounts)
+
+
+def _boost_sample(draw: Draw, batch: int = 5, words: int = 11, boosts: int = 3, low: float = -9) -> Arguments:
+    return {"log_probs": draw.between((batch, words), low, 0), "boosts": _boosts(draw, batch, words, boosts)}
+
+
+def _with_boosts(draw: Draw, sample: Arguments, boosts: int | None) -> Arguments:
+    sizes = len(sample["hidden"]), len(sample["output"].class_of)
+    return {**sample, "boosts": None if boosts is None else _boosts(draw, *sizes, boosts)}
+
+
+BAD_BOOSTS = [
+    *out_of_range("boosts", 11, lambda boosts, index: boosts._replace(words=with_index(boosts.words, index))),
+    Refusal(ShapeError, "boosts", "too short", lambda boosts: boosts._replace(amounts=boosts.amounts[:-1])),
+]
+BOOSTS = [None, None, 0, 1, 5, 33]
+
+BOOST = Op(
+    "boost",
+    takes={"log_probs": "float32[batch, words+]"},
+    returns="float32[batch, words]",
+    rule=_boosts_rule,
+    sample=_boost_sample,
+    variants=FLOAT32,
+    sweeps=[
+        crossed(batch=[0, 1], words=[1, 4], boosts=[0, 5]),
+        small(low=-200),
+        large(batch=FEW, words=LONG, boosts=[1, 33]),
+    ],
+    refusals=BAD_BOOSTS,
+    workload=timed(batch=BATCH, words=WORDS, boosts=24),
+)
+
+
 def _top_k_rule(call: CallChecker) -> None:
-    """As for `class_log_softmax`, and 1 ≤ k ≤ words."""
+    """As for `class_log_softmax` and `boost`, and 1 ≤ k ≤ words."""
     _output_rule(call)
+    _boosts_rule(call)
     call.require(1 <= call["k"] <= call.bound["words"], f"k cannot be {call['k']}", ShapeError)
 
 
-def _top_k_sample(draw: Draw, k: int = 3, **settings: Any) -> Arguments:
-    sample = _output_sample(draw, **settings)
+def _top_k_sample(draw: Draw, k: int = 3, boosts: int | None = 3, **settings: Any) -> Arguments:
+    sample = _with_boosts(draw, _output_sample(draw, **settings), boosts)
     return {**sample, "k": min(k, len(sample["output"].class_of))}
 
 
@@ -154,24 +202,30 @@ CLASS_TOP_K = Op(
     rule=_top_k_rule,
     sample=_top_k_sample,
     variants=FLOAT32,
-    sweeps=[small(k=11), *_output_sweeps(k=[1, 2, 5])],
-    refusals=[*BAD_CLASSES, given(ShapeError, "k", 0), given(ShapeError, "k", 12)],
+    sweeps=[small(k=11), *_output_sweeps(k=[1, 2, 5], boosts=BOOSTS)],
+    refusals=[*BAD_CLASSES, *BAD_BOOSTS, given(ShapeError, "k", 0), given(ShapeError, "k", 12)],
     workload=timed(members="random", k=5, **TYPICAL),
 )
 
 
 def _drawing_rule(call: CallChecker) -> None:
-    """As for `class_log_softmax`. `excluded` is a word, power ≥ 1, and 0 < top_p ≤ 1."""
+    """As for `class_log_softmax` and `boost`. `excluded` is a word, power ≥ 1, and 0 < top_p ≤ 1."""
     _output_rule(call)
+    _boosts_rule(call)
     call.require(0 <= call["excluded"] < call.bound["words"], f"there is no word {call['excluded']}")
     call.require(1 <= call["power"] < math.inf, f"power must be at least 1, not {call['power']}")
     call.require(0 < call["top_p"] <= 1, f"top_p must be above 0 and at most 1, not {call['top_p']}")
 
 
 def _drawing_sample(
-    draw: Draw, high: float = 0.999, power: float = 1.5, top_p: float = 0.8, **settings: Any
+    draw: Draw,
+    high: float = 0.999,
+    power: float = 1.5,
+    top_p: float = 0.8,
+    boosts: int | None = 3,
+    **settings: Any,
 ) -> Arguments:
-    sample = _output_sample(draw, **settings)
+    sample = _with_boosts(draw, _output_sample(draw, **settings), boosts)
     fractions, excluded = (
         draw.between((len(sample["hidden"]), 2), 0, high),
         len(sample["output"].class_of) // 2,
@@ -186,9 +240,10 @@ CLASS_SAMPLE = Op(
     rule=_drawing_rule,
     sample=_drawing_sample,
     variants=FLOAT32,
-    sweeps=[small(high=0), *_output_sweeps(power=[1.0, 1.0, 1.2, 3.0], top_p=[1.0, 0.9, 0.4])],
+    sweeps=[small(high=0), *_output_sweeps(power=[1.0, 1.0, 1.2, 3.0], top_p=[1.0, 0.9, 0.4], boosts=BOOSTS)],
     refusals=[
         *BAD_CLASSES,
+        *BAD_BOOSTS,
         too_short("fractions"),
         given(ArgumentError, "excluded", 11),
         given(ArgumentError, "power", 0.5),

@@ -49,16 +49,17 @@ from nncore_backends.numba.ops.class_softmax import (
 )
 from nncore_backends.numba.ops.functions import exp_negative
 from nncore_spec import Array, TopK
-from nncore_spec.scoring_layers import ClassSoftmax
+from nncore_spec.scoring_layers import Boosts, ClassSoftmax
 
 LARGEST_INSERTED_K = 1024
 
 
 class Work(NamedTuple):
-    """For each task, two rows for numbers about the classes, and two for those about a class's words."""
+    """For each task, two rows each for numbers about the classes, a class's words and the boosts."""
 
     of_classes: Array
     of_words: Array
+    of_boosts: Array
 
 
 @routine
@@ -92,6 +93,33 @@ def _open_class(of_words: Array, row: ByteRows, layer: PackedClasses, c: int, ba
         )
 
 
+@routine
+def _apply_boosts(
+    out: Array,
+    of_classes: Array,
+    of_words: Array,
+    row: ByteRows,
+    layer: PackedClasses,
+    words: Array,
+    amounts: Array,
+) -> int:
+    """out[0] and out[1] ← the words' log probabilities before and after, or −∞ for an amount of 0.
+
+    Returns the place after the last amount above 0.
+    """
+    count = len(amounts)
+    while count and not amounts[count - 1] > 0:
+        count -= 1
+    for j in range(count):
+        out[0, j] = out[1, j] = -math.inf
+        if amounts[j] > 0:
+            c, column = layer.places[words[j], CLASS], layer.places[words[j], COLUMN]
+            _open_class(of_words, row, layer, c, float(of_classes[0, c]))
+            own = float(of_words[0, column])
+            out[0, j], out[1, j] = own, max(own, math.log(math.exp(own) + amounts[j]))
+    return count
+
+
 @kernel
 def spread_over_words(
     task: int, tasks: int, out: Array, layer: PackedClasses, hidden: Array, work: Work
@@ -112,7 +140,12 @@ def spread_over_words(
 
 @inline
 def _insert(values: Array, words: Array, value: float, word: int) -> None:
-    """Keep the largest values in order, and equal ones by their words."""
+    """Keep the largest values in order, and equal ones by their words. A word keeps its first value."""
+    if value < values[-1]:
+        return
+    for place in range(len(values)):
+        if words[place] == word and values[place] >= value:
+            return
     place = len(values)
     while place > 0 and (
         value > values[place - 1] or (value == values[place - 1] and word < words[place - 1])
@@ -125,14 +158,22 @@ def _insert(values: Array, words: Array, value: float, word: int) -> None:
 
 
 @kernel
-def find_likeliest(task: int, tasks: int, top: TopK, layer: PackedClasses, hidden: Array, work: Work) -> None:
-    """Open the classes from the likeliest down, until one is less likely than the k-th word."""
+def find_likeliest(
+    task: int, tasks: int, top: TopK, layer: PackedClasses, hidden: Array, boosts: Boosts, work: Work
+) -> None:
+    """Take the boosted words, and open classes from the likeliest down, until the k-th word is likelier."""
     row, width = ByteRows(scratch(layer.class_panels, (1, ROW_ITEMS)), scratch(hidden, (1,))), lanes(hidden)
     of_classes, of_words = work.of_classes[2 * task :], work.of_words[2 * task :]
     for i in share_range(task, tasks, len(hidden), 1):
         values, words, unopened = top.values[i], top.indices[i], of_classes[0]
         values[:], words[:] = -math.inf, 0
         _begin(of_classes, row, layer, hidden, i)
+        of_boosts, boosted = work.of_boosts[2 * task :], boosts.words[i]
+        for j in range(
+            _apply_boosts(of_boosts, of_classes, of_words, row, layer, boosted, boosts.amounts[i])
+        ):
+            if boosts.amounts[i, j] > 0:
+                _insert(values, words, of_boosts[1, j], boosted[j])
         for _ in range(len(layer.sizes)):
             c, bound = 0, largest(unopened, len(layer.class_panels) * width)
             if not (bound >= values[-1] and bound > -math.inf):
@@ -180,19 +221,28 @@ def _first_past(weights: Array, count: int, point: float) -> int:
 
 @routine
 def _is_in_nucleus(
-    own: float, of_classes: Array, of_words: Array, row: ByteRows, layer: PackedClasses, choice: Choice
+    own: float,
+    top: float,
+    above: float,
+    below: float,
+    of_classes: Array,
+    of_words: Array,
+    row: ByteRows,
+    layer: PackedClasses,
+    choice: Choice,
 ) -> bool:
     """For a word of log probability `own`. Classes are opened until the bounds on the rest decide it.
 
-    `of_classes` holds log P(class), and then its weight, which bounds the sum of its words' weights.
+    `of_classes` holds log P(class), and then its weight, which bounds the sum of its words' weights. Weights
+    are relative to the log probability `top`. `above` and `below` are what boosts add on each side of `own`.
     """
     log_probs, bounds, words = of_classes[0], of_classes[1], of_words[0]
-    top, odds = float(largest(log_probs, len(log_probs))), (1 - choice.top_p) / choice.top_p
+    odds = (1 - choice.top_p) / choice.top_p
     excluded_class, excluded_column = (
         layer.places[choice.excluded, CLASS],
         layer.places[choice.excluded, COLUMN],
     )
-    above = below = perhaps_above = perhaps_below = 0.0
+    perhaps_above = perhaps_below = 0.0
     for c in range(len(layer.sizes)):
         if log_probs[c] > own or c == excluded_class:
             perhaps_above += bounds[c]
@@ -222,6 +272,25 @@ def _is_in_nucleus(
     return bool(above * odds < below)
 
 
+@inline
+def _weight(log_prob: float, top: float, power: float) -> float:
+    return math.exp((log_prob - top) * power)
+
+
+@routine
+def _boosts_beside(
+    own: float, top: float, of_boosts: Array, words: Array, choice: Choice
+) -> tuple[float, float]:
+    """The weight that boosts add above the log probability `own`, and the rest of what they add."""
+    above = below = 0.0
+    for j in range(len(words)):
+        for stage in range(2 * (words[j] != choice.excluded)):
+            change = _weight(of_boosts[stage, j], top, choice.power) * (1 if stage else -1)
+            above += change if of_boosts[stage, j] > own else 0
+            below += 0 if of_boosts[stage, j] > own else change
+    return above, below
+
+
 @kernel
 def draw_words(
     task: int,
@@ -230,6 +299,7 @@ def draw_words(
     layer: PackedClasses,
     hidden: Array,
     fractions: Array,
+    boosts: Boosts,
     choice: Choice,
     work: Work,
 ) -> None:
@@ -237,24 +307,39 @@ def draw_words(
     of_classes, of_words, classes = work.of_classes[2 * task :], work.of_words[2 * task :], len(layer.sizes)
     for i in share_range(task, tasks, len(out), 1):
         _begin(of_classes, row, layer, hidden, i)
-        total = _raise_to(
-            of_classes[1], of_classes[0], classes, float(largest(of_classes[0], classes)), choice.power
-        )
-        c = min(_first_past(of_classes[1], classes, fractions[i, 0] * total), classes - 1)
-        _open_class(of_words, row, layer, c, 0.0)
-        _raise_to(of_words[1], of_words[0], layer.sizes[c], 0.0, choice.power)
-        column, out[i] = _first_past(of_words[1], layer.sizes[c], float(fractions[i, 1])), choice.excluded
-        if column < layer.sizes[c]:
-            own = float(of_words[0, column] + of_classes[0, c])
-            if choice.top_p == 1 or _is_in_nucleus(own, of_classes, of_words, row, layer, choice):
-                out[i] = layer.word_in[layer.first_panels[c] * lanes(hidden) + column]
+        of_boosts, boosted, bounds = work.of_boosts[2 * task :], boosts.words[i], of_classes[1]
+        count = _apply_boosts(of_boosts, of_classes, of_words, row, layer, boosted, boosts.amounts[i])
+        top = float(largest(of_classes[0], classes))
+        for j in range(count):
+            top = max(top, of_boosts[1, j])
+        total = _raise_to(bounds, of_classes[0], classes, top, choice.power)
+        for j in range(count):
+            added = _weight(of_boosts[1, j], top, choice.power) - _weight(of_boosts[0, j], top, choice.power)
+            bounds[classes + j], total = added, total + added
+        c, word, own = _first_past(bounds, classes + count, fractions[i, 0] * total), choice.excluded, 0.0
+        if classes <= c < classes + count:
+            word = boosted[c - classes]
+        else:
+            c = min(c, classes - 1)
+            _open_class(of_words, row, layer, c, 0.0)
+            _raise_to(of_words[1], of_words[0], layer.sizes[c], 0.0, choice.power)
+            column = _first_past(of_words[1], layer.sizes[c], float(fractions[i, 1]))
+            if column < layer.sizes[c]:
+                word = layer.word_in[layer.first_panels[c] * lanes(hidden) + column]
+                own = float(of_words[0, column] + of_classes[0, c])
+        if word != choice.excluded and choice.top_p < 1:
+            for j in range(count):
+                own = of_boosts[1, j] if boosted[j] == word and boosts.amounts[i, j] > 0 else own
+            above, below = _boosts_beside(own, top, of_boosts, boosted[:count], choice)
+            if not _is_in_nucleus(own, top, above, below, of_classes, of_words, row, layer, choice):
+                word = choice.excluded
+        out[i] = word
 
 
-def _work_for(layer: PackedClasses, tasks: int) -> Work:
+def _work_for(layer: PackedClasses, tasks: int, boosts: int = 0) -> Work:
     panels, _, width = layer.class_panels.shape
-    return Work(
-        *(aligned_rows(2 * tasks, count, np.float32) for count in (panels * width, len(layer.places) + width))
-    )
+    counts = panels * width + boosts, len(layer.places) + width, boosts + 1
+    return Work(*(aligned_rows(2 * tasks, count, np.float32) for count in counts))
 
 
 def _tasks_for_rows(rows: int) -> int:
@@ -269,12 +354,15 @@ class ClassSearchKernels(ClassSoftmaxKernels):
         launch(spread_over_words, tasks, out, layer, hidden, _work_for(layer, tasks))
         return out
 
-    def class_top_k(self, output: ClassSoftmax, hidden: Array, k: int) -> TopK:
+    def class_top_k(self, output: ClassSoftmax, hidden: Array, k: int, boosts: Boosts | None = None) -> TopK:
         if k > LARGEST_INSERTED_K:
-            return super().class_top_k(output, hidden, k)
+            return super().class_top_k(output, hidden, k, boosts)
+        boosts = self._checked_boosts(boosts, output, len(hidden))
         layer, tasks = self._packed_classes(output), _tasks_for_rows(len(hidden))
         top = TopK(empty((len(hidden), k), hidden.dtype), empty((len(hidden), k), np.int64))
-        launch(find_likeliest, tasks, top, layer, hidden, _work_for(layer, tasks))
+        launch(
+            find_likeliest, tasks, top, layer, hidden, boosts, _work_for(layer, tasks, boosts.words.shape[1])
+        )
         return top
 
     def class_sample(
@@ -285,9 +373,27 @@ class ClassSearchKernels(ClassSoftmaxKernels):
         excluded: int,
         power: float = 1.0,
         top_p: float = 1.0,
+        boosts: Boosts | None = None,
     ) -> Array:
+        boosts = self._checked_boosts(boosts, output, len(hidden))
         layer, tasks = self._packed_classes(output), _tasks_for_rows(len(hidden))
         out = empty((len(hidden),), np.int64)
         choice = Choice(excluded, float(power), float(top_p))
-        launch(draw_words, tasks, out, layer, hidden, fractions, choice, _work_for(layer, tasks))
+        launch(
+            draw_words,
+            tasks,
+            out,
+            layer,
+            hidden,
+            fractions,
+            boosts,
+            choice,
+            _work_for(layer, tasks, boosts.words.shape[1]),
+        )
         return out
+
+    def _checked_boosts(self, boosts: Boosts | None, output: ClassSoftmax, rows: int) -> Boosts:
+        if boosts is None:
+            return Boosts(empty((rows, 0), np.int64), empty((rows, 0), np.float32))
+        self._require_range(boosts.words, len(output.class_of))
+        return boosts
