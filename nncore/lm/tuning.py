@@ -23,7 +23,7 @@ _TIED: Recipe = {
     "activation_penalty": 0.0005,
     "self_normalisation": 0.05,
 }
-_SUMS: Recipe = {**_TIED, "context": 3, "decays": (0.7, 0.95), "direct": True, "skip_layers": 1}
+_SUMS: Recipe = {**_TIED, "context": 3, "decays": (0.7, 0.95), "direct": True, "skip_layers": 1, "cache": 256}
 PRESETS: dict[str, Recipe] = {
     "fast": {
         **_TIED,
@@ -34,8 +34,16 @@ PRESETS: dict[str, Recipe] = {
         "self_normalisation": 0.15,
         "softmax": "auto",
         "word_classes": 256,
+        "class_steps": 0.4,
     },
-    "default": {**_SUMS, "epochs": 2, "softmax": "auto", "word_classes": 768, "word_pairs": 250_000},
+    "default": {
+        **_SUMS,
+        "epochs": 2,
+        "softmax": "auto",
+        "word_classes": 768,
+        "class_steps": 0.5,
+        "word_pairs": 250_000,
+    },
     "best": {
         **_SUMS,
         "context": 4,
@@ -61,8 +69,8 @@ PRESETS: dict[str, Recipe] = {
         "dropout": 0.1,
     },
 }
-DOCUMENT: Recipe = {"decays": (0.7, 0.93, 0.985), "history": 100}
-"""With `document`, the decayed sums reach further back."""
+DOCUMENT: Recipe = {"decays": (0.7, 0.93, 0.985), "history": 100, "cache": 2000}
+"""With `document`, the decayed sums and the cache reach further back."""
 LONG_LINE_TOKENS = 45
 LONG_LINES: Recipe = {"decays": (0.7, 0.975), "history": 64}
 """So do they where the mean line has more words than this, as a paragraph does."""
@@ -77,7 +85,7 @@ FEWER_EPOCHS_TOKENS, FEWER_EPOCHS_POWER = 4_000_000, -0.5
 """This power applies to the size as a multiple of `FEWER_EPOCHS_TOKENS`."""
 WEIGHT_DECAY_RANGE = 0.01, 1
 MODEST_TOKENS = 500_000
-MODEST_CORPUS: Recipe = {"initial_embeddings": "random", "learning_rate": 0.006}
+MODEST_CORPUS: Recipe = {"initial_embeddings": "random", "word_pairs": 0, "learning_rate": 0.006}
 """On less text, embeddings that start from its counts make the net overfit."""
 SMALL_TOKENS, SMALL_CORPUS = 50_000, {"input_dropout": 0.3}
 LARGE_TOKENS, LARGE_CORPUS = 1_500_000, {"samples": 1024}
@@ -112,8 +120,10 @@ HALF_TRUSTED_COUNT = 3
 COUNTED_DEVIATION, RANDOM_SHARE = 0.12, 0.3
 """The deviation of the vectors, and the factor on the random ones that are added to tell like words apart."""
 
-# Vectors for pairs of words. Only a corpus of over `HUGE_TOKENS` gets its preset's.
+# Vectors for pairs of words.
 
+TOKENS_PER_PAIR = 60
+"""Up to `HUGE_TOKENS`, each step updates every pair's row, so only one pair for this many tokens gets one."""
 PAIR_COUNTING_TOKENS, FEWEST_PAIR_COUNT = 16_000_000, 4
 """A longer text is sampled. A pair needs this count in the sample."""
 PAIR_DEVIATION = 1e-4
@@ -134,3 +144,15 @@ CLASS_FREQUENCY_TOKENS = 1024
 CLASS_TOKENS_SHARE, CLASS_TOKENS_RANGE = 0.35, (350_000, 4_000_000)
 """The classes' layer is trained on this share of the text, within this range, and for at most one pass."""
 CLASS_BATCH_SIZE, CLASS_LEARNING_RATE = 1024, 0.0015
+CLASS_LOSS_SHARE = 0.5
+"""The weight of the classes' cross-entropy while they train with the net. The words' loss has the rest."""
+
+# The cache model. `neural/cache.py` gives the formula.
+
+USUAL_FREQUENCY, RARITY_POWER = 3e-4, 0.28
+"""A word's rarity is the usual frequency over its own, to this power."""
+FADING_DISTANCE, FADING_POWER, NEAREST_REPEAT = 8, 0.8, 3
+"""The fading at distance d is (1 + d / 8)^−0.8. The net alone decides on repeats that are nearer than 3."""
+CACHE_WEIGHTS, CACHE_PRIOR = (0.001, 0.05, 0.2), 3
+"""The usual λ, which count for this many repeats each in fitting."""
+CACHE_FITTING_TOKENS, CACHE_FITTING_ROUNDS = 50_000, 100

@@ -20,7 +20,7 @@ from nncore.training.progress import Epoch, History
 from nncore.training.settings import TrainingSettings
 
 KIND = "checkpoint"
-REVISION = 2
+REVISION = 3
 """Raise it in a release where the same command gives other settings or training arrays than before.
 
 An older run then resumes with its stored settings. Of the arrays it has only a digest, so it must also

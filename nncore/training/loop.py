@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -22,6 +22,16 @@ BLOW_UP_FACTOR = 1_000
 """A loss this many times the first step's counts as divergence, even while it is finite."""
 
 
+class LastStage(NamedTuple):
+    """The steps at the end of a run, in which another loss is minimised."""
+
+    share: float
+    prepare: Callable[[], None]
+    """It runs before the first of them, and may change only the net's weights, which checkpoints hold."""
+    make_loss: Callable[[], BatchLossFunction]
+    """It runs after that, and again whenever a run resumes in this stage."""
+
+
 def fit(
     net: Module,
     batch_loss: BatchLossFunction,
@@ -33,6 +43,7 @@ def fit(
     pretrained: bool = False,
     may_replay: Callable[[], bool] = lambda: True,
     sane_loss: float = 0.0,
+    last_stage: LastStage | None = None,
 ) -> History:
     """Train `net`, and leave it with the weights that had the lowest validation loss.
 
@@ -53,7 +64,9 @@ def fit(
 
             progress = stack.enter_context(progress_bar())
         report = progress if callable(progress) else None
-        run = _FitLoop(net, batch_loss, examples, settings, validate, data, report, may_replay, sane_loss)
+        run = _FitLoop(
+            net, batch_loss, examples, settings, validate, data, report, may_replay, sane_loss, last_stage
+        )
         if job.keeps_best_on_failure:
             stack.enter_context(job.stopping_at_signals())
         if pretrained and validate is not None and run.state.step == 0:
@@ -87,31 +100,47 @@ class _FitLoop:
         progress: ProgressCallback | None,
         may_replay: Callable[[], bool],
         sane_loss: float,
+        last_stage: LastStage | None,
     ) -> None:
         self.net, self.examples, self.settings, self.progress = net, examples, settings, progress
-        self.batch_size, self.steps = size, _ = settings.plan(examples)
+        self.batch_size, self.steps = settings.plan(examples)
         self.job, self.state = current_job(), RunState(settings.patience)
         self.optimiser = settings.make_optimiser(net, self.steps)
-        ops, path, processes = self.optimiser.backend, self.job.checkpoint, self.job.process_group
+        path, processes = self.job.checkpoint, self.job.process_group
         is_compared = path or processes.size > 1
         self.identity = run_identity(net, settings, data, self.job.revision) if is_compared else {}
         if path is not None and path.exists():
             self.state = load_checkpoint(path, self.identity, net, self.optimiser)
         processes.require_same((self.identity, self.state.step), "data, settings or checkpoint")
         processes.broadcast(net)
-        self.take = make_stepper(
+        self.validate, self.may_replay, self.sane_loss = validate, may_replay, sane_loss
+        self.last_stage, self.take = last_stage, self.stepper(batch_loss)
+        self.stage_end = self.steps - (round(last_stage.share * self.steps) if last_stage else 0)
+        if self.state.step > self.stage_end:
+            self.enter_last_stage()
+        self.burst, self.recent_loss, self.saved_at = 1, math.nan, time.monotonic()
+        self.is_interrupted = self.save_failed = False
+
+    def stepper(self, batch_loss: BatchLossFunction) -> Callable[[int], float]:
+        ops, settings = self.optimiser.backend, self.settings
+        examples, size = self.examples, self.batch_size
+        return make_stepper(
             batch_loss,
             lambda step: ops.shuffled_batch(examples, size, step.clock, step.new_stream()),
             size,
             self.optimiser,
             Clock(settings.seed, settings.precision, ops, first_step=self.state.step),
-            processes,
+            self.job.process_group,
             self.state.loss_sum,
-            may_replay,
+            self.may_replay,
         )
-        self.validate, self.sane_loss = validate, sane_loss
-        self.burst, self.recent_loss, self.saved_at = 1, math.nan, time.monotonic()
-        self.is_interrupted = self.save_failed = False
+
+    def enter_last_stage(self) -> None:
+        assert self.last_stage is not None
+        if self.state.step == self.stage_end:
+            self.last_stage.prepare()
+            self.job.process_group.broadcast(self.net)
+        self.take, self.stage_end = self.stepper(self.last_stage.make_loss()), self.steps
 
     def has_epochs_left(self) -> bool:
         return self.state.step < self.steps and not self.is_interrupted
@@ -122,7 +151,9 @@ class _FitLoop:
         number = 1 + state.step_at_last_epoch * self.batch_size // self.examples
         end = min(self.steps, -(-number * self.examples // self.batch_size))
         while state.step < end and not self.is_interrupted:
-            count, started = min(self.burst, end - state.step), time.perf_counter()
+            if state.step == self.stage_end:
+                self.enter_last_stage()
+            count, started = min(self.burst, min(end, self.stage_end) - state.step), time.perf_counter()
             loss_sum = self.take(count)
             steps_per_second = count / max(time.perf_counter() - started, 1e-6)
             self.recent_loss = (loss_sum - state.loss_sum) / count

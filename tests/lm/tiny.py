@@ -37,8 +37,9 @@ FORMS = {
     "fast": FAST,
     "sampled": {"tied": True, "samples": 6, "optimiser": "sparse-adamw", "dropout": 0.1},
     "sums and skips": {**SUMS, "skip_layers": 2},
-    "document": {**SUMS, "document": True},
+    "document": {**SUMS, "document": True, "cache": 12},
     "classes": {**FAST, **SUMS, "direct": True, "skip_layers": 1, "softmax": "classes", "word_pairs": 20},
+    "cached classes": {**FAST, "softmax": "classes", "class_steps": 0.5, "cache": 9},
     "classes over floats": {"softmax": "classes"},
     "chars": {"tokenizer": "chars"},
 }

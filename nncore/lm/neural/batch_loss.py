@@ -10,7 +10,7 @@ from nncore.autograd import Tensor
 from nncore.lm.neural.network import NgramNet
 from nncore.lm.neural.sampled_softmax import WordSampler
 from nncore.lm.neural.settings import LanguageModelSettings
-from nncore.lm.tuning import ALONE_SHARE
+from nncore.lm.tuning import ALONE_SHARE, CLASS_LOSS_SHARE
 from nncore.nn.training_step import Step
 from nncore.text.corpus import Corpus
 from nncore.text.passages import seen_once
@@ -54,7 +54,8 @@ class NextWordLoss:
             WordSampler(ops, counts, settings.samples) if 0 < settings.samples < len(counts) else None
         )
 
-    def __call__(self, positions: Array, step: Step) -> Tensor:
+    def __call__(self, positions: Array, step: Step, class_of: Array | None = None) -> Tensor:
+        """With each word's class, as int64 (words,), the loss is in part that of predicting the classes."""
         net, penalty = self._net, self._settings.self_normalisation
         windows, targets = (Tensor.wrap(self._ops, words) for words in self.examples(positions, step))
         hidden, sampler = net(windows), self._sampler
@@ -63,8 +64,14 @@ class NextWordLoss:
             loss = losses.projection_cross_entropy(*output, penalty)
         else:
             loss = losses.sampled_cross_entropy(*output, sampler.draw(step), sampler.log_inclusion, penalty)
+        if class_of is not None and net.classes is not None:
+            classes = Tensor.wrap(self._ops, self._ops.gather(class_of, targets.array))
+            of_classes = losses.projection_cross_entropy(
+                hidden, net.classes.weight, net.classes.bias, classes
+            )
+            loss = loss * (1 - CLASS_LOSS_SHARE) + of_classes * CLASS_LOSS_SHARE
         if weight := self._settings.activation_penalty:
-            loss += (hidden * hidden).sum() * (weight / hidden.shape[0])
+            loss += hidden.sum_of_squares() * (weight / hidden.shape[0])
         return loss
 
     def examples(self, positions: Array, step: Step) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from nncore.text.vocabulary import UNKNOWN
 from nncore_spec import Array, Backend, TopK
 from nncore_spec.composites.quantised import MAX_INPUTS
 from nncore_spec.scoring_layers import (
+    Boosts,
     ByteLayer,
     ClassSoftmax,
     DecayedSums,
@@ -84,17 +85,17 @@ class ClassNet:
     def log_softmax(self, windows: Array) -> Array:
         return self.backend.class_log_softmax(self._output, self.hidden(windows))
 
-    def likeliest(self, windows: Array, k: int) -> TopK:
-        log_probs, words = self.backend.class_top_k(self._output, self.hidden(windows), k)
+    def likeliest(self, windows: Array, k: int, boosts: Boosts | None) -> TopK:
+        log_probs, words = self.backend.class_top_k(self._output, self.hidden(windows), k, boosts)
         return TopK(self.backend.exp(log_probs), words)
 
-    def probabilities(self, windows: Array, scale: Array, bias: Array) -> Array:
-        ops = self.backend
-        return ops.softmax(ops.add(ops.multiply(self.log_softmax(windows), scale), bias))
-
-    def sample(self, windows: Array, fractions: Array, power: float, top_p: float) -> Array:
+    def sample(
+        self, windows: Array, fractions: Array, power: float, top_p: float, boosts: Boosts | None
+    ) -> Array:
         """(batch,) words, each drawn with two uniform numbers. A try that fails gives `<unk>`."""
-        return self.backend.class_sample(self._output, self.hidden(windows), fractions, UNKNOWN, power, top_p)
+        return self.backend.class_sample(
+            self._output, self.hidden(windows), fractions, UNKNOWN, power, top_p, boosts
+        )
 
 
 def _window_net(net: NgramNet) -> WindowNet:

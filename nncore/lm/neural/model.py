@@ -17,7 +17,7 @@ from nncore.io.sources import Data
 from nncore.lm.generation import GenerationSettings, Prefixes
 from nncore.lm.model import LanguageModel, Predictor
 from nncore.lm.neural.class_sampling import quick_draws
-from nncore.lm.neural.inference import MAX_K, Inference, Window
+from nncore.lm.neural.inference import MAX_K, Inference
 from nncore.lm.neural.network import DenseInput, NgramNet
 from nncore.lm.neural.parts import ModelParts
 from nncore.lm.neural.presets import Preset
@@ -49,7 +49,7 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
     def __init__(self, parts: ModelParts) -> None:
         super().__init__(**vars(parts))
         self.backend, self._inference = self.net.backend, Inference(self.net)
-        self.reach = self.settings.window if self.settings.document else 0
+        self.reach = self._inference.reach if self.settings.document else 0
         self.scores_on_host = self._inference.is_light
         self.block_scale = TABLE_BLOCK_SCALE if self.scores_on_host and not self.settings.decays else 1
 
@@ -97,17 +97,18 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
         return self._inference.window_log_probs(tokens, boundary, pad)
 
     def predictor(self) -> Predictor:
-        width, log_prob = self.settings.window, self._inference.word_scorer()
+        reach, log_prob = self._inference.reach, self._inference.word_scorer()
+        unknown = (UNKNOWN,) * self.settings.window
 
         def predict(context: tuple[int, ...], word: int) -> tuple[float, int, int]:
-            context = context[-width:]
+            context = context[-reach:]
             while not self.reach and START in context[1:]:
                 context = context[1:]
-            padding = START if context[:1] == (START,) else UNKNOWN
-            needed = 1 if word == END and not self.reach else width
-            return log_prob((padding,) * (width - len(context)) + context, word), len(context) + 1, needed
+            padding = () if context[:1] == (START,) else unknown[len(context) :]
+            needed = 1 if word == END and not self.reach else reach
+            return log_prob(padding + context, word), len(context) + 1, needed
 
-        return Predictor(width + 1, predict)
+        return Predictor(reach + 1, predict)
 
     def unnormalised(self) -> TokenScorer:
         return self._unnormalised if self.settings.self_normalisation else super().unnormalised()
@@ -123,13 +124,13 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
         return Vectors(list(self.vocabulary), self.net.input.embedding.table.numpy())
 
     def next_log_probs(self, prefix: NDArray[np.int64]) -> NDArray[np.floating]:
-        return self._inference.log_probs(self._window(prefix.tolist()))
+        return self._inference.log_probs(prefix.tolist())
 
     def _likeliest(self, prefix: list[str], k: int) -> tuple[list[int], list[float]]:
         if k > MAX_K:
             return super()._likeliest(prefix, k)
-        numbers = list(map(self.vocabulary.number, prefix[-self.net.window :]))
-        probabilities, words = self._inference.likeliest([self._window(numbers)], k)
+        numbers = list(map(self.vocabulary.number, prefix[-self._inference.reach :]))
+        probabilities, words = self._inference.likeliest([numbers], k)
         return words[0].tolist(), probabilities[0].tolist()
 
     def _draw_next(
@@ -137,20 +138,14 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
     ) -> list[int]:
         if not self._inference.has_classes:
             return super()._draw_next(prefixes, generators, settings)
-        words = quick_draws(
-            self._inference, [self._window(prefix) for prefix in prefixes], generators, settings
-        )
+        words = quick_draws(self._inference, prefixes, generators, settings)
         for i in range(len(words)):
             if words[i] == UNKNOWN:
                 [words[i]] = super()._draw_next([prefixes[i]], [generators[i]], settings)
         return words
 
     def _sampling_weights(self, prefixes: Prefixes, temperature: float) -> NDArray[np.floating]:
-        return self._inference.probabilities([self._window(prefix) for prefix in prefixes], temperature)
-
-    def _window(self, prefix: Sequence[int]) -> Window:
-        width = self.net.window
-        return [*[START] * (width - len(prefix)), *prefix[-width:]]
+        return self._inference.probabilities(prefixes, temperature)
 
     def _kernel_facts(self) -> object:
         return replace(self.settings, seed=0), len(self.vocabulary)
@@ -194,6 +189,8 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
         net.load_weights(weights)
         if net.classes is not None and not net.classes.is_partition():
             raise ValueError("the words are not divided among the classes")
+        if any((array < 0).any() for name, array in weights.items() if name.startswith("cache.")):
+            raise ValueError("the cache has a negative weight")
         history = History.from_records(contents.header["history"])
         tokenizer = Tokenizer.from_arrays(settings, contents.arrays)
         spelling = SpellingModel(contents.arrays["spelling"])

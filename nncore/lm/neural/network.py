@@ -10,10 +10,11 @@ from nncore import nn
 from nncore.autograd import Tensor
 from nncore.autograd.modes import StepMode, step_mode
 from nncore.lm import tuning
+from nncore.lm.neural.cache import Cache, fading_for
 from nncore.lm.neural.settings import NetworkSettings
 from nncore.nn.module import uniform
 from nncore_spec import Array, Backend, Shape, TopK
-from nncore_spec.scoring_layers import KnownPairs, Memo
+from nncore_spec.scoring_layers import Boosts, KnownPairs, Memo
 
 PAIR_SIZE = 32
 """The width of a word pair's vector."""
@@ -113,12 +114,24 @@ class OneHotInput(nn.Module):
 class WordClasses(nn.Module):
     """The upper level of a two-level softmax. `word_classes.py` fits it to the rest of the net."""
 
-    def __init__(self, words: int, classes: int, width: int) -> None:
-        self.weight, self.bias, self.of_words = _fixed((classes, width)), _fixed((classes,)), _fixed((words,))
+    def __init__(self, words: int, settings: NetworkSettings) -> None:
+        self.weight = _fixed((settings.word_classes, settings.output_size))
+        self.bias, self.of_words = _fixed((settings.word_classes,)), _fixed((words,))
+        self.weight.requires_grad = self.bias.requires_grad = settings.class_steps > 0
 
     def is_partition(self) -> bool:
         """Whether each word has a class, and each class a word."""
         return np.array_equal(np.unique(self.of_words.numpy()), np.arange(self.bias.shape[0]))
+
+
+class CacheWeights(nn.Module):
+    """The numbers of a `Cache`. They are kept among the net's weights, since they are fitted to those."""
+
+    def __init__(self, words: int, size: int) -> None:
+        self.mixing, self.rarities, self._size = _fixed((len(tuning.CACHE_WEIGHTS),)), _fixed((words,)), size
+
+    def on_host(self) -> Cache:
+        return Cache(self.mixing.numpy(), self.rarities.numpy(), fading_for(self._size))
 
 
 class NgramNet(nn.Module):
@@ -143,10 +156,8 @@ class NgramNet(nn.Module):
         self.output_bias = nn.parameter((words,), np.zeros)
         initial = partial(np.full, fill_value=tuning.DIRECT_WEIGHT)
         self.direct = nn.parameter((settings.embedding_size,), initial) if settings.direct else None
-        has_classes = settings.softmax == "classes"
-        self.classes = (
-            WordClasses(words, settings.word_classes, settings.output_size) if has_classes else None
-        )
+        self.classes = WordClasses(words, settings) if settings.softmax == "classes" else None
+        self.cache = CacheWeights(words, settings.cache) if settings.cache else None
 
     @property
     def backend(self) -> Backend:
@@ -179,16 +190,20 @@ class NgramNet(nn.Module):
         """(batch, words) log P(word | window)."""
         return self.backend.log_softmax(self.logits(windows))
 
-    def likeliest(self, windows: Array, k: int) -> TopK:
-        """The probabilities and the numbers of each window's k likeliest words."""
-        return self.backend.top_k(self.backend.softmax(self.logits(windows)), k)
+    def likeliest(self, windows: Array, k: int, boosts: Boosts | None) -> TopK:
+        """The probabilities, with any boosts added, and the numbers of each window's k likeliest words."""
+        ops = self.backend
+        if boosts is None:
+            return ops.top_k(ops.softmax(self.logits(windows)), k)
+        log_probs, words = ops.top_k(ops.boost(self.log_softmax(windows), boosts), k)
+        return TopK(ops.exp(log_probs), words)
 
-    def probabilities(self, windows: Array, scale: Array, bias: Array) -> Array:
-        """(batch, words) softmax(scale · log P + bias), for one number `scale` and a (words,) `bias`."""
+    def scaled_logits(self, windows: Array, scale: Array, bias: Array) -> Array:
+        """(batch, words) scale · logits + bias, for one number `scale` and a (words,) `bias`."""
         ops = self.backend
         # The layer's input and bias are scaled, as they are far smaller than its output.
         hidden, own_bias = (ops.multiply(x, scale) for x in (self.hidden(windows), self.output_bias.array))
-        return ops.softmax(ops.project(hidden, self.output_weight.array, ops.add(own_bias, bias)))
+        return ops.project(hidden, self.output_weight.array, ops.add(own_bias, bias))
 
     def target_logits(self, windows: Array, targets: Array) -> Array:
         """(batch,) logits of the targets. It reads only their rows of the output layer."""

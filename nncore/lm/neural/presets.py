@@ -65,6 +65,8 @@ def _sized(recipe: Recipe, tokens: int) -> Recipe:
     )
     epochs = max(1, round(recipe["epochs"] * epoch_factor))
     sized = {"batch_size": batch_size, "epochs": epochs, "weight_decay": round(weight_decay, 3)}
+    if tokens <= tuning.HUGE_TOKENS:
+        sized["word_pairs"] = min(recipe.get("word_pairs", 0), tokens // tuning.TOKENS_PER_PAIR)
     if tokens < tuning.MODEST_TOKENS:
         sized |= tuning.MODEST_CORPUS
     if tokens < tuning.SMALL_TOKENS:
@@ -75,8 +77,6 @@ def _sized(recipe: Recipe, tokens: int) -> Recipe:
         sized |= tuning.HUGE_CORPUS
         sized["learning_rate"] = recipe["learning_rate"] * tuning.HUGE_RATE_FACTOR
         sized["activation_penalty"] = recipe["activation_penalty"] / size
-    else:
-        sized["word_pairs"] = 0
     return sized
 
 

@@ -65,6 +65,15 @@ class NetworkSettings(TrainingSettings):
     word_classes: int = setting(
         _preset(512), "The most classes of that softmax.", at_least=1, at_most=MAX_WIDTH
     )
+    class_steps: float = setting(
+        _preset(0.0),
+        "The last share of the steps, in which the classes train with the net. 0 fits them after it.",
+        at_least=0,
+        at_most=1,
+    )
+    cache: int = setting(
+        _preset(0), "How many earlier words are made likelier to recur.", at_least=0, at_most=10_000
+    )
     samples: int = setting(_preset(0), "Words in the sampled softmax; 0 trains on the full one.", at_least=0)
     self_normalisation: float = setting(_preset(0.0), "Weight of a penalty on (log Z)².", at_least=0)
     activation_penalty: float = setting(

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from nncore import training
@@ -16,21 +14,22 @@ from nncore.io.blocks import Reading, read_records
 from nncore.io.formats import SUFFIXES, suffix_of
 from nncore.io.lines import Text
 from nncore.io.sources import Data, name_of, sources_of
+from nncore.lm import tuning
 from nncore.lm.filtering.calibration import MAX_CHARACTERS
 from nncore.lm.neural import warm_start
 from nncore.lm.neural.batch_loss import NextWordLoss
+from nncore.lm.neural.cache import rarities_of
 from nncore.lm.neural.cooccurrence import start_from_counts
-from nncore.lm.neural.inference import Inference
+from nncore.lm.neural.fitting import Fitting
 from nncore.lm.neural.network import DenseInput, NgramNet
 from nncore.lm.neural.parts import ModelParts
 from nncore.lm.neural.presets import Preset, from_preset, with_resolved_softmax
 from nncore.lm.neural.settings import LanguageModelSettings
-from nncore.lm.neural.word_classes import update_classes
 from nncore.lm.neural.word_pairs import common_pairs
 from nncore.text.corpus import Corpus, encode_like, first_blocks, has_words, read_corpus
 from nncore.text.settings import with_implied_tokenizer
 from nncore.text.spelling import SpellingModel
-from nncore.text.vocabulary import DOCUMENT_END, END, START
+from nncore.text.vocabulary import END
 
 PRESET_MARKS = "context", "skip_layers", "activation"
 """These tell the presets apart in every version, so that an older run refuses to resume with another."""
@@ -78,6 +77,10 @@ def train(
     if earlier is None:
         # The untrained net is then the unigram model, which saves the first few hundred steps.
         net.output_bias.assign(loss.log_frequencies)
+        if net.cache is not None:
+            net.cache.load_weights(
+                {"mixing": tuning.CACHE_WEIGHTS, "rarities": rarities_of(loss.log_frequencies)}
+            )
         spelling, pretrained = SpellingModel.estimate(corpus.seen_words), len(vectors.words) if vectors else 0
     else:
         warm_start.copy_weights(earlier.net, net)
@@ -91,22 +94,9 @@ def train(
         elif earlier is None and settings.initial_embeddings == "counts":
             start_from_counts(net.input.embedding.table, corpus)
 
-    def finish() -> None:
-        if net.classes is not None:
-            update_classes(net, loss, None if earlier is None else earlier.net)
-
-    def validation_loss(tokens: NDArray[np.int64]) -> float:
-        finish()
-        log_probs = Inference(net).window_log_probs(tokens, DOCUMENT_END if settings.document else END, START)
-        return -float(log_probs.mean(dtype=np.float64))
-
-    validate = None if corpus.held_out is None else partial(validation_loss, corpus.held_out)
+    fitting = Fitting(net, loss, settings, None if earlier is None else earlier.net)
     data = _fingerprinted(corpus, net if earlier or vectors else None)
-    history = training.fit(
-        net, loss, len(corpus.tokens), settings, validate, progress, data, pretrained=earlier is not None
-    )
-    if validate is None:
-        finish()
+    history = fitting.run(corpus.held_out, progress, data)
     return ModelParts(
         settings, corpus.tokenizer, corpus.vocabulary, spelling, net, history, pretrained
     ), corpus

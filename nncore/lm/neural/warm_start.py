@@ -21,6 +21,7 @@ FROM_PRESET = {
     "input_dropout",
     "activation_penalty",
     "samples",
+    "class_steps",
     "holdout",
     *(declared.name for declared in fields(TrainingSettings)),
 }

@@ -12,7 +12,7 @@ from nncore.lm import tuning
 from nncore.lm.generation import GenerationSettings, draw
 from nncore.lm.neural import inference
 from nncore.lm.neural.presets import from_preset, with_resolved_softmax
-from nncore.lm.neural.word_classes import group_words
+from nncore.lm.neural.word_classes import group_words, update_classes
 from nncore.text.vocabulary import END, START
 from tests.lm.tiny import CORPUS, FORMS, SENTENCES, train, trained
 
@@ -26,13 +26,12 @@ def random_model(seed, backend):
     lines = [" ".join(f"w{word}" for word in line) for line in random.integers(words, size=(90, 9))]
     form = FORMS["classes" if seed % 3 else "classes over floats"]
     sizes = {"word_classes": classes, "embedding_size": width, "hidden_size": units}
-    model = train(lines, **form, **sizes, max_steps=1, holdout=0, backend=backend)
-    weights = {name: x for name, x in model.net.weights().items() if not name.endswith("words")}
-    model.net.load_weights(
-        model.net.weights() | {name: random.normal(0, 0.2, x.shape) for name, x in weights.items()}
-    )
+    model = train(lines, **form, **sizes, cache=seed % 2 * 20, max_steps=1, holdout=0, backend=backend)
+    for name, weight in model.net.named_weights().items():
+        if not name.endswith(("words", "rarities")):
+            weight.assign([0.03, 0.1, 0.1] if name == "cache.mixing" else random.normal(0, 0.2, weight.shape))
     return moved_to(backend, model), [
-        " ".join(line.split()[:length]) for length, line in enumerate(lines[:4])
+        " ".join((line.split() * 2)[:length]) for length, line in zip((0, 1, 5, 12), lines, strict=False)
     ]
 
 
@@ -93,10 +92,11 @@ def test_the_rounded_layers_follow_the_net():
     ids=str,
 )
 def test_words_are_drawn_as_from_the_whole_distribution(choice, backend):
-    (model, _), settings, count = random_model(1, backend), GenerationSettings(**choice), 512
-    [weights] = model._sampling_weights([[]], settings.temperature)
+    (model, prefixes), settings, count = random_model(1, backend), GenerationSettings(**choice), 512
+    prefix = model.vocabulary.numbers(prefixes[-1].split()).tolist()
+    [weights] = model._sampling_weights([prefix], settings.temperature)
     expected = weights[[draw(weights, settings, share) for share in np.linspace(0, 1, count)]]
-    drawn = weights[model._draw_next([[]] * count, np.random.default_rng(0).spawn(count), settings)]
+    drawn = weights[model._draw_next([prefix] * count, np.random.default_rng(0).spawn(count), settings)]
     assert len(set(expected)) > 2
     assert drawn.min() >= (expected.min() if {"top_k", "top_p"} & choice.keys() else 1e-30)
     # Kolmogorov and Smirnov's test, on the words in the order of their weights.
@@ -134,8 +134,9 @@ def test_classes_are_refused_over_too_wide_a_layer():
         train(softmax="classes", hidden_size=1025)
 
 
-def test_the_validation_perplexity_is_that_of_the_saved_model():
-    model = train(CORPUS, SENTENCES, **FORMS["classes"])
+@pytest.mark.parametrize("form", ["classes", "cached classes"])
+def test_the_validation_perplexity_is_that_of_the_saved_model(form):
+    model = train(CORPUS, SENTENCES, **FORMS[form])
     assert model.describe()["validation_perplexity"] == pytest.approx(
         model.evaluate(SENTENCES).perplexity, 1e-5
     )
@@ -144,6 +145,20 @@ def test_the_validation_perplexity_is_that_of_the_saved_model():
 def test_the_classes_cost_little_perplexity():
     full, classes = (train(**FORMS["classes"] | {"softmax": kind}) for kind in ("full", "classes"))
     assert classes.evaluate(SENTENCES).perplexity < 1.25 * full.evaluate(SENTENCES).perplexity
+
+
+def test_the_classes_train_with_the_net_in_the_last_steps_and_keep_their_words(monkeypatch):
+    fitted = []
+
+    def noting(net, *others):
+        update_classes(net, *others)
+        fitted.append(net.classes.weights())
+
+    monkeypatch.setattr("nncore.lm.neural.fitting.update_classes", noting)
+    model = train(**FORMS["cached classes"], holdout=0)
+    [before], after = fitted, model.net.classes.weights()
+    assert np.array_equal(before["of_words"], after["of_words"])
+    assert np.abs(before["weight"] - after["weight"]).max() > 0.1
 
 
 def test_words_of_like_vectors_share_a_class_and_no_class_is_empty():
@@ -187,16 +202,21 @@ def test_the_classes_follow_the_words_through_fine_tuning_on_a_short_text():
 
 
 @pytest.mark.parametrize("is_fine_tuning", [False, True])
-def test_a_resumed_run_ends_as_an_unbroken_one(is_fine_tuning, tmp_path):
+@pytest.mark.parametrize("class_steps", [0, 1 / 4, 1 / 2, 1])
+def test_a_resumed_run_ends_as_an_unbroken_one(is_fine_tuning, class_steps, tmp_path, monkeypatch):
+    """The checkpoint comes before, at or after the step from which the classes are in the loss."""
+    monkeypatch.setattr("nncore.training.loop.REPORT_SECONDS", 0)
     start = {"start_from": trained("classes")} if is_fine_tuning else {}
 
     def run(progress=False):
         with training.job(tmp_path / "checkpoint", resume=True, checkpoint_seconds=0):
-            options = FORMS["classes"] | start | {"batch_size": 512, "max_steps": 8}
+            options = (
+                FORMS["classes"] | start | {"batch_size": 512, "max_steps": 8, "class_steps": class_steps}
+            )
             return train(CORPUS, SENTENCES, **options, progress=progress)
 
     def crash(progress):
-        if progress.step > 4:
+        if progress.step >= 4:
             raise KeyboardInterrupt
 
     unbroken = run()

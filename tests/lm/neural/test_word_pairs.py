@@ -32,9 +32,10 @@ def test_a_text_with_no_common_pair_gets_none():
     assert train(["one two three"], word_pairs=9, max_steps=1).settings.word_pairs == 0
 
 
-def test_only_huge_corpora_get_pairs_and_only_where_the_net_can_read_them():
+def test_larger_corpora_get_more_pairs_and_only_where_the_net_can_read_them():
     huge = tuning.HUGE_TOKENS + 1
-    assert from_preset("default", {}, huge).word_pairs > 0 == from_preset("default", {}, huge - 1).word_pairs
+    sizes = 100_000, 600_000, huge
+    assert [from_preset("default", {}, size).word_pairs for size in sizes] == [0, 10_000, 250_000]
     assert from_preset("default", {"context": 1, "decays": ()}, huge).word_pairs == 0
     with pytest.raises(SettingError, match="word_pairs needs"):
         train(inputs="one-hot", word_pairs=9)
