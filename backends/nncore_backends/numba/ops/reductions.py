@@ -14,10 +14,13 @@ from nncore_backends.numba.machine.language import (
     lane_sum,
     lanes,
     load,
+    load_whole,
+    scratch,
     share,
     share_range,
     splat,
     store,
+    store_whole,
 )
 from nncore_backends.numba.machine.tape import launch, on_host
 from nncore_backends.numba.ops.arrays import set_to
@@ -80,18 +83,21 @@ def sum_each_column(task: int, tasks: int, out: Array, x: Array, weights: Array)
     part, column_parts = task * len(out) // tasks, tasks // len(out)
     top, bottom = share(part, len(out), len(x), 4)
     left, right = share(task % column_parts, column_parts, x.shape[1], lanes(x))
-    total, rows, rest = out[part, left:right], x[:, left:right], top + (bottom - top) // 4 * 4
+    rows, rest = x[:, left:right], top + (bottom - top) // 4 * 4
+    total = scratch(x, (ceil_divide(right - left, lanes(x)) * lanes(x),))  # Rows of `out` share cache lines.
     set_to(total, 0)
     for first in range(top, rest, 4):
         factors = weights[first], weights[first + 1], weights[first + 2], weights[first + 3]
         for j in range(0, len(total), lanes(x)):
-            sums = load(total, j)
+            sums = load_whole(total, j)
             for i in range(4):
                 sums = fma(factors[i], load(rows[first + i], j), sums)
-            store(total, j, sums)
+            store_whole(total, j, sums)
     for i in range(rest, bottom):
         for j in range(0, len(total), lanes(x)):
-            store(total, j, fma(weights[i], load(rows[i], j), load(total, j)))
+            store_whole(total, j, fma(weights[i], load(rows[i], j), load_whole(total, j)))
+    for j in range(0, len(total), lanes(x)):
+        store(out[part, left:right], j, load_whole(total, j))
 
 
 def column_sums(x: Array, out: Array | None = None, weights: Array | None = None) -> Array:
