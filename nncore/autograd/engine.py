@@ -152,5 +152,9 @@ def as_rows(ops: Backend, gradient: Gradient) -> Gradient:
 
 def as_array(ops: Backend, gradient: Gradient) -> Gradient:
     """The gradient in dense form."""
+    if isinstance(gradient, BagGradient):
+        table = ops.full((gradient.table_rows, gradient.values.shape[1]), 0, ops.dtype(gradient.values))
+        ops.scatter_bags(table, *gradient[:4])
+        return table
     gradient = as_rows(ops, gradient)
     return ops.densify(gradient) if isinstance(gradient, RowGradient) else gradient

@@ -126,6 +126,9 @@ class Adam(UpdateRule):
             match update.gradient:
                 case MixedGradient(ids, mixing, values, others):
                     step.ops.adamw_mixed_step(update._replace(gradient=others), ids, mixing, values, *options)
+                case BagGradient(ids, table_rows=rows) if rows < ids.shape[0] and not self.sparse:
+                    # The whole table is smaller than a row for each entry would be.
+                    plain.append(update._replace(gradient=as_array(step.ops, update.gradient)))
                 case _:
                     plain.append(update)
         step.ops.adamw_step(_for_ops(plain, step), *options)

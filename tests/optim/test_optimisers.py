@@ -171,3 +171,13 @@ def test_a_table_read_with_mixing_moves_as_if_its_rows_were_mixed_by_hand(rule, 
             optimiser.step()
         tables.append(layer.table.numpy())
     np.testing.assert_allclose(*tables, atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [4, 9], ids=["fewer rows than entries", "more"])
+def test_adam_sums_the_entries_of_bags_whatever_the_size_of_the_table(rows):
+    """Adam's first step is the rate times the gradient's sign. The last entry is in no bag."""
+    bag = nn.EmbeddingBag(rows, 2, deviation=0)
+    optimiser = optim.AdamW([bag.table], 0.5, weight_decay=0)
+    bag([1, 3, 1, 3, 0, 2], [1, -2, -3, 5, 1, 9], [0, 2, 5]).sum().backward()
+    optimiser.step()
+    np.testing.assert_allclose(bag.table.numpy()[:, 0], [-0.5, 0.5, 0, -0.5, *[0] * (rows - 4)], rtol=1e-6)
