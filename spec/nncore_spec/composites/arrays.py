@@ -18,11 +18,12 @@ class ArrayOps(Primitives):
 
     def accumulate_slice(self, target: Array, amount: Array, axis: int, start: int) -> None:
         """Add `amount` to the slice of `target` that begins at `start` along the axis."""
-        stop, size = start + amount.shape[axis], target.shape[axis]
-        before, middle, after = (
-            self.slice(target, axis, *span) for span in ((0, start), (start, stop), (stop, size))
+        shape, dtype = target.shape, self.dtype(target)
+        before, after = (
+            self.full((*shape[:axis], length, *shape[axis + 1 :]), 0, dtype)
+            for length in (start, shape[axis] - start - amount.shape[axis])
         )
-        self.assign(target, self.concatenate([before, self.add(middle, amount), after], axis))
+        self.accumulate(target, self.concatenate([before, amount, after], axis))
 
     def sum_of_squares(self, x: Array) -> Array:
         """Σ x², over all elements."""

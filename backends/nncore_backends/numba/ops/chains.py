@@ -23,7 +23,10 @@ from nncore_spec import Array, RowGradient
 NONE, REPEAT = -1, -2
 PIECE = 1024
 """How many columns of a row are summed at once."""
-CHAINS_AT_ONCE, TERMS_AT_ONCE = 16, 32
+CHAINS_AT_ONCE = 16
+"""How many neighbours in `firsts` go to one task."""
+TERMS_AT_ONCE = 32
+"""How many rows of the mixtures are fetched before they are summed. They must fit in the L1 cache."""
 
 
 class Chains(NamedTuple):
@@ -34,7 +37,7 @@ class Chains(NamedTuple):
 
     The entries past those of `values` are the ids that `embed` looked up. The values of each are its
     example's rows of `mixtures` (batch · slots, width), weighted by `mixing`. Of an example's equal
-    neighbours, such as its padding, only the first is linked, and it stands for them all.
+    neighbours, such as its padding, only the first is linked. The rest are marked REPEAT in `following`.
     """
 
     rows: Array
@@ -87,6 +90,7 @@ def firsts_in_turn(chains: Chains, task: int, tasks: int) -> range:
 
 @inline
 def fetch_first(chains: Chains, entry: int) -> None:
+    """Start to fetch an entry's values, if it has its own."""
     if NONE < entry < len(chains.values):
         fetch(chains.values[entry], 0, min(PIECE, chains.values.shape[1]))
 
@@ -114,11 +118,9 @@ def _list_terms(places: Array, weights: Array, count: int, chains: Chains, entry
 def sum_chain(buffer: Array, chains: Chains, entry: int, left: int) -> int:
     """Sum a chain's values, in the piece of columns from `left` on. Return the length of `buffer` used."""
     width, capacity = min(PIECE, chains.values.shape[1] - left), TERMS_AT_ONCE + len(chains.mixing)
-    total, part = (
-        buffer[: ceil_divide(width, lanes(buffer)) * lanes(buffer)],
-        scratch(buffer, (PIECE,))[:width],
-    )
+    total = buffer[: ceil_divide(width, lanes(buffer)) * lanes(buffer)]
     places, weights = scratch(chains.rows, (capacity,)), scratch(buffer, (capacity,))
+    part = scratch(buffer, (PIECE,))[:width]
     set_to(total, 0)
     while NONE < entry < len(chains.values):
         row, entry = chains.values[entry, left:], item(chains.following, entry)
