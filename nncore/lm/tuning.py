@@ -41,7 +41,7 @@ PRESETS: dict[str, Recipe] = {
         "epochs": 2,
         "softmax": "auto",
         "word_classes": 768,
-        "class_steps": 0.5,
+        "class_steps": 0.55,
         "word_pairs": 250_000,
     },
     "best": {
@@ -85,8 +85,13 @@ FEWER_EPOCHS_TOKENS, FEWER_EPOCHS_POWER = 4_000_000, -0.5
 """This power applies to the size as a multiple of `FEWER_EPOCHS_TOKENS`."""
 WEIGHT_DECAY_RANGE = 0.01, 1
 MODEST_TOKENS = 500_000
-MODEST_CORPUS: Recipe = {"initial_embeddings": "random", "word_pairs": 0, "learning_rate": 0.006}
-"""On less text, embeddings that start from its counts make the net overfit."""
+MODEST_CORPUS: Recipe = {
+    "initial_embeddings": "random",
+    "word_pairs": 0,
+    "class_steps": 0.0,
+    "learning_rate": 0.006,
+}
+"""On less text, embeddings from its counts, word pairs and classes in the loss each make the net overfit."""
 SMALL_TOKENS, SMALL_CORPUS = 50_000, {"input_dropout": 0.3}
 LARGE_TOKENS, LARGE_CORPUS = 1_500_000, {"samples": 1024}
 HUGE_TOKENS, HUGE_BATCH_SIZE, HUGE_RATE_FACTOR = 5_000_000, 2048, 0.8
@@ -141,9 +146,8 @@ CLASS_STATISTICS_TOKENS = 8192
 """The hidden vectors' covariance is estimated from this many."""
 CLASS_FREQUENCY_TOKENS = 1024
 """In fine-tuning, the words' frequencies are what the net predicts after this many."""
-CLASS_TOKENS_SHARE, CLASS_TOKENS_RANGE = 0.35, (350_000, 4_000_000)
-"""The classes' layer is trained on this share of the text, within this range, and for at most one pass."""
-CLASS_BATCH_SIZE, CLASS_LEARNING_RATE = 1024, 0.0015
+CLASS_TOKENS, CLASS_BATCH_SIZE, CLASS_LEARNING_RATE = 350_000, 1024, 0.0015
+"""The classes' layer is first fitted by itself, on at most this many tokens."""
 CLASS_LOSS_SHARE = 0.5
 """The weight of the classes' cross-entropy while they train with the net. The words' loss has the rest."""
 

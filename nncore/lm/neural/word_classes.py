@@ -2,7 +2,8 @@
 
 The commonest words are classes by themselves, and k-means groups the others by their output vectors.
 P(word | class) is the softmax of the trained logits within the class. The classes' own layer starts at the
-mean of their words, and is then fitted to a sample of the training text. The rest of the net stays fixed.
+mean of their words, and is then fitted to a sample of the training text, while the rest of the net stays
+fixed. `fitting.py` goes on to train the two together.
 """
 
 import math
@@ -74,9 +75,8 @@ def _train(
         Tensor(x, requires_grad=True, dtype="float32", backend=ops)
         for x in (old @ colouring, classes.bias.numpy() + old @ mean)
     )
-    fewest, most = tuning.CLASS_TOKENS_RANGE
     batch = min(text.tokens, tuning.CLASS_BATCH_SIZE)
-    steps = math.ceil(min(max(fewest, tuning.CLASS_TOKENS_SHARE * text.tokens), most, text.tokens) / batch)
+    steps = math.ceil(min(tuning.CLASS_TOKENS, text.tokens) / batch)
     optimiser = AdamW([weight, bias], schedule(tuning.CLASS_LEARNING_RATE, steps, "linear", 0))
     clock, precision = nn.Clock(settings.seed, backend=ops), ops.resolve_precision(settings.precision)
     class_of, shares = ops.cast(classes.of_words.array, "int64"), ops.full((batch,), 1 / batch)
