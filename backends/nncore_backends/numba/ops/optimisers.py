@@ -240,7 +240,7 @@ class OptimiserKernels(ArrayKernels):
         for update in updates:
             parameter, gradient, state, weight_decay = update
             settings = Hyperparameters(*schedule, *map(float, (*betas, epsilon, weight_decay)))
-            fills_vectors = math.prod(parameter.shape[1:]) >= 2 * lanes_of(parameter)
+            fills_vectors = math.prod(parameter.shape[1:]) >= lanes_of(parameter)
             if isinstance(gradient, RowGradient) and (sparse or fills_vectors):
                 _adam_by_rows(update, chains_of(gradient, sparse), settings, sparse)
             else:
