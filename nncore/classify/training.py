@@ -49,7 +49,7 @@ def trainer_for(
     """Read the data, and show each block to `on_block`. `given` has settings of both kinds."""
     options, changes = _split_settings(given, start)
     refuse_labels_as_valid(data, valid, options.get("label_prefix", LABEL_PREFIX))
-    recipe = training.outdated_recipe(ClassifierSettings.from_file({}), changes)
+    recipe = training.outdated_recipe(ClassifierSettings.from_file({}), changes, since=2)
     # These two change what is read. Others, such as `max_characters`, were decided only after reading.
     for_reading = {name: recipe[name] for name in ("task", "repeats") if recipe}
     requested = ClassifierSettings.from_mapping(for_reading | changes)

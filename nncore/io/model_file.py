@@ -17,7 +17,7 @@ from nncore.errors import ModelFileError
 from nncore.io.atomic import PathLike, replacing_path
 from nncore.io.kinds import METADATA_KEY, kind_of_model
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CHECKED_AT_ONCE = 1 << 18
 
 

@@ -124,15 +124,15 @@ def with_resolved_precision(settings: AnySettings) -> AnySettings:
     return replace(settings, precision=get_backend().resolve_precision(settings.precision))
 
 
-def outdated_recipe(defaults: TrainingSettings, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """All settings of the run being resumed if an earlier version began it, whose presets may have differed.
+def outdated_recipe(defaults: TrainingSettings, changes: Mapping[str, Any], since: int) -> dict[str, Any]:
+    """All settings of the run being resumed, if this model's presets have changed: in revision `since`.
 
     Such a checkpoint may lack some of today's settings. `defaults` has the values that mean what it did, and
     the user's `changes` must agree with them.
     """
     running, values = current_job(), asdict(defaults)
     stored = running.resumed_settings
-    if running.checkpoint is None or running.revision >= REVISION or not stored.keys() <= values.keys():
+    if running.checkpoint is None or running.revision >= since or not stored.keys() <= values.keys():
         return {}
     added = {name: value for name, value in values.items() if name not in stored}
     require_same_settings(running.checkpoint, added, {**added, **changes})

@@ -1,6 +1,6 @@
-"""Small training runs whose defaults, or whose reading of the data, have changed since version 1.
+"""Small training runs whose defaults, or whose reading of the data, have changed since an earlier version.
 
-Version 1 itself wrote `version-1/NAME.checkpoint` with `train(NAME, path, stop_at=2)`, and `resumed.json`
+Version N itself wrote `version-N/NAME.checkpoint` with `train(NAME, path, stop_at=2)`, and `resumed.json`
 from the `outcome` of each unbroken run. Changing a run here makes those files useless.
 """
 
@@ -43,6 +43,11 @@ CLASSIFIER = {"hidden": (2,), "max_steps": 6}
 WORDS = {**CLASSIFIER, "word_ngrams": 1, "max_characters": 0}
 RUNS = {
     "prose": (nncore.LanguageModel, prose, LM),
+    "classes": (
+        nncore.LanguageModel,
+        prose,
+        LM | {"softmax": "classes", "word_pairs": 9, "optimiser": "muon"},
+    ),
     "records": (nncore.LanguageModel, records, LM | {"field": "text"}),
     "reviews": (nncore.TextClassifier, lambda: texts(1200, 3), CLASSIFIER | {"max_features": 20}),
     "numbered": (nncore.TextClassifier, lambda: texts(300, 12), WORDS),

@@ -36,6 +36,7 @@ NAMED = [
 ]
 POINTS = [[0, 0], [0, 1], [2, 0], [1, 1], [-1, 3]]
 PROBES = ["the café dog sat", "an unseen fine word", ""]
+REPEATS = "the old dog sat on the old dog"
 SMALL = {"embedding_size": 4, "hidden_size": 5, "epochs": 20, "learning_rate": 0.05, "weight_decay": 0.0}
 
 
@@ -48,8 +49,11 @@ def train_all():
         "one-hot": nncore.LanguageModel.train(
             LINES, preset="lecture", inputs="one-hot", tokenizer="chars", **SMALL
         ),
-        "classes": nncore.LanguageModel.train(LINES * 2, history=4, softmax="classes", word_pairs=8, **SMALL),
+        "classes": nncore.LanguageModel.train(
+            LINES * 2, history=4, softmax="classes", class_steps=0.5, word_pairs=8, **SMALL
+        ),
         "fast": nncore.LanguageModel.train(LINES, preset="fast", softmax="classes", **SMALL),
+        "cached": nncore.LanguageModel.train(LINES, [REPEATS] * 9, history=4, cache=6, max_steps=2, **SMALL),
         "count": count,
         "calibrated": nncore.CountModel.estimate(records(120, sentences=1), order=2, holdout=0.5),
         "mixed": nncore.MixedModel([neural, count], [0.7, 0.3]),
@@ -73,6 +77,8 @@ def outputs(name, model):
         return model.scores(POINTS).tolist()
     if name == "calibrated":
         return [int(verdict == "kept") for verdict in model.verdicts(records(20, 1, 1), keep_fraction=0.5)]
+    if name == "cached":
+        return [model.log_prob(REPEATS), *(word.probability for word in model.next_words(REPEATS[:-3]))]
     if isinstance(model, nncore.LanguageModel):
         return model.log_probs(PROBES)
     if isinstance(model, nncore.Tagger):

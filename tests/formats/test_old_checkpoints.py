@@ -5,15 +5,19 @@ from pathlib import Path
 import pytest
 
 from nncore.errors import SettingError
-from tests.formats.runs import RUNS, outcome, prose, texts, train
+from tests.formats.runs import outcome, prose, texts, train
 
 pytestmark = [
     pytest.mark.usefixtures("on_numpy"),
     pytest.mark.filterwarnings("ignore:the model is no better than guessing"),
+    pytest.mark.filterwarnings("ignore:left out 'shop_id'"),
 ]
 
-FOLDER = Path(__file__).parent / "version-1"
-UNBROKEN = json.loads((FOLDER / "resumed.json").read_text())
+UNBROKEN = {
+    (path.parent.name, name): expected
+    for path in sorted(Path(__file__).parent.glob("version-*/resumed.json"))
+    for name, expected in json.loads(path.read_text()).items()
+}
 
 
 @pytest.fixture(autouse=True)
@@ -22,18 +26,19 @@ def one_step_at_a_time(monkeypatch):
 
 
 @pytest.fixture
-def checkpoint(name, tmp_path):
-    return shutil.copy(FOLDER / f"{name}.checkpoint", tmp_path)
+def checkpoint(version, name, tmp_path):
+    return shutil.copy(Path(__file__).parent / version / f"{name}.checkpoint", tmp_path)
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_a_run_ends_as_it_would_have_even_if_it_is_interrupted_again(name, checkpoint):
+@pytest.mark.parametrize(("version", "name"), UNBROKEN)
+def test_a_run_ends_as_it_would_have_even_if_it_is_interrupted_again(version, name, checkpoint):
     assert train(name, checkpoint, stop_at=4)[1] == 4
     model, first_step = train(name, checkpoint)
     assert first_step > 4
-    assert outcome(model) == pytest.approx(UNBROKEN[name], rel=1e-4)
+    assert outcome(model) == pytest.approx(UNBROKEN[version, name], rel=1e-4)
 
 
+@pytest.mark.parametrize("version", ["version-1"])
 @pytest.mark.parametrize(
     ("name", "changes", "message"),
     [

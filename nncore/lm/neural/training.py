@@ -53,7 +53,7 @@ def train(
 ) -> tuple[ModelParts, Corpus]:
     """Read the text, and fit a net to it on the backend in force."""
     changes = _with_implied(sources, changes)
-    outdated = training.outdated_recipe(LanguageModelSettings(), changes)
+    outdated = training.outdated_recipe(LanguageModelSettings(), changes, since=3)
     changes = {name: value for name, value in outdated.items() if name not in PRESET_MARKS} | changes
     earlier = sources.start_from
     corpus = _read(sources, from_preset(preset, changes), lambda tokens: from_preset(preset, changes, tokens))
