@@ -13,7 +13,7 @@ from nncore_backends.numba.ops.activations import ActivationKernels
 from nncore_backends.numba.ops.bags import BagKernels
 from nncore_backends.numba.ops.base import empty_like
 from nncore_backends.numba.ops.batches import BatchKernels
-from nncore_backends.numba.ops.class_search import ClassSearchKernels
+from nncore_backends.numba.ops.class_sampling import ClassSamplingKernels
 from nncore_backends.numba.ops.elementwise import ElementwiseKernels
 from nncore_backends.numba.ops.embeddings import EmbeddingKernels
 from nncore_backends.numba.ops.layers import LayerKernels
@@ -43,7 +43,7 @@ def _refuse_while_recording(op: str) -> None:
 class NumbaBackend(
     BagKernels,
     ProjectionKernels,
-    ClassSearchKernels,
+    ClassSamplingKernels,
     LayerKernels,
     EmbeddingKernels,
     OptimiserKernels,

@@ -72,9 +72,9 @@ class Inference:
             single = known(prefix)
             if self.is_light and word not in single and len(single) < SINGLE_WORDS:
                 [own] = self._run((1, _target_log_probs), ([self._window(prefix)], [word]))
-                single[word] = (
-                    self.cache.mixed_in(own, np.array([*prefix, word])) if self.cache else own
-                ).item()
+                if self.cache is not None:
+                    own = self.cache.mixed_in(own, np.array([*prefix, word]))
+                single[word] = own.item()
             return single[word] if word in single else distribution(prefix).item(word)
 
         return log_prob

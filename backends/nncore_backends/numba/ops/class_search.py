@@ -1,4 +1,4 @@
-"""Finding words under the two-level softmax: all of them, the likeliest, or a random one.
+"""Finding words under the two-level softmax: all of them, or the likeliest.
 
 Rows are taken one at a time, since each opens other classes.
 """
@@ -11,12 +11,10 @@ import numpy as np
 from nncore_backends.numba.machine.language import (
     any_lane,
     inline,
-    item,
     kernel,
     lane_bits,
     lane_max,
     lane_numbers,
-    lane_sum,
     lanes,
     load_whole,
     lowest_bit,
@@ -47,7 +45,6 @@ from nncore_backends.numba.ops.class_softmax import (
     largest,
     sum_of_powers,
 )
-from nncore_backends.numba.ops.functions import exp_negative
 from nncore_spec import Array, TopK
 from nncore_spec.scoring_layers import Boosts, ClassSoftmax
 
@@ -76,14 +73,14 @@ def _log_softmax(out: Array, row: ByteRows, panels: Array, base: float) -> None:
 
 
 @inline
-def _begin(of_classes: Array, row: ByteRows, layer: PackedClasses, hidden: Array, i: int) -> None:
+def begin_row(of_classes: Array, row: ByteRows, layer: PackedClasses, hidden: Array, i: int) -> None:
     """Round row i of `hidden` into `row`, and find its log P(class)."""
     round_rows(row, 0, hidden[i : i + 1])
     _log_softmax(of_classes, row, layer.class_panels, 0.0)
 
 
 @inline
-def _open_class(of_words: Array, row: ByteRows, layer: PackedClasses, c: int, base: float) -> None:
+def open_class(of_words: Array, row: ByteRows, layer: PackedClasses, c: int, base: float) -> None:
     """of_words[0] ← base + log P(word | class c)."""
     if layer.sizes[c] == 1:
         store_whole(of_words[0], 0, select(lane_numbers(of_words) == 0, splat(of_words, base), -math.inf))
@@ -94,7 +91,7 @@ def _open_class(of_words: Array, row: ByteRows, layer: PackedClasses, c: int, ba
 
 
 @routine
-def _apply_boosts(
+def apply_boosts(
     out: Array,
     of_classes: Array,
     of_words: Array,
@@ -114,7 +111,7 @@ def _apply_boosts(
         out[0, j] = out[1, j] = -math.inf
         if amounts[j] > 0:
             c, column = layer.places[words[j], CLASS], layer.places[words[j], COLUMN]
-            _open_class(of_words, row, layer, c, float(of_classes[0, c]))
+            open_class(of_words, row, layer, c, float(of_classes[0, c]))
             own = float(of_words[0, column])
             out[0, j], out[1, j] = own, max(own, math.log(math.exp(own) + amounts[j]))
     return count
@@ -129,10 +126,10 @@ def spread_over_words(
     of_classes, of_words = work.of_classes[2 * task :], work.of_words[2 * task :]
     start, stop = share(task, tasks, layer.first_panels[-1], 1)
     for i in range(len(out)):
-        _begin(of_classes, row, layer, hidden, i)
+        begin_row(of_classes, row, layer, hidden, i)
         for c in range(len(layer.sizes)):
             if start <= layer.first_panels[c] < stop:
-                _open_class(of_words, row, layer, c, float(of_classes[0, c]))
+                open_class(of_words, row, layer, c, float(of_classes[0, c]))
                 words = layer.word_in[layer.first_panels[c] * lanes(out) :]
                 for j in range(layer.sizes[c]):
                     out[i, np.uint64(words[j])] = of_words[0, j]
@@ -167,11 +164,9 @@ def find_likeliest(
     for i in share_range(task, tasks, len(hidden), 1):
         values, words, unopened = top.values[i], top.indices[i], of_classes[0]
         values[:], words[:] = -math.inf, 0
-        _begin(of_classes, row, layer, hidden, i)
+        begin_row(of_classes, row, layer, hidden, i)
         of_boosts, boosted = work.of_boosts[2 * task :], boosts.words[i]
-        for j in range(
-            _apply_boosts(of_boosts, of_classes, of_words, row, layer, boosted, boosts.amounts[i])
-        ):
+        for j in range(apply_boosts(of_boosts, of_classes, of_words, row, layer, boosted, boosts.amounts[i])):
             if boosts.amounts[i, j] > 0:
                 _insert(values, words, of_boosts[1, j], boosted[j])
         for _ in range(len(layer.sizes)):
@@ -182,7 +177,7 @@ def find_likeliest(
                 c += width
             c += lowest_bit(lane_bits(load_whole(unopened, c) == bound))
             unopened[c] = -math.inf
-            _open_class(of_words, row, layer, c, float(bound))
+            open_class(of_words, row, layer, c, float(bound))
             members = layer.word_in[layer.first_panels[c] * width :]
             for first in range(0, layer.sizes[c], width):
                 if lane_max(load_whole(of_words[0], first)) >= values[-1]:
@@ -190,159 +185,13 @@ def find_likeliest(
                         _insert(values, words, of_words[0, j], members[j])
 
 
-class Choice(NamedTuple):
-    """The options of `class_sample`."""
-
-    excluded: int
-    power: float
-    top_p: float
-
-
-@routine
-def _raise_to(weights: Array, log_probs: Array, count: int, shift: float, power: float) -> float:
-    """weights ← (P / exp(shift))^power, in whole vectors. Return their sum."""
-    total = 0.0
-    for j in range(0, count, lanes(weights)):
-        some = exp_negative((load_whole(log_probs, j) - shift) * power)
-        store_whole(weights, j, some)
-        total += lane_sum(some)
-    return total
-
-
-@inline
-def _first_past(weights: Array, count: int, point: float) -> int:
-    """The first place at which the running sum exceeds `point`, or else `count`."""
-    for j in range(count):
-        point -= item(weights, j)
-        if point < 0:
-            return j
-    return count
-
-
-@routine
-def _is_in_nucleus(
-    own: float,
-    top: float,
-    above: float,
-    below: float,
-    of_classes: Array,
-    of_words: Array,
-    row: ByteRows,
-    layer: PackedClasses,
-    choice: Choice,
-) -> bool:
-    """For a word of log probability `own`. Classes are opened until the bounds on the rest decide it.
-
-    `of_classes` holds log P(class), and then its weight, which bounds the sum of its words' weights. Weights
-    are relative to the log probability `top`. `above` and `below` are what boosts add on each side of `own`.
-    """
-    log_probs, bounds, words = of_classes[0], of_classes[1], of_words[0]
-    odds = (1 - choice.top_p) / choice.top_p
-    excluded_class, excluded_column = (
-        layer.places[choice.excluded, CLASS],
-        layer.places[choice.excluded, COLUMN],
-    )
-    perhaps_above = perhaps_below = 0.0
-    for c in range(len(layer.sizes)):
-        if log_probs[c] > own or c == excluded_class:
-            perhaps_above += bounds[c]
-        elif choice.power == 1:
-            below += bounds[c]
-        else:
-            perhaps_below += bounds[c]
-    for turn in range(len(layer.sizes) * (1 if choice.power == 1 else 2)):
-        if (above + perhaps_above) * odds < below or above * odds >= below + perhaps_above + perhaps_below:
-            break
-        c, is_second_pass = turn % len(layer.sizes), turn >= len(layer.sizes)
-        if (log_probs[c] > own or c == excluded_class) != is_second_pass:
-            _open_class(of_words, row, layer, c, float(log_probs[c]))
-            if c == excluded_class:
-                words[excluded_column] = -math.inf
-            higher = lower = splat(words, 0)
-            for j in range(0, layer.sizes[c], lanes(words)):
-                some = load_whole(words, j)
-                weights = exp_negative((some - top) * choice.power)
-                higher, lower = (
-                    higher + select(some > own, weights, 0),
-                    lower + select(some > own, 0, weights),
-                )
-            above, below = above + lane_sum(higher), below + lane_sum(lower)
-            perhaps_above -= 0 if is_second_pass else bounds[c]
-            perhaps_below -= bounds[c] if is_second_pass else 0
-    return bool(above * odds < below)
-
-
-@inline
-def _weight(log_prob: float, top: float, power: float) -> float:
-    return math.exp((log_prob - top) * power)
-
-
-@routine
-def _boosts_beside(
-    own: float, top: float, of_boosts: Array, words: Array, choice: Choice
-) -> tuple[float, float]:
-    """The weight that boosts add above the log probability `own`, and the rest of what they add."""
-    above = below = 0.0
-    for j in range(len(words)):
-        for stage in range(2 * (words[j] != choice.excluded)):
-            change = _weight(of_boosts[stage, j], top, choice.power) * (1 if stage else -1)
-            above += change if of_boosts[stage, j] > own else 0
-            below += 0 if of_boosts[stage, j] > own else change
-    return above, below
-
-
-@kernel
-def draw_words(
-    task: int,
-    tasks: int,
-    out: Array,
-    layer: PackedClasses,
-    hidden: Array,
-    fractions: Array,
-    boosts: Boosts,
-    choice: Choice,
-    work: Work,
-) -> None:
-    row = ByteRows(scratch(layer.class_panels, (1, ROW_ITEMS)), scratch(hidden, (1,)))
-    of_classes, of_words, classes = work.of_classes[2 * task :], work.of_words[2 * task :], len(layer.sizes)
-    for i in share_range(task, tasks, len(out), 1):
-        _begin(of_classes, row, layer, hidden, i)
-        of_boosts, boosted, bounds = work.of_boosts[2 * task :], boosts.words[i], of_classes[1]
-        count = _apply_boosts(of_boosts, of_classes, of_words, row, layer, boosted, boosts.amounts[i])
-        top = float(largest(of_classes[0], classes))
-        for j in range(count):
-            top = max(top, of_boosts[1, j])
-        total = _raise_to(bounds, of_classes[0], classes, top, choice.power)
-        for j in range(count):
-            added = _weight(of_boosts[1, j], top, choice.power) - _weight(of_boosts[0, j], top, choice.power)
-            bounds[classes + j], total = added, total + added
-        c, word, own = _first_past(bounds, classes + count, fractions[i, 0] * total), choice.excluded, 0.0
-        if classes <= c < classes + count:
-            word = boosted[c - classes]
-        else:
-            c = min(c, classes - 1)
-            _open_class(of_words, row, layer, c, 0.0)
-            _raise_to(of_words[1], of_words[0], layer.sizes[c], 0.0, choice.power)
-            column = _first_past(of_words[1], layer.sizes[c], float(fractions[i, 1]))
-            if column < layer.sizes[c]:
-                word = layer.word_in[layer.first_panels[c] * lanes(hidden) + column]
-                own = float(of_words[0, column] + of_classes[0, c])
-        if word != choice.excluded and choice.top_p < 1:
-            for j in range(count):
-                own = of_boosts[1, j] if boosted[j] == word and boosts.amounts[i, j] > 0 else own
-            above, below = _boosts_beside(own, top, of_boosts, boosted[:count], choice)
-            if not _is_in_nucleus(own, top, above, below, of_classes, of_words, row, layer, choice):
-                word = choice.excluded
-        out[i] = word
-
-
-def _work_for(layer: PackedClasses, tasks: int, boosts: int = 0) -> Work:
+def work_for(layer: PackedClasses, tasks: int, boosts: int = 0) -> Work:
     panels, _, width = layer.class_panels.shape
     counts = panels * width + boosts, len(layer.places) + width, boosts + 1
     return Work(*(aligned_rows(2 * tasks, count, np.float32) for count in counts))
 
 
-def _tasks_for_rows(rows: int) -> int:
+def tasks_for_rows(rows: int) -> int:
     """For rows that are taken one at a time, which is slower."""
     return tasks_for(rows * 8 * ROW_COST, POOL.threads)
 
@@ -351,46 +200,19 @@ class ClassSearchKernels(ClassSoftmaxKernels):
     def class_log_softmax(self, output: ClassSoftmax, hidden: Array) -> Array:
         layer, out = self._packed_classes(output), empty((len(hidden), len(output.class_of)), hidden.dtype)
         tasks = tasks_for(layer.word_panels.size // 4, 2 * POOL.threads)
-        launch(spread_over_words, tasks, out, layer, hidden, _work_for(layer, tasks))
+        launch(spread_over_words, tasks, out, layer, hidden, work_for(layer, tasks))
         return out
 
     def class_top_k(self, output: ClassSoftmax, hidden: Array, k: int, boosts: Boosts | None = None) -> TopK:
         if k > LARGEST_INSERTED_K:
             return super().class_top_k(output, hidden, k, boosts)
         boosts = self._checked_boosts(boosts, output, len(hidden))
-        layer, tasks = self._packed_classes(output), _tasks_for_rows(len(hidden))
+        layer, tasks = self._packed_classes(output), tasks_for_rows(len(hidden))
         top = TopK(empty((len(hidden), k), hidden.dtype), empty((len(hidden), k), np.int64))
         launch(
-            find_likeliest, tasks, top, layer, hidden, boosts, _work_for(layer, tasks, boosts.words.shape[1])
+            find_likeliest, tasks, top, layer, hidden, boosts, work_for(layer, tasks, boosts.words.shape[1])
         )
         return top
-
-    def class_sample(
-        self,
-        output: ClassSoftmax,
-        hidden: Array,
-        fractions: Array,
-        excluded: int,
-        power: float = 1.0,
-        top_p: float = 1.0,
-        boosts: Boosts | None = None,
-    ) -> Array:
-        boosts = self._checked_boosts(boosts, output, len(hidden))
-        layer, tasks = self._packed_classes(output), _tasks_for_rows(len(hidden))
-        out = empty((len(hidden),), np.int64)
-        choice = Choice(excluded, float(power), float(top_p))
-        launch(
-            draw_words,
-            tasks,
-            out,
-            layer,
-            hidden,
-            fractions,
-            boosts,
-            choice,
-            _work_for(layer, tasks, boosts.words.shape[1]),
-        )
-        return out
 
     def _checked_boosts(self, boosts: Boosts | None, output: ClassSoftmax, rows: int) -> Boosts:
         if boosts is None:
