@@ -1,5 +1,6 @@
-"""Moore and Lewis's score for selection: H_in-domain(record) − H_general(record), with three corrections.
+"""Moore and Lewis's score for selection: H_in-domain(record) − H_general(record), with four corrections.
 
+- A model's cache is left out. It says how much a record repeats its words, and not what they are about.
 - A word that either model does not know counts for at most `MAX_UNKNOWN_DIFFERENCE` nats either way. The cost
   of its spelling would outweigh the rest of a short record.
 - Gibberish surprises a small model less than a large one, so the plain score favours it. A record that
@@ -9,6 +10,7 @@
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +56,7 @@ class Difference:
         self._least_fresh_share = MIN_USUAL_SHARE * usual_fresh_share
 
     def __call__(self, own: ScoredBlock, other: ScoredBlock) -> NDArray[np.float64]:
+        own, other = (replace(each, class_log_probs=each.uncached_log_probs) for each in (own, other))
         differences = published_difference(own, other)
         if self._tokens_match:
             is_unknown = (own.sentences.tokens == UNKNOWN) | (other.sentences.tokens == UNKNOWN)

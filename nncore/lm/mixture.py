@@ -105,11 +105,11 @@ class MixedModel(LanguageModel):
             for model, numbers, log_shares in self.parts
         )
 
-    def document_log_probs(
-        self, tokens: NDArray[np.int64], starts: NDArray[np.intp], bos: bool = True
+    def block_log_probs(
+        self, tokens: NDArray[np.int64], starts: NDArray[np.intp] | None, bos: bool = True
     ) -> NDArray[np.floating]:
         return log_sum(
-            model.document_log_probs(numbers[tokens], starts, bos) + log_shares[tokens]
+            model.block_log_probs(numbers[tokens], starts, bos) + log_shares[tokens]
             for model, numbers, log_shares in self.parts
         )
 

@@ -35,20 +35,21 @@ class TokenScorer(ABC):
         Without `bos`, what came before each sentence is unknown, rather than `<s>`.
         """
 
-    def document_log_probs(
-        self, tokens: NDArray[np.int64], starts: NDArray[np.intp], bos: bool = True
+    def block_log_probs(
+        self, tokens: NDArray[np.int64], starts: NDArray[np.intp] | None, bos: bool = True
     ) -> NDArray[np.floating]:
-        """The same for documents that begin at `starts`. With `reach`, an override reads across lines.
+        """The same as (1, tokens). A model with a cache adds a second row, of its scores without that.
 
-        `bos` applies only to a document's first sentence, since the others follow a `</s>`.
+        With `starts`, documents begin there, and an override with `reach` reads across their lines. `bos`
+        then applies only to a document's first sentence, since the others follow a `</s>`.
         """
-        log_probs = self.token_log_probs(tokens, True)
-        if not bos:
+        log_probs = self.token_log_probs(tokens, bos or starts is not None)
+        if starts is not None and not bos:
             is_end = tokens == END
             sentences = is_end.cumsum() - is_end
             is_first = np.isin(sentences, sentences[starts])
             log_probs[is_first] = self.token_log_probs(tokens[is_first], False)
-        return log_probs
+        return log_probs[None]
 
 
 @dataclass
@@ -60,6 +61,8 @@ class ScoredBlock:
     sentences: Sentences
     class_log_probs: NDArray[np.floating]
     """For each token. An unseen word has that of `<unk>`."""
+    uncached_log_probs: NDArray[np.floating]
+    """The same without any cache, which rewards junk that is made of a few words."""
     spelling_log_probs: NDArray[np.float64]
     """For each unseen word."""
     eos: bool
@@ -133,18 +136,18 @@ class BlockScorer:
             else self.spelling.log_probs_of_text(sentences.unseen_text)
         )
         log_probs = self._log_probs(block, sentences)
-        return ScoredBlock(block, self.vocabulary, sentences, log_probs, spelling, self.eos)
+        return ScoredBlock(block, self.vocabulary, sentences, log_probs[0], log_probs[-1], spelling, self.eos)
 
     def _log_probs(self, block: Block, sentences: Sentences) -> NDArray[np.floating]:
         scorer, tokens = self.token_scorer, sentences.tokens
         if block.are_documents and scorer.reach:
             starts = np.append(0, sentences.ends[block.last_sentences[:-1]] + 1)
-            return scorer.document_log_probs(tokens, starts, self.bos)
+            return scorer.block_log_probs(tokens, starts, self.bos)
         if not self.document:
-            return scorer.token_log_probs(tokens, self.bos)
+            return scorer.block_log_probs(tokens, None, self.bos)
         joined = np.concatenate([self._earlier_tokens, tokens])
         self._earlier_tokens = joined[-scorer.reach :]
-        return scorer.document_log_probs(joined, np.zeros(1, np.intp), self.bos)[-len(tokens) :]
+        return scorer.block_log_probs(joined, np.zeros(1, np.intp), self.bos)[:, -len(tokens) :]
 
 
 def score_blocks(scorers: Sequence[BlockScorer], blocks: Iterable[Block]) -> Iterator[list[ScoredBlock]]:

@@ -54,7 +54,7 @@ def test_the_scores_of_all_possible_targets_are_the_next_word_distribution(model
 def test_they_sum_to_one_after_earlier_lines_too(model, bos):
     before = [*random_words(model, 3, seed=0), END, *random_words(model, 1, seed=1)]
     starts = np.arange(len(model.vocabulary)) * (len(before) + 2)
-    for score in (model.token_log_probs, partial(model.document_log_probs, starts=starts)):
+    for score in (model.token_log_probs, lambda t, **o: model.block_log_probs(t, starts, **o)[0]):
         assert np.exp(with_each_target(model, before, partial(score, bos=bos))).sum() == pytest.approx(
             1, abs=1e-5
         )
@@ -63,7 +63,7 @@ def test_they_sum_to_one_after_earlier_lines_too(model, bos):
 def test_later_words_change_nothing(model):
     tokens, others = random_words(model, 16, seed=2), random_words(model, 16, seed=3)
     tokens[[5, 15]] = others[[9, 15]] = END
-    for score in (model.token_log_probs, partial(model.document_log_probs, starts=np.zeros(1, int))):
+    for score in (model.token_log_probs, lambda t, **o: model.block_log_probs(t, np.zeros(1, int), **o)[0]):
         whole = score(tokens)
         for cut in (1, 2, 5, 6, 7, 10, 14):
             changed = np.concatenate([tokens[:cut], others[cut:]])
@@ -74,8 +74,8 @@ def test_earlier_sentences_change_nothing_unless_a_document_is_asked_for(model):
     first, second = ([*random_words(model, 4, seed), END] for seed in (4, 5))
     alone = model.token_log_probs(np.array(second))
     assert model.token_log_probs(np.array(first + second))[5:] == pytest.approx(alone, abs=1e-4)
-    assert model.document_log_probs(np.array(first + second), np.array([0, 5]))[5:] == pytest.approx(
+    assert model.block_log_probs(np.array(first + second), np.array([0, 5]))[0, 5:] == pytest.approx(
         alone, abs=1e-4
     )
-    together = model.document_log_probs(np.array(first + second), np.array([0]))[5:]
+    together = model.block_log_probs(np.array(first + second), np.array([0]))[0, 5:]
     assert (together != pytest.approx(alone, abs=1e-4)) == bool(model.reach)

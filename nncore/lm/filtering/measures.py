@@ -36,7 +36,8 @@ class Measures(NamedTuple):
     """The mean of log P(token | context) − log P(token). Each is capped, and fixed for an unknown word.
 
     It is 0 after an unknown word, and with the `words` tokenizer unless a space comes before the token:
-    shuffling leaves `U.S.` or `well-known` whole, so their parts say nothing of word order.
+    shuffling leaves `U.S.` or `well-known` whole, so their parts say nothing of word order. Nor does
+    a cache, which is left out: it would make a few words in any order look like text.
     """
     fresh_share: NDArray[np.float64]
     """Of tokens: those in no run that has occurred earlier in the record."""
@@ -77,7 +78,7 @@ class Measurer:
         sentences, bounds = scored.sentences, scored.bounds
         hashes, sums = np.empty(len(sentences.tokens), np.uint64), np.empty((4, len(bounds) - 1))
         unseen = Words.of(sentences.unseen_text), sentences.unseen_positions
-        log_probs = scored.class_log_probs.astype(np.float64, copy=False)
+        log_probs = scored.uncached_log_probs.astype(np.float64, copy=False)
         _add_up(sentences.tokens, log_probs, bounds, self._unigram, self._known, *unseen, hashes, sums)
         words, gain, characters, letters = sums
         slots = np.full(4 << int(words.max()).bit_length(), ABSENT, np.int32)

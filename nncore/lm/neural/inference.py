@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from nncore.lm.neural.class_net import ClassNet
 from nncore.lm.neural.network import NgramNet
-from nncore.lm.neural.windowed import KERNEL_ROWS, through_net
+from nncore.lm.neural.windowed import KERNEL_ROWS, Windowed, through_net
 from nncore.nn.recording import RecordingPool
 from nncore.text.vocabulary import START, UNKNOWN
 from nncore_spec import Array, TopK
@@ -95,13 +95,8 @@ class Inference:
         [words], _ = self._run_after(prefixes, _sample, (power, top_p), _padded(fractions))
         return list(words.tolist())
 
-    def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
-        """As in `Windowed`."""
-        log_probs = self.net_log_probs(tokens, boundary, pad)
-        return log_probs if self.cache is None else self.cache.mixed_in(log_probs, tokens, boundary)
-
     def net_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
-        """The same without the cache."""
+        """`Windowed.window_log_probs`, without the cache."""
         net = self._net
         if not 0 < len(tokens) <= min(MAX_TOKENS, self._rows):
             text = tokens, boundary, pad
@@ -127,6 +122,16 @@ class Inference:
     def _window(self, prefix: Prefix) -> list[int]:
         width = self._net.window
         return [*[START] * (width - len(prefix)), *prefix[-width:]]
+
+
+class Uncached(Windowed):
+    """Scores text by the net alone."""
+
+    def __init__(self, inference: Inference, reach: int) -> None:
+        self._inference, self.reach = inference, reach
+
+    def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
+        return self._inference.net_log_probs(tokens, boundary, pad)
 
 
 def _padded(rows: Sequence[Any]) -> list[Any]:

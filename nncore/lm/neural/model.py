@@ -17,7 +17,7 @@ from nncore.io.sources import Data
 from nncore.lm.generation import GenerationSettings, Prefixes
 from nncore.lm.model import LanguageModel, Predictor
 from nncore.lm.neural.class_sampling import quick_draws
-from nncore.lm.neural.inference import MAX_K, Inference
+from nncore.lm.neural.inference import MAX_K, Inference, Uncached
 from nncore.lm.neural.network import DenseInput, NgramNet
 from nncore.lm.neural.parts import ModelParts
 from nncore.lm.neural.presets import Preset
@@ -36,7 +36,7 @@ from nncore_jit.threads import shared_property
 from nncore_spec import Backend
 
 
-class NeuralModel(ModelParts, Windowed, LanguageModel):
+class NeuralModel(ModelParts, LanguageModel):
     """What `LanguageModel.train` returns. It stays on the backend where it was trained or loaded.
 
     The weights of its `net` are not to be changed, since scoring keeps tables that are made from them.
@@ -50,6 +50,7 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
         super().__init__(**vars(parts))
         self.backend, self._inference = self.net.backend, Inference(self.net)
         self.reach = self._inference.reach if self.settings.document else 0
+        self._uncached = Uncached(self._inference, self.reach)
         self.scores_on_host = self._inference.is_light
         self.block_scale = TABLE_BLOCK_SCALE if self.scores_on_host and not self.settings.decays else 1
 
@@ -93,8 +94,17 @@ class NeuralModel(ModelParts, Windowed, LanguageModel):
         model.training_tokens = 0 if start_from else len(read.tokens)
         return model
 
-    def window_log_probs(self, tokens: NDArray[np.int64], boundary: int, pad: int) -> NDArray[np.floating]:
-        return self._inference.window_log_probs(tokens, boundary, pad)
+    def token_log_probs(self, tokens: NDArray[np.int64], bos: bool = True) -> NDArray[np.floating]:
+        log_probs, cache = self._uncached.token_log_probs(tokens, bos), self._inference.cache
+        return log_probs if cache is None else cache.mixed_in(log_probs, tokens, END)
+
+    def block_log_probs(
+        self, tokens: NDArray[np.int64], starts: NDArray[np.intp] | None, bos: bool = True
+    ) -> NDArray[np.floating]:
+        rows, cache = self._uncached.block_log_probs(tokens, starts, bos), self._inference.cache
+        if cache is None:
+            return rows
+        return np.vstack([cache.mixed_in(rows[0], *self._uncached.with_boundaries(tokens, starts)), rows])
 
     def predictor(self) -> Predictor:
         reach, log_prob = self._inference.reach, self._inference.word_scorer()

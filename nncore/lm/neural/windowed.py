@@ -35,14 +35,21 @@ class Windowed(TokenScorer):
     def token_log_probs(self, tokens: Integers, bos: bool = True) -> NDArray[np.floating]:
         return self.window_log_probs(tokens, END, START if bos else UNKNOWN)
 
-    def document_log_probs(
-        self, tokens: Integers, starts: NDArray[np.intp], bos: bool = True
+    def block_log_probs(
+        self, tokens: Integers, starts: NDArray[np.intp] | None, bos: bool = True
     ) -> NDArray[np.floating]:
-        if not self.reach:
-            return super().document_log_probs(tokens, starts, bos)
+        marked, boundary = self.with_boundaries(tokens, starts)
+        if boundary == END:
+            return super().block_log_probs(tokens, starts, bos)
+        return self.window_log_probs(marked, boundary, START if bos else UNKNOWN)[None]
+
+    def with_boundaries(self, tokens: Integers, starts: NDArray[np.intp] | None) -> tuple[Integers, int]:
+        """The tokens, with the ends of any documents marked, and the token at which a window stops."""
+        if starts is None or not self.reach:
+            return tokens, END
         marked = tokens.copy()
         marked[starts[1:] - 1] = DOCUMENT_END
-        return self.window_log_probs(marked, DOCUMENT_END, START if bos else UNKNOWN)
+        return marked, DOCUMENT_END
 
 
 def through_net(

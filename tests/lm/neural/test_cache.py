@@ -1,13 +1,17 @@
 """The cache model. `test_distributions.py` and `test_word_classes.py` also run on forms that have one."""
 
+import functools
+
 import numpy as np
 import pytest
 
 import nncore
-from nncore import IncrementalScorer, ModelFileError
+from nncore import IncrementalScorer, MixedModel, ModelFileError
 from nncore.io import model_file
 from nncore.lm.neural.cache import Cache, fading_for, rarities_of
+from nncore.lm.selection import select
 from nncore.text.vocabulary import DOCUMENT_END, END, UNKNOWN
+from tests.lm.filtering.prose import counted, records
 from tests.lm.tiny import train, trained
 
 WORDS = 9
@@ -111,3 +115,34 @@ def test_a_file_with_a_negative_weight_is_refused(name, tmp_path):
     model_file.write(contents, tmp_path / "model.nnc")
     with pytest.raises(ModelFileError, match="cache"):
         nncore.load(tmp_path / "model.nnc")
+
+
+@functools.cache
+def with_mixing(*weights):
+    """Left to itself, the cache would learn that this language's words do not recur."""
+    model = train(records(150, sentences=6), cache=100, max_steps=100, hidden_size=32)
+    model.net.cache.mixing.assign(weights)
+    return type(model).from_contents(model.contents())
+
+
+def stuffed(texts):
+    draw = np.random.default_rng(0)
+    return [" ".join(draw.choice(draw.choice(text.split(), 9), 70)) for text in texts]
+
+
+def test_the_cache_plays_no_part_in_selection():
+    texts = records(5, 2) + stuffed(records(5, 2, sentences=6))
+    cached, uncached = (
+        [kept.difference for kept in select(with_mixing(weight, weight, weight), counted(), texts, keep=10)]
+        for weight in (0.3, 0)
+    )
+    assert len(cached) == 10
+    assert cached == uncached
+
+
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_the_filter_drops_a_few_words_in_any_order_though_the_cache_likes_them(is_mixed):
+    model, valid = with_mixing(0.3, 0.3, 0.3), records(100, 2, sentences=6)
+    model = MixedModel([model, counted()], [999, 1]) if is_mixed else model
+    assert list(model.verdicts(records(100, 3, sentences=6), valid=valid)).count("kept") > 90
+    assert list(model.verdicts(stuffed(valid), valid=valid)).count("kept") < 5

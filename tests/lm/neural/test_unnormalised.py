@@ -31,8 +31,8 @@ def test_tables_give_the_nets_logits(changes, backend, monkeypatch):
     starts = np.append(0, np.flatnonzero(tokens == END)[:-1:3] + 1)
     assert tabulated.has_tables
     for bos in (True, False):
-        expected = without_tables(model, monkeypatch).document_log_probs(tokens, starts, bos)
-        assert tabulated.document_log_probs(tokens, starts, bos) == pytest.approx(expected, abs=0.02)
+        expected = without_tables(model, monkeypatch).block_log_probs(tokens, starts, bos)
+        assert tabulated.block_log_probs(tokens, starts, bos) == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.parametrize("backend", ["numpy", pytest.param("numba", marks=pytest.mark.slow)])
