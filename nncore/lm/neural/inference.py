@@ -65,7 +65,8 @@ class Inference:
 
     def word_scorer(self) -> Callable[[tuple[int, ...], int], float]:
         """(prefix, word) → log P. A decoder tries many words after one prefix, so distributions are kept."""
-        distribution = lru_cache(max(1, CACHED_LOG_PROBS // self.words))(self.log_probs)
+        floats = self.words + 2 * self.reach  # A long prefix can outweigh its distribution.
+        distribution = lru_cache(max(1, CACHED_LOG_PROBS // floats))(self.log_probs)
         known: Callable[[tuple[int, ...]], dict[int, float]] = lru_cache(CACHED_PREFIXES)(lambda _: {})
 
         def log_prob(prefix: tuple[int, ...], word: int) -> float:

@@ -1,6 +1,7 @@
 """The cache model. `test_distributions.py` and `test_word_classes.py` also run on forms that have one."""
 
 import functools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -106,6 +107,19 @@ def test_a_decoder_gets_the_scores_of_a_text_longer_than_the_cache(form, bos):
         log_prob, state, *_ = scorer.step(state, word)
         total += log_prob
     assert total == pytest.approx(model.log_prob(text, bos), abs=1e-3)
+
+
+def test_a_decoder_s_long_states_count_towards_the_memory_that_it_keeps(monkeypatch):
+    monkeypatch.setattr("nncore.lm.neural.inference.CACHED_LOG_PROBS", 1 << 14)
+    monkeypatch.setattr("nncore.lm.neural.inference.CACHED_PREFIXES", 1)
+    scorer = IncrementalScorer(train(cache=2000, max_steps=1))
+    state = scorer.step(tuple(np.random.default_rng(0).integers(2, 9, 2000).tolist()), "cat").state
+    tracemalloc.start()
+    for _ in range(50):
+        state = scorer.step(state, "cat").state
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 300_000  # All the states take 800,000 bytes.
 
 
 @pytest.mark.parametrize("name", ["mixing", "rarities"])
