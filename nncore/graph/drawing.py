@@ -34,7 +34,8 @@ def draw_graph(
     """The graph that led to `result`, as text for Graphviz or Mermaid.
 
     Nodes show values and gradients, and edges show local derivatives. `names` and `named_only` are as
-    for `trace_graph`. Whatever a name holds, it is drawn as text.
+    for `trace_graph`. Whatever a name holds, it is drawn as text. Between vectors, a derivative is the
+    Jacobian, with a row for each output. Gradients appear only if the result is one number.
 
     >>> w = Tensor(3, requires_grad=True, name="w")
     >>> square = w * w

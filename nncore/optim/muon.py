@@ -24,6 +24,7 @@ class Muon(UpdateRule):
 
     O is momentum·v + gradient with its singular values brought near 1, and n is its longer side. That makes
     steps as large as Adam's, so the two can share a learning rate. `precision` is that of O's products.
+    They cost as much as training the matrix on a batch of two to three times its shorter side.
     """
 
     momentum: float = 0.9

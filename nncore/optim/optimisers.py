@@ -86,7 +86,10 @@ class Optimiser:
 
     @property
     def learning_rate(self) -> float:
-        """The rate of the next step. Setting it, to a number or a schedule, replaces the schedule."""
+        """The rate of the next step. Setting it, to a number or a schedule, replaces the schedule.
+
+        A new schedule still counts from the optimiser's first step, and not from the current one.
+        """
         return float(self._schedule[min(int(self.backend.to_numpy(self.steps)), len(self._schedule) - 1)])
 
     @learning_rate.setter

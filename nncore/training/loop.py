@@ -54,6 +54,7 @@ def fit(
     If the net is `pretrained`, the weights that it starts with are a candidate for the best too.
     `may_replay` is asked after each report, and while it says no, `batch_loss` runs for every step.
     `sane_loss` is a loss that some batch has before training, and that is therefore no sign of divergence.
+    A `last_stage` replaces `batch_loss` for its share of the steps, unless the run stops before them.
     """
     if examples < 1:
         raise InputError("there are no examples to train on")
@@ -116,6 +117,7 @@ class _FitLoop:
         self.validate, self.may_replay, self.sane_loss = validate, may_replay, sane_loss
         self.last_stage, self.take = last_stage, self.stepper(batch_loss)
         self.stage_end = self.steps - (round(last_stage.share * self.steps) if last_stage else 0)
+        """The step at which `take` must give way to the last stage's, or else the end of the run."""
         if self.state.step > self.stage_end:
             self.enter_last_stage()
         self.burst, self.recent_loss, self.saved_at = 1, math.nan, time.monotonic()

@@ -21,10 +21,7 @@ from nncore_backends.numba.machine.language import (
 )
 from nncore_backends.numba.machine.tape import launch
 from nncore_backends.numba.ops.base import empty
-from nncore_backends.numba.ops.byte_tiles import (
-    ROW_ITEMS,
-    ByteRows,
-)
+from nncore_backends.numba.ops.byte_tiles import ROW_ITEMS, ByteRows
 from nncore_backends.numba.ops.class_search import (
     ClassSearchKernels,
     Work,
@@ -34,12 +31,7 @@ from nncore_backends.numba.ops.class_search import (
     tasks_for_rows,
     work_for,
 )
-from nncore_backends.numba.ops.class_softmax import (
-    CLASS,
-    COLUMN,
-    PackedClasses,
-    largest,
-)
+from nncore_backends.numba.ops.class_softmax import CLASS, COLUMN, PackedClasses, largest
 from nncore_backends.numba.ops.functions import exp_negative
 from nncore_spec import Array
 from nncore_spec.scoring_layers import Boosts, ClassSoftmax
@@ -219,15 +211,6 @@ class ClassSamplingKernels(ClassSearchKernels):
         layer, tasks = self._packed_classes(output), tasks_for_rows(len(hidden))
         out = empty((len(hidden),), np.int64)
         choice = Choice(excluded, float(power), float(top_p))
-        launch(
-            draw_words,
-            tasks,
-            out,
-            layer,
-            hidden,
-            fractions,
-            boosts,
-            choice,
-            work_for(layer, tasks, boosts.words.shape[1]),
-        )
+        work = work_for(layer, tasks, boosts.words.shape[1])
+        launch(draw_words, tasks, out, layer, hidden, fractions, boosts, choice, work)
         return out
