@@ -51,13 +51,15 @@ PRESETS: dict[str, Recipe] = {
         "embedding_size": 256,
         "hidden_size": 384,
         "skip_layers": 2,
-        "samples": 1024,
-        "batch_size": 1024,
-        "epochs": 8,
-        "learning_rate": 0.006,
-        "weight_decay": 0.4,
-        "input_dropout": 0.2,
-        "activation_penalty": 0.001,
+        "samples": 2048,
+        "batch_size": 2048,
+        "epochs": 12,
+        "optimiser": "muon",
+        "learning_rate": 0.009,
+        "muon_rate": 2.0,
+        "weight_decay": 0.465,
+        "input_dropout": 0.37,
+        "activation_penalty": 0.0007,
     },
     "lecture": {
         "batch_size": 512,
@@ -80,6 +82,7 @@ LONG_LINE_WEIGHT_DECAY = 0.23
 # Resizing a preset. A power applies to the corpus's size, as a multiple of `TUNED_TOKENS`.
 
 BATCH_SIZE_POWER, BATCH_SIZE_RANGE = 0.5, (32, 1024)
+"""A preset whose own batch is larger may keep it."""
 MORE_EPOCHS_POWER, MAX_EPOCH_FACTOR = -0.25, 4
 FEWER_EPOCHS_TOKENS, FEWER_EPOCHS_POWER = 4_000_000, -0.5
 """This power applies to the size as a multiple of `FEWER_EPOCHS_TOKENS`."""
@@ -93,11 +96,11 @@ MODEST_CORPUS: Recipe = {
 }
 """On less text, embeddings from its counts, word pairs and classes in the loss each make the net overfit."""
 SMALL_TOKENS, SMALL_CORPUS = 50_000, {"input_dropout": 0.3}
-LARGE_TOKENS, LARGE_CORPUS = 1_500_000, {"samples": 1024}
+LARGE_TOKENS, FEWEST_LARGE_SAMPLES = 1_500_000, 1024
 HUGE_TOKENS, HUGE_BATCH_SIZE, HUGE_RATE_FACTOR = 5_000_000, 2048, 0.8
 HUGE_CORPUS: Recipe = {"optimiser": "sparse-muon", "min_count": 2, "input_dropout": 0.0}
 """With this much text the net cannot overfit, and updating every word's row would take most of a step.
-Muon pays only here: it needs large batches, and on less text the net is limited by overfitting."""
+Muon needs large batches and many steps, so the quick presets gain from it only here."""
 
 # Fine-tuning with `start_from`. The learning rate's range is a multiple of the preset's rate.
 

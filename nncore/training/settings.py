@@ -26,6 +26,7 @@ class TrainingSettings(Settings):
         "The sparse kinds skip the embedding rows that a step did not use.",
     )
     learning_rate: float = setting(1e-3, "The peak learning rate.", above=0)
+    muon_rate: float = setting(1.0, "Muon's learning rate, as a multiple of AdamW's.", above=0, at_most=1000)
     schedule: Decay = setting("linear", "How the learning rate falls after the warm-up.")
     warmup_steps: int = setting(
         0, "Steps over which the rate climbs; a tenth of the run at most.", at_least=0
@@ -73,8 +74,11 @@ def _with_muon(net: Module, settings: TrainingSettings, sparse: bool) -> list[Gr
     hidden, parameters = {layer.weight for layer in layers}, net.parameters()
     muon = Muon(settings.momentum, settings.precision)
     adam = Adam((settings.momentum, settings.beta2), sparse=sparse)
+    decay = settings.weight_decay / settings.muon_rate  # Both groups then shrink alike in a step.
     return [
-        Group([w for w in parameters if w in hidden], muon, weight_decay=settings.weight_decay),
+        Group(
+            [w for w in parameters if w in hidden], muon, rate_factor=settings.muon_rate, weight_decay=decay
+        ),
         Group([w for w in parameters if w not in hidden], adam, weight_decay=settings.weight_decay),
     ]
 

@@ -62,6 +62,9 @@ def test_the_setting_gives_muon_the_hidden_matrices_alone():
     muon, adam = training.TrainingSettings(optimiser="sparse-muon").parameter_groups(net)
     assert set(muon.parameters) == {net[1].value.weight, net[1].gate.weight}
     assert set(adam.parameters) == set(net.parameters()) - set(muon.parameters)
+    settings = training.TrainingSettings(optimiser="muon", muon_rate=4, weight_decay=0.2)
+    rates = [(group.rate_factor, group.weight_decay) for group in settings.parameter_groups(net)]
+    assert rates == [(4, 0.05), (1, 0.2)]
     assert adam.rule.sparse
 
 

@@ -51,7 +51,8 @@ def _sized(recipe: Recipe, tokens: int) -> Recipe:
     size = tokens / TUNED_TOKENS
     # A small corpus gets smaller batches and more epochs, so that there are still enough steps.
     batch_size = 2 ** round(math.log2(recipe["batch_size"] * size**tuning.BATCH_SIZE_POWER))
-    batch_size = _clamped(batch_size, *tuning.BATCH_SIZE_RANGE)
+    smallest, largest = tuning.BATCH_SIZE_RANGE
+    batch_size = _clamped(batch_size, smallest, max(largest, recipe["batch_size"]))
     if tokens > tuning.HUGE_TOKENS:
         batch_size = tuning.HUGE_BATCH_SIZE
     if size < 1:
@@ -72,7 +73,7 @@ def _sized(recipe: Recipe, tokens: int) -> Recipe:
     if tokens < tuning.SMALL_TOKENS:
         sized |= tuning.SMALL_CORPUS
     if tokens > tuning.LARGE_TOKENS:
-        sized |= tuning.LARGE_CORPUS
+        sized["samples"] = max(recipe["samples"], tuning.FEWEST_LARGE_SAMPLES)
     if tokens > tuning.HUGE_TOKENS:
         sized |= tuning.HUGE_CORPUS
         sized["learning_rate"] = recipe["learning_rate"] * tuning.HUGE_RATE_FACTOR

@@ -111,6 +111,7 @@ class LanguageModelSettings(TextSettings, NetworkSettings):
     batch_size: int = override(TrainingSettings, "batch_size", _preset(32))
     optimiser: OptimiserName = override(TrainingSettings, "optimiser", _preset("adamw"))
     learning_rate: float = override(TrainingSettings, "learning_rate", _preset(0.001))
+    muon_rate: float = override(TrainingSettings, "muon_rate", _preset(1.0))
     warmup_steps: int = override(TrainingSettings, "warmup_steps", _preset(0))
     beta2: float = override(TrainingSettings, "beta2", _preset(0.999))
     weight_decay: float = override(TrainingSettings, "weight_decay", _preset(0.0))

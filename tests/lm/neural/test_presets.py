@@ -50,6 +50,15 @@ def test_the_default_preset_follows_the_size_of_the_corpus(tokens, fine_tuning, 
     assert {name: getattr(settings, name) for name in expected} == expected
 
 
+def test_more_text_never_gives_a_preset_smaller_batches_or_fewer_samples():
+    for preset in PRESETS:
+        runs = [from_preset(preset, {}, tokens) for tokens in SIZES]
+        for name in "batch_size", "samples":
+            values = [getattr(run, name) for run in runs]
+            assert values == sorted(values)
+    assert from_preset("best", {}, 10**6).batch_size == PRESETS["best"]["batch_size"]
+
+
 @pytest.mark.parametrize(
     ("words", "changes", "history"),
     [(9, {}, 24), (60, {}, 64), (60, {"history": 7}, 7), (60, {"tokenizer": "chars"}, 24)],
