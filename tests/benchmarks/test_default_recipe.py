@@ -1,7 +1,7 @@
 """The `default` language model's training step, beside the same recipe in PyTorch.
 
-On this synthetic text, ReLU comes to pass fewer numbers than on real text (about 7% against 20%). The CPU
-backend leaves the zeros out, so its step here is somewhat quicker than on a real corpus.
+Neither has word pairs or classes. On this synthetic text, ReLU comes to pass fewer numbers than on real text.
+In float32 the CPU backend leaves the zeros out, so its step is then somewhat quicker than on a real corpus.
 """
 
 import numpy as np
@@ -80,7 +80,7 @@ def in_pytorch(compiled, device, precision):
 def test_default_recipe(measure, name, device):
     backend = nncore.get_backend(BACKENDS[device])
     if name == OURS:
-        options = {"backend": backend, "holdout": 0, **ENDLESS}
+        options = {"backend": backend, "holdout": 0, "word_pairs": 0, "class_steps": 0, **ENDLESS}
         job = paused_between_reports(
             lambda progress: nncore.LanguageModel.train(TEXT.lines(), progress=progress, **options)
         )
