@@ -3,7 +3,6 @@ import gc
 import numpy as np
 import pytest
 
-from nncore_backends.numba.machine import pool, tape
 from nncore_spec import ArgumentError, IndexRangeError, NncoreError, RowGradient, ShapeError, Update
 from tests.backends.numba.calls import Draw
 
@@ -56,33 +55,6 @@ def test_a_long_replay_runs_exactly_as_often_as_asked(backend):
     count = backend.full((), 0, "int64")
     backend.record(lambda: backend.accumulate(count, 1))(100_003)
     assert count == 100_003
-
-
-@pytest.mark.parametrize("longest_raced_step", [0, 1])
-def test_racing_the_workers_loses_and_repeats_no_step(backend, monkeypatch, longest_raced_step):
-    backend.set_threads(2)
-    monkeypatch.setattr(tape, "LONGEST_RACED_STEP", longest_raced_step)
-    monkeypatch.setattr(tape, "RACE_COST", 1)
-    counts = backend.full((70_000,), 0, "int64")
-    replay = backend.record(lambda: backend.accumulate(counts, 1))
-    for times in (15, 14, 13, 200):
-        replay(times)
-    assert (counts == 242).all()
-
-
-@pytest.mark.parametrize("is_alone_faster", [True, False])
-def test_the_workers_get_a_step_only_if_they_won_its_race(backend, monkeypatch, is_alone_faster):
-    backend.set_threads(2)
-    monkeypatch.setattr(tape, "RACE_COST", 1e-9)  # One race decides.
-    monkeypatch.setattr(
-        tape.Program, "_median_step", lambda _, is_alone: 1e-5 * (1 + (is_alone != is_alone_faster))
-    )
-    counts = backend.full((700_000,), 0, "int64")
-    replay = backend.record(lambda: backend.accumulate(counts, 1))
-    replay(20)
-    pool.POOL._state[pool.ENTRY] = 0  # Workers find their kernel there.
-    replay(3)
-    assert (pool.POOL._state[pool.ENTRY] == 0) == is_alone_faster
 
 
 def test_a_step_may_run_another_recorded_step(backend):

@@ -208,14 +208,11 @@ class Pool:
             self._state[THREADS] = max(1, min(self._threads, self._started))
 
     def run(self, program: Array, times: int, is_parallel: bool) -> bool:
-        """Run the program `times` times, or until a launch raises. Return whether none did.
-
-        Unless `is_parallel`, the caller's thread runs every task.
-        """
+        """Run the program `times` times, or until a launch raises. Return whether none did."""
         state = self._state
-        if not is_parallel or is_serial.get():
+        if is_parallel and is_serial.get():
             state = self._without_workers
-        elif self._started < self.threads:
+        elif is_parallel and self._started < self.threads:
             self._start_workers()
         return not _runner()(_pack_arguments(id(state), id(program), 0), times)
 

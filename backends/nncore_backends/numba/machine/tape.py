@@ -13,10 +13,6 @@ from nncore_jit.tasks import prepare
 from nncore_spec import Array
 
 SECONDS_BETWEEN_SIGNALS = 0.05
-RACE_STEPS, RACE_COST = 7, 0.02
-"""How many steps a race times each way, and the largest share of all time that goes to the slower way."""
-LONGEST_RACED_STEP = 0.002
-"""In seconds. A longer step is always shared."""
 NO_FAILURE = [0] * FIRST_LAUNCH
 
 Explain: TypeAlias = Callable[[], None] | None
@@ -40,9 +36,7 @@ class Program:
     def __init__(self) -> None:
         self._words = [*NO_FAILURE]
         self._array: Array | None = None
-        self._is_parallel = self._is_alone = False
-        self._next_race = 0.0
-        """By `time.perf_counter`."""
+        self._is_parallel = False
         self._launches: dict[int, tuple[tuple[Any, ...], Explain]] = {}
         """By place in the words, each launch's arguments, which must be kept alive, and its `explain`."""
 
@@ -57,40 +51,8 @@ class Program:
     def __call__(self, times: int = 1) -> None:
         if self._array is None:  # `cached_property` has a lock that a forked child could find held.
             self._array = np.array(self._words, np.int64)
-        if not POOL.run(self._array, times, self._is_parallel and not self._is_alone):
+        if not POOL.run(self._array, times, self._is_parallel):
             _fail(self._array, self._launches[self._array[FAILED_LAUNCH]][1])
-
-    def repeat(self, times: int) -> None:
-        """Run `times` times, in bursts, since Python handles Ctrl-C only between them."""
-        burst, may_race = 1, self._is_parallel and POOL.threads > 1
-        while times > 0:
-            if may_race and times >= 2 * RACE_STEPS and time.perf_counter() > self._next_race:
-                times -= self._race()
-            seconds = self._seconds(min(burst, times))
-            times -= burst
-            if seconds < SECONDS_BETWEEN_SIGNALS / 4:
-                burst *= 4
-
-    def _race(self) -> int:
-        """Time some steps with the workers and without, and keep the faster way. Return the number of steps.
-
-        Where cores share no cache, moving a short step's data between them can cost more than they save.
-        """
-        seconds = [self._median_step(is_alone=False)]
-        if seconds[0] < LONGEST_RACED_STEP:
-            seconds.append(self._median_step(is_alone=True))
-        self._is_alone = seconds[-1] < seconds[0]
-        self._next_race = time.perf_counter() + RACE_STEPS * max(seconds) / RACE_COST
-        return len(seconds) * RACE_STEPS
-
-    def _median_step(self, is_alone: bool) -> float:
-        self._is_alone = is_alone
-        return sorted(self._seconds(1) for _ in range(RACE_STEPS))[RACE_STEPS // 2]
-
-    def _seconds(self, times: int) -> float:
-        start = time.perf_counter()
-        self(times)
-        return time.perf_counter() - start
 
 
 class Tape:
@@ -124,7 +86,13 @@ def recorded(step: Callable[[], None]) -> list[Callable[[], None]]:
 
 def _replay(parts: list[Callable[[], None]], times: int) -> None:
     if times > 1 and len(parts) == 1 and isinstance(program := parts[0], Program):
-        program.repeat(times)
+        burst = 1
+        while times > 0:  # Python handles Ctrl-C only between bursts.
+            start = time.perf_counter()
+            program(min(burst, times))
+            times -= burst
+            if time.perf_counter() - start < SECONDS_BETWEEN_SIGNALS / 4:
+                burst *= 4
     else:
         for _ in range(times):
             for part in parts:
