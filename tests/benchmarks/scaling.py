@@ -60,6 +60,7 @@ def as_a_rank():
                 preset=preset,
                 max_steps=steps,
                 holdout=0,
+                class_steps=0,  # Making the classes would take as long as these few steps.
                 progress=lambda now, reports=reports: reports.append((now.step, time.perf_counter())),
                 **changes,
             )
