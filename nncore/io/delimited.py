@@ -281,7 +281,8 @@ class _RowChecker:
         joined = self._delimiter.join(cells)
         if len(cells) < 2 or (self._delimiter != "\t" and joined.count(f"{self._delimiter} ") > 1):
             return False
-        return all(line.count(self._delimiter) == len(cells) - 1 for line in joined.split("\n") if line)
+        lines = list(filter(None, joined.split("\n")))
+        return len(lines) > 1 and all(line.count(self._delimiter) == len(cells) - 1 for line in lines)
 
     def _warn_once(self, problem: str, line: int) -> None:
         if problem not in self._warned:

@@ -96,6 +96,12 @@ def test_a_stray_quote_that_joins_rows_is_pointed_out(read):
         read('text,label\n"stray,a\nlost,b\nlost too,a\n15 inches",b\nlast,a\n', "a.csv")
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("form", "mark"), [("csv", ","), ("tsv", "\t")])
+def test_a_cell_that_begins_with_a_line_break_is_no_stray_quote(form, mark, read):
+    assert read(f'text{mark}label\n"\nhello"{mark}a\n', f"a.{form}") == (form, ["", "hello"])
+
+
 def test_cells_with_no_name_are_left_out_aloud(read):
     with pytest.warns(NncoreWarning, match="line 3: there is text in a column with no name"):
         assert read("id,text,,\n1,a,,\n2,b, and c,\n3,d\n", "a.csv") == ("csv", ["a", "b", "d"])
