@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 
 from nncore.lm import tuning
 from nncore.text.array_types import Integers
+from nncore.text.hashing import GOLDEN
+from nncore.text.key_table import ABSENT, find_slot
 from nncore.text.vocabulary import END, SPECIAL_WORDS
 from nncore_jit.host import kernel
 from nncore_spec.scoring_layers import Boosts
@@ -25,8 +27,6 @@ Floats = NDArray[np.float32]
 MATCHED = 2
 """How many words before an occurrence are compared."""
 FIRST_WORD, NO_WORD = len(SPECIAL_WORDS), -2
-SCATTER = 40_503
-"""Common words have neighbouring numbers, which this factor spreads over a hash table."""
 
 
 class Cache(NamedTuple):
@@ -60,7 +60,8 @@ class Cache(NamedTuple):
         shape, totals = (len(ends), len(self.fading)), np.empty(len(ends), np.float32)
         boosts = Boosts(np.zeros(shape, np.int64), np.zeros(shape, np.float32))
         slots = np.empty(2 << len(self.fading).bit_length(), np.int32)
-        _list_boosts(boosts, totals, slots, self, np.array(tokens, np.int32), np.array(ends))
+        keyed = boosts._replace(words=boosts.words.view(np.uint64))
+        _list_boosts(keyed, totals, slots, self, np.array(tokens, np.int32), np.array(ends))
         return boosts, totals
 
     def fitted_weights(self, log_probs: NDArray[np.floating], tokens: Integers, boundary: int) -> Floats:
@@ -68,13 +69,13 @@ class Cache(NamedTuple):
 
         A gamma prior keeps them near the present ones where the text says little.
         """
-        tokens, probabilities = tokens[: tuning.CACHE_FITTING_TOKENS], np.exp(log_probs, dtype=np.float64)
+        tokens = tokens[: tuning.CACHE_FITTING_TOKENS]
         alone = (self._replace(weights=unit) for unit in np.eye(len(self.weights), dtype=np.float32))
         hits, totals = np.stack(
             [each._sums(tokens, boundary, len(tokens)) for each in alone], 1, dtype=np.float64
         )
         repeats = np.flatnonzero(hits[0])
-        hits, probabilities = hits[:, repeats], probabilities[repeats]
+        hits, probabilities = hits[:, repeats], np.exp(log_probs[repeats], dtype=np.float64)
         weights = start = self.weights.astype(np.float64)
         for _ in range(tuning.CACHE_FITTING_ROUNDS):
             found = weights * (hits @ (1 / (probabilities + weights @ hits)))
@@ -160,16 +161,15 @@ def _list_boosts(
     start, size = MATCHED, len(cache.fading)
     for row in range(len(ends)):
         i, words, amounts = ends[row], boosts.words[row], boosts.amounts[row]
-        count, total, ending, mask = 0, 1.0, _ending(cache, tokens, i), len(slots) - 1
-        slots[:] = -1
+        count, total, ending = 0, 1.0, _ending(cache, tokens, i)
+        slots[:] = ABSENT
         for j in range(max(start, i - size), i):
-            word, slot = tokens[j], tokens[j] * SCATTER & mask
-            while slots[slot] >= 0 and words[slots[slot]] != word:
-                slot = slot + 1 & mask
-            if slots[slot] < 0:
+            word = np.uint64(tokens[j])
+            slot = find_slot(slots, words, word, word * GOLDEN >> np.uint64(32), 0)
+            if slots[slot] == ABSENT:
                 slots[slot], words[count], count = count, word, count + 1
             factor = _factor(ending, tokens[j - 1], tokens[j - 2])
-            weight = cache.fading[size - i + j] * cache.rarities[word] * factor
+            weight = cache.fading[size - i + j] * cache.rarities[tokens[j]] * factor
             amounts[slots[slot]] += weight
             total += weight
         totals[row], start = total, i + MATCHED
